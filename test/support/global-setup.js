@@ -2,6 +2,13 @@ import { cleanUp } from "./cleanup.js"
 import { startPostgres } from "./postgres.js"
 import { findPostgres } from "./programs.js"
 
+// vitest prints failures with Map.groupBy, which Node 20 lacks.
+Map.groupBy ??= (items, keyOf) => {
+  const groups = new Map()
+  for (const item of items) groups.set(keyOf(item), [...(groups.get(keyOf(item)) ?? []), item])
+  return groups
+}
+
 /** Starts the server that the whole run shares. Test files learn of it through the environment. */
 export async function setup() {
   // Millrace reads these, and a developer's own must never reach a test.
