@@ -1,0 +1,134 @@
+/*
+ * Every ```ts and ```js block in README.md and docs/ is run against the build, and every ```ts block is type-checked.
+ * No block can opt out. One page: `npx vitest run test/docs -t docs/jobs.md`.
+ *
+ * A page is one project: a temporary folder, a fresh DATABASE_URL, a free PORT, and a REDIS_URL if it mentions one.
+ * Its blocks run in order, each as a program of its own, which must exit with 0.
+ *
+ *   // jobs/send.js             As a block's first line: saves it under that name too, for later blocks to import or
+ *                               load. A name that ends in .test.ts or .test.js is run by vitest.
+ *   <!-- until: TEXT -->        Above a block that runs until it is signalled: it gets SIGTERM once it prints TEXT.
+ *   <!-- background: TEXT -->   The same, but it runs on beside the later blocks, and gets SIGTERM at the page's end.
+ *   <!-- run -->                Above a ```sh block: runs it too, with `millrace` on PATH. So do the other two.
+ *   ```output                   What the example before it prints: these lines, in order, among others. … is any text.
+ */
+import { chmodSync, existsSync, readdirSync } from "node:fs"
+import { delimiter, dirname, join } from "node:path"
+import { beforeAll, describe, expect, it } from "vitest"
+import { missingLine, readExamples } from "./support/examples.js"
+import * as support from "./support/index.js"
+
+const { needs, root, startProcess, tempProject, until, writeFiles } = support
+
+const packages = ["effect", "@effect", "@types", "knex", "pg", "vitest", "zod"]
+const exampleTimeout = 40_000
+const docs = existsSync(join(root, "docs")) ? readdirSync(join(root, "docs")).map((name) => `docs/${name}`) : []
+const pages = ["README.md", ...docs]
+  .filter((page) => page.endsWith(".md") && existsSync(join(root, page)))
+  .map((page) => ({ page, examples: readExamples(page) }))
+  .filter(({ examples }) => examples.length > 0)
+
+let typeErrors
+beforeAll(async () => {
+  typeErrors = await typeCheck()
+})
+
+describe.for(pages.map(({ page, examples }) => [page, examples]))("%s", ([page, examples]) => {
+  const usesRedis = examples.some(({ code }) => code.includes("REDIS_URL"))
+
+  it("compiles", () => {
+    expect(typeErrors.filter((error) => error.startsWith(page))).toEqual([])
+  })
+
+  it.runIf(needs("postgres", ...(usesRedis ? ["redis"] : [])))("runs", { timeout: 180_000 }, async () => {
+    const project = await makeProject(usesRedis)
+    const background = []
+    for (const example of examples) {
+      const child = start(example, project)
+      if (example.mode) await child.waitForLine(example.readyText).catch(failAt(example))
+      if (example.mode === "background") background.push([example, child])
+      else await finish(example, child)
+    }
+    for (const [example, child] of background) await finish(example, child)
+  })
+})
+
+it("finds the expected lines of output in order, among others", () => {
+  expect(missingLine("sent … to a\ndone\n", "start\nINFO sent 7  to a\ndone")).toBeUndefined()
+  expect(missingLine("done\nstart", "start\ndone")).toBe("start")
+})
+
+/** Checks all pages in one run of tsc. Each block gets a folder that holds the page's files as they stand by then. */
+async function typeCheck() {
+  const files = {}
+  const entries = []
+  for (const { page, examples } of pages) {
+    for (const [index, { language, line, file }] of examples.entries()) {
+      if (language !== "ts") continue
+      entries.push(`${page}/${line}/${file}`)
+      for (const earlier of examples.slice(0, index + 1)) {
+        // The padding makes tsc's line numbers those of the page.
+        files[`${page}/${line}/${earlier.file}`] = "\n".repeat(earlier.line - 1) + earlier.code
+      }
+    }
+  }
+  if (entries.length === 0) return []
+  const compilerOptions = {
+    module: "nodenext",
+    types: ["node"],
+    strict: true,
+    exactOptionalPropertyTypes: true,
+    erasableSyntaxOnly: true,
+    verbatimModuleSyntax: true,
+    allowImportingTsExtensions: true,
+    allowJs: true,
+    skipLibCheck: true,
+    noEmit: true
+  }
+  const cwd = tempProject({ ...files, "tsconfig.json": JSON.stringify({ compilerOptions, files: entries }) }, packages)
+  const tsc = await support.runNode(join(root, "node_modules/typescript/bin/tsc"), ["--pretty", "false"], { cwd })
+  const errors = tsc.stdout.split(/\n(?! )/).filter((error) => error !== "")
+  const elsewhere = errors.filter((error) => !pages.some(({ page }) => error.startsWith(page)))
+  if (elsewhere.length > 0 || (tsc.code !== 0 && errors.length === 0)) throw new Error(tsc.stdout + tsc.stderr)
+  return [...new Set(errors.map((error) => error.replace(/\.md\/\d+\/[^(]+\((\d+),(\d+)\)/, ".md:$1:$2")))]
+}
+
+async function makeProject(usesRedis) {
+  const bin = "node_modules/.bin/millrace"
+  const cwd = tempProject({ [bin]: `#!/bin/sh\nexec node "${join(root, "dist/bin.js")}" "$@"\n` }, packages)
+  chmodSync(join(cwd, bin), 0o755)
+  const env = {
+    DATABASE_URL: await support.freshDatabase(),
+    REDIS_URL: usesRedis ? (await support.startRedis()).url : undefined,
+    PORT: String(await support.freePort()),
+    PATH: [join(cwd, dirname(bin)), dirname(process.execPath), process.env.PATH].join(delimiter),
+    NODE_ENV: undefined,
+    NO_COLOR: "1"
+  }
+  return { cwd, env }
+}
+
+function start({ language, file, code }, { cwd, env }) {
+  const node = (...args) => startProcess(process.execPath, args, { cwd, env })
+  if (language === "sh") return startProcess("/bin/sh", ["-ec", code], { cwd, env })
+  writeFiles(cwd, { [file]: code })
+  if (/\.test\.[jt]s$/.test(file)) return node(join(root, "node_modules/vitest/vitest.mjs"), "run", file)
+  if (process.features.typescript || language === "js") return node(file)
+  return node("--import", join(root, "test/support/strip-types.js"), file)
+}
+
+async function finish(example, child) {
+  const { where, mode, output = "" } = example
+  const report = (problem) => `${where} ${problem}. It printed:\n${child.output}\n`
+  if (mode) {
+    await until(() => !child.running || !missingLine(output, child.output)).catch(() => {})
+    child.killGroup("SIGTERM")
+  }
+  await until(() => !child.running, { timeout: exampleTimeout }).catch(() => expect.fail(report("did not end")))
+  const { code, signal } = await child.exited
+  // Effect's runMain answers SIGTERM with 130.
+  expect(mode ? [0, 130, 143, "SIGTERM"] : [0], report("failed")).toContain(code ?? signal)
+  expect(missingLine(output, child.output), report("did not print a line of its output block")).toBeUndefined()
+}
+
+const failAt = (example) => (error) => expect.fail(`${example.where}: ${error.message}`)
