@@ -1,0 +1,53 @@
+/** Turns the one deadlock that is particular to the embedded database into an immediate error. */
+import { AsyncLocalStorage } from "node:async_hooks"
+import type { Knex } from "knex"
+import type { Database } from "./database.ts"
+
+export const secondConnectionMessage =
+  "This code holds a transaction on the embedded database and asked for a second connection. The embedded database " +
+  "runs one transaction at a time, so that connection would wait for ever. Run the query in the transaction, or " +
+  "after it has ended, or move to PostgreSQL."
+
+/** A transaction that the running code is inside. Work that it started can outlive it, hence `isOpen`. */
+export interface Held {
+  readonly directory: string
+  readonly isOpen: () => boolean
+}
+
+export const holds = (held: ReadonlyArray<Held>, database: Database): boolean =>
+  held.some((transaction) => transaction.directory === database.directory && transaction.isOpen())
+
+const transactions = new AsyncLocalStorage<ReadonlyArray<Held>>()
+
+/** Runs the body of a transaction, marking it and all that it awaits for `refuseSecondConnection`. */
+export const insideTransaction = <A>(database: Database, isOpen: () => boolean, body: () => A): A => {
+  const outer = transactions.getStore()?.filter((transaction) => transaction.isOpen()) ?? []
+  return transactions.run([...outer, { directory: database.directory, isOpen }], body)
+}
+
+/** To be called before a connection is taken from a pool. Throws if the caller holds a transaction on this database. */
+export const refuseSecondConnection = (database: Database): void => {
+  if (holds(transactions.getStore() ?? [], database)) throw new Error(secondConnectionMessage)
+}
+
+/** Makes a query on `knex` fail at once inside `knex.transaction(async (trx) => ...)`, instead of waiting on it. */
+export const guardKnex = <K extends Pick<Knex, "client">>(database: Database, knex: K): K => {
+  const { client } = knex
+  const acquire = client.acquireConnection.bind(client)
+  const transaction = client.transaction.bind(client)
+  client.acquireConnection = async () => {
+    refuseSecondConnection(database)
+    return acquire()
+  }
+  client.transaction = (body: (trx: Knex.Transaction) => unknown, ...rest: ReadonlyArray<unknown>) =>
+    transaction(
+      (trx: Knex.Transaction) =>
+        insideTransaction(
+          database,
+          () => !trx.isCompleted(),
+          () => body(trx)
+        ),
+      ...rest
+    )
+  return knex
+}

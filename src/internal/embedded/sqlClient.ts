@@ -1,0 +1,75 @@
+/** Effect's PostgreSQL client on an embedded database. */
+import * as PgClient from "@effect/sql-pg/PgClient"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import type * as SqlClient from "effect/sql/SqlClient"
+import { ConnectionError, SqlError, UnknownError } from "effect/sql/SqlError"
+import { connectTimeoutMillis, type Database, open, type OpenOptions } from "./database.ts"
+import { type Held, holds, secondConnectionMessage } from "./guard.ts"
+
+const HeldTransactions = Context.Reference<ReadonlyArray<Held>>("millrace/embedded/HeldTransactions", {
+  defaultValue: () => []
+})
+
+/** Holds the folder's server open for the life of the scope. */
+export const acquire = (directory: string, options?: OpenOptions): Effect.Effect<Database, SqlError, Scope.Scope> =>
+  Effect.acquireRelease(
+    Effect.tryPromise({
+      try: (signal) => open(directory, { ...options, signal }),
+      catch: (cause) => {
+        const message = cause instanceof Error ? cause.message : String(cause)
+        return new SqlError({ reason: new ConnectionError({ cause, message, operation: "connect" }) })
+      }
+    }),
+    (database) => Effect.sync(database.close),
+    { interruptible: true }
+  )
+
+const refuseSecondConnection = (database: Database): Effect.Effect<void, SqlError> =>
+  Effect.withFiber((fiber) => {
+    if (!holds(fiber.getRef(HeldTransactions), database)) return Effect.void
+    const reason = new UnknownError({ cause: undefined, message: secondConnectionMessage, operation: "acquire" })
+    return Effect.fail(new SqlError({ reason }))
+  })
+
+/** Enough for any Effect client to connect, to bring a dead server back, and to be refused a second connection. */
+export const config = (database: Database): PgClient.PgPoolConfig => ({
+  username: database.pg.user,
+  database: database.pg.database,
+  ssl: false,
+  stream: database.pg.stream,
+  connectTimeout: connectTimeoutMillis,
+  // A connection costs the server only a socket, and the refusal below comes after any wait for the pool: keep it wide.
+  maxConnections: 200,
+  // The hook is typed as infallible, but runs as a step of acquiring a connection, which already fails with SqlError.
+  // @effect-diagnostics-next-line unsafeEffectTypeAssertion:off
+  onAcquire: refuseSecondConnection(database) as Effect.Effect<void>
+})
+
+const insideTransaction = <A, E, R>(database: Database, body: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  Effect.withFiber((fiber) => {
+    const outer = fiber.getRef(HeldTransactions).filter((transaction) => transaction.isOpen())
+    let isOpen = true
+    return body.pipe(
+      Effect.provideService(HeldTransactions, [...outer, { directory: database.directory, isOpen: () => isOpen }]),
+      Effect.ensuring(Effect.sync(() => (isOpen = false)))
+    )
+  })
+
+/** A `PgClient` and `SqlClient` on the folder's database. */
+export const layer = (
+  directory: string,
+  options?: OpenOptions
+): Layer.Layer<PgClient.PgClient | SqlClient.SqlClient, SqlError> =>
+  PgClient.layerFrom(
+    Effect.gen(function* () {
+      const database = yield* acquire(directory, options)
+      const client = yield* PgClient.make(config(database))
+      const { withTransaction } = client
+      return Object.assign(client, {
+        withTransaction: <R, E, A>(body: Effect.Effect<A, E, R>) => withTransaction(insideTransaction(database, body))
+      })
+    })
+  )
