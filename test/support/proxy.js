@@ -14,6 +14,8 @@ export async function startProxy(target) {
 class FaultyProxy {
   /** How many connections have arrived, refused ones included. */
   accepted = 0
+  /** How many SQL statements clients have sent. */
+  statements = 0
   #target
   #links = new Set()
   #watches = new Set()
@@ -107,6 +109,7 @@ class FaultyProxy {
   }
 
   #notice(link, sql) {
+    this.statements++
     link.listens ||= /^\s*listen\b/i.test(sql)
     for (const watch of this.#watches) {
       if (!watch.matches(sql)) continue

@@ -10,7 +10,8 @@ export function statementReader() {
   let started = false
 
   function read(type, body) {
-    const [first, second] = body.toString("utf8").split("\0", 2)
+    // A Bind starts with two names; its parameters, which can be large, do not matter here.
+    const [first, second] = body.toString("utf8", 0, type === "B" ? 128 : undefined).split("\0", 2)
     if (type === "P") prepared.set(first, second)
     if (type === "B") return [prepared.get(second) ?? ""]
     return type === "Q" ? [first] : []
