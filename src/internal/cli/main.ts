@@ -1,0 +1,54 @@
+import * as NodeServices from "@effect/platform-node/NodeServices"
+import * as Cause from "effect/Cause"
+import * as CliConfig from "effect/cli/CliConfig"
+import * as CliError from "effect/cli/CliError"
+import * as Command from "effect/cli/Command"
+import * as GlobalFlag from "effect/cli/GlobalFlag"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Logger from "effect/Logger"
+import * as Runtime from "effect/Runtime"
+import { createRequire } from "node:module"
+import { messageOf } from "../project/error.ts"
+import { makeLogger } from "../project/logger.ts"
+import { printableLines } from "../project/printable.ts"
+import { commands } from "./commands.ts"
+import { note } from "./output.ts"
+import { untilSignalled } from "./signals.ts"
+
+const { version }: { version: string } = createRequire(import.meta.url)("../../../package.json")
+
+const millrace = Command.make("millrace").pipe(
+  Command.withDescription("Durable background jobs, stored in PostgreSQL"),
+  Command.withSubcommands([...commands])
+)
+
+const environment = Layer.mergeAll(
+  NodeServices.layer,
+  CliConfig.layer({ builtIns: [GlobalFlag.Help, GlobalFlag.Version, GlobalFlag.Completions, GlobalFlag.LogLevel] }),
+  Logger.layer([makeLogger(process.stderr)])
+)
+
+const explain = (cause: Cause.Cause<unknown>): Effect.Effect<number> => {
+  if (Cause.hasInterruptsOnly(cause)) return Effect.succeed(130)
+  const error = Cause.squash(cause)
+  // The parser has printed its own message.
+  if (CliError.isCliError(error)) return Effect.succeed(Runtime.getErrorExitCode(error))
+  return Effect.as(note(`millrace: ${printableLines(messageOf(error))}`), 1)
+}
+
+const flush = (stream: NodeJS.WriteStream) => new Promise((resolve) => stream.write("", resolve))
+
+/** Exits explicitly, because a job file or a config may have left a socket or a timer open. */
+export const main = async (): Promise<never> => {
+  // A reader such as `head` may leave early.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {})
+  const code = await Command.run(millrace, { version }).pipe(
+    Effect.provide(environment),
+    untilSignalled,
+    Effect.matchCauseEffect({ onFailure: explain, onSuccess: () => Effect.succeed(0) }),
+    Effect.runPromise
+  )
+  await Promise.all([flush(process.stdout), flush(process.stderr)])
+  return process.exit(code)
+}

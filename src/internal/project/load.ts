@@ -1,0 +1,24 @@
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { join } from "node:path"
+import { stripVTControlCharacters } from "node:util"
+import { loadModule } from "../threads/load.ts"
+import { messageOf, refusal } from "./error.ts"
+
+/** The default export of one of the project's files. */
+export const loadDefault = (root: string, file: string) => {
+  const path = join(root, file)
+  return Effect.tryPromise({
+    try: async () => (await loadModule(path)).default,
+    catch: (error) => refusal(`${file}${lineIn(path, error)} does not load: ${firstLine(messageOf(error))}`)
+  })
+}
+
+/** Both a stack trace and the loader's syntax errors give a place as `path:line:column`. */
+const lineIn = (path: string, error: unknown): string => {
+  const stack = Predicate.isError(error) ? (error.stack ?? "") : ""
+  const line = /^\d+/.exec(stack.split(`${path}:`)[1] ?? "")
+  return line === null ? "" : `:${line[0]}`
+}
+
+const firstLine = (message: string): string => stripVTControlCharacters(message).trim().split("\n")[0].trim()

@@ -1,0 +1,65 @@
+import * as Cause from "effect/Cause"
+import * as Formatter from "effect/Formatter"
+import * as Logger from "effect/Logger"
+import * as Predicate from "effect/Predicate"
+import * as References from "effect/References"
+import type { WriteStream } from "node:tty"
+import { inspect, styleText } from "node:util"
+import { printable, printableLines } from "./printable.ts"
+
+interface Entry {
+  readonly time: Date
+  readonly level: string
+  readonly message: string
+  readonly fields: Readonly<Record<string, unknown>>
+  readonly cause: string | undefined
+}
+
+/** Writes readably to a terminal, and one JSON object a line to anything else. */
+export const makeLogger = (stream: WriteStream): Logger.Logger<unknown, void> => {
+  const format = stream.isTTY ? (entry: Entry) => readable(entry, stream.hasColors()) : json
+  // A progress line may be under the cursor.
+  const clear = stream.isTTY ? "\r\x1b[K" : ""
+  return Logger.make((options) => void stream.write(`${clear}${format(entryOf(options))}\n`))
+}
+
+const entryOf = ({ cause, date, fiber, logLevel, message }: Logger.Options<unknown>): Entry => ({
+  time: date,
+  level: logLevel.toLowerCase(),
+  message: [message].flat().map(inWords).join(" "),
+  fields: fiber.getRef(References.CurrentLogAnnotations),
+  cause: cause.reasons.length > 0 ? Cause.pretty(cause) : undefined
+})
+
+const inWords = (value: unknown): string =>
+  Predicate.isString(value) ? value : inspect(value, { depth: 4, breakLength: Infinity })
+
+/** An error's message and stack are not enumerable, and JSON would leave them out. */
+const plain = (value: unknown): unknown =>
+  Predicate.isError(value) ? { name: value.name, message: value.message, stack: value.stack } : value
+
+const json = ({ time, level, message, fields, cause }: Entry): string => {
+  const line: Record<string, unknown> = { time: time.toISOString(), level, message, cause }
+  for (const [name, value] of Object.entries(fields)) line[name in line ? `fields.${name}` : name] = plain(value)
+  return Formatter.formatJson(line)
+}
+
+type Style = Parameters<typeof styleText>[0]
+
+const levelStyles: Readonly<Record<string, Style>> = { info: "green", warn: "yellow", error: "red", fatal: "red" }
+
+const readable = ({ time, level, message, fields, cause }: Entry, colours: boolean): string => {
+  const paint = (style: Style, text: string) => (colours ? styleText(style, text, { validateStream: false }) : text)
+  const head = [
+    paint("dim", time.toTimeString().slice(0, 8)),
+    paint(levelStyles[level] ?? "dim", level.toUpperCase().padEnd(5)),
+    printable(message),
+    ...Object.entries(fields).map(([name, value]) => paint("dim", `${printable(name)}=`) + printable(fieldText(value)))
+  ].join(" ")
+  return cause === undefined ? head : `${head}\n${printableLines(cause).replace(/^/gm, "    ")}`
+}
+
+const fieldText = (value: unknown): string => {
+  const text = Predicate.isError(value) ? String(value) : inWords(value)
+  return /\s/.test(text) && (Predicate.isString(value) || Predicate.isError(value)) ? JSON.stringify(text) : text
+}

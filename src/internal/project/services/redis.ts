@@ -1,0 +1,18 @@
+import { createRequire } from "node:module"
+import type { RedisClientType } from "redis"
+import type { Log } from "../types.ts"
+
+/** `ctx.redis` is a plain property, so the client is made at once; commands wait in it until it has connected. */
+export const openRedis = (url: string, log: Log): RedisClientType => {
+  const { createClient }: typeof import("redis") = createRequire(import.meta.url)("redis")
+  const client: RedisClientType = createClient({ url })
+  let reported = false
+  client.on("ready", () => (reported = false))
+  client.on("error", (error: NodeJS.ErrnoException) => {
+    if (!reported) log.warn(`Redis at ${new URL(url).host} cannot be reached: ${error.message || error.code}`)
+    reported = true
+  })
+  // Every failure to connect is also an "error" event, and the client keeps trying.
+  client.connect().catch(() => {})
+  return client
+}

@@ -1,0 +1,191 @@
+/** The types of `millrace/app`. None of them mentions Effect. */
+import type { StandardSchemaV1 } from "@standard-schema/spec"
+import type { Knex } from "knex"
+import type { SendMailOptions } from "nodemailer"
+import type { RedisClientType } from "redis"
+
+/** The default export of a file in `jobs/`. */
+export interface JobDefinition<Payload = unknown, Result = unknown> extends Limits {
+  /** Does the work. What it returns is stored as the job's result. */
+  readonly handler: (ctx: JobContext<Payload>) => Result | PromiseLike<Result>
+  /** Default: the file's path under `jobs/`, without the extension. */
+  readonly name?: string | undefined
+  /** A cron expression, or `"continuous"` for a loop. */
+  readonly schedule?: string | undefined
+  /** The IANA zone of a cron schedule. Default: UTC. */
+  readonly timeZone?: string | undefined
+  /** Attempts after the first. Default: 0. */
+  readonly retries?: number | undefined
+  /** Retry N waits `backoffMs * 2^(N-1)`, at most an hour. Default: 1000. */
+  readonly backoffMs?: number | undefined
+  /** Continuous jobs: the least time from one iteration's start to the next. Default: 1000. */
+  readonly cooldownMs?: number | undefined
+  /** Milliseconds after which the handler is stopped. Default: `jobs.staleTimeoutMs`; none for a continuous job. */
+  readonly staleTimeout?: number | undefined
+  /** Default: `"default"`. */
+  readonly queue?: string | undefined
+  /** Limits and order for each key, such as a tenant. */
+  readonly perKey?: PerKey<NoInfer<Payload>> | undefined
+  /** The events that enqueue this job. */
+  readonly on?: string | ReadonlyArray<string> | undefined
+  /** Checked at push and before the handler, which gets the schema's output. */
+  readonly payload?: StandardSchemaV1<unknown, Payload> | undefined
+}
+
+export interface Limits {
+  /** How many may run at once, across all processes. */
+  readonly maxConcurrency?: number | undefined
+  /** How many may start in any second and any minute, across all processes. */
+  readonly throughput?:
+    | { readonly maxPerSecond?: number | undefined; readonly maxPerMinute?: number | undefined }
+    | undefined
+}
+
+export interface PerKey<Payload> extends Limits {
+  readonly key: (payload: Payload) => string | number
+  /** One job of a key at a time, in the order pushed. */
+  readonly ordered?: boolean | undefined
+}
+
+/** The default export of `millrace.config.js`. Paths are relative to that file. */
+export interface Config {
+  readonly database?: {
+    /** A PostgreSQL URL, or Knex's object form. Default: `DATABASE_URL`, else the embedded database. */
+    readonly connection?: string | ConnectionObject | undefined
+    /** The embedded database's folder, used when there is no `connection`. Default: `.millrace`. */
+    readonly embedded?: string | undefined
+    /** The PostgreSQL schema of Millrace's tables. Default: `millrace`. */
+    readonly schema?: string | undefined
+    /** Whether to create and update those tables at start. Default: true. */
+    readonly migrate?: boolean | undefined
+  }
+  readonly jobs?: {
+    /** `"knex"` (default) keeps jobs in the database; `"memory"` keeps them in one process and loses them on exit. */
+    readonly driver?: "knex" | "memory" | undefined
+    /** Worker threads; 0 runs handlers inline. Default: one less than the machine's cores, at least 1. */
+    readonly workerPoolSize?: number | undefined
+    /** Jobs of one queue that this process runs at once. Default: 10. */
+    readonly concurrency?: number | undefined
+    /** Jobs that one thread runs at once. Default: 10. */
+    readonly tasksPerThread?: number | undefined
+    /** The `staleTimeout` of jobs that set none. Default: 5 minutes. */
+    readonly staleTimeoutMs?: number | undefined
+    /** How long running jobs may take to finish at shutdown. Default: 25 seconds. */
+    readonly shutdownTimeoutMs?: number | undefined
+  }
+  readonly mail?: {
+    /** An `smtp://` or `smtps://` URL. */
+    readonly url?: string | undefined
+    /** A folder for `.eml` files, used when there is no `url`. */
+    readonly outbox?: string | undefined
+    readonly from?: string | undefined
+  }
+  readonly redis?: { readonly url?: string | undefined }
+  /** Default root: `storage`. */
+  readonly files?: { readonly root?: string | undefined }
+}
+
+export interface ConnectionObject {
+  readonly connectionString?: string | undefined
+  readonly host?: string | undefined
+  readonly port?: number | string | undefined
+  readonly user?: string | undefined
+  readonly password?: string | (() => string | Promise<string>) | undefined
+  readonly database?: string | undefined
+  readonly ssl?: boolean | import("node:tls").ConnectionOptions | undefined
+  /** Anything else goes to `pg` for `ctx.db`. */
+  readonly [option: string]: unknown
+}
+
+/** What handlers and web servers share. Each is loaded when it is first used. */
+export interface Services {
+  readonly db: Knex
+  readonly queue: Queue
+  readonly events: Events
+  readonly cache: Cache
+  readonly files: Files
+  readonly mail: Mail
+  readonly log: Log
+  /** `undefined` unless the config has `redis.url`. */
+  readonly redis: RedisClientType | undefined
+}
+
+export interface JobContext<Payload = unknown> extends Services {
+  readonly payload: Payload
+  /** `attempt` counts from 1. */
+  readonly job: { readonly id: string; readonly name: string; readonly attempt: number }
+  /** Aborts on timeout, on cancel, and when the grace period of a shutdown is over. */
+  readonly signal: AbortSignal
+}
+
+export interface App extends Services {
+  /** Lets running jobs finish, then closes every connection and thread. */
+  stop(): Promise<void>
+}
+
+export interface Queue {
+  push(name: string, payload?: unknown, options?: PushOptions): Promise<Pushed>
+  /** All or nothing. Answers in the order given. */
+  pushAll(name: string, payloads: Iterable<unknown>, options?: PushOptions): Promise<Array<Pushed>>
+  /** The job's result, once it has completed. Rejects if it is dead, cancelled or unknown. */
+  wait<Result = unknown>(id: string): Promise<Result>
+}
+
+export interface PushOptions {
+  readonly delayMs?: number | undefined
+  /** A `Date`, milliseconds since 1970, or an ISO 8601 time with its offset. */
+  readonly runAt?: Date | number | string | undefined
+  /** Lower runs first. Default: 0. */
+  readonly priority?: number | undefined
+  /** At most one live job of this name has the key. */
+  readonly dedupe?: { readonly key: string; readonly onConflict: "ignore" | "replace" } | undefined
+  /** Ids of jobs that must end first. */
+  readonly after?: ReadonlyArray<string> | undefined
+  /** Default: the transaction whose `db.transaction` callback is running. */
+  readonly trx?: Knex.Transaction | undefined
+}
+
+export interface Pushed {
+  readonly id: string
+  readonly status: "inserted" | "duplicate" | "replaced"
+}
+
+export interface Events {
+  /** Enqueues every job whose `on` names the event, all or nothing. */
+  emit(name: string, payload?: unknown, options?: Pick<PushOptions, "trx">): Promise<Array<Pushed & { name: string }>>
+}
+
+export interface Cache {
+  /** `undefined` if the key is missing or has expired. */
+  get<Value = unknown>(key: string): Promise<Value | undefined>
+  set(key: string, value: unknown, options?: { readonly ttlMs?: number | undefined }): Promise<void>
+  /** Whether there was a value. */
+  delete(key: string): Promise<boolean>
+}
+
+/** Paths are relative to `files.root`, and may not lead out of it. */
+export interface Files {
+  read(path: string): Promise<Buffer>
+  read(path: string, encoding: BufferEncoding): Promise<string>
+  /** Creates folders as needed. Readers see the old content or the new, never a part. */
+  write(path: string, data: string | Uint8Array | AsyncIterable<string | Uint8Array>): Promise<void>
+  /** The files under a folder, at any depth, as sorted paths from the root. */
+  list(folder?: string): Promise<Array<string>>
+  exists(path: string): Promise<boolean>
+  /** Whether there was a file. */
+  delete(path: string): Promise<boolean>
+}
+
+export interface Mail {
+  /** Takes any Nodemailer message. */
+  send(message: SendMailOptions): Promise<SentMail>
+}
+
+export interface SentMail {
+  readonly messageId: string
+  readonly accepted: ReadonlyArray<string>
+  /** Recipients that the server refused. If it refuses all, `send` rejects. */
+  readonly rejected: ReadonlyArray<string>
+}
+
+export type Log = Readonly<Record<"debug" | "info" | "warn" | "error", (message: unknown, fields?: object) => void>>

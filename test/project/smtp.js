@@ -1,0 +1,23 @@
+import { text } from "node:stream/consumers"
+import { SMTPServer } from "smtp-server"
+import { defer } from "../support/index.js"
+
+/** An SMTP server on loopback that refuses nobody@example.com. Gives `{ url, received }`. */
+export async function startSmtp() {
+  const received = []
+  const server = new SMTPServer({
+    disabledCommands: ["STARTTLS", "AUTH"],
+    disableReverseLookup: true,
+    closeTimeout: 100,
+    onRcptTo: ({ address }, _session, done) =>
+      done(address === "nobody@example.com" ? new Error("No such user") : null),
+    onData: async (stream, { envelope }, done) => {
+      const to = envelope.rcptTo.map(({ address }) => address)
+      received.push({ from: envelope.mailFrom.address, to, text: await text(stream) })
+      done()
+    }
+  })
+  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve))
+  defer(() => new Promise((resolve) => server.close(resolve)))
+  return { url: `smtp://127.0.0.1:${server.server.address().port}`, received }
+}
