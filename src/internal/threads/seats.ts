@@ -1,0 +1,36 @@
+/**
+ * The one piece of memory that a thread shares with the main thread. A message cannot be recalled from a thread whose
+ * event loop is blocked, so each offered task has a seat, and one atomic exchange decides whether the thread took the
+ * task or the main thread withdrew it.
+ *
+ * A seat holds minus the offer's id until the task is taken, then the time at which it was.
+ */
+import * as SharedMemory from "effect/workers/SharedMemory"
+
+export type Seats = BigInt64Array<SharedArrayBuffer>
+
+export interface Ticket {
+  readonly id: number
+  readonly seat: number
+}
+
+const EMPTY = 0n
+
+const exchange = (seats: Seats, { id, seat }: Ticket, next: bigint): boolean =>
+  Atomics.compareExchange(seats, seat, BigInt(-id), next) === BigInt(-id)
+
+export const make = (count: number): Seats => SharedMemory.make(BigInt64Array, count)
+
+export const offer = (seats: Seats, { id, seat }: Ticket): void => void Atomics.store(seats, seat, BigInt(-id))
+
+/** False if the offer was withdrawn first. */
+export const take = (seats: Seats, ticket: Ticket): boolean => exchange(seats, ticket, process.hrtime.bigint())
+
+/** False if the task was taken first. */
+export const withdraw = (seats: Seats, ticket: Ticket): boolean => exchange(seats, ticket, EMPTY)
+
+export const isTaken = (seats: Seats, { seat }: Ticket): boolean => Atomics.load(seats, seat) > EMPTY
+
+/** Milliseconds since the task was taken, or `undefined` if it has not been. */
+export const runningFor = (seats: Seats, ticket: Ticket): number | undefined =>
+  isTaken(seats, ticket) ? Number(process.hrtime.bigint() - Atomics.load(seats, ticket.seat)) / 1e6 : undefined

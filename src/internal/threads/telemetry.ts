@@ -1,0 +1,143 @@
+/** A thread has no logger or tracer of its own: it reports to those of the fiber that handed it the task. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Logger from "effect/Logger"
+import type * as LogLevel from "effect/LogLevel"
+import * as Option from "effect/Option"
+import * as References from "effect/References"
+import * as Tracer from "effect/Tracer"
+import { pack, packCause, packRecord, type Portable, type PortableCause, type PortableRecord } from "./portable.ts"
+
+export interface SpanId {
+  readonly traceId: string
+  readonly spanId: string
+  readonly sampled: boolean
+}
+
+/** What a task inherits from the fiber that handed it over. */
+export interface Origin {
+  readonly minimumLogLevel: LogLevel.LogLevel
+  readonly parent: SpanId | undefined
+  /** Whether anybody collects spans. If nobody does, they are not sent. */
+  readonly collected: boolean
+}
+
+export interface Logged {
+  readonly _tag: "Logged"
+  readonly task: number | undefined
+  readonly level: LogLevel.LogLevel
+  readonly message: Portable
+  readonly cause: PortableCause
+  readonly annotations: PortableRecord
+  readonly logSpans: ReadonlyArray<[label: string, timestamp: number]>
+  readonly span: SpanId | undefined
+}
+
+export interface SpanStarted extends SpanId {
+  readonly _tag: "SpanStarted"
+  readonly task: number
+  readonly name: string
+  readonly kind: Tracer.SpanKind
+  readonly parent: SpanId | undefined
+  readonly startTime: bigint
+}
+
+export interface SpanEnded {
+  readonly _tag: "SpanEnded"
+  readonly spanId: string
+  readonly endTime: bigint
+  readonly failure: PortableCause | undefined
+  readonly attributes: PortableRecord
+  readonly events: ReadonlyArray<readonly [name: string, time: bigint, attributes: PortableRecord]>
+  readonly links: ReadonlyArray<readonly [span: SpanId, attributes: PortableRecord]>
+}
+
+export type Telemetry = Logged | SpanStarted | SpanEnded
+
+type Send = (telemetry: Telemetry) => void
+
+/** The task that a fiber in a thread works for. */
+export const CurrentTask = Context.Reference<{ readonly id: number; readonly collected: boolean } | undefined>(
+  "millrace/threads/CurrentTask",
+  { defaultValue: () => undefined }
+)
+
+const idOf = ({ traceId, spanId, sampled }: Tracer.AnySpan): SpanId => ({ traceId, spanId, sampled })
+
+const currentSpanId = (context: Context.Context<never>): SpanId | undefined => {
+  const span = Context.getOrUndefined(context, Tracer.ParentSpan)
+  return span && idOf(span)
+}
+
+export const originOf = (context: Context.Context<never>): Origin => ({
+  minimumLogLevel: Context.get(context, References.MinimumLogLevel),
+  parent: currentSpanId(context),
+  collected:
+    Context.get(context, References.TracerEnabled) && Context.get(context, Tracer.Tracer) !== Tracer.nativeTracer
+})
+
+/** Runs a task as a continuation of the fiber that handed it over. */
+export const inherit = <A, E>(task: Effect.Effect<A, E>, id: number, origin: Origin): Effect.Effect<A, E> =>
+  Effect.updateContext(task, (context: Context.Context<never>) => {
+    const inherited = context.pipe(
+      Context.add(CurrentTask, { id, collected: origin.collected }),
+      Context.add(References.MinimumLogLevel, origin.minimumLogLevel)
+    )
+    return origin.parent ? Context.add(inherited, Tracer.ParentSpan, Tracer.externalSpan(origin.parent)) : inherited
+  })
+
+const forwardingLogger = (send: Send) =>
+  Logger.make(({ cause, fiber, logLevel, message }) =>
+    send({
+      _tag: "Logged",
+      task: fiber.getRef(CurrentTask)?.id,
+      level: logLevel,
+      message: pack(message),
+      cause: packCause(cause),
+      annotations: packRecord(fiber.getRef(References.CurrentLogAnnotations)),
+      logSpans: fiber.getRef(References.CurrentLogSpans),
+      span: currentSpanId(fiber.context)
+    })
+  )
+
+class ForwardedSpan extends Tracer.NativeSpan {
+  readonly #send: Send
+
+  constructor(options: ConstructorParameters<typeof Tracer.NativeSpan>[0], task: number, send: Send) {
+    super(options)
+    this.#send = send
+    const { name, kind, startTime } = options
+    const parent = Option.getOrUndefined(Option.map(options.parent, idOf))
+    send({ _tag: "SpanStarted", ...idOf(this), task, name, kind, parent, startTime })
+  }
+
+  override end(endTime: bigint, exit: Exit.Exit<unknown, unknown>): void {
+    super.end(endTime, exit)
+    this.#send({
+      _tag: "SpanEnded",
+      spanId: this.spanId,
+      endTime,
+      failure: Exit.isFailure(exit) ? packCause(exit.cause) : undefined,
+      attributes: packRecord(Object.fromEntries(this.attributes)),
+      events: this.events.map(([name, time, attributes]) => [name, time, packRecord(attributes)]),
+      links: this.links.map(({ span, attributes }) => [idOf(span), packRecord(attributes)])
+    })
+  }
+}
+
+const forwardingTracer = (send: Send) =>
+  Tracer.make({
+    span: (options) => {
+      const task = Fiber.getCurrent()?.getRef(CurrentTask)
+      return task?.collected ? new ForwardedSpan(options, task.id, send) : new Tracer.NativeSpan(options)
+    }
+  })
+
+/** The logger and tracer of a thread. Outside a task every level is sent, and the main thread filters. */
+export const forwarding = (send: Send): Context.Context<never> =>
+  Context.make(Logger.CurrentLoggers, new Set([forwardingLogger(send)])).pipe(
+    Context.add(Tracer.Tracer, forwardingTracer(send)),
+    Context.add(References.MinimumLogLevel, "All")
+  )
