@@ -5,7 +5,7 @@ const peer = (file, label, options) => ({ adapter: `./peers/${file}.js`, label, 
 
 // The peers' settings are the fastest that we found for each workload.
 const graphile = peer("graphile", "Graphile Worker")
-const graphileTuned = (localQueue) => peer("graphile", "Graphile Worker, tuned", { localQueue })
+const graphileTuned = (options) => peer("graphile", "Graphile Worker, tuned", options)
 const pgBoss = peer("pg-boss", "pg-boss")
 const pgBossTuned = (options, work) =>
   peer("pg-boss", "pg-boss, tuned", { ...options, work: { burstWhenBatchFull: true, ...work } })
@@ -21,7 +21,7 @@ const group = (name, shape, members) =>
 export const cells = [
   ...group("drain", drain, {
     millrace: millrace(),
-    "graphile-tuned": graphileTuned(5000),
+    "graphile-tuned": graphileTuned({ localQueue: 5000 }),
     "millrace-no-history": { ...millrace({ history: false }), label: "Millrace, no history" },
     "pg-boss-tuned": pgBossTuned({ notify: true }, { batchSize: 5000, localConcurrency: 2 }),
     "bullmq-redis": bullmqRedis,
@@ -46,7 +46,7 @@ export const cells = [
     { ...drain, jobs: 20_000, keys: 1000 },
     {
       millrace: millrace({ ordered: true }),
-      "graphile-tuned": graphileTuned(500),
+      "graphile-tuned": graphileTuned({ localQueue: 500, pollInterval: 10 }),
       "pg-boss-tuned": pgBossTuned(
         { policy: "key_strict_fifo" },
         { batchSize: 1000, localConcurrency: 1, pollingIntervalSeconds: 0.5, notifyPollingIntervalSeconds: 0.5 }
@@ -71,7 +71,7 @@ export const cells = [
     { ...drain, ...nearby, jobs: 100_000 },
     {
       millrace: millrace(),
-      "graphile-tuned": graphileTuned(5000)
+      "graphile-tuned": graphileTuned({ localQueue: 5000 })
     }
   ),
   ...group("network-latency", { ...latency, ...nearby, jobs: 150 }, { millrace: millrace(), graphile }),

@@ -26,7 +26,7 @@ function check(condition, problem) {
 
 async function preload() {
   const queue = await open()
-  for (let n = 0; n < backlog; n += 2000) await queue.enqueueAll(payloads(n, Math.min(2000, backlog - n)))
+  for (let n = 0; n < backlog; n += 1000) await queue.enqueueAll(payloads(n, Math.min(1000, backlog - n)))
   check((await queue.unacknowledged()) === backlog, "the backlog was not all stored")
   await queue.observer?.query("analyze")
 }

@@ -3,9 +3,9 @@ import { Logger, makeWorkerUtils, run } from "graphile-worker"
 const logger = new Logger(() => (level, message) => level === "error" && console.error(message))
 
 /** `localQueue` turns on Graphile Worker's claim-ahead, at that size, and its batched acknowledgements. */
-export async function open({ url, localQueue }) {
+export async function open({ url, localQueue, ...options }) {
   const tuning = localQueue && { localQueue: { size: localQueue }, completeJobBatchDelay: 0, failJobBatchDelay: 0 }
-  const settings = { connectionString: url, ...tuning }
+  const settings = { connectionString: url, ...tuning, ...options }
   const producer = await makeWorkerUtils({ logger, preset: { worker: settings } })
   await producer.migrate()
   return {
