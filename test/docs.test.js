@@ -15,13 +15,12 @@
 import { chmodSync, existsSync, readdirSync } from "node:fs"
 import { delimiter, dirname, join } from "node:path"
 import { beforeAll, describe, expect, it } from "vitest"
-import { missingLine, readExamples } from "./support/examples.js"
+import { expectToEnd, missingLine, readExamples, startExample } from "./support/examples.js"
 import * as support from "./support/index.js"
 
-const { needs, root, startProcess, tempProject, until, writeFiles } = support
+const { needs, root, tempProject } = support
 
 const packages = ["effect", "@effect", "@types", "knex", "pg", "vitest", "zod"]
-const exampleTimeout = 40_000
 const docs = existsSync(join(root, "docs")) ? readdirSync(join(root, "docs")).map((name) => `docs/${name}`) : []
 const pages = ["README.md", ...docs]
   .filter((page) => page.endsWith(".md") && existsSync(join(root, page)))
@@ -44,12 +43,11 @@ describe.for(pages.map(({ page, examples }) => [page, examples]))("%s", ([page, 
     const project = await makeProject(usesRedis)
     const background = []
     for (const example of examples) {
-      const child = start(example, project)
-      if (example.mode) await child.waitForLine(example.readyText).catch(failAt(example))
+      const child = await startExample(example, project)
       if (example.mode === "background") background.push([example, child])
-      else await finish(example, child)
+      else await expectToEnd(example, child)
     }
-    for (const [example, child] of background) await finish(example, child)
+    for (const [example, child] of background) await expectToEnd(example, child)
   })
 })
 
@@ -107,28 +105,3 @@ async function makeProject(usesRedis) {
   }
   return { cwd, env }
 }
-
-function start({ language, file, code }, { cwd, env }) {
-  const node = (...args) => startProcess(process.execPath, args, { cwd, env })
-  if (language === "sh") return startProcess("/bin/sh", ["-ec", code], { cwd, env })
-  writeFiles(cwd, { [file]: code })
-  if (/\.test\.[jt]s$/.test(file)) return node(join(root, "node_modules/vitest/vitest.mjs"), "run", file)
-  if (process.features.typescript || language === "js") return node(file)
-  return node("--import", join(root, "test/support/strip-types.js"), file)
-}
-
-async function finish(example, child) {
-  const { where, mode, output = "" } = example
-  const report = (problem) => `${where} ${problem}. It printed:\n${child.output}\n`
-  if (mode) {
-    await until(() => !child.running || !missingLine(output, child.output)).catch(() => {})
-    child.killGroup("SIGTERM")
-  }
-  await until(() => !child.running, { timeout: exampleTimeout }).catch(() => expect.fail(report("did not end")))
-  const { code, signal } = await child.exited
-  // Effect's runMain answers SIGTERM with 130.
-  expect(mode ? [0, 130, 143, "SIGTERM"] : [0], report("failed")).toContain(code ?? signal)
-  expect(missingLine(output, child.output), report("did not print a line of its output block")).toBeUndefined()
-}
-
-const failAt = (example) => (error) => expect.fail(`${example.where}: ${error.message}`)

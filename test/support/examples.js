@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs"
 import { join } from "node:path"
-import { root } from "./folders.js"
+import { root, writeFiles } from "./folders.js"
+import { startProcess } from "./processes.js"
+import { until } from "./until.js"
 
 const languages = { ts: "ts", typescript: "ts", js: "js", javascript: "js", sh: "sh" }
 const fencedBlock =
@@ -26,6 +28,43 @@ export function readExamples(page) {
     }
   }
   return examples
+}
+
+/** Starts an example in a project (`{ cwd, env }`) and, if it runs until signalled, waits until it is ready. */
+export async function startExample(example, project) {
+  const child = launch(example, project)
+  if (example.mode) await child.waitForLine(example.readyText).catch(() => fail(example, child, "was never ready"))
+  return child
+}
+
+function launch({ language, file, code }, project) {
+  const node = (...args) => startProcess(process.execPath, args, project)
+  if (language === "sh") return startProcess("/bin/sh", ["-ec", code], project)
+  writeFiles(project.cwd, { [file]: code })
+  if (/\.test\.[jt]s$/.test(file)) return node(join(root, "node_modules/vitest/vitest.mjs"), "run", file)
+  if (process.features.typescript || language === "js") return node(file)
+  return node("--import", join(root, "test/support/strip-types.js"), file)
+}
+
+/** Signals the example if it waits for that, and fails unless it ends well, having printed its output block. */
+export async function expectToEnd(example, child) {
+  const { mode, output = "" } = example
+  const missing = () => missingLine(output, child.output)
+  const failForOutput = () => fail(example, child, `did not print "${missing()}"`)
+  if (mode) {
+    await until(() => !child.running || !missing()).catch(failForOutput)
+    child.killGroup("SIGTERM")
+  }
+  await until(() => !child.running, { timeout: 40_000 }).catch(() => fail(example, child, "did not end"))
+  const { code, signal } = await child.exited
+  // Effect's runMain answers SIGTERM with 130.
+  const goodEnds = mode ? [0, 130, 143, "SIGTERM"] : [0]
+  if (!goodEnds.includes(code ?? signal)) fail(example, child, `ended with ${code ?? signal}`)
+  if (missing()) failForOutput()
+}
+
+function fail(example, child, problem) {
+  throw new Error(`The example at ${example.where} ${problem}. It printed:\n${child.output}`)
 }
 
 /** The first line of `expected` that `actual` lacks, taking them in order. "…" stands for any text. */
