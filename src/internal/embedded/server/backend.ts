@@ -16,15 +16,14 @@ export class Backend {
   readonly #exited: Promise<void>
   #failure: unknown
 
-  static async start(create: boolean): Promise<Backend> {
-    const backend = new Backend(create)
+  static async start(): Promise<Backend> {
+    const backend = new Backend()
     await backend.#response()
     return backend
   }
 
-  private constructor(create: boolean) {
+  private constructor() {
     this.#thread = new Worker(new URL("./thread.js", import.meta.url), {
-      workerData: { create },
       execArgv: [],
       // Room for PostgreSQL to reach its own limit on recursion, which is an ordinary error, before V8's.
       resourceLimits: { stackSizeMb: 64 }

@@ -1,6 +1,7 @@
 import { randomInt } from "node:crypto"
 import type * as Net from "node:net"
 import type { Limits } from "../protocol.ts"
+import { answerEmptyRollback } from "./emptyRollback.ts"
 import { Guest, type Session } from "./session.ts"
 import type { Startup } from "./startup.ts"
 import { errorResponse, type Inbox, readyAndIdle, Refusal, typeOf } from "./wire.ts"
@@ -47,7 +48,9 @@ export class Connection {
     this.#socket.on("data", () => this.#wake?.()).once("close", () => this.close())
     this.#session.join(this.guest)
     for (let request; (request = await this.#nextRequest());) {
-      if (await this.#waitForTurn(request)) await this.#useTurn(request)
+      const answer = answerEmptyRollback(request)
+      if (answer !== undefined) this.#write(answer)
+      else if (await this.#waitForTurn(request)) await this.#useTurn(request)
     }
     this.#session.leave(this.guest)
   }

@@ -7,6 +7,7 @@ import * as Fs from "node:fs"
 import * as Net from "node:net"
 import * as Path from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
+import { Worker } from "node:worker_threads"
 import { files, type Launch, type Report, windowsPipe } from "../protocol.ts"
 import { Backend } from "./backend.ts"
 import { Clients } from "./clients.ts"
@@ -46,7 +47,11 @@ const listen = async (): Promise<Net.Server> => {
 }
 
 const start = async (): Promise<{ session: Session; clients: Clients }> => {
-  const backend = await Backend.start(create)
+  if (!Fs.existsSync(files.data)) {
+    if (!create) throw new Error("its data was removed while in use. Restart to begin a new database.")
+    await once(new Worker(new URL("./initialise.js", import.meta.url), { execArgv: [] }), "exit")
+  }
+  const backend = await Backend.start()
   const session = new Session(backend)
   return { session, clients: new Clients(session, await backend.query(announcedSql), limits) }
 }

@@ -62,7 +62,7 @@ const fsyncPath = (path: string): void => {
 }
 
 /** Builds the database under another name, so that a kill halfway leaves nothing that could pass for one. */
-const initialise = async (): Promise<void> => {
+export const initialise = async (): Promise<void> => {
   const draft = `${files.data}.new`
   Fs.rmSync(draft, { recursive: true, force: true })
   const pglite = await PGlite.create({ fs: new DurableFs(draft), startParams: [...startParams, "-F"] })
@@ -90,11 +90,7 @@ const checkVersion = (): void => {
   }
 }
 
-export const openPglite = async (create: boolean): Promise<PGlite> => {
-  if (!Fs.existsSync(files.data)) {
-    if (!create) throw new Error("its data was removed while in use. Restart to begin a new database.")
-    await initialise()
-  }
+export const openPglite = async (): Promise<PGlite> => {
   checkVersion()
   const onStderr = (text: string) => {
     Fs.writeSync(2, `${text}\n`)

@@ -156,7 +156,7 @@ export class Session {
   /** If this fails the server exits, and its clients start another. */
   async #restart(): Promise<void> {
     await this.#backend.kill()
-    this.#backend = await Backend.start(false)
+    this.#backend = await Backend.start()
     this.#furnishedFor = undefined
     this.#channelsChanged = true
     this.#statementsLost()

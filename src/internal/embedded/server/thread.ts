@@ -1,9 +1,9 @@
 /** The thread that runs PGlite: bytes in, bytes out, and `null` to shut down. Its first message says it is ready. */
 import * as Fs from "node:fs"
-import { parentPort, workerData } from "node:worker_threads"
+import { parentPort } from "node:worker_threads"
 import { openPglite } from "./pglite.ts"
 
-const pglite = await openPglite(workerData.create)
+const pglite = await openPglite()
 
 // PostgreSQL's timeouts are JavaScript timers here, so they can only fire between statements, where they would end the
 // session that everyone shares. The server enforces the one that matters, on idle transactions, itself.
