@@ -1,0 +1,71 @@
+import { cpSync, existsSync, readFileSync } from "node:fs"
+import { join } from "node:path"
+import pg from "pg"
+import { beforeAll } from "vitest"
+import { open } from "#internal/embedded/database.js"
+import { defer, startNode, tempFolder, until } from "../support/index.js"
+
+export const serverPid = (folder) => Number(readFileSync(join(folder, "server.lock"), "utf8"))
+
+export function isRunning(pid) {
+  try {
+    process.kill(pid, 0)
+    // A container may have no init to collect an orphan that has ended.
+    return !existsSync("/proc") || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"))
+  } catch {
+    return false
+  }
+}
+
+/** Kills the folder's server, if it has one, and waits until it is gone. */
+export async function killServer(folder) {
+  const pid = existsSync(join(folder, "server.lock")) && serverPid(folder)
+  if (!pid || !isRunning(pid)) return
+  process.kill(pid, "SIGKILL")
+  await until(() => !isRunning(pid))
+}
+
+/** Gives a function that makes folders with an empty database in them, copied from one that is made once a file. */
+export function useFolders() {
+  let template
+  beforeAll(async () => {
+    template = tempFolder()
+    const database = await open(template, { limits: { linger: 1 } })
+    database.close()
+    await until(() => !isRunning(serverPid(template)))
+  })
+  return (name = "db") => {
+    const folder = join(tempFolder(), name)
+    cpSync(join(template, "pgdata"), join(folder, "pgdata"), { recursive: true })
+    return folder
+  }
+}
+
+/** A handle that is closed at clean-up. Its server exits when the folder is removed. */
+export async function openDatabase(folder, limits) {
+  const database = await open(folder, { limits })
+  defer(database.close)
+  return database
+}
+
+/** A node-postgres client with `rows(sql)`, and `value(sql)` for the first column of the first row. */
+export async function connect(database, settings) {
+  const client = new pg.Client({ ...database.pg, ...settings })
+  /** The error with which the server ends the connection. */
+  const ended = new Promise((resolve) => client.on("error", resolve))
+  await client.connect()
+  defer(() => client.connection.stream.destroy())
+  const rows = async (text, values) => (await client.query(text, values)).rows
+  return Object.assign(client, { ended, rows, value: async (...args) => Object.values((await rows(...args))[0])[0] })
+}
+
+/** Sends a query and returns, with its promise as `result`, once the server has read it. */
+export async function send(database, client, query) {
+  const result = client.query(query)
+  result.catch(() => {})
+  // The server answers a new connection without waiting for the session, and after what was sent before.
+  await (await connect(database)).end()
+  return { result }
+}
+
+export const startFixture = (name, ...args) => startNode(new URL(`./fixtures/${name}.js`, import.meta.url), args)
