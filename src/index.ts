@@ -1,1 +1,7 @@
-export {}
+export * from "./Errors.ts"
+export * as Job from "./Job.ts"
+export * as JobStore from "./JobStore.ts"
+export * as MemoryStore from "./MemoryStore.ts"
+export * as Recurring from "./Recurring.ts"
+export * as WorkerConfig from "./WorkerConfig.ts"
+export * as WorkerPool from "./WorkerPool.ts"

@@ -1,0 +1,20 @@
+/** The job store in this process's memory. Its jobs are lost when the process ends. */
+import * as Clock from "effect/Clock"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { makeMemoryStore } from "./internal/store/memory/store.ts"
+import { toRetention } from "./internal/store/retention.ts"
+import { JobStore } from "./JobStore.ts"
+
+export interface Options {
+  /** How long completed and cancelled jobs are kept. Default 7 days. */
+  readonly retention?: Duration.Input | undefined
+}
+
+/** Keeps time by Effect's `Clock`, so it follows `TestClock`. */
+export const layerWith = (options: Options): Layer.Layer<JobStore> =>
+  Layer.effect(JobStore, Effect.zipWith(Clock.Clock, Effect.orDie(toRetention(options.retention)), makeMemoryStore))
+
+/** `layerWith` at its defaults. */
+export const layer: Layer.Layer<JobStore> = layerWith({})

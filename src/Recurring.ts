@@ -1,0 +1,119 @@
+/** Work that repeats: cron schedules and continuous jobs. Both are members of a pool, and need no leader. */
+import type * as Cron from "effect/Cron"
+import type * as DateTime from "effect/DateTime"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { InvalidDefinition } from "./Errors.ts"
+import { isJob, JobTypeId } from "./internal/definition.ts"
+import { makeTimetable } from "./internal/engine/timetable.ts"
+import { toConfig, type UserEffect } from "./internal/member.ts"
+import {
+  aFunction,
+  aName,
+  anything,
+  duration,
+  must,
+  oneOf,
+  problemsOf,
+  required,
+  show,
+  timer
+} from "./internal/options.ts"
+import { toMillis } from "./internal/time.ts"
+import type { Job } from "./Job.ts"
+import type { Needs, WorkerConfig } from "./WorkerConfig.ts"
+
+export type CronOptions<Input> = {
+  /** Five fields, six with seconds first, a macro such as `@daily`, or an Effect `Cron`. */
+  readonly cron: string | Cron.Cron
+  /** An IANA name. Default: the zone of the `Cron` given, else UTC. */
+  readonly timeZone?: string | undefined
+  /** Default: the job's name. Two schedules of one job need names of their own. */
+  readonly name?: string | undefined
+  /** Which of the ticks missed while no process ran to make up for. Default `latest`; `all` is the last 100. */
+  readonly catchUp?: "latest" | "none" | "all" | undefined
+  /** Whether a tick gets a job while the last one's has not ended. Default `skip`. */
+  readonly overlap?: "skip" | "allow" | undefined
+} & (undefined extends Input
+  ? { readonly payload?: ((tick: DateTime.Zoned) => Input) | undefined }
+  : { readonly payload: (tick: DateTime.Zoned) => Input })
+
+export interface ContinuousOptions {
+  /** The least time from one iteration's start to the next. Default 1 s. */
+  readonly cooldown?: Duration.Input | undefined
+  /** How many loops run, in all processes together. Default 1. */
+  readonly maxConcurrency?: number | undefined
+  /** An iteration that runs longer is interrupted and counts as an error. Default: no cap. */
+  readonly maxJobDuration?: Duration.Input | undefined
+}
+
+const cronShape = {
+  cron: anything,
+  timeZone: anything,
+  name: aName,
+  payload: aFunction,
+  catchUp: oneOf("latest", "none", "all"),
+  overlap: oneOf("skip", "allow")
+}
+
+const continuousShape = {
+  cooldown: duration,
+  maxConcurrency: must(
+    "a whole number from 1 to 1000",
+    (value) => Number.isInteger(value) && Number(value) >= 1 && Number(value) <= 1000
+  ),
+  maxJobDuration: timer
+}
+
+const invalid = (subject: string, problems: ReadonlyArray<string>): InvalidDefinition =>
+  new InvalidDefinition({ problems: problems.map((problem) => `${subject}: ${problem}.`) })
+
+/** Enqueues the job once a tick, however many processes run. Throws `InvalidDefinition` if an option is bad. */
+export const cron = <Input>(job: Job<unknown, unknown, Input>, options: CronOptions<NoInfer<Input>>): WorkerConfig => {
+  const name = options?.name ?? job?.name
+  const timetable = makeTimetable(options?.cron, options?.timeZone)
+  const problems = [
+    ...problemsOf({ job: required(must("a Job", isJob)) }, { job }),
+    ...problemsOf(cronShape, options),
+    ...(Result.isFailure(timetable) ? timetable.failure : [])
+  ]
+  if (Result.isFailure(timetable) || problems.length > 0) throw invalid(`Schedule ${show(name)}`, problems)
+  return toConfig({
+    kind: "cron",
+    name,
+    definition: job[JobTypeId],
+    timetable: timetable.success,
+    payload: options.payload ?? (() => undefined),
+    catchUp: options.catchUp ?? "latest",
+    overlap: options.overlap ?? "skip"
+  })
+}
+
+/**
+ * Runs the effect again and again, from the start of its pool until shutdown, in one process at a time. Throws
+ * `InvalidDefinition` if an option is bad.
+ */
+export const continuous = <R>(
+  name: string,
+  iteration: Effect.Effect<unknown, unknown, R>,
+  options: ContinuousOptions = {}
+): WorkerConfig<Needs<R>> => {
+  const problems = [
+    ...problemsOf(
+      { name: required(aName), effect: required(must("an Effect", Effect.isEffect)) },
+      { name, effect: iteration }
+    ),
+    ...problemsOf(continuousShape, options)
+  ]
+  if (problems.length > 0) throw invalid(`Continuous job ${show(name)}`, problems)
+  return toConfig({
+    kind: "continuous",
+    name,
+    // `R` moves to the config's type.
+    iteration: iteration as UserEffect,
+    cooldown: toMillis(options.cooldown ?? 1000),
+    maxConcurrency: options.maxConcurrency ?? 1,
+    maxDuration: options.maxJobDuration === undefined ? undefined : toMillis(options.maxJobDuration)
+  })
+}

@@ -1,0 +1,98 @@
+/** Runs the real engine in memory and under `TestClock`, so that hours of delays and retries take milliseconds. */
+import * as Clock from "effect/Clock"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import { constVoid } from "effect/Function"
+import type * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
+import * as Supervisor from "effect/Supervisor"
+import type * as TestClock from "effect/testing/TestClock"
+import type { PoolError } from "./Errors.ts"
+import { JobTypeId } from "./internal/definition.ts"
+import { toBlueprints } from "./internal/engine/blueprint.ts"
+import { supervise, withRun } from "./internal/engine/supervisor.ts"
+import { makeQuiescence } from "./internal/quiescence.ts"
+import type { JobState } from "./internal/store/producer.ts"
+import { toMillis } from "./internal/time.ts"
+import type { Job } from "./Job.ts"
+import { JobStore } from "./JobStore.ts"
+import * as MemoryStore from "./MemoryStore.ts"
+import type * as WorkerPool from "./WorkerPool.ts"
+
+/** A fresh store in memory. */
+export const layer: Layer.Layer<JobStore> = MemoryStore.layer
+
+export interface Listed<Payload> {
+  readonly id: string
+  readonly payload: Payload
+  readonly state: JobState
+  /** Those that have ended, not counting a `Nack` or a crash. */
+  readonly attempts: number
+}
+
+/** Every job of this name, oldest first. */
+export const list = <Payload>(
+  job: Job<Payload, unknown, never>
+): Effect.Effect<ReadonlyArray<Listed<Payload>>, never, JobStore> =>
+  JobStore.use((store) => store.producer.list(job.name)).pipe(
+    Effect.flatMap(
+      Effect.forEach((listed) =>
+        // The job's own schema gives this type.
+        Effect.map(job[JobTypeId].payload.decode(listed.payload), (payload) => ({
+          ...listed,
+          payload: payload as Payload
+        }))
+      )
+    ),
+    Effect.orDie
+  )
+
+export interface DrainOptions {
+  /** How far to move `TestClock`. Default: not at all. */
+  readonly advance?: Duration.Input | undefined
+  /** How long, in real time, a handler may wait for one promise before the clock moves on regardless. Default 2 s. */
+  readonly patience?: Duration.Input | undefined
+}
+
+const isTestClock = (clock: Clock.Clock): clock is TestClock.TestClock => Predicate.hasProperty(clock, "stateUnsafe")
+
+/** Wakes each sleeper at its own time, and lets everything that follows from it happen before moving on. */
+const stepThrough = Effect.fnUntraced(function* (span: number, settled: Effect.Effect<void>) {
+  const clock = yield* Clock.Clock
+  if (!isTestClock(clock))
+    return yield* Effect.die(
+      new Error("TestJobs.drain can advance only a TestClock: use it.effect, or provide TestClock.layer().")
+    )
+  const end = clock.currentTimeMillisUnsafe() + span
+  while (true) {
+    const next = clock.stateUnsafe().sleeps[0]?.[0] ?? Infinity
+    yield* clock.setTime(Math.min(next, end))
+    yield* settled
+    if (next > end) return
+  }
+})
+
+/**
+ * Runs the pools until nothing more can happen, stepping `TestClock` through every due time within `advance`, and then
+ * stops them. A handler that is still asleep is interrupted, and its job is ready again with no retry used.
+ */
+export const drain = <Pool extends WorkerPool.Any>(
+  pools: ReadonlyArray<Pool>,
+  options: DrainOptions = {}
+): Effect.Effect<void, PoolError | WorkerPool.Errors<Pool>, WorkerPool.Services<Pool> | JobStore> =>
+  Effect.gen(function* () {
+    const span = toMillis(options.advance ?? 0)
+    if (!Number.isFinite(span) || span < 0)
+      return yield* Effect.die(new Error(`advance must be a finite duration, such as "1 hour".`))
+    const blueprints = (yield* toBlueprints(pools)).map((blueprint) => ({ ...blueprint, grace: 0 }))
+    const { supervisor, reached } = makeQuiescence(toMillis(options.patience ?? 2_000))
+    const running = yield* withRun(blueprints, (run) => supervise(run, blueprints, constVoid)).pipe(
+      Effect.forkChild,
+      Effect.provideService(Supervisor.Supervisor, supervisor)
+    )
+    const work = span > 0 ? Effect.andThen(reached, stepThrough(span, reached)) : reached
+    yield* Effect.raceFirst(Fiber.join(running), work)
+    yield* Fiber.interrupt(running)
+    // The engine forgets the types of user code, and those above are the ones that it can have.
+  }) as Effect.Effect<void, never, JobStore>

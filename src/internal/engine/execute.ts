@@ -1,0 +1,156 @@
+/** One attempt: decode, run the handler in its mode, give every job an outcome, then run the hooks. */
+import * as Cause from "effect/Cause"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { LeaseLost, Retry, StoreError } from "../../Errors.ts"
+import type { Handler, Mode, UserEffect } from "../member.ts"
+import type { Store } from "../store/store.ts"
+import type { ClaimedJob } from "../store/worker.ts"
+import { fromTraceparent, isTracing } from "../tracing.ts"
+import type { Executor } from "./ledger.ts"
+import { crashed, dead, refusalOf, released } from "./outcome.ts"
+import { type Desk, logOutcome, Ticket } from "./ticket.ts"
+
+export const timedOut = (maxDuration: number): Retry =>
+  new Retry({
+    reason: `The handler was stopped at its time limit of ${Duration.format(Duration.millis(maxDuration))}.`
+  })
+
+/** Runs user code in a scope of its own and under its time limit. When this ends, that code has stopped. */
+export const supervised = (call: () => UserEffect, maxDuration: number | undefined): UserEffect => {
+  const scoped = Effect.scoped(Effect.suspend(call))
+  return maxDuration === undefined
+    ? scoped
+    : Effect.timeoutOrElse(scoped, { duration: maxDuration, orElse: () => Effect.fail(timedOut(maxDuration)) })
+}
+
+/** Each mode gives every ticket an outcome, and then fails as the handler did, for the span's sake. */
+type Run = (desk: Desk, tickets: ReadonlyArray<Ticket>) => Effect.Effect<unknown, unknown>
+
+const plain: Run = ({ config }, [ticket]) =>
+  Effect.matchCauseEffect(
+    supervised(() => config.handler(ticket.payload, ticket.attempt), config.maxDuration),
+    {
+      onSuccess: (result) => ticket.succeed(result),
+      onFailure: (cause) => Effect.andThen(ticket.fail(cause), Effect.failCause(cause))
+    }
+  )
+
+const isOutage = (error: unknown): error is StoreError =>
+  error instanceof StoreError && error.retryable && !error.code?.startsWith("40")
+
+const transactional: Run = ({ config, store }, [ticket]) => {
+  let step: "begin" | "handler" | "commit" = "begin"
+  const body = Effect.gen(function* () {
+    step = "handler"
+    const result = yield* supervised(() => config.handler(ticket.payload, ticket.attempt), config.maxDuration)
+    step = "commit"
+    const transaction = yield* store.transactions.current
+    yield* transaction ? ticket.ackIn(transaction, result) : Effect.die("The handler's transaction is missing")
+  })
+  return Effect.tapCause(store.transactions.run(body), (cause) => {
+    const error = Cause.squash(cause)
+    if (step === "commit" && error instanceof LeaseLost) return ticket.decide(released)
+    if (step === "handler" || !isOutage(error)) return ticket.fail(cause)
+    // An outage is not the job's failure, so it uses no retry.
+    if (step === "commit") return ticket.decide(crashed(`The connection was lost at the commit: ${error.message}`))
+    return Effect.andThen(
+      Effect.logDebug(`No transaction could be opened: ${error.message}`),
+      ticket.decide({ _tag: "Nack", delay: 1000 })
+    )
+  })
+}
+
+const manual: Run = ({ config }, tickets) => {
+  const claims = tickets.map((ticket) => ticket.toClaim())
+  const failAll = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
+    Effect.forEach(tickets, (ticket) => ticket.fail(cause), { discard: true })
+  const unsettled = (): Effect.Effect<void> =>
+    failAll(Cause.fail(new Retry({ reason: "The handler returned without settling the job.", delay: config.lease })))
+  return Effect.matchCauseEffect(
+    supervised(() => config.handler(config.mode === "batched" ? claims : claims[0]), config.maxDuration),
+    { onSuccess: unsettled, onFailure: (cause) => Effect.andThen(failAll(cause), Effect.failCause(cause)) }
+  )
+}
+
+const modes: Record<Mode, Run> = { make: plain, transactional, manual, batched: manual }
+
+/** Answers with the tickets for the handler, and adds all that were made to `made`. */
+const admit = (desk: Desk, jobs: ReadonlyArray<ClaimedJob>, made: Array<Ticket>): Effect.Effect<Array<Ticket>> => {
+  const { definition } = desk.config
+  const admitOne = (job: ClaimedJob, index: number): Effect.Effect<Ticket | undefined> =>
+    Effect.matchCauseEffectEager(definition.payload.decode(job.payload), {
+      onSuccess: (payload) => {
+        const ticket = new Ticket(desk, index, job, payload)
+        const refusal = refusalOf(definition, job)
+        made.push(ticket)
+        return refusal === undefined ? Effect.succeed(ticket) : Effect.as(ticket.decide(refusal), undefined)
+      },
+      onFailure: (cause) => {
+        const outcome = dead(`The stored payload does not fit the job's schema: ${Cause.squash(cause)}`)
+        desk.ledger.report(index, outcome)
+        return Effect.as(Effect.annotateLogs(logOutcome(outcome), { id: job.id }), undefined)
+      }
+    })
+  if (jobs.length === 1) return Effect.mapEager(admitOne(jobs[0], 0), (ticket) => (ticket ? [ticket] : []))
+  return Effect.map(Effect.forEach(jobs, admitOne), (tickets) => tickets.filter(Predicate.isNotUndefined))
+}
+
+const inSpan = <A, E>(
+  { definition, mode }: Handler,
+  jobs: ReadonlyArray<ClaimedJob>,
+  effect: Effect.Effect<A, E>
+): Effect.Effect<A, E> => {
+  const parents = jobs.map((job) => fromTraceparent(job.trace)).filter(Predicate.isNotUndefined)
+  const attributes = {
+    "messaging.system": "millrace",
+    "messaging.destination.name": definition.queue,
+    "millrace.job": definition.name
+  }
+  // A batch has many enqueues behind it and can have only one parent, so it links to them instead.
+  const options =
+    mode === "batched"
+      ? {
+          root: true,
+          links: parents.map((span) => ({ span, attributes: {} })),
+          attributes: { ...attributes, "messaging.batch.message_count": jobs.length }
+        }
+      : {
+          root: parents.length === 0,
+          parent: parents[0],
+          attributes: { ...attributes, "messaging.message.id": jobs[0].id, "millrace.attempt": jobs[0].attempts + 1 }
+        }
+  return Effect.withSpan(
+    effect,
+    `process ${definition.name}`,
+    { kind: "consumer", ...options },
+    { captureStackTrace: false }
+  )
+}
+
+/** Runs attempts in this thread, with the services of the fiber that calls it. */
+export const makeExecutor =
+  (config: Handler, store: Store): Executor =>
+  (jobs, ledger) =>
+    Effect.withFiber((fiber) => {
+      const desk = { config, store, ledger }
+      const made: Array<Ticket> = []
+      const run = Effect.flatMapEager(admit(desk, jobs, made), (tickets) =>
+        tickets.length === 0 ? Effect.void : Effect.suspend(() => modes[config.mode](desk, tickets))
+      )
+      // A finalizer, so that an outcome that was written gets its hook even if the handler is then interrupted.
+      const hooked = config.hooks
+        ? Effect.ensuring(
+            run,
+            Effect.suspend(() => Effect.forEach(made, (ticket) => ticket.runHook(), { discard: true }))
+          )
+        : run
+      return Effect.ignoreCause(isTracing(fiber) ? inSpan(config, jobs, hooked) : hooked)
+    }).pipe(
+      Effect.annotateLogs(
+        config.mode === "batched"
+          ? { job: config.definition.name }
+          : { job: config.definition.name, id: jobs[0].id, attempt: jobs[0].attempts + 1 }
+      )
+    )

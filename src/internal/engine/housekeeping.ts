@@ -1,0 +1,81 @@
+/** The loops that a run has one of, whatever its pools. Each is safe in every process at once. */
+import { randomUUID } from "node:crypto"
+import { hostname } from "node:os"
+import * as Effect from "effect/Effect"
+import type * as Latch from "effect/Latch"
+import type { StoreError } from "../../Errors.ts"
+import type { Presence } from "../store/worker.ts"
+import type { Blueprint } from "./blueprint.ts"
+import { reconnectDelay } from "./connectivity.ts"
+import type { Runtime } from "./runtime.ts"
+
+const announceEvery = 5_000
+
+const clamp = (value: number, least: number, most: number): number => Math.min(Math.max(value, least), most)
+
+/** Recovers the jobs of dead workers, and prunes. */
+export const runMaintenance = Effect.fnUntraced(function* (
+  { store, connectivity }: Runtime,
+  blueprints: ReadonlyArray<Blueprint>
+): Effect.fn.Return<never, StoreError> {
+  const leases = blueprints.flatMap(({ handlers }) => handlers.map(({ config }) => config.lease))
+  const every = clamp(Math.min(...leases) / 4, 100, 5_000)
+  while (true) {
+    const dueIn = yield* connectivity.persist(store.worker.maintain)
+    yield* Effect.sleep(Math.max(dueIn ?? every, 1))
+  }
+})
+
+/** Keeps a LISTEN connection. Without it nothing is lost, and jobs wait for the next poll. */
+export const runWakeups = Effect.fnUntraced(function* (
+  { store, connectivity }: Runtime,
+  blueprints: ReadonlyArray<Blueprint>
+): Effect.fn.Return<never> {
+  const checkEvery = clamp(2 * Math.min(...blueprints.map(({ pollInterval }) => pollInterval)), 1_000, 10_000)
+  let failures = 0
+  let warned = false
+  const onListening = Effect.suspend(() => {
+    const resumed = warned
+    ;[failures, warned] = [0, false]
+    return resumed ? Effect.logInfo("Listening for wake-ups again") : Effect.void
+  })
+  while (true) {
+    const error = yield* Effect.flip(store.signals.listen(checkEvery, onListening))
+    if (!warned && connectivity.isUp()) {
+      warned = true
+      yield* Effect.logWarning(`Not listening for wake-ups, so jobs wait for the next poll: ${error.message}`)
+    }
+    yield* Effect.sleep(yield* reconnectDelay(++failures, 10_000))
+  }
+})
+
+const toPresence = ({ queue, concurrency, handlers, crons }: Blueprint): Presence => ({
+  id: randomUUID(),
+  queue,
+  host: hostname(),
+  pid: process.pid,
+  concurrency,
+  jobs: Object.fromEntries(handlers.map(({ config }) => [config.definition.name, config.definition.limits])),
+  schedules: Object.fromEntries(crons.map(({ name, timetable }) => [name, timetable.version]))
+})
+
+/** Tells the store that these pools are alive and what they have done, and at the end that they have gone. */
+export const runPresence = Effect.fnUntraced(function* (
+  { store, connectivity, tally, polls }: Runtime,
+  blueprints: ReadonlyArray<Blueprint>,
+  announced: Latch.Latch
+) {
+  const pools = blueprints.map(toPresence)
+  const leave = Effect.suspend(() =>
+    Effect.andThen(store.worker.announce([], tally.take()), store.worker.leave(pools.map(({ id }) => id)))
+  )
+  yield* Effect.addFinalizer(() =>
+    connectivity.isUp() ? Effect.ignore(Effect.timeout(Effect.interruptible(leave), 1_000)) : Effect.void
+  )
+  while (true) {
+    yield* connectivity.persist(store.worker.announce(pools, tally.take()))
+    yield* announced.open
+    if (!polls) yield* tally.alarm.wait()
+    yield* Effect.sleep(announceEvery)
+  }
+}, Effect.scoped)

@@ -1,0 +1,163 @@
+/** A pool's slots: says how much to claim, holds what was claimed ahead, and starts attempts as slots come free. */
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import { makeAlarm } from "../alarm.ts"
+import { suspectAt } from "../store/constants.ts"
+import type { Demand, Grant, Want } from "../store/worker.ts"
+import { Attempt, type AttemptHost } from "./attempt.ts"
+import type { Claim } from "./claim.ts"
+import { type Batch, type Lane, startsBefore } from "./lane.ts"
+import { released } from "./outcome.ts"
+import type { Runtime } from "./runtime.ts"
+import type { Settler } from "./settler.ts"
+
+export interface Slots {
+  /** What to claim now, if anything. */
+  readonly demand: () => Omit<Demand, "suspect"> | undefined
+  /** Answers with how many slots the claims will take. */
+  readonly accept: (lane: Lane, grant: Grant, claims: ReadonlyArray<Claim>) => number
+  readonly hasWaiting: () => boolean
+  /** Starts nothing more, and hands back what has not started. */
+  readonly close: () => void
+  readonly stopAll: () => void
+  /** Waits until no handler is running. */
+  readonly idle: Effect.Effect<void>
+  readonly run: Effect.Effect<never>
+}
+
+/** A job that was claimed ahead goes back after this long, so that another worker can have it. */
+const handBackAfter = 250
+
+/** Under a throughput limit a job was counted when it was claimed, so it must start within the window's padding. */
+const handBackThrottledAfter = 20
+
+const maxClaimAhead = 1_000
+
+/** How long handlers that never wait may keep the event loop, before renewals and I/O get a turn. */
+const timeSlice = 5
+
+export const makeSlots = (
+  { now, polls }: Runtime,
+  concurrency: number,
+  lanes: ReadonlyArray<Lane>,
+  settler: Settler,
+  /** Called when a claim may be worth making. */
+  onRoom: () => void
+): Slots => {
+  const attempts = new Set<Attempt>()
+  const alarm = makeAlarm()
+  const idle = Latch.makeUnsafe(true)
+  let closed = false
+
+  const waiting = (): number => lanes.reduce((sum, lane) => sum + lane.waiting, 0)
+  const capOf = (lane: Lane): number => Math.min(lane.config.concurrency, concurrency)
+  const handBack = (claims: ReadonlyArray<Claim>): void => claims.forEach((claim) => settler.submit(claim, released))
+
+  const host: AttemptHost = {
+    settler,
+    now,
+    onHold: (lane, claim, key) => {
+      // Once the store has the hold, every later claim honours it.
+      const lift = lane.hold(key)
+      Effect.runFork(claim.awaitVerdict()).addObserver(lift)
+      handBack(lane.waitingClaims().filter(({ job }) => lane.isHeld(job)))
+    },
+    onEnd: (attempt) => {
+      attempts.delete(attempt)
+      attempt.lane.running--
+      if (closed && attempts.size === 0) idle.openUnsafe()
+      if (attempt.lane.waiting > 0 || lanes.length > 1) alarm.ring()
+      onRoom()
+    }
+  }
+
+  /** Hands back what has waited too long, and finds the lane whose next batch should start. */
+  const nextLane = (at: number): Lane | undefined => {
+    let best: Lane | undefined
+    for (const lane of lanes) {
+      for (; lane.next !== undefined && lane.next.staleAt <= at; lane.shift()) handBack(lane.next.claims)
+      if (lane.next === undefined || lane.running >= capOf(lane)) continue
+      if (best?.next === undefined || startsBefore(lane.next, best.next)) best = lane
+    }
+    return attempts.size < concurrency ? best : undefined
+  }
+
+  /** Answers with how long until it has more to do. */
+  const startAttempts = (): number => {
+    const sliceEnd = now() + timeSlice
+    for (let at = now(), lane = nextLane(at); lane?.next !== undefined; at = now(), lane = nextLane(at)) {
+      if (at > sliceEnd) return 0
+      const claims = lane.next.claims.filter((claim) => claim.isOpen)
+      lane.shift()
+      if (claims.length === 0) {
+        onRoom()
+        continue
+      }
+      const attempt = new Attempt(lane, claims, host)
+      attempts.add(attempt)
+      lane.running++
+      attempt.start(at)
+    }
+    return Math.min(...lanes.map((lane) => lane.next?.staleAt ?? Infinity)) - now()
+  }
+
+  const demand: Slots["demand"] = () => {
+    if (closed) return undefined
+    // A store in memory has no round trip to save.
+    const aheads = lanes.map((lane) => (polls ? lane.ahead(now()) : 0))
+    const ahead = aheads.reduce((sum, count) => sum + count, 0)
+    const free = concurrency - attempts.size - waiting()
+    // Topping up only at half keeps the batches large.
+    if (free <= 0 && waiting() > ahead / 2) return undefined
+    const slots = Math.min(free + ahead, Math.max(free, maxClaimAhead))
+    const wants = lanes.flatMap((lane, index): Array<Want> => {
+      const { definition, lease, batchSize } = lane.config
+      const own = capOf(lane) - lane.running - lane.waiting
+      const most = Math.min(own + aheads[index], slots)
+      // At least one, or a name under a throughput limit would starve while another keeps the pool topped up.
+      const promptSlots = Math.max(Math.min(own, Math.max(free, lanes.length > 1 ? 1 : 0)), 0)
+      return most > 0
+        ? [{ name: definition.name, limits: definition.limits, lease, batchSize, slots: most, promptSlots }]
+        : []
+    })
+    return wants.length > 0 ? { slots, wants } : undefined
+  }
+
+  const accept: Slots["accept"] = (lane, { jobs, throttled }, claims) => {
+    const claimedAt = now()
+    let free = Math.min(concurrency - attempts.size - waiting(), capOf(lane) - lane.running - lane.waiting)
+    const add = (members: ReadonlyArray<Claim>, isSuspect: boolean): void => {
+      const staleAt = free-- > 0 ? Infinity : claimedAt + (throttled ? handBackThrottledAfter : handBackAfter)
+      const priority = throttled || isSuspect ? -Infinity : members[0].job.priority
+      lane.add({ claims: members, priority, claimedAt, staleAt } satisfies Batch, isSuspect)
+    }
+    const { batchSize } = lane.config
+    const ordinary: Array<Claim> = []
+    for (const claim of claims) {
+      if (closed || lane.isHeld(claim.job)) handBack([claim])
+      else if (claim.job.crashes >= suspectAt) add([claim], true)
+      else ordinary.push(claim)
+    }
+    for (let from = 0; from < ordinary.length; from += batchSize) add(ordinary.slice(from, from + batchSize), false)
+    lane.noteClaimed(jobs)
+    alarm.ring()
+    return Math.ceil(claims.length / batchSize)
+  }
+
+  return {
+    demand,
+    accept,
+    hasWaiting: () => lanes.some((lane) => lane.waiting > 0),
+    close: () => {
+      closed = true
+      if (attempts.size > 0) idle.closeUnsafe()
+      for (const lane of lanes) for (; lane.next !== undefined; lane.shift()) handBack(lane.next.claims)
+    },
+    stopAll: () => attempts.forEach((attempt) => attempt.stop("shutdown")),
+    idle: idle.await,
+    run: Effect.forever(
+      Effect.suspend(() => alarm.wait(startAttempts())),
+      { disableYield: true }
+    )
+  }
+}

@@ -1,0 +1,166 @@
+/** One decoded job in a handler's hands, from then until its hook has run. */
+import * as Cause from "effect/Cause"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import { type ForeignTransaction, LeaseLost, Nack, type StoreError } from "../../Errors.ts"
+import type { Attempt, Claim } from "../../WorkerConfig.ts"
+import type { Handler, UserEffect } from "../member.ts"
+import type { Store } from "../store/store.ts"
+import type { Transaction } from "../store/transactions.ts"
+import type { ClaimedJob, Outcome } from "../store/worker.ts"
+import { backoffAfter, isLastAttempt } from "./backoff.ts"
+import type { Ledger, Verdict } from "./ledger.ts"
+import { outcomeOfFailure, outcomeOfResult } from "./outcome.ts"
+
+export interface Desk {
+  readonly config: Handler
+  readonly store: Store
+  readonly ledger: Ledger
+}
+
+export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
+  switch (outcome._tag) {
+    case "Completed":
+      return outcome.unstored === undefined ? Effect.void : Effect.logError(outcome.unstored)
+    case "Retry":
+      return Effect.logWarning(
+        `The attempt failed; the next is in ${Math.round(outcome.delay) / 1000} s: ${outcome.failure.message}`
+      )
+    case "Dead":
+      return Effect.logError(
+        `The job goes to the dead-letter queue: ${outcome.failure.stack ?? outcome.failure.message}`
+      )
+    case "Crashed":
+      return Effect.logWarning(outcome.failure.message)
+    default:
+      return Effect.void
+  }
+}
+
+export class Ticket {
+  readonly payload: unknown
+  readonly attempt: Attempt
+  private readonly desk: Desk
+  private readonly index: number
+  private readonly job: ClaimedJob
+  private outcome: Outcome | undefined
+  private cause: Cause.Cause<unknown> = Cause.empty
+  private success: { readonly result: unknown } | undefined
+  /** The savepoint of the latest ack. While that is open, the ack stands. */
+  private ackedIn: object | undefined
+  private settledByHandler = false
+  private hookRun = false
+
+  constructor(desk: Desk, index: number, job: ClaimedJob, payload: unknown) {
+    this.desk = desk
+    this.index = index
+    this.job = job
+    this.payload = payload
+    const number = job.attempts + 1
+    const isLast = isLastAttempt(desk.config.definition, number)
+    this.attempt = { id: job.id, number, isLast, enqueuedAt: DateTime.makeUnsafe(job.enqueuedAt) }
+  }
+
+  /** Gives the job its outcome, unless it has one. */
+  decide(outcome: Outcome): Effect.Effect<void> {
+    if (this.outcome !== undefined) return Effect.void
+    this.outcome = outcome
+    this.desk.ledger.report(this.index, outcome)
+    return this.annotated(logOutcome(outcome))
+  }
+
+  succeed(result: unknown): Effect.Effect<void> {
+    if (this.outcome !== undefined) return Effect.void
+    this.success = { result }
+    return Effect.flatMapEager(outcomeOfResult(this.desk.config.definition, result), (outcome) => this.decide(outcome))
+  }
+
+  fail(cause: Cause.Cause<unknown>): Effect.Effect<void> {
+    if (this.outcome !== undefined) return Effect.void
+    this.cause = cause
+    return Effect.flatMap(
+      backoffAfter(this.desk.config.definition, this.attempt.number, Cause.squash(cause)),
+      (backoff) => this.decide(outcomeOfFailure(cause, backoff))
+    )
+  }
+
+  /** Completes the job in a transaction. Nothing is decided until that commits, so a rollback needs no undoing. */
+  ackIn(transaction: Transaction, result: unknown): Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError> {
+    const { config, store, ledger } = this.desk
+    return Effect.flatMap(outcomeOfResult(config.definition, result), (outcome) => {
+      this.success = { result }
+      ledger.acking(this.index)
+      return Effect.flatMap(store.worker.ack(this.job, outcome, config.lease), () => {
+        this.ackedIn = transaction.level
+        return transaction.afterCommit(
+          Effect.suspend(() => {
+            this.outcome = outcome
+            this.settledByHandler = true
+            ledger.acked(this.index)
+            return this.annotated(logOutcome(outcome))
+          })
+        )
+      })
+    })
+  }
+
+  /** Waits for the outcome to be written and runs its hook, once. */
+  runHook(): Effect.Effect<void> {
+    if (this.hookRun || this.outcome === undefined || this.desk.config.hooks === undefined) return Effect.void
+    this.hookRun = true
+    const hook = Effect.flatMap(this.desk.ledger.verdict(this.index), (verdict) => this.hookFor(verdict) ?? Effect.void)
+    return this.annotated(Effect.ignoreCause(Effect.scoped(hook), { log: "Error", message: "A hook failed" }))
+  }
+
+  toClaim(): Claim<unknown, unknown> {
+    const failWith = (error: unknown): Effect.Effect<void, LeaseLost> =>
+      Effect.flatMap(Effect.result(this.desk.store.transactions.current), (found) => {
+        const fail = Effect.suspend(() => this.fail(Cause.fail(error)))
+        if (found._tag === "Success" && found.success === undefined) return this.settleNow(fail)
+        if (found._tag === "Success" && found.success?.level === this.ackedIn) return Effect.void
+        // The write is not part of the transaction, and on the embedded database it has to wait for its end.
+        this.settledByHandler = true
+        return fail
+      })
+    return {
+      payload: this.payload,
+      attempt: this.attempt,
+      ack: (result) =>
+        Effect.flatMap(this.desk.store.transactions.current, (transaction) => {
+          if (transaction === undefined) return this.settleNow(Effect.suspend(() => this.succeed(result)))
+          if (this.settledByHandler || transaction.level === this.ackedIn) return Effect.void
+          return this.ackIn(transaction, result)
+        }),
+      fail: failWith,
+      nack: (options) => failWith(new Nack(options))
+    }
+  }
+
+  private settleNow(decide: Effect.Effect<void>): Effect.Effect<void, LeaseLost> {
+    if (this.settledByHandler) return Effect.void
+    const lost = Effect.suspend(() => Effect.fail(new LeaseLost({ id: this.job.id })))
+    // The handler has ended, and this is a fiber that it left behind.
+    if (this.outcome !== undefined) return lost
+    this.settledByHandler = true
+    return Effect.flatMap(Effect.andThen(decide, this.desk.ledger.verdict(this.index)), (verdict) =>
+      verdict === "lost" || verdict === "cancelled" ? lost : Effect.void
+    )
+  }
+
+  /** The verdict decides, not the outcome: a commit that seemed to fail may have gone through. */
+  private hookFor(verdict: Verdict): UserEffect | undefined {
+    const { payload, attempt, outcome, success } = this
+    const { onSuccess, onRetry, onDeadLetter } = this.desk.config.hooks ?? {}
+    if (verdict === "completed" && success) return onSuccess?.({ payload, result: success.result, attempt })
+    if (verdict === "waiting" && outcome?._tag === "Retry") return onRetry?.({ payload, cause: this.cause, attempt })
+    if (verdict === "dead" && outcome?._tag === "Dead")
+      return onDeadLetter?.({ payload, reason: outcome.failure.message, attempt })
+    return undefined
+  }
+
+  /** In a batch, the attempt's own annotations cannot say which job is meant. */
+  private annotated(effect: Effect.Effect<void>): Effect.Effect<void> {
+    if (effect === Effect.void || this.desk.config.mode !== "batched") return effect
+    return Effect.annotateLogs(effect, { id: this.job.id, attempt: this.attempt.number })
+  }
+}

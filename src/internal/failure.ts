@@ -1,0 +1,55 @@
+/** Turns anything that was thrown into an error that can be stored. Nothing here can fail. */
+import { inspect } from "node:util"
+import * as Predicate from "effect/Predicate"
+import type { Failure } from "./store/worker.ts"
+
+const maxMessage = 2_000
+const maxStack = 8_000
+const maxCauses = 4
+
+export const storable = (text: string, most = maxMessage): string =>
+  (text.length > most ? `${text.slice(0, most)}… (${text.length - most} more characters)` : text)
+    .toWellFormed()
+    .replaceAll("\0", "\uFFFD")
+
+const headline = (error: unknown): string => {
+  if (typeof error === "string") return error
+  if (!(error instanceof Error)) return inspect(error, { depth: 2, breakLength: Infinity, maxStringLength: maxMessage })
+  const isPlain = error.name === "Error" || error.name === "Retry" || error.name === "DeadLetter"
+  // A tagged error often has fields and no message.
+  const message =
+    error.message ||
+    headline(Object.fromEntries(Object.entries(error).filter(([key]) => key !== "_tag" && key !== "cause")))
+  return isPlain && error.message ? message : `${error.name}: ${message}`
+}
+
+const causesOf = (error: unknown): Array<unknown> => {
+  const chain = [error]
+  for (
+    let last = error;
+    Predicate.hasProperty(last, "cause") && last.cause && chain.length < maxCauses;
+    last = last.cause
+  ) {
+    chain.push(last.cause)
+  }
+  return chain
+}
+
+const traceOf = (error: unknown): string => {
+  const frames = error instanceof Error ? /(\n {4}at .*)+$/.exec(String(error.stack).slice(-maxStack))?.[0] : undefined
+  return storable(headline(error), 500) + (frames ?? "")
+}
+
+export const describe = (error: unknown): Failure => {
+  try {
+    const chain = causesOf(error)
+    // A wrapper's message is often of little use without that of its cause.
+    const message = chain
+      .map((link) => storable(headline(link)))
+      .reduce((text, cause) => (text.includes(cause.replace(/^\w+: /, "")) ? text : `${text}: ${cause}`))
+    const stack = error instanceof Error ? storable(chain.map(traceOf).join("\nCaused by: "), maxStack) : undefined
+    return { message: storable(message, maxMessage + 50), stack }
+  } catch {
+    return { message: "The error could not be read" }
+  }
+}

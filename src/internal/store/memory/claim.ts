@@ -1,0 +1,139 @@
+/** The memory store's claim: one slot at a time, to whichever name is next in line. */
+import { suspectAt } from "../constants.ts"
+import type { ClaimedJob, Demand, Exchanged, Grant, Limits, Want } from "../worker.ts"
+import { keyRule, logStart, nameRule, roomUnder } from "./limits.ts"
+import { byAge, delayedIn, type Lane, laneOf, type Row, type State } from "./state.ts"
+import { detach, start, wait } from "./transitions.ts"
+
+/** One name within one claim. */
+interface Bid {
+  readonly want: Want
+  readonly lane: Lane
+  readonly limits: Limits
+  readonly throttled: boolean
+  readonly rotation: number
+  readonly jobs: Array<ClaimedJob>
+  slots: number
+  token: string | undefined
+}
+
+interface Claim {
+  readonly state: State
+  /** Whether a suspect may still be taken. */
+  suspect: boolean
+  dueAt: number
+}
+
+const promote = (state: State, queue: string): void => {
+  const delayed = delayedIn(state, queue)
+  for (let row = delayed.at(0); row !== undefined && row.runAt <= state.now(); row = delayed.at(0)) {
+    detach(state, row)
+    wait(state, row)
+  }
+}
+
+/** The next job of the first key, going round from the last one served, that its limits let start. */
+const nextKeyed = (claim: Claim, { want, lane, limits }: Bid): Row | undefined => {
+  const first = lane.lastKey === undefined ? 0 : lane.keys.rank(lane.lastKey)
+  for (let step = 0; step < lane.keys.size; step++) {
+    const key = lane.keys.at((first + step) % lane.keys.size) ?? ""
+    const [head] = lane.byKey.get(key)?.take(1, (row) => limits.ordered === true || row.stage === "ready") ?? []
+    if (head?.stage !== "ready" || (head.crashes >= suspectAt && !claim.suspect)) continue
+    const { room, opensAt } = roomUnder(claim.state, keyRule(want.name, key, limits))
+    if (room > 0) return head
+    claim.dueAt = Math.min(claim.dueAt, opensAt)
+  }
+  return undefined
+}
+
+const nextOf = (claim: Claim, bid: Bid): Row | undefined => {
+  const { lane, want, limits } = bid
+  const [suspect] = claim.suspect ? lane.suspects.take(1, (row) => row.key === undefined) : []
+  const row = suspect ?? lane.ready.at(0) ?? nextKeyed(claim, bid)
+  if (row === undefined) return undefined
+  const { room, opensAt } = roomUnder(claim.state, nameRule(want.name, limits))
+  claim.dueAt = Math.min(claim.dueAt, opensAt)
+  return room > 0 ? row : undefined
+}
+
+const take = (claim: Claim, bid: Bid, row: Row): void => {
+  const { state } = claim
+  const token = (bid.token ??= String(++state.lastToken))
+  start(state, row, token, bid.want.lease, bid.limits.ordered === true)
+  logStart(state, nameRule(row.name, bid.limits))
+  if (row.key !== undefined) {
+    logStart(state, keyRule(row.name, row.key, bid.limits))
+    bid.lane.lastKey = row.key
+  }
+  if (row.crashes >= suspectAt) claim.suspect = false
+  const { key, priority, enqueuedAt, attempts, crashes, trace, payload } = row
+  const waited = state.now() - row.runAt
+  bid.jobs.push({ id: String(row.id), token, key, priority, enqueuedAt, waited, attempts, crashes, trace, payload })
+}
+
+/**
+ * Priority comes first. Within one priority the names without keys form one line, oldest first, and that line takes
+ * turns with each keyed name.
+ */
+const nextInLine = (claim: Claim, bids: ReadonlyArray<Bid>): { bid: Bid; row: Row } | undefined => {
+  const offers = bids.flatMap((bid) => {
+    const row = bid.slots < (bid.throttled ? bid.want.promptSlots : bid.want.slots) ? nextOf(claim, bid) : undefined
+    return row === undefined ? [] : [{ bid, row, served: bid.slots, rotation: bid.rotation }]
+  })
+  const unkeyed = offers.filter(({ row }) => row.key === undefined).toSorted((a, b) => byAge(a.row, b.row))
+  const line = unkeyed.slice(0, 1).map((offer) => ({
+    ...offer,
+    served: unkeyed.reduce((sum, { served }) => sum + served, 0),
+    rotation: Math.min(...unkeyed.map(({ rotation }) => rotation))
+  }))
+  return [...line, ...offers.filter(({ row }) => row.key !== undefined)].toSorted(
+    (a, b) => a.row.priority - b.row.priority || a.served - b.served || a.rotation - b.rotation
+  )[0]
+}
+
+const toGrant = ({ want, token = "", jobs, limits, throttled }: Bid): Grant => ({
+  name: want.name,
+  token,
+  jobs,
+  limited: Object.values(limits).some((limit) => limit !== undefined && limit !== null),
+  throttled
+})
+
+export const claimJobs = (
+  state: State,
+  queue: string,
+  demand: Demand | undefined
+): Omit<Exchanged, "discrepancies"> => {
+  if (demand === undefined || state.pauses.has(queue)) return { grants: [], dueIn: undefined, suspectsWaiting: false }
+  promote(state, queue)
+  const round = state.rounds.get(queue) ?? 0
+  const claim: Claim = { state, suspect: demand.suspect, dueAt: delayedIn(state, queue).at(0)?.runAt ?? Infinity }
+  const bids = demand.wants.map((want, index): Bid => {
+    const limits = { ...want.limits, ...state.overrides.get(want.name) }
+    return {
+      want,
+      lane: laneOf(state, queue, want.name),
+      limits,
+      throttled: [nameRule("", limits), keyRule("", "", limits)].some((rule) => rule.windows.length > 0),
+      rotation: (index + round) % demand.wants.length,
+      jobs: [],
+      slots: 0,
+      token: undefined
+    }
+  })
+  const suspectsWaiting = bids.some(({ lane }) => lane.suspects.size > 0)
+
+  for (let slot = 0; slot < demand.slots; slot++) {
+    const next = nextInLine(claim, bids)
+    if (next === undefined) break
+    const { bid } = next
+    const full = ++bid.slots * bid.want.batchSize
+    for (let row: Row | undefined = next.row; row; row = bid.jobs.length < full ? nextOf(claim, bid) : undefined) {
+      take(claim, bid, row)
+    }
+  }
+
+  const grants = bids.filter(({ jobs }) => jobs.length > 0).map(toGrant)
+  if (grants.length > 0) state.rounds.set(queue, round + 1)
+  return { grants, dueIn: claim.dueAt === Infinity ? undefined : claim.dueAt - state.now(), suspectsWaiting }
+}

@@ -1,0 +1,103 @@
+import * as Effect from "effect/Effect"
+import type { ForeignTransaction } from "../../../Errors.ts"
+import { outcomesPage } from "../constants.ts"
+import type { ProducerStore } from "../producer.ts"
+import { makeEnqueue } from "./enqueue.ts"
+import { isLive, type Row, type State } from "./state.ts"
+import { transactions } from "./transactions.ts"
+import { detach, end, endingOf, newRow, recordFailure, watchers } from "./transitions.ts"
+
+const onCommit = (change: () => void): Effect.Effect<void, ForeignTransaction> =>
+  Effect.flatMap(
+    transactions.current,
+    (transaction) => transaction?.afterCommit(Effect.sync(change)) ?? Effect.sync(change)
+  )
+
+const cancel = (state: State, row: Row): void => {
+  if (row.state === "running") {
+    row.cancelled = true
+    state.signals.send({ kind: "cancel", queue: row.queue })
+  } else if (row.state === "waiting") {
+    detach(state, row)
+    row.token = undefined
+    end(state, row, "cancelled")
+    state.signals.send({ kind: "jobs", queue: row.queue })
+  }
+}
+
+/** The position of the first dependency with a greater id. */
+const positionAfter = (row: Row, id: number): number => {
+  let low = 0
+  for (let step = 2 ** 30; step >= 1; step /= 2) if (row.needs[low + step - 1]?.id <= id) low += step
+  return low
+}
+
+export const makeProducer = (state: State): ProducerStore => ({
+  enqueue: makeEnqueue(state),
+
+  bury: (job, failure) =>
+    Effect.suspend(() => {
+      const row = newRow(state, ++state.lastId, job)
+      const bury = (): void => {
+        recordFailure(state, row, failure)
+        state.jobs.set(String(row.id), Object.assign(row, { attempts: 1, reason: failure.message }))
+        end(state, row, "dead")
+      }
+      return Effect.as(onCommit(bury), String(row.id))
+    }),
+
+  cancel: (id, name) =>
+    Effect.suspend(() => {
+      const row = state.jobs.get(id)
+      if (row === undefined || !isLive(row) || row.cancelled || row.name !== (name ?? row.name))
+        return Effect.succeed(false)
+      return Effect.as(
+        onCommit(() => cancel(state, row)),
+        true
+      )
+    }),
+
+  awaitEnd: (id) =>
+    Effect.suspend(() => {
+      const row = state.jobs.get(id)
+      if (row === undefined || !isLive(row)) return Effect.succeed(row && endingOf(row))
+      return Effect.callback(
+        (resume) => {
+          const waiting = watchers.get(row) ?? new Set()
+          const tell = (): void => {
+            const ending = endingOf(row)
+            waiting.delete(tell)
+            // Later, so that the waiter does not run in the middle of the transition.
+            resume(Effect.as(Effect.yieldNow, ending))
+          }
+          watchers.set(row, waiting.add(tell))
+          return Effect.sync(() => waiting.delete(tell))
+        },
+        { blockedOn: row }
+      )
+    }),
+
+  outcomes: (id, name, afterId) =>
+    Effect.sync(() => {
+      const row = state.jobs.get(id)
+      if (row === undefined) return []
+      const page = []
+      for (
+        let at = positionAfter(row, Number(afterId ?? 0));
+        at < row.needs.length && page.length < outcomesPage;
+        at++
+      ) {
+        const { listed, outcome } = row.needs[at]
+        if (listed && outcome?.name === name) page.push(outcome)
+      }
+      return page
+    }),
+
+  list: (name) =>
+    Effect.sync(() =>
+      [...state.jobs.values()]
+        .filter((row) => row.name === name)
+        .toSorted((a, b) => a.id - b.id)
+        .map((row) => ({ id: String(row.id), state: row.state, payload: row.payload, attempts: row.attempts }))
+    )
+})

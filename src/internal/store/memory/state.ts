@@ -1,0 +1,149 @@
+/** Everything that the memory store holds. Its operations are synchronous functions of this, and so are atomic. */
+import type * as Clock from "effect/Clock"
+import type { Ending, JobState, Json } from "../producer.ts"
+import type { Declaration, LoopLease, Skip } from "../recurring.ts"
+import { makeLocalSignals, type Signals } from "../signals.ts"
+import type { Activity, Failure, Limits, Presence } from "../worker.ts"
+import { SortedList } from "./sortedList.ts"
+
+export interface Row {
+  readonly id: number
+  readonly queue: string
+  readonly name: string
+  readonly dedupeKey: string | undefined
+  readonly enqueuedAt: number
+  state: JobState
+  /** While it is waiting. */
+  stage: "ready" | "delayed" | "blocked"
+  payload: Json
+  trace: string | undefined
+  key: string | undefined
+  ordered: boolean
+  /** Its order within its key; 0 once it has started. */
+  place: number
+  priority: number
+  runAt: number
+  attempts: number
+  crashes: number
+  errors: ReadonlyArray<Failure & { readonly attempt: number; readonly at: number }>
+  /** The claim that holds it, or that last settled it. */
+  token: string | undefined
+  startedAt: number | undefined
+  leaseUntil: number
+  cancelled: boolean
+  finishedAt: number | undefined
+  result: Json
+  reason: string | undefined
+  /** The jobs that it was enqueued after, by rising id. */
+  needs: ReadonlyArray<Dependency>
+  pending: number
+  dependants: Array<{ readonly job: Row; readonly dependency: Dependency }>
+}
+
+export interface Dependency {
+  readonly id: number
+  /** False where the job only queues behind the other. */
+  readonly listed: boolean
+  outcome: (Ending & { readonly payload: Json }) | undefined
+}
+
+/** The waiting jobs of one name in one queue that a claim may look at. */
+export interface Lane {
+  readonly ready: SortedList<Row>
+  readonly suspects: SortedList<Row>
+  readonly byKey: Map<string, SortedList<Row>>
+  readonly keys: SortedList<string>
+  lastKey: string | undefined
+}
+
+export interface Schedule extends Declaration {
+  cursor: number
+  nextAt: number | undefined
+  lastJobId: string | undefined
+  runRequested: boolean
+  skipped: number
+  skips: ReadonlyArray<Skip>
+}
+
+export interface State {
+  readonly now: () => number
+  readonly retention: number
+  readonly signals: Signals
+  lastId: number
+  lastToken: number
+  readonly jobs: Map<string, Row>
+  /** By queue and name. */
+  readonly lanes: Map<string, Lane>
+  /** By queue. */
+  readonly delayed: Map<string, SortedList<Row>>
+  readonly running: Set<Row>
+  /** Completed and cancelled jobs, oldest first. */
+  readonly history: Set<Row>
+  /** By name and dedupe key: the live job and, if it is running, its successor. */
+  readonly dedupe: Map<string, Array<Row>>
+  /** The next three are by name, or by name and key. */
+  readonly runningCount: Map<string, number>
+  readonly holds: Map<string, number>
+  readonly starts: Map<string, Array<number>>
+  /** Since when, by queue. */
+  readonly pauses: Map<string, number>
+  readonly overrides: Map<string, Limits>
+  readonly workers: Map<string, Presence & { readonly startedAt: number; readonly seenAt: number }>
+  /** By bucket, queue and name, oldest first. */
+  readonly activity: Map<string, Activity & { readonly at: number }>
+  readonly schedules: Map<string, Schedule>
+  /** By name and slot. */
+  readonly loops: Map<string, LoopLease & { readonly until: number }>
+  /** By queue: the claims that found something, which decides whose turn is first. */
+  readonly rounds: Map<string, number>
+}
+
+export const makeState = (clock: Clock.Clock, retention: number): State => ({
+  now: () => clock.currentTimeMillisUnsafe(),
+  retention,
+  signals: makeLocalSignals(),
+  lastId: 0,
+  lastToken: 0,
+  jobs: new Map(),
+  lanes: new Map(),
+  delayed: new Map(),
+  running: new Set(),
+  history: new Set(),
+  dedupe: new Map(),
+  runningCount: new Map(),
+  holds: new Map(),
+  starts: new Map(),
+  pauses: new Map(),
+  overrides: new Map(),
+  workers: new Map(),
+  activity: new Map(),
+  schedules: new Map(),
+  loops: new Map(),
+  rounds: new Map()
+})
+
+/** A map key of one or two parts. The first is a name, which cannot hold a line break. */
+export const keyOf = (first: string, second?: string | number): string =>
+  second === undefined ? first : `${first}\n${second}`
+
+export const getOrAdd = <V>(map: Map<string, V>, key: string, make: () => V): V => {
+  const value = map.get(key) ?? make()
+  map.set(key, value)
+  return value
+}
+
+export const byAge = (a: Row, b: Row): number => a.priority - b.priority || a.runAt - b.runAt || a.id - b.id
+
+export const laneOf = (state: State, queue: string, name: string): Lane =>
+  getOrAdd(state.lanes, keyOf(queue, name), () => ({
+    ready: new SortedList(byAge),
+    suspects: new SortedList<Row>((a, b) => a.id - b.id),
+    byKey: new Map(),
+    keys: new SortedList<string>((a, b) => (a < b ? -1 : a > b ? 1 : 0)),
+    lastKey: undefined
+  }))
+
+export const delayedIn = (state: State, queue: string): SortedList<Row> =>
+  getOrAdd(state.delayed, queue, () => new SortedList((a, b) => a.runAt - b.runAt || a.id - b.id))
+
+export const isLive = (row: Row | undefined): boolean => row?.state === "waiting" || row?.state === "running"

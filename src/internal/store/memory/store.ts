@@ -1,0 +1,22 @@
+/** The store in one process's memory. It is written for plainness, and is the model that the SQL is tested against. */
+import type * as Clock from "effect/Clock"
+import type { Store } from "../store.ts"
+import { makeAdmin } from "./admin.ts"
+import { makeProducer } from "./producer.ts"
+import { makeRecurring } from "./recurring.ts"
+import { makeState } from "./state.ts"
+import { transactions } from "./transactions.ts"
+import { makeWorker } from "./worker.ts"
+
+export const makeMemoryStore = (clock: Clock.Clock, retention: number): Store => {
+  const state = makeState(clock, retention)
+  return {
+    origin: { kind: "memory" },
+    transactions,
+    signals: state.signals,
+    producer: makeProducer(state),
+    worker: makeWorker(state),
+    recurring: makeRecurring(state),
+    admin: makeAdmin(state)
+  }
+}

@@ -1,0 +1,52 @@
+/** A transaction here is only a list of changes to make on success. Around a `SqlClient` it is that client's. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as SqlClient from "effect/sql/SqlClient"
+import { StoreError } from "../../../Errors.ts"
+import { findTransaction, OuterTransaction, runOnClient, type Transaction, type Transactions } from "../transactions.ts"
+
+const refuse = (message: string): Effect.Effect<never, StoreError> =>
+  Effect.fail(new StoreError({ message, retryable: false }))
+
+const runAlone = <A, E, R>(
+  effect: Effect.Effect<A, E, R>,
+  outer: Transaction | undefined
+): Effect.Effect<A, E | StoreError, R> => {
+  const changes: Array<Effect.Effect<void>> = []
+  let doomed = false
+  let open = true
+  const transaction: Transaction = {
+    root: outer?.root ?? changes,
+    level: changes,
+    query: () => refuse("The memory store runs no SQL."),
+    afterCommit: (change) =>
+      Effect.suspend(() => {
+        if (!open) return Effect.die(new Error("The transaction has already ended"))
+        changes.push(change)
+        return Effect.void
+      }),
+    doom: outer?.doom ?? Effect.sync(() => void (doomed = true))
+  }
+  const commit = Effect.suspend(() =>
+    doomed
+      ? refuse("The transaction was rolled back, because a job that it acknowledged had lost its lease.")
+      : Effect.forEach(changes, (change) => outer?.afterCommit(change) ?? change, { discard: true })
+  )
+  return Effect.uninterruptibleMask((restore) =>
+    restore(Effect.provideService(effect, OuterTransaction, transaction)).pipe(
+      Effect.ensuring(Effect.sync(() => (open = false))),
+      Effect.tap(commit)
+    )
+  )
+}
+
+export const transactions: Transactions = {
+  current: Effect.withFiber(({ context }) =>
+    findTransaction(context, Context.getOrUndefined(context, SqlClient.SqlClient))
+  ),
+  run: (effect) =>
+    Effect.withFiber(({ context }) => {
+      const sql = Context.getOrUndefined(context, SqlClient.SqlClient)
+      return sql === undefined ? runAlone(effect, Context.get(context, OuterTransaction)) : runOnClient(sql, effect)
+    })
+}

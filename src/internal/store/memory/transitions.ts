@@ -1,0 +1,152 @@
+/** The moves of one job between states, which keep every index in step. */
+import { errorsKept, suspectAt } from "../constants.ts"
+import type { Ending, Json, NewJob } from "../producer.ts"
+import type { Failure, Outcome } from "../worker.ts"
+import { SortedList } from "./sortedList.ts"
+import { delayedIn, getOrAdd, keyOf, laneOf, type Row, type State } from "./state.ts"
+
+export const newRow = (state: State, id: number, job: NewJob): Row => ({
+  id,
+  queue: job.queue,
+  name: job.name,
+  dedupeKey: job.dedupe?.key,
+  enqueuedAt: state.now(),
+  state: "waiting",
+  stage: "ready",
+  payload: job.payload,
+  trace: job.trace,
+  key: job.key,
+  ordered: job.ordered ?? false,
+  place: id,
+  priority: job.priority ?? 0,
+  runAt: job.runAt ?? state.now() + (job.delay ?? 0),
+  attempts: 0,
+  crashes: 0,
+  errors: [],
+  token: undefined,
+  startedAt: undefined,
+  leaseUntil: 0,
+  cancelled: false,
+  finishedAt: undefined,
+  result: undefined,
+  reason: undefined,
+  needs: [],
+  pending: 0,
+  dependants: []
+})
+
+/** Makes the job a waiting one. Its fields must not change again until `detach`. */
+export const wait = (state: State, row: Row): void => {
+  const lane = laneOf(state, row.queue, row.name)
+  row.state = "waiting"
+  row.stage = row.pending > 0 ? "blocked" : row.runAt > state.now() ? "delayed" : "ready"
+  if (row.stage === "delayed") delayedIn(state, row.queue).add(row)
+  if (row.stage === "ready" && row.crashes >= suspectAt) lane.suspects.add(row)
+  else if (row.stage === "ready" && row.key === undefined) lane.ready.add(row)
+  if (row.key !== undefined && (row.stage === "ready" || row.ordered)) {
+    if (!lane.byKey.has(row.key)) lane.keys.add(row.key)
+    const byPlace = (a: Row, b: Row): number => a.priority - b.priority || a.place - b.place || a.id - b.id
+    getOrAdd(lane.byKey, row.key, () => new SortedList(byPlace)).add(row)
+  }
+}
+
+const countRunning = (state: State, row: Row, change: number): void => {
+  for (const subject of new Set([row.name, keyOf(row.name, row.key)])) {
+    const count = (state.runningCount.get(subject) ?? 0) + change
+    if (count === 0) state.runningCount.delete(subject)
+    else state.runningCount.set(subject, count)
+  }
+}
+
+/** Takes a live job out of the indexes of its state. */
+export const detach = (state: State, row: Row): void => {
+  if (state.running.delete(row)) return countRunning(state, row, -1)
+  const lane = laneOf(state, row.queue, row.name)
+  delayedIn(state, row.queue).delete(row)
+  lane.ready.delete(row)
+  lane.suspects.delete(row)
+  if (row.key === undefined) return
+  lane.byKey.get(row.key)?.delete(row)
+  if (lane.byKey.get(row.key)?.size === 0) {
+    lane.byKey.delete(row.key)
+    lane.keys.delete(row.key)
+  }
+}
+
+export const start = (state: State, row: Row, token: string, lease: number, ordered: boolean): void => {
+  detach(state, row)
+  Object.assign(row, { state: "running", token, ordered, startedAt: state.now(), leaseUntil: state.now() + lease })
+  state.running.add(row)
+  countRunning(state, row, 1)
+}
+
+export const endingOf = (row: Row): (Ending & { readonly payload: Json }) | undefined =>
+  row.state === "waiting" || row.state === "running"
+    ? undefined
+    : {
+        id: String(row.id),
+        name: row.name,
+        state: row.state,
+        result: row.result,
+        reason: row.reason,
+        payload: row.payload
+      }
+
+/** Who is waiting for a job to end. They are told before it can be pruned. */
+export const watchers = new WeakMap<Row, Set<() => void>>()
+
+/** Ends a detached job, and frees whatever was waiting for that. */
+export const end = (state: State, row: Row, as: Ending["state"]): void => {
+  row.state = as
+  row.finishedAt = state.now()
+  if (as !== "dead") {
+    row.needs = []
+    if (state.retention > 0) state.history.add(row)
+    else state.jobs.delete(String(row.id))
+  }
+  if (row.dedupeKey !== undefined) {
+    const key = keyOf(row.name, row.dedupeKey)
+    const others = state.dedupe.get(key)?.filter((holder) => holder !== row) ?? []
+    if (others.length > 0) state.dedupe.set(key, others)
+    else state.dedupe.delete(key)
+  }
+  for (const { job, dependency } of row.dependants.splice(0)) {
+    dependency.outcome = endingOf(row)
+    if (--job.pending > 0 || job.state !== "waiting") continue
+    detach(state, job)
+    job.runAt = Math.max(job.runAt, state.now())
+    wait(state, job)
+    state.signals.send({ kind: "jobs", queue: job.queue })
+  }
+  for (const tell of watchers.get(row) ?? []) tell()
+}
+
+export const recordFailure = (state: State, row: Row, failure: Failure): void => {
+  row.errors = [...row.errors, { ...failure, attempt: row.attempts + 1, at: state.now() }].slice(-errorsKept)
+}
+
+/** Carries out an outcome for a running job, or ends it as cancelled if it has been. */
+export const applyOutcome = (state: State, row: Row, outcome: Outcome): void => {
+  detach(state, row)
+  if (row.cancelled) return end(state, row, "cancelled")
+  if ("failure" in outcome) recordFailure(state, row, outcome.failure)
+  if (outcome._tag === "Completed" || outcome._tag === "Retry" || outcome._tag === "Dead") row.attempts++
+  if (outcome._tag === "Crashed") row.crashes++
+
+  if (outcome._tag === "Completed") {
+    row.result = outcome.result
+    row.reason = outcome.unstored
+    return end(state, row, "completed")
+  }
+  if (outcome._tag === "Dead") {
+    row.reason = outcome.failure.message
+    return end(state, row, "dead")
+  }
+  if ("delay" in outcome) row.runAt = state.now() + outcome.delay
+  if (outcome._tag === "Nack" && (outcome.hold === "job" || (outcome.hold === "key" && row.key !== undefined))) {
+    const subject = outcome.hold === "job" ? row.name : keyOf(row.name, row.key)
+    state.holds.set(subject, Math.max(state.holds.get(subject) ?? 0, row.runAt))
+  }
+  if (row.ordered) row.place = 0
+  wait(state, row)
+}

@@ -1,0 +1,149 @@
+import * as Effect from "effect/Effect"
+import { LeaseLost } from "../../../Errors.ts"
+import { activityBucket, activityKept, leaseExpired, minuteWindow } from "../constants.ts"
+import type { Activity, Backlog, Discrepancy, Fence, Settlement, WorkerStore } from "../worker.ts"
+import { claimJobs } from "./claim.ts"
+import { getOrAdd, isLive, keyOf, type Row, type State } from "./state.ts"
+import { transactions } from "./transactions.ts"
+import { applyOutcome } from "./transitions.ts"
+
+const heldBy = (state: State, { id, token }: Fence): Row | undefined => {
+  const row = state.jobs.get(id)
+  return row?.state === "running" && row.token === token ? row : undefined
+}
+
+const settle = (state: State, settlement: Settlement): Discrepancy | undefined => {
+  const row = state.jobs.get(settlement.id)
+  if (row === undefined) return "gone"
+  if (row.token !== settlement.token) return "lost"
+  if (row.state !== "running") return row.state
+  applyOutcome(state, row, settlement.outcome)
+  return row.cancelled ? "cancelled" : undefined
+}
+
+const deleteWhere = <V>(map: Map<string, V>, test: (value: V) => boolean): void => {
+  for (const [key, value] of map) if (test(value)) map.delete(key)
+}
+
+const maintain = (state: State): number => {
+  const now = state.now()
+  let dueAt = now + 60 * 60_000
+  for (const row of state.running) {
+    if (row.leaseUntil > now) {
+      dueAt = Math.min(dueAt, row.leaseUntil)
+      continue
+    }
+    row.token = undefined
+    applyOutcome(state, row, { _tag: "Crashed", failure: { message: leaseExpired } })
+    state.signals.send({ kind: "jobs", queue: row.queue })
+  }
+  // Whatever ends from now on is due no sooner than this.
+  if (state.retention > 0) dueAt = Math.min(dueAt, now + state.retention)
+  for (const row of state.history) {
+    const pruneAt = (row.finishedAt ?? now) + state.retention
+    if (pruneAt > now) {
+      dueAt = Math.min(dueAt, pruneAt)
+      break
+    }
+    state.history.delete(row)
+    state.jobs.delete(String(row.id))
+  }
+  deleteWhere(state.holds, (until) => until <= now)
+  deleteWhere(state.starts, (starts) => starts[starts.length - 1] < now - minuteWindow)
+  deleteWhere(state.activity, ({ at }) => at < now - activityKept)
+  return dueAt - now
+}
+
+const addActivity = (state: State, activity: Activity): void => {
+  const at = state.now() - (state.now() % activityBucket)
+  const key = keyOf(keyOf(activity.queue, activity.name), at)
+  const sum = { ...activity, at }
+  const earlier = state.activity.get(key)
+  for (const field of ["started", "waited", "completed", "retried", "dead"] as const)
+    sum[field] += earlier?.[field] ?? 0
+  state.activity.set(key, sum)
+}
+
+const backlog = (state: State): Array<Backlog> => {
+  const counts = new Map<string, { -readonly [K in keyof Backlog]: Backlog[K] }>()
+  for (const row of state.jobs.values()) {
+    if (!isLive(row)) continue
+    const { queue, name } = row
+    const none = {
+      queue,
+      name,
+      paused: state.pauses.has(queue),
+      ready: 0,
+      running: 0,
+      backoff: 0,
+      delayed: 0,
+      blocked: 0
+    }
+    const entry = getOrAdd(counts, keyOf(queue, name), () => none)
+    if (row.state === "running") entry.running++
+    else if (row.stage === "blocked") entry.blocked++
+    else if (row.runAt <= state.now()) entry.ready++
+    else entry[row.token === undefined ? "delayed" : "backoff"]++
+  }
+  return [...counts].toSorted(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry)
+}
+
+export const makeWorker = (state: State): WorkerStore => ({
+  exchange: (queue, settlements, demand) =>
+    Effect.sync(() => {
+      const discrepancies = new Map<number, Discrepancy>()
+      settlements.forEach((settlement, position) => {
+        const discrepancy = settle(state, settlement)
+        if (discrepancy !== undefined) discrepancies.set(position, discrepancy)
+      })
+      return { discrepancies, ...claimJobs(state, queue, demand) }
+    }),
+
+  ack: Effect.fnUntraced(function* (fence, outcome) {
+    const transaction = yield* transactions.current
+    if (transaction === undefined) return yield* Effect.die("An ack needs an open transaction")
+    if (heldBy(state, fence)?.cancelled !== false) {
+      yield* transaction.doom
+      return yield* new LeaseLost({ id: fence.id })
+    }
+    yield* transaction.afterCommit(
+      Effect.sync(() => {
+        const row = heldBy(state, fence)
+        // The transaction's other changes have been made, so a cancel that came after the ack is too late.
+        if (row !== undefined) applyOutcome(state, Object.assign(row, { cancelled: false }), outcome)
+      })
+    )
+  }),
+
+  renew: (renewals) =>
+    Effect.sync(() =>
+      renewals.flatMap(({ token, lease, ids }) =>
+        ids.flatMap((id) => {
+          const row = heldBy(state, { id, token })
+          if (row !== undefined) row.leaseUntil = state.now() + lease
+          return row?.cancelled === false
+            ? []
+            : [{ id, token, reason: row === undefined ? "lost" : "cancelled" } as const]
+        })
+      )
+    ),
+
+  maintain: Effect.sync(() => maintain(state)),
+
+  announce: (pools, activity) =>
+    Effect.sync(() => {
+      for (const pool of pools) {
+        const startedAt = state.workers.get(pool.id)?.startedAt ?? state.now()
+        state.workers.set(pool.id, { ...pool, startedAt, seenAt: state.now() })
+      }
+      for (const entry of activity) addActivity(state, entry)
+    }),
+
+  leave: (ids) =>
+    Effect.sync(() => {
+      for (const id of ids) state.workers.delete(id)
+      state.signals.send({ kind: "recurring" })
+    }),
+
+  backlog: Effect.sync(() => backlog(state))
+})

@@ -1,0 +1,25 @@
+import { pinnedPlans } from "../sql/fragments.ts"
+
+/** Answers with the queue of the job if it was moved, and with what became of it. */
+const retryDead = (s: string): string => `
+  create function ${s}.retry_dead(p_id bigint, out in_queue text, out status text) language plpgsql ${pinnedPlans} as $$
+  declare
+    v_job ${s}.dead;
+  begin
+    select * into v_job from ${s}.dead where id = p_id for update;
+    if not found then
+      status := 'not-found';
+    elsif v_job.dedupe_key is not null and ${s}.take_dedupe_key(v_job.name, v_job.dedupe_key, p_id) is not null then
+      status := 'conflict';
+    else
+      delete from ${s}.dead where id = p_id;
+      insert into ${s}.waiting
+        (id, run_at, enqueued_at, place, priority, pending, ordered, queue, name, key, dedupe_key, trace, payload, errors, stage)
+      values (p_id, ${s}.clock(), v_job.enqueued_at, nextval('${s}.job_id'), v_job.priority, v_job.pending, v_job.ordered,
+              v_job.queue, v_job.name, v_job.key, v_job.dedupe_key, v_job.trace, v_job.payload, v_job.errors, 'ready');
+      insert into ${s}.turn select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
+      select v_job.queue, 'retried' into in_queue, status;
+    end if;
+  end $$`
+
+export const adminStatements = (s: string): Array<string> => [retryDead].map((define) => define(s))

@@ -1,0 +1,67 @@
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberSet from "effect/FiberSet"
+import type * as Scope from "effect/Scope"
+import type { StoreError } from "../../../Errors.ts"
+
+interface Call<A, B> {
+  readonly item: A
+  readonly resume: (result: Effect.Effect<B, StoreError>) => void
+}
+
+/** Two, so that the database writes one group while this process gathers the next. */
+const maxInFlight = 2
+
+/**
+ * Turns a bulk write into a single one. A call goes out at once if it can; calls that come while others are in flight
+ * go out together, so they share a statement and a commit, and nobody waits for a timer.
+ */
+export const coalesce = Effect.fnUntraced(function* <A, B>(
+  write: (items: ReadonlyArray<A>) => Effect.Effect<ReadonlyArray<B>, StoreError>,
+  /** How many of the items, from the first, one write can take. At least one. */
+  fitting: (items: ReadonlyArray<A>) => number
+): Effect.fn.Return<(item: A) => Effect.Effect<B, StoreError>, never, Scope.Scope> {
+  // The store's own context: a group must not inherit the span or the interruption of whoever happened to be first.
+  const fork = yield* FiberSet.makeRuntime()
+  const queued = new Set<Call<A, B>>()
+  let inFlight = 0
+
+  const send = (calls: ReadonlyArray<Call<A, B>>): Effect.Effect<void> =>
+    write(calls.map((call) => call.item)).pipe(
+      Effect.exit,
+      Effect.flatMap((exit) => {
+        if (Exit.isSuccess(exit)) {
+          calls.forEach((call, index) => call.resume(Effect.succeed(exit.value[index])))
+          return Effect.void
+        }
+        // Only a statement that the server refused is known to have written nothing, and so is safe to repeat.
+        const error = Exit.findErrorOption(exit)
+        const refused = error._tag === "Some" && error.value.code !== undefined && !error.value.retryable
+        if (refused && calls.length > 1) return Effect.forEach(calls, (call) => send([call]), { discard: true })
+        for (const call of calls) call.resume(Effect.failCause(exit.cause))
+        return Effect.void
+      }),
+      Effect.onInterrupt(() => Effect.sync(() => calls.forEach((call) => call.resume(Effect.interrupt))))
+    )
+
+  const flush = (): void => {
+    while (inFlight < maxInFlight && queued.size > 0) {
+      const waiting = [...queued]
+      const calls = waiting.slice(0, fitting(waiting.map((call) => call.item)))
+      for (const call of calls) queued.delete(call)
+      inFlight++
+      fork(send(calls)).addObserver(() => {
+        inFlight--
+        flush()
+      })
+    }
+  }
+
+  return (item) =>
+    Effect.callback((resume) => {
+      const call = { item, resume }
+      queued.add(call)
+      flush()
+      return Effect.sync(() => queued.delete(call))
+    })
+})

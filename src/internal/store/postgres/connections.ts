@@ -1,0 +1,69 @@
+/** The engine's own connections. They are apart from the application's pool, so no handler can starve them. */
+import * as PgClient from "@effect/sql-pg/PgClient"
+import * as Effect from "effect/Effect"
+import * as Reactivity from "effect/reactivity/Reactivity"
+import * as References from "effect/References"
+import type * as Scope from "effect/Scope"
+import type * as SqlClient from "effect/sql/SqlClient"
+import { StoreError } from "../../../Errors.ts"
+import { inRealTime } from "../../time.ts"
+import { toStoreError } from "../sqlError.ts"
+import type { SqlOrigin } from "../store.ts"
+import type { Query } from "../transactions.ts"
+
+/** Far longer than any of the engine's statements takes. It is what finds a connection that has gone silent. */
+const patience = 30_000
+
+const noAnswer = (): Effect.Effect<never, StoreError> =>
+  Effect.fail(new StoreError({ message: `The database did not answer within ${patience / 1000} s.`, retryable: true }))
+
+const untraced = Effect.provideService(References.TracerEnabled, false)
+
+/** Joins the fiber's transaction on that client, if there is one. */
+export const queryOn = (sql: SqlClient.Base): Query => {
+  const plain = sql.withoutTransforms()
+  return (text, params = []) =>
+    // The caller names the row type that its statement gives.
+    Effect.mapError(untraced(plain.unsafe(text, params).values), toStoreError) as Effect.Effect<never, StoreError>
+}
+
+export interface Connections {
+  readonly client: PgClient.PgClient & SqlClient.SqlClient
+  readonly query: Query
+}
+
+/** A pool that starts empty, with the application's address and credentials. */
+export const makeConnections = Effect.fnUntraced(
+  function* (
+    origin: SqlOrigin,
+    maxConnections: number,
+    startupParameters: Readonly<Record<string, string>>
+  ): Effect.fn.Return<Connections, StoreError, Scope.Scope | Reactivity.Reactivity> {
+    const config = origin.client.config
+    const client = yield* PgClient.make({
+      ...config,
+      maxConnections,
+      minConnections: 0,
+      idleTimeout: "1 minute",
+      // A connection can outlive a failover and be left on a standby.
+      connectionTTL: "10 minutes",
+      keepAlive: config.keepAlive ?? "30 seconds",
+      startupParameters: { ...config.startupParameters, ...startupParameters },
+      acquireTimeout: undefined,
+      connectRetrySchedule: undefined,
+      multiplex: false,
+      types: undefined,
+      maxMessageSize: undefined,
+      transformQueryNames: undefined,
+      transformResultNames: undefined
+    }).pipe(Effect.mapError(toStoreError))
+    const query = queryOn(client)
+    const bounded: Query = (text, params) =>
+      Effect.timeoutOrElse(query(text, params), { duration: patience, orElse: noAnswer })
+    const chosen = origin.kind === "embedded" ? query : bounded
+    return { client, query: (text, params) => inRealTime(chosen(text, params)) }
+  },
+  Effect.provideServiceEffect(Reactivity.Reactivity, Reactivity.make),
+  untraced,
+  inRealTime
+)

@@ -1,0 +1,18 @@
+import type { Signals } from "../signals.ts"
+import type { SqlOrigin } from "../store.ts"
+import type { Query, Transactions } from "../transactions.ts"
+
+/** What the parts of the PostgreSQL store share. */
+export interface Database {
+  readonly origin: SqlOrigin
+  /** The schema's name, quoted. */
+  readonly s: string
+  /** The application's pool, joining the fiber's transaction on it. */
+  readonly app: Query
+  /** The engine's connections for claims and housekeeping. */
+  readonly engine: Query
+  /** The engine's connections for renewals, which must never wait behind a claim. */
+  readonly leases: Query
+  readonly transactions: Transactions
+  readonly signals: Signals
+}

@@ -1,0 +1,74 @@
+/** Waits for jobs to end. One loop asks about all of them together, often at first and then less so. */
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { StoreError } from "../../../Errors.ts"
+import { makeAlarm } from "../../alarm.ts"
+import { inRealTime } from "../../time.ts"
+import type { Ending, JobState, ProducerStore } from "../producer.ts"
+import type { Database } from "./database.ts"
+import { arrayOf, toId } from "./values.ts"
+
+type Waiter = (ending: Effect.Effect<Ending | undefined, StoreError>) => void
+
+const soonest = 4
+const latest = 250
+
+export const makeAwaitEnd = Effect.fnUntraced(function* ({
+  s,
+  engine
+}: Database): Effect.fn.Return<ProducerStore["awaitEnd"], never, Scope.Scope> {
+  const waiters = new Map<string, Set<Waiter>>()
+  const alarm = makeAlarm()
+  let pause = soonest
+
+  const poll = Effect.gen(function* () {
+    // Only those who were waiting before the query: it may not show a job that was enqueued since.
+    const asked = [...waiters].map(([id, waiting]) => ({ id, waiting: [...waiting] }))
+    const rows = yield* Effect.result(
+      engine<[string, string, JobState, string | null, string | null]>(
+        `select id::text, name, state, result::text, reason
+         from unnest($1::bigint[]) as asked, lateral (select * from ${s}.jobs where id = asked offset 0) as job`,
+        [arrayOf(asked.map(({ id }) => id))]
+      )
+    )
+    if (rows._tag === "Failure") {
+      if (rows.failure.retryable) return yield* Effect.sleep("1 second")
+      for (const { waiting } of asked) for (const resume of waiting) resume(Effect.fail(rows.failure))
+      return
+    }
+    const found = new Map(rows.success.map((row) => [row[0], row]))
+    for (const { id, waiting } of asked) {
+      const [, name, state, result, reason] = found.get(id) ?? []
+      if (state === "waiting" || state === "running") continue
+      const ending =
+        state && name ? { id, name, state, result: result ?? undefined, reason: reason ?? undefined } : undefined
+      for (const resume of waiting) resume(Effect.succeed(ending))
+    }
+  })
+
+  yield* Effect.gen(function* () {
+    yield* alarm.wait(waiters.size === 0 ? Infinity : pause)
+    pause = Math.min(pause * 1.5, latest)
+    if (waiters.size > 0) yield* poll
+    // However many waiters keep arriving, asking stays a small part of the database's time.
+    yield* Effect.sleep(1 + waiters.size / 20)
+  }).pipe(Effect.forever, inRealTime, Effect.forkScoped)
+
+  return (given) =>
+    Effect.callback((resume) => {
+      const id = toId(given)
+      const waiting = waiters.get(id) ?? new Set()
+      const leave = (): void => {
+        waiting.delete(waiter)
+        if (waiting.size === 0 && waiters.get(id) === waiting) waiters.delete(id)
+      }
+      const waiter: Waiter = (ending) => {
+        leave()
+        resume(ending)
+      }
+      waiters.set(id, waiting.add(waiter))
+      pause = soonest
+      alarm.ring()
+      return Effect.sync(leave)
+    })
+})

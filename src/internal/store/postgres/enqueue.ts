@@ -1,0 +1,115 @@
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { InvalidPayload, type StoreError } from "../../../Errors.ts"
+import { type Enqueued, type NewJob, type ProducerStore, unknownDependency } from "../producer.ts"
+import type { Query } from "../transactions.ts"
+import { coalesce } from "./coalesce.ts"
+import type { Database } from "./database.ts"
+import { raised } from "./sql/fragments.ts"
+import { columnOf, toId } from "./values.ts"
+
+/** The most that one statement carries. */
+const maxJobs = 5_000
+const maxCharacters = 4_000_000
+
+const isPlain = (job: NewJob): boolean => job.dedupe === undefined && job.after === undefined
+
+const fitting = (jobs: ReadonlyArray<NewJob>, from = 0): number => {
+  let count = 0
+  let characters = 0
+  while (from + count < jobs.length && count < maxJobs && characters < maxCharacters) {
+    const job = jobs[from + count++]
+    characters += (job.payload?.length ?? 0) + (job.after?.length ?? 0) * 10
+  }
+  return count
+}
+
+const insertPlain = (
+  query: Query,
+  s: string,
+  jobs: ReadonlyArray<NewJob>
+): Effect.Effect<Array<Enqueued>, StoreError> =>
+  Effect.map(
+    query<[string]>(`select ${s}.insert_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9)`, [
+      jobs[0].queue,
+      jobs[0].name,
+      String(jobs[0].ordered === true),
+      jobs.map((job) => job.payload ?? "-").join("\n"),
+      columnOf(jobs, (job) => job.key),
+      columnOf(jobs, (job) => job.priority),
+      columnOf(jobs, (job) => job.delay),
+      columnOf(jobs, (job) => job.runAt),
+      columnOf(jobs, (job) => job.trace)
+    ]),
+    ([[ids]]) => ids.split(",").map((id) => ({ id, status: "inserted" }))
+  )
+
+const insertAny = (query: Query, s: string, jobs: ReadonlyArray<NewJob>): Effect.Effect<Array<Enqueued>, StoreError> =>
+  Effect.map(query<[string]>(`select ${s}.enqueue_jobs($1)`, [JSON.stringify(jobs)]), ([[json]]) => {
+    const answers: Array<[number, string, Enqueued["status"]]> = JSON.parse(json)
+    return answers.toSorted(([a], [b]) => a - b).map(([, id, status]) => ({ id, status }))
+  })
+
+/** One statement. */
+const insert = (query: Query, s: string, jobs: ReadonlyArray<NewJob>): Effect.Effect<Array<Enqueued>, StoreError> => {
+  const { queue, name, ordered } = jobs[0]
+  const alike = jobs.every((job) => isPlain(job) && job.name === name && job.queue === queue && job.ordered === ordered)
+  return alike ? insertPlain(query, s, jobs) : insertAny(query, s, jobs)
+}
+
+const insertInParts = Effect.fnUntraced(function* (query: Query, s: string, jobs: ReadonlyArray<NewJob>) {
+  const enqueued: Array<Enqueued> = []
+  while (enqueued.length < jobs.length) {
+    const from = enqueued.length
+    enqueued.push(...(yield* insert(query, s, jobs.slice(from, from + fitting(jobs, from)))))
+  }
+  return enqueued
+})
+
+export const makeEnqueue = Effect.fnUntraced(function* ({
+  s,
+  app,
+  origin,
+  signals,
+  transactions
+}: Database): Effect.fn.Return<ProducerStore["enqueue"], never, Scope.Scope> {
+  const wake = (jobs: ReadonlyArray<NewJob>): void => {
+    // A dependency could not be claimed while it was locked, and it may be in any queue.
+    const queues = new Set(jobs.map((job) => (job.after === undefined ? job.queue : undefined)))
+    for (const queue of queues) signals.send({ kind: "jobs", queue })
+  }
+  const insertAndWake = (jobs: ReadonlyArray<NewJob>): Effect.Effect<Array<Enqueued>, StoreError> =>
+    Effect.map(insert(app, s, jobs), (enqueued) => {
+      wake(jobs)
+      return enqueued
+    })
+  const insertShared = yield* coalesce(insertAndWake, fitting)
+
+  const enqueue: ProducerStore["enqueue"] = (jobs) =>
+    Effect.flatMap(transactions.current, (transaction) => {
+      if (transaction !== undefined) {
+        return Effect.tap(
+          insertInParts(transaction.query, s, jobs),
+          transaction.afterCommit(Effect.sync(() => wake(jobs)))
+        )
+      }
+      // A job with dedupe or dependencies can wait on a lock, and would hold up its whole group. The embedded
+      // database has to see who is asking, to refuse a caller that is waiting on its own transaction.
+      if (jobs.length === 1 && isPlain(jobs[0]) && origin.kind !== "embedded") {
+        return Effect.map(insertShared(jobs[0]), (enqueued) => [enqueued])
+      }
+      return fitting(jobs) === jobs.length ? insertAndWake(jobs) : transactions.run(enqueue(jobs))
+    })
+
+  return (jobs) => {
+    if (jobs.length === 0) return Effect.succeed([])
+    if (jobs.every(isPlain)) return enqueue(jobs)
+    const malformed = jobs.flatMap((job) => job.after ?? []).find((id) => toId(id) !== id)
+    if (malformed !== undefined) return Effect.fail(new InvalidPayload({ message: unknownDependency(malformed) }))
+    return Effect.mapError(enqueue(jobs), (error) =>
+      error._tag === "StoreError" && error.code === raised.unknownDependency
+        ? new InvalidPayload({ message: unknownDependency(/\d+$/.exec(error.message)?.[0] ?? error.message) })
+        : error
+    )
+  }
+})

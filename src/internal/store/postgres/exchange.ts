@@ -1,0 +1,134 @@
+/** The client's half of the SQL function `exchange`. */
+import * as Effect from "effect/Effect"
+import type { ClaimedJob, Discrepancy, Grant, Settlement, WorkerStore } from "../worker.ts"
+import { type Bookmark, makeBookmarks } from "./bookmarks.ts"
+import type { Database } from "./database.ts"
+import { arrayOf } from "./values.ts"
+
+type Row = [
+  lane: number,
+  id: string,
+  key: string | null,
+  priority: number,
+  enqueuedAt: number,
+  waited: number,
+  attempts: number,
+  crashes: number,
+  trace: string | null,
+  payload: string | null
+]
+
+interface Lane extends Bookmark {
+  readonly name: string
+  readonly token: number | null
+  readonly searched: number
+  readonly suspects: boolean
+  readonly limited: boolean
+  readonly throttled: boolean
+}
+
+interface Report {
+  readonly discrepancies: Readonly<Record<string, Discrepancy>> | null
+  readonly woken: ReadonlyArray<string> | null
+  readonly dueIn: number | null
+  readonly lanes: ReadonlyArray<Lane>
+}
+
+/** The positions of the settlements by rising id. Of two claims of one job, the search in SQL finds the later. */
+const sortedPositions = (settlements: ReadonlyArray<Settlement>): Array<number> => {
+  const ids = settlements.map(({ id }) => Number(id))
+  return ids
+    .map((_, position) => position)
+    .toSorted((a, b) => ids[a] - ids[b] || Number(settlements[a].token) - Number(settlements[b].token))
+}
+
+const encodeSettlements = (sorted: ReadonlyArray<Settlement>): Array<string | null> => {
+  if (sorted.length === 0) return [null, null, null, null]
+  const others: Record<number, Settlement["outcome"]> = {}
+  const results = sorted.map(({ outcome }, index) => {
+    if (outcome._tag === "Completed" && outcome.unstored === undefined) return outcome.result
+    others[index + 1] = outcome
+    return undefined
+  })
+  return [
+    arrayOf(sorted.map(({ id }) => id)),
+    arrayOf(sorted.map(({ token }) => token)),
+    results.some((result) => result !== undefined) ? JSON.stringify(results) : null,
+    Object.keys(others).length > 0 ? JSON.stringify(others) : null
+  ]
+}
+
+const decodeGrants = (rows: ReadonlyArray<Row>, lanes: ReadonlyArray<Lane>): Array<Grant> => {
+  const grants = lanes.map(({ name, token, limited, throttled }) => ({
+    name,
+    token: String(token),
+    limited,
+    throttled,
+    jobs: new Array<ClaimedJob>()
+  }))
+  for (let index = 0; index < rows.length - 1; index++) {
+    const [lane, id, key, priority, enqueuedAt, waited, attempts, crashes, trace, payload] = rows[index]
+    const { token, jobs } = grants[lane]
+    jobs.push({
+      id,
+      token,
+      key: key ?? undefined,
+      priority,
+      enqueuedAt: Math.floor(enqueuedAt),
+      waited,
+      attempts,
+      crashes,
+      trace: trace ?? undefined,
+      payload: payload ?? undefined
+    })
+  }
+  return grants.filter(({ jobs }) => jobs.length > 0)
+}
+
+export const makeExchange = ({ s, engine, origin, signals }: Database): WorkerStore["exchange"] => {
+  const statement = `select * from ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9)`
+  const read = makeBookmarks()
+  const rounds = new Map<string, number>()
+
+  return Effect.fnUntraced(function* (queue, settlements, demand) {
+    const positions = sortedPositions(settlements)
+    const wants = demand?.wants ?? []
+    const readings = wants.map(({ name }) => read(queue, name))
+    const round = rounds.get(queue) ?? 0
+    const lanes = wants.map((want, index) => ({
+      name: want.name,
+      limits: want.limits,
+      lease: want.lease,
+      batch: want.batchSize,
+      slots: want.slots,
+      prompt_slots: want.promptSlots,
+      rotation: (index + round) % wants.length,
+      ...readings[index].bookmark
+    }))
+
+    const rows = yield* engine<Row>(statement, [
+      queue,
+      ...encodeSettlements(positions.map((position) => settlements[position])),
+      String(origin.retention > 0),
+      lanes.length > 0 ? JSON.stringify(lanes) : null,
+      String(demand?.slots ?? 0),
+      demand?.suspect ? "1" : "0"
+    ])
+
+    const report: Report = JSON.parse(rows[rows.length - 1][9] ?? "")
+    const grants = decodeGrants(rows, report.lanes)
+    if (grants.length > 0) rounds.set(queue, round + 1)
+    report.lanes.forEach((lane, index) => readings[index].update(lane, lane.searched))
+    for (const woken of report.woken ?? []) signals.send({ kind: "jobs", queue: woken })
+    // A claim that began at a bookmark may have missed something.
+    const dueIn = Math.min(report.dueIn ?? Infinity, ...readings.map(({ rewindsIn }) => rewindsIn || Infinity))
+    return {
+      discrepancies: new Map(
+        Object.entries(report.discrepancies ?? {}).map(([n, discrepancy]) => [positions[Number(n) - 1], discrepancy])
+      ),
+      grants,
+      dueIn: dueIn === Infinity ? undefined : Math.max(dueIn, 0),
+      suspectsWaiting: report.lanes.some((lane) => lane.suspects)
+    }
+  })
+}

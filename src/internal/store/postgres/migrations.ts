@@ -1,0 +1,77 @@
+import * as Effect from "effect/Effect"
+import * as Migrator from "effect/sql/Migrator"
+import * as SqlClient from "effect/sql/SqlClient"
+import { StoreError } from "../../../Errors.ts"
+import { toStoreError } from "../sqlError.ts"
+import type { SqlOrigin } from "../store.ts"
+import { adminStatements } from "./admin/sql.ts"
+import { type Connections, queryOn } from "./connections.ts"
+import { claimFunctions } from "./sql/claim.ts"
+import { enqueueFunctions } from "./sql/enqueue.ts"
+import { followUp } from "./sql/followUp.ts"
+import { limitFunctions } from "./sql/limits.ts"
+import { maintenanceFunctions } from "./sql/maintenance.ts"
+import { recurringFunctions } from "./sql/recurring.ts"
+import { settleFunctions } from "./sql/settle.ts"
+import { tables } from "./sql/tables.ts"
+
+/** The statements of each format version, from 1. */
+const migrations: ReadonlyArray<(s: string) => ReadonlyArray<string>> = [
+  (s) => [
+    ...tables(s),
+    ...enqueueFunctions(s),
+    ...settleFunctions(s),
+    followUp(s),
+    ...limitFunctions(s),
+    ...claimFunctions(s),
+    ...maintenanceFunctions(s),
+    ...recurringFunctions(s),
+    ...adminStatements(s)
+  ]
+]
+
+const storedVersion = Effect.fnUntraced(function* ({ query }: Connections, s: string) {
+  const [[exists]] = yield* query<[boolean]>("select to_regclass($1) is not null", [`${s}.migrations`])
+  if (!exists) return 0
+  const [[version]] = yield* query<[number]>(`select coalesce(max(migration_id), 0) from ${s}.migrations`)
+  return version
+})
+
+const apply = ({ client }: Connections, schema: string, s: string): Effect.Effect<void, StoreError> =>
+  Effect.gen(function* () {
+    const query = queryOn(client)
+    // The migrator locks its own table, but creating that table and the schema would race.
+    yield* query("select pg_advisory_xact_lock(hashtextextended($1, 0))::text", [`millrace migrations of ${schema}`])
+    // Creating a schema needs a privilege even with IF NOT EXISTS, and an administrator may have made it instead.
+    const existing = yield* query("select 1 from pg_namespace where nspname = $1", [schema])
+    if (existing.length === 0) yield* query(`create schema ${s}`)
+    const steps = migrations.map((statements, index) => [
+      `${index + 1}_millrace`,
+      Effect.forEach(statements(s), (statement) => client.unsafe(statement).unprepared, { discard: true })
+    ])
+    yield* Migrator.make({})({ loader: Migrator.fromRecord(Object.fromEntries(steps)), table: `${schema}.migrations` })
+  }).pipe(
+    client.withTransaction,
+    Effect.provideService(SqlClient.SqlClient, client),
+    Effect.catchDefect((defect) => Effect.fail(defect instanceof Migrator.MigrationError ? defect.cause : defect)),
+    Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(error)))
+  )
+
+/** Takes no lock unless there is something to apply, so a start never waits for a busy database, or delays one. */
+export const migrate = Effect.fnUntraced(function* (connections: Connections, origin: SqlOrigin, s: string) {
+  const version = yield* storedVersion(connections, s)
+  if (version === migrations.length) return
+  const refuse = (problem: string): StoreError =>
+    new StoreError({ message: `The schema "${origin.schema}" ${problem}`, retryable: false })
+  if (version > migrations.length) {
+    return yield* refuse(
+      `has format ${version}, which is newer than the ${migrations.length} that this release of Millrace knows. Upgrade Millrace.`
+    )
+  }
+  if (!origin.migrate) {
+    return yield* refuse(
+      `has format ${version} and needs ${migrations.length}, but migrate is off. Run "millrace migrate", or start once with migrate: true.`
+    )
+  }
+  yield* apply(connections, origin.schema, s)
+})

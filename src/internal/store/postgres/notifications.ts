@@ -1,0 +1,102 @@
+/**
+ * Signals between processes, over LISTEN and NOTIFY on a channel named after the schema. A payload is
+ * `sender:kind:queue`, with an empty queue for all of them.
+ */
+import { randomBytes } from "node:crypto"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Queue from "effect/Queue"
+import type * as Scope from "effect/Scope"
+import { StoreError } from "../../../Errors.ts"
+import { makeAlarm } from "../../alarm.ts"
+import { inRealTime } from "../../time.ts"
+import { makeLocalSignals, type Signals } from "../signals.ts"
+import { toStoreError } from "../sqlError.ts"
+import type { Connections } from "./connections.ts"
+import { columnOf } from "./values.ts"
+
+/** The least time between two NOTIFYs of one process. Signals in between go out together. */
+const gap = 3
+
+const silent = (): Effect.Effect<never, StoreError> =>
+  Effect.fail(
+    new StoreError({
+      message: "A test notification did not arrive. The connection is dead, or goes through a transaction pooler.",
+      retryable: true
+    })
+  )
+
+export const makeNotifications = Effect.fnUntraced(function* (
+  channel: string,
+  engine: Connections,
+  listener: Connections
+): Effect.fn.Return<Signals, never, Scope.Scope> {
+  const self = randomBytes(6).toString("hex")
+  const local = makeLocalSignals()
+  const unsent = new Set<string>()
+  const alarm = makeAlarm()
+
+  const notify = (payloads: ReadonlyArray<string>): Effect.Effect<unknown, StoreError> =>
+    engine.query("select count(pg_notify($1, payload)) from unnest($2::text[]) as payload", [
+      channel,
+      columnOf(payloads, (payload) => `${self}:${payload}`)
+    ])
+
+  // Sent apart from the transaction that caused them: NOTIFY takes a lock that makes all its commits go one by one.
+  const flush = Effect.suspend(() => {
+    const payloads = [...unsent]
+    unsent.clear()
+    return payloads.length === 0
+      ? Effect.void
+      : Effect.onInterrupt(Effect.ignore(notify(payloads)), () =>
+          Effect.sync(() => payloads.forEach((payload) => unsent.add(payload)))
+        )
+  })
+  yield* Effect.addFinalizer(() => Effect.timeoutOption(Effect.interruptible(flush), "1 second"))
+  yield* Effect.forkScoped(Effect.forever(alarm.wait().pipe(Effect.andThen(flush), Effect.andThen(Effect.sleep(gap)))))
+
+  const listen = Effect.fnUntraced(
+    function* (checkEvery: number, onListening: Effect.Effect<void>) {
+      const notifications = yield* Effect.mapError(listener.client.listen(channel), toStoreError)
+      const heard = Latch.makeUnsafe(false)
+      const receive = Effect.map(Effect.mapError(Queue.takeAll(notifications), toStoreError), (received) => {
+        heard.openUnsafe()
+        for (const { payload } of received) {
+          const [, sender, kind, queue] = /^([^:]*):([^:]*):(.*)$/.exec(payload) ?? []
+          if (sender !== self && (kind === "jobs" || kind === "cancel" || kind === "recurring")) {
+            local.send({ kind, queue: queue || undefined })
+          }
+        }
+      })
+      const check = Effect.gen(function* () {
+        heard.closeUnsafe()
+        yield* notify(["test:"])
+        yield* Effect.timeoutOrElse(heard.await, { duration: checkEvery, orElse: silent })
+      })
+      const watch = Effect.gen(function* () {
+        // Whatever was signalled while nobody listened has been missed.
+        for (const kind of ["jobs", "cancel", "recurring"] as const) local.send({ kind })
+        yield* check
+        yield* onListening
+        while (true) {
+          heard.closeUnsafe()
+          yield* Effect.sleep(checkEvery)
+          if (!heard.isOpen()) yield* check
+        }
+      })
+      return yield* Effect.raceFirst(Effect.forever(receive), Effect.forever(watch))
+    },
+    Effect.scoped,
+    inRealTime
+  )
+
+  return {
+    send: (signal) => {
+      local.send(signal)
+      unsent.add(`${signal.kind}:${signal.queue ?? ""}`)
+      alarm.ring()
+    },
+    subscribe: local.subscribe,
+    listen
+  }
+}, inRealTime)

@@ -1,0 +1,269 @@
+import { suspectAt } from "../../constants.ts"
+import { carried, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
+
+const isReady = `stage = 'ready' and key is null and crashes < ${suspectAt}`
+const isSuspect = `stage = 'ready' and crashes >= ${suspectAt}`
+
+const readyFrom = (s: string, lane: string): string => `
+  ${s}.waiting where queue = p_queue and name = ${lane}.name and ${isReady}
+    and (priority, run_at, id) >= (${lane}.head_priority, ${lane}.head_run_at, ${lane}.head_id)
+  order by priority, run_at, id`
+
+/** One job name within one claim. */
+const lane = (s: string): string => `
+  create type ${s}.lane as (
+    -- What the pool wants.
+    name text collate "C", limits jsonb, lease float8, batch int, slots int, prompt_slots int, rotation int,
+    -- Where its last claim left off. Starting there skips the rows that an old snapshot keeps from being vacuumed.
+    head_priority int, head_run_at timestamptz, head_id bigint, last_key text collate "C", low_token bigint,
+    -- What this claim finds and takes.
+    ready boolean, keyed boolean, suspects boolean, limited boolean, throttled boolean, searched float8,
+    room int, opens_at timestamptz, token bigint, taken int
+  )`
+
+/** Makes delayed jobs ready and ends holds. Answers with when there will be more of either. */
+const promote = (s: string): string => `
+  create function ${s}.promote(p_queue text, p_now timestamptz) returns timestamptz language plpgsql as $$
+  declare
+    c_most constant int := 5000;
+    v_next timestamptz;
+    v_done int;
+  begin
+    for round in 1 .. 2 loop
+      v_next := least(
+        (select run_at from ${s}.waiting where queue = p_queue and stage = 'delayed' order by run_at limit 1),
+        (select until from ${s}.hold where queue = p_queue order by until limit 1));
+      if v_next is null or v_next > p_now then return v_next; end if;
+      exit when round = 2;
+
+      with due as (
+        update ${s}.waiting set stage = 'ready' where ctid = any (array(
+          select ctid from ${s}.waiting where queue = p_queue and stage = 'delayed' and run_at <= p_now
+          order by run_at limit c_most for no key update skip locked))
+        returning name, key
+      ), freed as (
+        delete from ${s}.hold where ctid = any (array(
+          select ctid from ${s}.hold where queue = p_queue and until <= p_now
+          order by until limit c_most for update skip locked))
+        returning name, key
+      ), turns as (
+        insert into ${s}.turn
+        select p_queue, name, key from (table due union table freed) as keys where key is not null
+      )
+      select (select count(*) from due) + (select count(*) from freed) into v_done;
+    end loop;
+    -- What is still due is past the batch, or locked by someone else.
+    return p_now + case when v_done >= c_most then interval '0' else interval '50 milliseconds' end;
+  end $$`
+
+/** Finds whether a name has work, and how many jobs its limits let start. */
+const survey = (s: string): string => `
+  create function ${s}.survey(p_queue text, inout l ${s}.lane) language plpgsql as $$
+  declare
+    v_began timestamptz := clock_timestamp();
+    v_found record;
+    v_rate  record;
+    v_count int;
+  begin
+    select head.*,
+           exists (select from ${s}.turn where queue = p_queue and name = l.name) as keyed,
+           exists (select from ${s}.waiting where queue = p_queue and name = l.name and ${isSuspect}) as suspects,
+           (select limits from ${s}.override where name = l.name) as override,
+           (select until from ${s}.hold where name = l.name and key is null order by key desc, until desc limit 1) as held
+    into v_found
+    from (select) as one left join (
+      (select priority, run_at, id from ${s}.waiting
+       where queue = p_queue and name = l.name and ${isReady} and priority < l.head_priority
+       order by priority, run_at, id limit 1)
+      union all
+      (select priority, run_at, id from ${readyFrom(s, "l")} limit 1)
+      limit 1
+    ) as head on true;
+    l.searched := ${toEpochMillis("clock_timestamp() - v_began")};
+    l.ready := v_found.id is not null;
+    l.keyed := v_found.keyed;
+    l.suspects := v_found.suspects;
+    l.room := 0;
+    if l.ready then
+      l.head_priority := v_found.priority;
+      l.head_run_at := v_found.run_at;
+      l.head_id := v_found.id;
+    end if;
+    if not (l.ready or l.keyed or l.suspects) or v_found.held > ${s}.clock() then return; end if;
+
+    l.limits := jsonb_strip_nulls(l.limits || coalesce(v_found.override, '{}'));
+    l.limited := l.limits <> '{}';
+    l.throttled := l.limits ?| '{maxPerSecond,maxPerMinute,keyMaxPerSecond,keyMaxPerMinute}';
+    l.room := l.batch * case when l.throttled then l.prompt_slots else l.slots end;
+    if not (l.limited or l.keyed) then return; end if;
+
+    -- Everything is counted in later statements. In this one it would be counted as it stood before the lock.
+    perform pg_advisory_xact_lock(hashtextextended('${s}' || l.name, 0));
+    if l.limits ? 'maxConcurrency' then
+      select count(*), coalesce(min(token), l.low_token) into v_count, l.low_token
+      from (select token from ${s}.running where name = l.name and token > 0 and token >= l.low_token) as live;
+      l.room := least(l.room, greatest((l.limits ->> 'maxConcurrency')::int - v_count, 0));
+    end if;
+    if l.throttled then
+      v_rate := ${s}.throughput_room(
+        l.name, '', (l.limits ->> 'maxPerSecond')::int, (l.limits ->> 'maxPerMinute')::int, ${s}.clock());
+      -- If this claim can use up the window, the next one should come at once, to learn when it opens.
+      l.opens_at := coalesce(v_rate.opens_at, case when v_rate.room <= l.room then '-infinity'::timestamptz end);
+      l.room := least(l.room, v_rate.room);
+    end if;
+  end $$`
+
+/**
+ * Shares a pool's slots among several names that have work. Priority comes first. Within one priority the names without
+ * keys form one line, oldest first, and that line takes turns with each keyed name, so that no key's backlog delays
+ * another's. Answers with the slots for each lane, by position.
+ */
+const shareSlots = (s: string): string => `
+  create function ${s}.share_slots(p_queue text, p_lanes ${s}.lane[], p_slots int) returns jsonb language plpgsql as $$
+  begin
+    return (
+      select jsonb_object_agg(n, slots) from (
+        select n, count(*) as slots from (
+          select l.ordinality as n
+          from unnest(p_lanes) with ordinality as l, lateral (
+            select priority, run_at, id, null::int as line from (
+              select priority, run_at, id, row_number() over (rows unbounded preceding) as nth
+              from (select priority, run_at, id from ${readyFrom(s, "l")} limit least(l.room, p_slots * l.batch)) as job
+              where l.ready
+            ) as numbered where (nth - 1) % l.batch = 0
+            union all
+            select coalesce((
+              select min((
+                select priority from ${s}.waiting
+                where queue = p_queue and name = l.name and key = upcoming.key and key is not null
+                  and (stage = 'ready' or ordered)
+                order by priority, place limit 1))
+              from unnest(${s}.next_keys(p_queue, l.name, l.last_key, 16)) as upcoming (key)), -2147483648),
+              null, null, l.rotation
+            from generate_series(1, least(ceil(l.room::float8 / l.batch)::int, p_slots)) where l.keyed
+          ) as candidate
+          order by priority, row_number() over (partition by priority, line order by run_at, id),
+                   min(l.rotation) over (partition by line)
+          limit p_slots
+        ) as chosen group by n
+      ) as shares);
+  end $$`
+
+/**
+ * Settles one batch and claims the next. Gives a row for each claimed job, then one with no id whose payload is a
+ * report, in JSON.
+ */
+const exchange = (s: string): string => `
+  create function ${s}.exchange(
+    p_queue text, p_ids bigint[], p_tokens bigint[], p_results jsonb, p_others jsonb, p_keep boolean,
+    p_lanes jsonb, p_slots int, p_suspects int
+  ) returns table (
+    o_lane int, o_id text, o_key text, o_priority int, o_enqueued_at float8, o_waited float8,
+    o_attempts int, o_crashes int, o_trace text, o_payload text
+  ) language plpgsql ${pinnedPlans} as $$
+  declare
+    v_discrepancies jsonb;
+    v_followed record;
+    v_keyed    record;
+    v_lanes    ${s}.lane[] := '{}';
+    v_busy     int := 0;
+    v_shares   jsonb;
+    v_now      timestamptz;
+    v_due      timestamptz;
+    v_rows     tid[];
+    v_most     int;
+    v_moved    boolean;
+    l          ${s}.lane;
+  begin
+    if p_ids is not null then
+      v_discrepancies := ${s}.settle(p_ids, p_tokens, p_results, p_others, p_keep);
+    end if;
+    v_followed := ${s}.follow_up();
+    v_now := ${s}.clock();
+    v_due := v_now + ${millis("v_followed.again_in")};
+
+    if p_lanes is not null and not exists (select from ${s}.pause where queue = p_queue) then
+      v_due := least(v_due, ${s}.promote(p_queue, v_now));
+      for i in 0 .. jsonb_array_length(p_lanes) - 1 loop
+        l := ${s}.survey(p_queue, jsonb_populate_record(null::${s}.lane, p_lanes -> i));
+        v_lanes := array_append(v_lanes, l);
+        v_busy := v_busy + (l.room > 0)::int;
+      end loop;
+      if v_busy > 1 then
+        v_shares := coalesce(${s}.share_slots(p_queue, v_lanes, p_slots - p_suspects), '{}');
+      end if;
+    end if;
+
+    for n in 1 .. cardinality(v_lanes) loop
+      l := v_lanes[n];
+      v_due := least(v_due, nullif(l.opens_at, '-infinity'));
+      continue when l.room = 0;
+      l.taken := 0;
+      v_moved := false;
+      v_now := ${s}.clock();
+      v_most := least(l.room, l.batch * case when v_shares is null then p_slots else
+        coalesce((v_shares ->> n::text)::int, 0) + (l.suspects and p_suspects > 0)::int end);
+
+      -- Round 1 takes a suspect, round 2 the jobs without a key, and the others go round the keys.
+      for round in 1 .. 100 loop
+        exit when l.taken >= v_most;
+        if round = 1 then
+          continue when not l.suspects or p_suspects = 0;
+          v_rows := array(select ctid from ${s}.waiting where queue = p_queue and name = l.name and ${isSuspect}
+                          and key is null order by id limit 1 for update skip locked);
+          p_suspects := p_suspects - cardinality(v_rows);
+        elsif round = 2 then
+          continue when not l.ready;
+          v_rows := array(select ctid from ${readyFrom(s, "l")} limit v_most - l.taken for update skip locked);
+        else
+          exit when not l.keyed;
+          v_keyed := ${s}.pick_keyed(p_queue, l.name, l.limits, v_most - l.taken, v_now, l.last_key, p_suspects);
+          v_rows := coalesce(v_keyed.picked, '{}');
+          v_due := least(v_due, v_keyed.opens_at);
+          l.last_key := v_keyed.last_key;
+          p_suspects := v_keyed.suspects;
+          if not v_keyed.moved then
+            -- Any turn that is left belongs to a job that is locked, or to a suspect.
+            if v_keyed.picked is not null then v_due := least(v_due, v_now + interval '100 milliseconds'); end if;
+            exit;
+          end if;
+          v_moved := true;
+          if round = 100 then v_due := v_now; end if;
+        end if;
+        continue when v_rows = '{}';
+
+        l.token := coalesce(l.token, nextval('${s}.claim_token'));
+        l.taken := l.taken + cardinality(v_rows);
+        return query
+          with job as (
+            delete from ${s}.waiting where ctid = any (v_rows) returning *
+          ), started as (
+            insert into ${s}.running (${carried}, ordered, token, started_at, lease_until)
+            select ${carried}, l.limits @> '{"ordered": true}', l.token, v_now, v_now + ${millis("l.lease")} from job
+          )
+          select n - 1, id::text, key::text, priority, ${toEpochMillis("enqueued_at")}, ${toEpochMillis("v_now - run_at")},
+                 attempts, crashes, trace, payload::text
+          from job order by priority, run_at, id;
+      end loop;
+
+      if l.taken > 0 and l.limits ?| '{maxPerSecond,maxPerMinute}' then
+        perform ${s}.log_starts(l.name, '', l.taken);
+        if l.taken = l.room and l.opens_at is not null then v_due := v_now; end if;
+      end if;
+      -- Slots were set aside for this name and not used, and another name may want them.
+      if v_shares is not null and l.taken <= v_most - l.batch then
+        v_due := least(v_due, v_now + case when l.taken > 0 or v_moved then interval '0' else interval '20 milliseconds' end);
+      end if;
+      v_lanes[n] := l;
+    end loop;
+
+    o_payload := json_build_object(
+      'discrepancies', v_discrepancies,
+      'woken', v_followed.woken,
+      'dueIn', ${toEpochMillis(`v_due - ${s}.clock()`)},
+      'lanes', v_lanes);
+    return next;
+  end $$`
+
+export const claimFunctions = (s: string): Array<string> =>
+  [lane, promote, survey, shareSlots, exchange].map((define) => define(s))

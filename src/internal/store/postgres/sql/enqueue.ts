@@ -1,0 +1,207 @@
+import { fromEpochMillis, isLive, millis, pinnedPlans, raised, stageAt } from "./fragments.ts"
+
+const runAt = (at: string, delay: string): string =>
+  `coalesce(${fromEpochMillis(at)}, v_now + ${millis(`(${delay})::float8`)}, v_now)`
+
+/**
+ * Jobs of one name with neither dedupe nor dependencies, in one statement. Payloads come one to a line, which needs no
+ * escaping, and an array that no job has a value for is null. Answers with the ids, in order.
+ */
+const insertJobs = (s: string): string => `
+  create function ${s}.insert_jobs(
+    p_queue text, p_name text, p_ordered boolean, p_payloads text,
+    p_keys text[], p_priorities int[], p_delays float8[], p_run_ats float8[], p_traces text[]
+  ) returns text language plpgsql set plan_cache_mode = force_generic_plan as $$
+  declare
+    v_now timestamptz := ${s}.clock();
+    v_ids text;
+  begin
+    with job as (
+      select nextval('${s}.job_id') as id, given.*, ${runAt("given.at", "given.delay")} as run_at
+      from rows from (
+        string_to_table(p_payloads, E'\\n', '-'),
+        unnest(p_keys), unnest(p_priorities), unnest(p_delays), unnest(p_run_ats), unnest(p_traces)
+      ) as given (payload, key, priority, delay, at, trace)
+    ), inserted as (
+      insert into ${s}.waiting (id, place, queue, name, ordered, key, priority, run_at, enqueued_at, trace, payload, stage)
+      select id, id, p_queue, p_name, p_ordered, key, coalesce(priority, 0), run_at, v_now, trace, payload::json,
+             ${stageAt(s, "run_at", "v_now")}
+      from job
+      returning id
+    )
+    select string_agg(id::text, ',') into v_ids from inserted;
+
+    if p_keys is not null then
+      insert into ${s}.turn select distinct p_queue, p_name, key from unnest(p_keys) as key where key is not null;
+    end if;
+    return v_ids;
+  end $$`
+
+/** Makes job `p_id` wait for others, and answers with how many of them are still live. */
+const link = (s: string): string => `
+  create function ${s}.link(p_id bigint, p_needs bigint[], p_listed boolean) returns int language plpgsql as $$
+  declare
+    v_left    bigint[] := p_needs;
+    v_live    bigint[];
+    v_ended   bigint[];
+    v_unknown bigint;
+    v_pending int := 0;
+  begin
+    -- A job that moves between two looks is missed by both, hence the loop.
+    loop
+      -- The lock keeps a live job from ending until these rows are committed, so whoever ends it will see them.
+      v_live := array(select id from ${s}.waiting where id = any (v_left) for key share)
+             || array(select id from ${s}.running where id = any (v_left) for key share);
+      insert into ${s}.dependency (job_id, needs_id, listed) select p_id, unnest(v_live), p_listed;
+      v_pending := v_pending + cardinality(v_live);
+
+      with copied as (
+        insert into ${s}.dependency (job_id, needs_id, listed, state, name, payload, result, reason)
+        select p_id, id, p_listed, state, name, payload, result, reason
+        from ${s}.jobs where id = any (v_left) and state in ('completed', 'cancelled', 'dead')
+        returning needs_id
+      )
+      select array_agg(needs_id) into v_ended from copied;
+
+      v_left := array(select unnest(v_left) except select unnest(v_live || v_ended));
+      exit when v_left = '{}';
+      select unnest(v_left) except select id from ${s}.jobs where id = any (v_left) limit 1 into v_unknown;
+      if found then
+        raise exception '%', v_unknown using errcode = '${raised.unknownDependency}';
+      end if;
+    end loop;
+    return v_pending;
+  end $$`
+
+/** Locks a dedupe entry and answers with the live job that has it. If there is none, gives the entry to `p_id`. */
+const takeDedupeKey = (s: string): string => `
+  create function ${s}.take_dedupe_key(p_name text, p_key text, p_id bigint) returns bigint language plpgsql as $$
+  declare
+    v_entry  ${s}.dedupe;
+    v_holder bigint;
+  begin
+    loop
+      insert into ${s}.dedupe (name, key, job_id) values (p_name, p_key, p_id) on conflict do nothing;
+      if found then return null; end if;
+      select * into v_entry from ${s}.dedupe where name = p_name and key = p_key for update;
+      exit when found;
+    end loop;
+
+    v_holder := case when ${isLive(s, "v_entry.job_id")} then v_entry.job_id
+                     when ${isLive(s, "v_entry.previous_id")} then v_entry.previous_id end;
+    if v_holder is null then
+      update ${s}.dedupe set job_id = p_id, previous_id = null where name = p_name and key = p_key;
+    end if;
+    return v_holder;
+  end $$`
+
+/** Gives a waiting job the payload and options of a newer one. False if it is not waiting. */
+const replaceJob = (s: string): string => `
+  create function ${s}.replace_job(p_id bigint, p_new ${s}.waiting) returns boolean language plpgsql as $$
+  declare
+    v_old ${s}.waiting;
+  begin
+    select * into v_old from ${s}.waiting where id = p_id for no key update;
+    if not found then return false; end if;
+
+    update ${s}.waiting set
+      payload = p_new.payload, trace = p_new.trace, priority = p_new.priority, key = p_new.key,
+      attempts = 0, crashes = 0,
+      place = case when key is distinct from p_new.key then p_new.place else place end,
+      -- A ready job keeps its place, or replacing it often enough would keep it at the back for ever.
+      run_at = case when stage = 'ready' then case when p_new.stage = 'ready' then run_at else p_new.run_at end
+                    else p_new.run_at end,
+      stage = case when stage = 'blocked' then stage else p_new.stage end
+    where id = p_id;
+    insert into ${s}.turn
+    select distinct v_old.queue, v_old.name, key from unnest(array[v_old.key, p_new.key]) as key where key is not null;
+    return true;
+  end $$`
+
+/** One job with any options. `p_behind` is a live job that it has to wait for, though the caller did not ask. */
+const enqueueJob = (s: string): string => `
+  create function ${s}.enqueue_job(p_id bigint, p_job jsonb, p_behind bigint, out job_id bigint, out status text)
+  language plpgsql as $$
+  declare
+    v_now       timestamptz := ${s}.clock();
+    v_replacing boolean := p_job #>> '{dedupe,onConflict}' = 'replace';
+    v_after     bigint[] := array(select distinct value::bigint from jsonb_array_elements_text(p_job -> 'after'));
+    v_holder    bigint;
+    v_cancelled boolean;
+    v_new       ${s}.waiting;
+  begin
+    v_new.id := p_id;
+    v_new.place := p_id;
+    v_new.queue := p_job ->> 'queue';
+    v_new.name := p_job ->> 'name';
+    v_new.key := p_job ->> 'key';
+    v_new.dedupe_key := p_job #>> '{dedupe,key}';
+    v_new.ordered := coalesce((p_job ->> 'ordered')::boolean, false);
+    v_new.priority := coalesce((p_job ->> 'priority')::int, 0);
+    v_new.trace := p_job ->> 'trace';
+    v_new.payload := p_job ->> 'payload';
+    v_new.attempts := 0;
+    v_new.crashes := 0;
+    v_new.enqueued_at := v_now;
+    v_new.run_at := ${runAt("p_job ->> 'runAt'", "p_job ->> 'delay'")};
+    v_new.stage := ${stageAt(s, "v_new.run_at", "v_now")};
+    job_id := p_id;
+    status := 'inserted';
+
+    while v_new.dedupe_key is not null loop
+      v_holder := ${s}.take_dedupe_key(v_new.name, v_new.dedupe_key, p_id);
+      exit when v_holder is null;
+      -- A job that is being cancelled will not do the work, so it is no reason to ignore this one.
+      if not v_replacing and not exists (select from ${s}.running where id = v_holder and cancelled) then
+        select v_holder, 'duplicate' into job_id, status;
+        return;
+      end if;
+      if v_replacing and ${s}.replace_job(v_holder, v_new) then
+        select v_holder, 'replaced' into job_id, status;
+        return;
+      end if;
+      select cancelled into v_cancelled from ${s}.running where id = v_holder for key share;
+      if found then
+        update ${s}.dedupe set job_id = p_id, previous_id = v_holder where name = v_new.name and key = v_new.dedupe_key;
+        p_behind := v_holder;
+        status := case when v_cancelled then 'inserted' else 'replaced' end;
+        exit;
+      end if;
+    end loop;
+
+    if v_after <> '{}' then
+      v_new.pending := ${s}.link(p_id, v_after, true);
+    end if;
+    if p_behind is not null and p_behind <> all (v_after) then
+      v_new.pending := coalesce(v_new.pending, 0) + ${s}.link(p_id, array[p_behind], false);
+    end if;
+    if v_new.pending > 0 then v_new.stage := 'blocked'; end if;
+
+    insert into ${s}.waiting select v_new.*;
+    if v_new.key is not null then
+      insert into ${s}.turn values (v_new.queue, v_new.name, v_new.key);
+    end if;
+  end $$`
+
+/** Answers with `[position, id, status]` for each job, as JSON. */
+const enqueueJobs = (s: string): string => `
+  create function ${s}.enqueue_jobs(p_jobs jsonb) returns text language plpgsql ${pinnedPlans} as $$
+  declare
+    v_ids     bigint[] := array(select nextval('${s}.job_id') from generate_series(1, jsonb_array_length(p_jobs)));
+    v_answers jsonb[];
+    v_given   record;
+    v_done    record;
+  begin
+    -- Ids follow the order given. Dedupe entries are locked in one order for everyone, so two calls cannot deadlock.
+    for v_given in
+      select job, n from jsonb_array_elements(p_jobs) with ordinality as given (job, n)
+      order by job ->> 'name', job #>> '{dedupe,key}', n
+    loop
+      v_done := ${s}.enqueue_job(v_ids[v_given.n], v_given.job, null);
+      v_answers := array_append(v_answers, jsonb_build_array(v_given.n - 1, v_done.job_id::text, v_done.status));
+    end loop;
+    return to_jsonb(v_answers);
+  end $$`
+
+export const enqueueFunctions = (s: string): Array<string> =>
+  [insertJobs, link, takeDedupeKey, replaceJob, enqueueJob, enqueueJobs].map((define) => define(s))

@@ -1,0 +1,76 @@
+import { isLive, stageAt } from "./fragments.ts"
+
+/**
+ * Passes the outcomes of ended jobs to their dependants and clears their dedupe entries. This is apart from ending a
+ * job so that it can skip what a producer has locked, and so that transactional acks do not queue on one dependant.
+ * Answers with the queues where a job became free to run, and with how soon the rest should be tried.
+ */
+export const followUp = (s: string): string => `
+  create function ${s}.follow_up(out woken text[], out again_in float8) language plpgsql as $$
+  declare
+    c_most  constant int := 2000;
+    v_now   timestamptz := ${s}.clock();
+    v_notes tid[];
+    v_ids   bigint[];
+    v_stuck bigint[] := '{}';
+    v_seen  int := 0;
+    v_group record;
+    v_note  record;
+    v_job   record;
+    v_entry ${s}.dedupe;
+  begin
+    select array_agg(ctid), array_agg(id) into v_notes, v_ids
+    from (select ctid, id from ${s}.ended order by id limit c_most for update skip locked) as note;
+    if v_ids is null then return; end if;
+
+    for v_group in
+      select job_id, array_agg(needs_id) as needs
+      from (select job_id, needs_id from ${s}.dependency
+            where needs_id = any (v_ids) and state is null order by needs_id limit c_most) as edge
+      group by job_id
+    loop
+      v_seen := v_seen + cardinality(v_group.needs);
+      perform from ${s}.waiting where id = v_group.job_id for no key update skip locked;
+      if found then
+        update ${s}.dependency set (state, name, payload, result, reason) =
+          (select state, name, payload, result, reason from ${s}.ended where id = needs_id limit 1)
+        where job_id = v_group.job_id and needs_id = any (v_group.needs);
+
+        update ${s}.waiting set pending = pending - cardinality(v_group.needs) where id = v_group.job_id
+        returning pending, queue, name, key into v_job;
+        continue when v_job.pending > 0;
+        update ${s}.waiting set stage = ${stageAt(s, "run_at", "v_now")}, run_at = greatest(run_at, v_now)
+        where id = v_group.job_id;
+        insert into ${s}.turn select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
+        woken := array_append(array_remove(woken, v_job.queue), v_job.queue);
+      elsif exists (select from ${s}.waiting where id = v_group.job_id) then
+        v_stuck := v_stuck || v_group.needs;
+      else
+        delete from ${s}.dependency where job_id = v_group.job_id and needs_id = any (v_group.needs);
+      end if;
+    end loop;
+
+    if v_seen = c_most then
+      again_in := case when cardinality(v_stuck) < v_seen then 0 else 100 end;
+      return;
+    end if;
+
+    for v_note in select id, name, dedupe_key, had_needs, state from ${s}.ended where ctid = any (v_notes) loop
+      -- A dead job keeps its dependencies' outcomes, since it may be retried.
+      if v_note.had_needs and v_note.state <> 'dead' then
+        delete from ${s}.dependency where job_id = v_note.id and state is not null;
+      end if;
+      continue when v_note.dedupe_key is null;
+      select * into v_entry from ${s}.dedupe where name = v_note.name and key = v_note.dedupe_key for update skip locked;
+      if found then
+        delete from ${s}.dedupe where name = v_note.name and key = v_note.dedupe_key
+          and not ${isLive(s, "v_entry.job_id")} and not ${isLive(s, "v_entry.previous_id")};
+      elsif exists (select from ${s}.dedupe where name = v_note.name and key = v_note.dedupe_key) then
+        v_stuck := v_stuck || v_note.id;
+      end if;
+    end loop;
+
+    delete from ${s}.ended where ctid = any (v_notes) and id <> all (v_stuck);
+    again_in := case when cardinality(v_ids) = c_most and cardinality(v_stuck) < c_most then 0
+                     when v_stuck <> '{}' then 100 end;
+  end $$`

@@ -1,0 +1,31 @@
+/** Pieces that several statements share. Throughout `sql/`, `s` is the quoted name of the store's schema. */
+
+/**
+ * Settings for a function that a client calls. Queue tables swing between empty and huge, and a plan chosen while one
+ * was empty is ruinous later, so the planner is left nothing but index scans and nested loops. Where two indexes could
+ * serve a query, an `order by` or an index predicate rules one of them out.
+ */
+export const pinnedPlans = `
+  set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off set enable_bitmapscan = off
+  set enable_sort = off set enable_hashjoin = off set enable_mergejoin = off`
+
+/** The columns that a job carries as it moves between `waiting` and `running`. */
+export const carried = `id, run_at, enqueued_at, place, priority, attempts, crashes, pending,
+  queue, name, key, dedupe_key, trace, payload, errors`
+
+/** Looks at both tables in one snapshot, so a job that is moving between them is seen. */
+export const isLive = (s: string, id: string): string =>
+  `(exists (select from ${s}.waiting where id = ${id}) or exists (select from ${s}.running where id = ${id}))`
+
+/** The stage of a job that waits for no other. */
+export const stageAt = (s: string, runAt: string, now: string): string =>
+  `case when ${runAt} > ${now} then 'delayed' else 'ready' end::${s}.stage`
+
+export const millis = (amount: string | number): string => `(${amount}) * interval '1 millisecond'`
+
+export const fromEpochMillis = (amount: string): string => `to_timestamp((${amount})::float8 / 1000)`
+
+export const toEpochMillis = (time: string): string => `(date_part('epoch', ${time}) * 1000)`
+
+/** The SQLSTATEs that the store's own functions raise. */
+export const raised = { staleAck: "MR001", unknownDependency: "MR002" } as const

@@ -1,0 +1,72 @@
+import { presenceLasts, skipsKept } from "../../constants.ts"
+import { fromEpochMillis, isLive, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
+
+const declareSchedules = (s: string): string => `
+  create function ${s}.declare_schedules(p_schedules jsonb) returns text
+  language plpgsql as $$
+  declare
+    v_now timestamptz := date_trunc('milliseconds', ${s}.clock());
+  begin
+    insert into ${s}.schedule as stored (name, queue, job, expression, zone, version, cursor)
+    select name, queue, job, expression, zone, version, v_now
+    from jsonb_populate_recordset(null::${s}.schedule, p_schedules) order by name
+    on conflict (name) do update set
+      queue = excluded.queue, job = excluded.job, expression = excluded.expression, zone = excluded.zone,
+      version = excluded.version, cursor = greatest(stored.cursor, v_now), next_at = null
+    where stored.version <> excluded.version and not exists (
+      select from ${s}.worker
+      where schedules ->> stored.name = stored.version
+        and seen_at > v_now - ${millis(presenceLasts)});
+
+    return json_build_object('now', round(${toEpochMillis("v_now")}), 'states', array(
+      select json_build_object(
+        'active', stored.version = given.schedule ->> 'version',
+        'cursor', round(${toEpochMillis("stored.cursor")}),
+        'nextAt', round(${toEpochMillis("stored.next_at")}),
+        'runRequested', stored.run_requested)
+      from jsonb_array_elements(p_schedules) with ordinality as given (schedule, n)
+      join ${s}.schedule as stored on stored.name = given.schedule ->> 'name'
+      order by n));
+  end $$`
+
+/** One statement, so a process that freezes never holds the schedule's row. */
+const advanceSchedule = (s: string): string => `
+  create function ${s}.advance_schedule(p jsonb) returns boolean language plpgsql ${pinnedPlans} as $$
+  declare
+    v_requested boolean := p -> 'requested';
+    v_alone     boolean := p ->> 'overlap' = 'skip';
+    v_skips     jsonb := p -> 'skips';
+    v_last      bigint;
+    v_behind    bigint;
+    v_tick      jsonb;
+  begin
+    select last_job_id into v_last from ${s}.schedule
+    where name = p ->> 'name' and version = p ->> 'version' and cursor = ${fromEpochMillis("p ->> 'from'")}
+      and (run_requested or not v_requested)
+    for update;
+    if not found then return false; end if;
+
+    if v_alone and p -> 'ticks' <> '[]' and ${isLive(s, "v_last")} then
+      v_skips := v_skips || jsonb_build_object(
+        'from', p #> '{ticks,0,at}', 'to', p #> '{ticks,-1,at}',
+        'count', jsonb_array_length(p -> 'ticks'), 'reason', 'overlap');
+    else
+      for v_tick in select jsonb_array_elements(p -> 'ticks') loop
+        v_last := (${s}.enqueue_job(nextval('${s}.job_id'), v_tick -> 'job', v_behind)).job_id;
+        if v_alone then v_behind := v_last; end if;
+      end loop;
+    end if;
+
+    update ${s}.schedule set
+      cursor = ${fromEpochMillis("p ->> 'to'")},
+      next_at = ${fromEpochMillis("p ->> 'nextAt'")},
+      last_job_id = v_last,
+      run_requested = run_requested and not v_requested,
+      skipped = skipped + (select coalesce(sum((skip -> 'count')::int), 0) from jsonb_array_elements(v_skips) as skip),
+      skips = jsonb_path_query_array(skips || v_skips, '$[last - ${skipsKept - 1} to last]')
+    where name = p ->> 'name';
+    return true;
+  end $$`
+
+export const recurringFunctions = (s: string): Array<string> =>
+  [declareSchedules, advanceSchedule].map((define) => define(s))

@@ -1,0 +1,225 @@
+/**
+ * How a job leaves `running`. The row is always locked first and ended in a later statement: a dependant's enqueue
+ * holds a lock on the row until it commits, so only a snapshot taken after ours is sure to show that dependant.
+ */
+import { errorsKept } from "../../constants.ts"
+import { millis, pinnedPlans, raised, stageAt, toEpochMillis } from "./fragments.ts"
+
+/** Above READ COMMITTED there is no later snapshot, so every job is followed up in case it has a dependant. */
+const needsFollowUp = (job: string, isNeeded: string): string => `(
+  ${job}.dedupe_key is not null or ${job}.pending is not null or ${isNeeded}
+  or (select current_setting('transaction_isolation') <> 'read committed'))`
+
+/** The common case, for many locked rows at once. `p_ids` is sorted, and `p_results` is in its order. */
+const completeJobs = (s: string): string => `
+  create function ${s}.complete_jobs(p_rows tid[], p_ids bigint[], p_results jsonb, p_keep boolean)
+  returns void language plpgsql as $$
+  declare
+    v_now timestamptz := ${s}.clock();
+  begin
+    with job as (
+      delete from ${s}.running where ctid = any (p_rows)
+      -- width_bucket is a binary search, and unlike a join it leaves the planner no way to go wrong.
+      returning *, (p_results ->> (width_bucket(id, p_ids) - 1))::json as result
+    ), kept as (
+      insert into ${s}.history
+        (id, enqueued_at, started_at, finished_at, token, priority, attempts, queue, name, key, payload, errors, result)
+      select id, enqueued_at, started_at, v_now, token, priority, attempts + 1, queue, name, key, payload, errors, result
+      from job where p_keep
+    ), turns as (
+      insert into ${s}.turn select queue, name, key from job where key is not null
+    )
+    insert into ${s}.ended (id, had_needs, state, name, dedupe_key, payload, result)
+    select id, pending is not null, 'completed', name, dedupe_key, payload, result
+    from job
+    where ${needsFollowUp(
+      "job",
+      `id = any (array(
+        select needs_id from ${s}.dependency where needs_id = any (p_ids) and state is null order by needs_id))`
+    )};
+  end $$`
+
+/** Ends one job in any way. Its live row has already been deleted. */
+const endJob = (s: string): string => `
+  create function ${s}.end_job(p_job ${s}.running, p_state text, p_reason text, p_result json, p_keep boolean)
+  returns void language plpgsql as $$
+  begin
+    if p_state = 'dead' then
+      insert into ${s}.dead (id, enqueued_at, started_at, finished_at, token, priority, attempts, queue, name, key,
+                             payload, errors, crashes, pending, ordered, dedupe_key, trace, reason)
+      values (p_job.id, p_job.enqueued_at, p_job.started_at, ${s}.clock(), p_job.token, p_job.priority, p_job.attempts,
+              p_job.queue, p_job.name, p_job.key, p_job.payload, p_job.errors, p_job.crashes, p_job.pending,
+              p_job.ordered, p_job.dedupe_key, p_job.trace, p_reason);
+    elsif p_keep then
+      insert into ${s}.history (id, enqueued_at, started_at, finished_at, token, priority, attempts, queue, name, key,
+                                payload, errors, cancelled, result, unstored)
+      values (p_job.id, p_job.enqueued_at, p_job.started_at, ${s}.clock(), p_job.token, p_job.priority, p_job.attempts,
+              p_job.queue, p_job.name, p_job.key, p_job.payload, p_job.errors, p_state = 'cancelled', p_result, p_reason);
+    end if;
+
+    if p_job.key is not null then
+      insert into ${s}.turn values (p_job.queue, p_job.name, p_job.key);
+    end if;
+    if ${needsFollowUp(
+      "p_job",
+      `(select needs_id from ${s}.dependency where needs_id >= p_job.id and state is null order by needs_id limit 1)
+        = p_job.id`
+    )} then
+      insert into ${s}.ended values
+        (p_job.id, p_job.pending is not null, p_state, p_job.name, p_job.dedupe_key, p_job.payload, p_result, p_reason);
+    end if;
+  end $$`
+
+/** Carries out any outcome for one locked row, and answers with whether the job had been cancelled instead. */
+const applyOutcome = (s: string): string => `
+  create function ${s}.apply_outcome(p_row tid, p_token bigint, p_outcome jsonb, p_keep boolean)
+  returns boolean language plpgsql as $$
+  declare
+    v_now   timestamptz := ${s}.clock();
+    v_tag   text := p_outcome ->> '_tag';
+    v_until timestamptz := v_now + ${millis("(p_outcome ->> 'delay')::float8")};
+    v_job   ${s}.running;
+  begin
+    delete from ${s}.running where ctid = p_row returning * into v_job;
+    v_job.token := p_token;
+    if v_job.cancelled then
+      perform ${s}.end_job(v_job, 'cancelled', null, null, p_keep);
+      return true;
+    end if;
+
+    if p_outcome ? 'failure' then
+      v_job.errors := jsonb_path_query_array(
+        coalesce(v_job.errors, '[]') || (p_outcome -> 'failure' || jsonb_build_object(
+          'attempt', v_job.attempts + 1, 'at', floor(${toEpochMillis("v_now")}))),
+        '$[last - ${errorsKept - 1} to last]');
+    end if;
+    if v_tag in ('Completed', 'Retry', 'Dead') then v_job.attempts := v_job.attempts + 1; end if;
+    if v_tag = 'Crashed' then v_job.crashes := v_job.crashes + 1; end if;
+
+    if v_tag = 'Completed' then
+      perform ${s}.end_job(v_job, 'completed', p_outcome ->> 'unstored', null, p_keep);
+    elsif v_tag = 'Dead' then
+      perform ${s}.end_job(v_job, 'dead', p_outcome #>> '{failure,message}', null, p_keep);
+    else
+      -- Place 0 keeps it at the head of its key, even of a job with a lower id that commits late.
+      insert into ${s}.waiting (id, run_at, enqueued_at, place, token, priority, attempts, crashes, pending, ordered,
+                                queue, name, key, dedupe_key, trace, payload, errors, stage)
+      values (v_job.id, coalesce(v_until, v_job.run_at), v_job.enqueued_at,
+              case when v_job.ordered then 0 else v_job.place end, v_job.token, v_job.priority, v_job.attempts,
+              v_job.crashes, v_job.pending, v_job.ordered, v_job.queue, v_job.name, v_job.key, v_job.dedupe_key,
+              v_job.trace, v_job.payload, v_job.errors, ${stageAt(s, "v_until", "v_now")});
+      if v_job.key is not null then
+        insert into ${s}.turn values (v_job.queue, v_job.name, v_job.key);
+      end if;
+      if p_outcome ->> 'hold' = 'job' then
+        insert into ${s}.hold values (v_until, v_job.queue, v_job.name, null, 'nack');
+      elsif p_outcome ->> 'hold' = 'key' and v_job.key is not null then
+        insert into ${s}.hold values (v_until, v_job.queue, v_job.name, v_job.key, 'nack');
+      end if;
+    end if;
+    return false;
+  end $$`
+
+/**
+ * `p_ids` is sorted. `p_others` has, by position from 1, the outcomes other than plain completion. Answers with the
+ * discrepancies, by position.
+ */
+const settle = (s: string): string => `
+  create function ${s}.settle(p_ids bigint[], p_tokens bigint[], p_results jsonb, p_others jsonb, p_keep boolean)
+  returns jsonb language plpgsql as $$
+  declare
+    v_plain     tid[];
+    v_rows      tid[];
+    v_positions int[];
+    v_locked    int[];
+    v_answer    jsonb := '{}';
+  begin
+    -- A locked row is skipped: its transaction may be slow, and the other jobs must not wait for it.
+    select array_agg(ctid) filter (where plain), array_agg(ctid) filter (where not plain),
+           array_agg(n) filter (where not plain), coalesce(array_agg(n), '{}')
+    into v_plain, v_rows, v_positions, v_locked
+    from (
+      select ctid, n, not cancelled and (p_others is null or not p_others ? n::text) as plain
+      from (
+        select ctid, cancelled, width_bucket(id, p_ids) as n from ${s}.running
+        where id = any (p_ids) and token = p_tokens[width_bucket(id, p_ids)]
+        for update skip locked
+      ) as locked
+    ) as job;
+
+    if v_plain is not null then
+      perform ${s}.complete_jobs(v_plain, p_ids, p_results, p_keep);
+    end if;
+    for i in 1 .. coalesce(cardinality(v_rows), 0) loop
+      if ${s}.apply_outcome(v_rows[i], p_tokens[v_positions[i]], p_others -> v_positions[i]::text, p_keep) then
+        v_answer := v_answer || jsonb_build_object(v_positions[i], 'cancelled');
+      end if;
+    end loop;
+
+    if cardinality(v_locked) < cardinality(p_ids) then
+      select v_answer || jsonb_object_agg(n, coalesce((
+        select case when token = p_tokens[n] then state else 'lost' end
+        from (
+          select token, 'busy' as state from ${s}.running where id = p_ids[n]
+          union all select token, 'waiting' from ${s}.waiting where id = p_ids[n]
+          union all select token, 'dead' from ${s}.dead where id = p_ids[n]
+          union all select token, case when cancelled then 'cancelled' else 'completed' end
+                    from ${s}.history where id = p_ids[n]
+        ) as found), 'gone'))
+      into v_answer
+      from (select generate_subscripts(p_ids, 1) except select unnest(v_locked)) as missed (n);
+    end if;
+    return v_answer;
+  end $$`
+
+/** Completes a job in the caller's transaction, which a stale claim aborts. */
+const ack = (s: string): string => `
+  create function ${s}.ack(p_id bigint, p_token bigint, p_result json, p_unstored text, p_keep boolean, p_max_idle int)
+  returns void language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_sort = off
+  set jit = off as $$
+  declare
+    v_job ${s}.running;
+  begin
+    delete from ${s}.running where id = p_id and token = p_token and not cancelled returning * into v_job;
+    if not found then
+      raise exception 'millrace: the lease of job % was lost', p_id using errcode = '${raised.staleAck}';
+    end if;
+    v_job.attempts := v_job.attempts + 1;
+    perform ${s}.end_job(v_job, 'completed', p_unstored, p_result, p_keep);
+
+    -- The row is locked until the commit, and a frozen process must not keep it from the reaper for ever.
+    if p_max_idle is not null and current_setting('idle_in_transaction_session_timeout')::interval
+       not between interval '1 millisecond' and ${millis("p_max_idle")} then
+      p_unstored := set_config('idle_in_transaction_session_timeout', p_max_idle::text, true);
+    end if;
+  end $$`
+
+/** Answers with the state and queue that the job was found in, or with nulls. */
+const cancel = (s: string): string => `
+  create function ${s}.cancel(p_id bigint, p_name text, p_keep boolean, out was text, out in_queue text)
+  language plpgsql ${pinnedPlans} as $$
+  declare
+    v_job ${s}.running;
+  begin
+    loop
+      delete from ${s}.waiting where id = p_id and name = coalesce(p_name, name)
+      returning id, run_at, enqueued_at, place, null, priority, attempts, crashes, pending, ordered,
+                queue, name, key, dedupe_key, trace, payload, errors, null, null, true
+      into v_job;
+      if found then
+        perform ${s}.end_job(v_job, 'cancelled', null, null, p_keep);
+        select 'waiting', v_job.queue into was, in_queue;
+        return;
+      end if;
+
+      update ${s}.running set cancelled = true where id = p_id and name = coalesce(p_name, name) and not cancelled
+      returning 'running', queue into was, in_queue;
+      -- If it is still there to be cancelled, it moved between the two statements.
+      exit when found or not (
+        exists (select from ${s}.waiting where id = p_id and name = coalesce(p_name, name)) or
+        exists (select from ${s}.running where id = p_id and name = coalesce(p_name, name) and not cancelled));
+    end loop;
+  end $$`
+
+export const settleFunctions = (s: string): Array<string> =>
+  [completeJobs, endJob, applyOutcome, settle, ack, cancel].map((define) => define(s))

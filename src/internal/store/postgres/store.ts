@@ -1,0 +1,99 @@
+import * as PgClient from "@effect/sql-pg/PgClient"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type * as Scope from "effect/Scope"
+import * as SqlClient from "effect/sql/SqlClient"
+import { StoreError } from "../../../Errors.ts"
+import { toRetention } from "../retention.ts"
+import type { SqlOrigin, Store } from "../store.ts"
+import { makeAdmin } from "./admin/index.ts"
+import { makeConnections, queryOn } from "./connections.ts"
+import type { Database } from "./database.ts"
+import { migrate } from "./migrations.ts"
+import { makeNotifications } from "./notifications.ts"
+import { makeProducer } from "./producer.ts"
+import { makeRecurring } from "./recurring.ts"
+import { makeTransactions } from "./transactions.ts"
+import { makeWorker } from "./worker.ts"
+
+export interface Options {
+  readonly schema?: string | undefined
+  readonly migrate?: boolean | undefined
+  readonly retention?: Duration.Input | undefined
+  /** Set for the embedded database. */
+  readonly directory?: string | undefined
+  /** For a thread, whose process has checked the database already: opens no connection until one is needed. */
+  readonly checked?: boolean | undefined
+}
+
+const refuse = (message: string): StoreError => new StoreError({ message, retryable: false })
+
+const isPgClient = (client: SqlClient.SqlClient): client is PgClient.PgClient & SqlClient.SqlClient =>
+  Predicate.hasProperty(client, PgClient.TypeId)
+
+const toOrigin = Effect.fnUntraced(function* (
+  options: Options
+): Effect.fn.Return<SqlOrigin, StoreError, SqlClient.SqlClient> {
+  const client = yield* SqlClient.SqlClient
+  if (!isPgClient(client))
+    return yield* refuse("The job store needs the SqlClient of @effect/sql-pg: provide PgClient.layer.")
+  const schema = options.schema ?? "millrace"
+  // The name is written into the bodies of functions, so it is kept to characters that mean nothing there.
+  if (!/^[a-z_][a-z0-9_]{0,62}$/.test(schema)) {
+    return yield* refuse(
+      `schema: ${JSON.stringify(schema)} must be at most 63 lower-case letters, digits and underscores.`
+    )
+  }
+  return {
+    kind: options.directory === undefined ? "postgres" : "embedded",
+    client,
+    schema,
+    migrate: options.migrate ?? true,
+    retention: yield* toRetention(options.retention),
+    directory: options.directory
+  }
+})
+
+/** What the engine's connections have to set. Usually nothing, which matters: a pooler refuses most such settings. */
+const engineSettings = Effect.fnUntraced(function* (origin: SqlOrigin) {
+  const [[version, isolation]] = yield* queryOn(origin.client)<[string, string]>(
+    "select current_setting('server_version_num'), current_setting('default_transaction_isolation')"
+  )
+  if (Number(version) < 14_00_00) return yield* refuse("Millrace needs PostgreSQL 14 or later.")
+  // A claim depends on each of its statements seeing what was committed before it.
+  const settings: Record<string, string> = {}
+  if (isolation !== "read committed") settings.default_transaction_isolation = "read committed"
+  return settings
+})
+
+export const makePgStore = Effect.fnUntraced(function* (
+  options: Options
+): Effect.fn.Return<Store, StoreError, SqlClient.SqlClient | Scope.Scope> {
+  const origin = yield* toOrigin(options)
+  const s = `"${origin.schema}"`
+  const settings = options.checked ? {} : yield* engineSettings(origin)
+  const engine = yield* makeConnections(origin, 4, settings)
+  const leases = yield* makeConnections(origin, 2, settings)
+  const listener = yield* makeConnections(origin, 8, settings)
+  if (!options.checked) yield* migrate(engine, origin, s)
+
+  const database: Database = {
+    origin,
+    s,
+    app: queryOn(origin.client),
+    engine: engine.query,
+    leases: leases.query,
+    transactions: yield* makeTransactions(origin),
+    signals: yield* makeNotifications(origin.schema, engine, listener)
+  }
+  return {
+    origin,
+    transactions: database.transactions,
+    signals: database.signals,
+    producer: yield* makeProducer(database),
+    worker: makeWorker(database),
+    recurring: makeRecurring(database),
+    admin: makeAdmin(database)
+  }
+})

@@ -1,0 +1,25 @@
+import * as Predicate from "effect/Predicate"
+import { isSqlError } from "effect/sql/SqlError"
+import { StoreError } from "../../Errors.ts"
+
+/**
+ * SQLSTATEs that pass: a lost or refused connection (08, 28, 57, 25P03), a conflict (40, 55P03), a server short of
+ * resources (53, 58), and a primary that has just become a standby (25006). The driver counts only some of these.
+ */
+const passing = /^(08|28|40|53|57|58|55P03|25P03|25006)/
+
+const textOf = (value: unknown, field: string): string | undefined =>
+  Predicate.hasProperty(value, field) && Predicate.isString(value[field]) ? value[field] : undefined
+
+/** Takes Effect's `SqlError`, or another driver's error that has `message` and `code`. */
+export const toStoreError = (error: unknown): StoreError => {
+  const reason = isSqlError(error) ? error.reason : undefined
+  const source = reason?.cause ?? reason ?? error
+  const code = textOf(source, "code")?.match(/^[0-9A-Z][0-9A-Z]\w\d\d$|^[0-9]{2}\w{3}$/)?.[0]
+  return new StoreError({
+    message: textOf(source, "message") || textOf(source, "code") || reason?.message || String(error),
+    retryable: code === undefined ? reason?._tag === "ConnectionError" : passing.test(code),
+    code,
+    cause: error
+  })
+}

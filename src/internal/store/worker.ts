@@ -1,0 +1,169 @@
+import type * as Effect from "effect/Effect"
+import type { ForeignTransaction, LeaseLost, StoreError } from "../../Errors.ts"
+import type { Json } from "./producer.ts"
+
+/** A job name's limits. The fields of an operator's override replace these one by one, and `null` lifts a limit. */
+export interface Limits {
+  readonly maxConcurrency?: number | null | undefined
+  readonly maxPerSecond?: number | null | undefined
+  readonly maxPerMinute?: number | null | undefined
+  readonly keyMaxConcurrency?: number | null | undefined
+  readonly keyMaxPerSecond?: number | null | undefined
+  readonly keyMaxPerMinute?: number | null | undefined
+  readonly ordered?: boolean | undefined
+}
+
+/** An error as it is stored: capped, and free of characters that PostgreSQL refuses. */
+export interface Failure {
+  readonly message: string
+  readonly stack?: string | undefined
+}
+
+export type Outcome =
+  /** `unstored` says why there is no result. */
+  | { readonly _tag: "Completed"; readonly result: Json; readonly unstored?: string | undefined }
+  | { readonly _tag: "Retry"; readonly delay: number; readonly failure: Failure }
+  | { readonly _tag: "Nack"; readonly delay: number; readonly hold?: "key" | "job" | undefined }
+  | { readonly _tag: "Dead"; readonly failure: Failure }
+  | { readonly _tag: "Crashed"; readonly failure: Failure }
+  /** Back to its old place in the queue, uncharged. */
+  | { readonly _tag: "Released" }
+
+export type Completed = Extract<Outcome, { readonly _tag: "Completed" }>
+
+/** One claim of one job. Every write after the claim is conditional on the token. */
+export interface Fence {
+  readonly id: string
+  readonly token: string
+}
+
+export interface Settlement extends Fence {
+  readonly outcome: Outcome
+}
+
+/**
+ * Why a settlement was not carried out as asked. A state: the job was cancelled, or this same claim had already put it
+ * there. `busy`: an open transaction has it locked, so ask again. `lost`: it has passed to someone else. `gone`: there
+ * is no trace of it, as when no history is kept.
+ */
+export type Discrepancy = "completed" | "waiting" | "dead" | "cancelled" | "busy" | "lost" | "gone"
+
+export interface ClaimedJob extends Fence {
+  readonly key: string | undefined
+  readonly priority: number
+  readonly enqueuedAt: number
+  /** How long it had been due when it was claimed. */
+  readonly waited: number
+  /** The attempts that have used a retry. */
+  readonly attempts: number
+  readonly crashes: number
+  readonly trace: string | undefined
+  readonly payload: Json
+}
+
+/** A job name that a pool has room for. A slot holds one batch. */
+export interface Want {
+  readonly name: string
+  readonly limits: Limits
+  readonly lease: number
+  readonly batchSize: number
+  readonly slots: number
+  /** The most that it takes under a throughput limit, where a claimed job has to start at once. */
+  readonly promptSlots: number
+}
+
+export interface Demand {
+  /** For all names together. */
+  readonly slots: number
+  /** Sorted by name, which is the order that their locks are taken in. */
+  readonly wants: ReadonlyArray<Want>
+  /** Whether one job with `suspectAt` crashes or more may be among those claimed. */
+  readonly suspect: boolean
+}
+
+/** The jobs of one name in one claim, which share a token and a lease. */
+export interface Grant {
+  readonly name: string
+  readonly token: string
+  readonly jobs: ReadonlyArray<ClaimedJob>
+  readonly limited: boolean
+  readonly throttled: boolean
+}
+
+export interface Exchanged {
+  /** By position in the settlements. The others were carried out. */
+  readonly discrepancies: ReadonlyMap<number, Discrepancy>
+  readonly grants: ReadonlyArray<Grant>
+  /** When a claim might next find something, if no signal comes first. */
+  readonly dueIn: number | undefined
+  readonly suspectsWaiting: boolean
+}
+
+export interface Renewal {
+  readonly token: string
+  readonly lease: number
+  readonly ids: ReadonlyArray<string>
+}
+
+/** A live pool, as operators and other pools see it. */
+export interface Presence {
+  readonly id: string
+  readonly queue: string
+  readonly host: string
+  readonly pid: number
+  readonly concurrency: number
+  /** By job name. */
+  readonly jobs: Readonly<Record<string, Limits>>
+  /** The version of each schedule that it declares, by name. */
+  readonly schedules: Readonly<Record<string, string>>
+}
+
+/** What one job name did since the last report. `waited` is the sum over the jobs `started`. */
+export interface Activity {
+  readonly queue: string
+  readonly name: string
+  readonly started: number
+  readonly waited: number
+  readonly completed: number
+  readonly retried: number
+  readonly dead: number
+}
+
+/** The live jobs of one name. `ready` includes those that a limit holds back, and those whose delay has just ended. */
+export interface Backlog {
+  readonly queue: string
+  readonly name: string
+  readonly paused: boolean
+  readonly ready: number
+  readonly running: number
+  readonly backoff: number
+  readonly delayed: number
+  readonly blocked: number
+}
+
+export interface WorkerStore {
+  /** Writes outcomes, then claims. Sending a settlement again is harmless. */
+  readonly exchange: (
+    queue: string,
+    settlements: ReadonlyArray<Settlement>,
+    demand: Demand | undefined
+  ) => Effect.Effect<Exchanged, StoreError>
+  /** Completes a job in the open transaction. If the claim is stale, that transaction can no longer commit. */
+  readonly ack: (
+    fence: Fence,
+    outcome: Completed,
+    maxIdle: number
+  ) => Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError>
+  /** Extends leases, and answers with the claims that should stop. */
+  readonly renew: (
+    renewals: ReadonlyArray<Renewal>
+  ) => Effect.Effect<ReadonlyArray<Fence & { readonly reason: "lost" | "cancelled" }>, StoreError>
+  /** Recovers jobs whose lease ran out and prunes what is past keeping. Answers with when there will be more to do. */
+  readonly maintain: Effect.Effect<number | undefined, StoreError>
+  readonly announce: (
+    pools: ReadonlyArray<Presence>,
+    activity: ReadonlyArray<Activity>
+  ) => Effect.Effect<void, StoreError>
+  readonly leave: (ids: ReadonlyArray<string>) => Effect.Effect<void, StoreError>
+  readonly backlog: Effect.Effect<ReadonlyArray<Backlog>, StoreError>
+}
