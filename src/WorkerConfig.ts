@@ -100,6 +100,6 @@ export const provide =
   <R, E>(config: WorkerConfig<R, E>): WorkerConfig<Exclude<R, Out> | Exclude<In, JobStore>, E | E2> => {
     const member: Member = config[MemberTypeId]
     // `In` moves to the config's type, and `WorkerPool.run` builds the layer with those services.
-    const given = layer as Layer.Layer<never, E2>
+    const given = layer as Layer.Layer<never, E2, unknown> as Layer.Layer<never, E2>
     return toConfig({ ...member, layer: member.layer ? Layer.provideMerge(member.layer, given) : given }, config)
   }

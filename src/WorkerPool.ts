@@ -45,7 +45,7 @@ export const named = <Config extends AnyConfig>(
   options?: Options
 ): WorkerPool<Of<Config, "_R">, Of<Config, "_E">> =>
   // A union of configs is a config of the unions, which the compiler cannot see through the type parameter.
-  ({ ...options, name: queue, members }) as WorkerPool<never>
+  ({ ...options, name: queue, members: members as ReadonlyArray<AnyConfig> as ReadonlyArray<WorkerConfig> })
 
 /** The engine forgets the types of user code, and these are the ones that it can have. */
 const typed = <Pool extends Any, R>(

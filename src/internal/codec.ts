@@ -80,7 +80,7 @@ export const fromSchema = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
   }
 }
 
-const nothing = Effect.succeed(undefined)
+const nothing = Effect.undefined
 
 /** For a job that has no payload, or no result. Whatever is offered is dropped. */
 export const noValue: Codec = { make: () => nothing, encode: () => nothing, decode: () => nothing }

@@ -47,7 +47,7 @@ export const toPlacement = (
   definition: Definition,
   options: EnqueueOptions | undefined
 ): Effect.Effect<Placement | undefined, InvalidPayload> => {
-  if (options === undefined) return Effect.succeed(undefined)
+  if (options === undefined) return Effect.undefined
   const problem = problemsOf(shape, options).join("; ") || conflictIn(options, definition.limits.ordered)
   if (problem) return refuse(definition, problem)
   const after = options.after && [...options.after]
@@ -64,7 +64,7 @@ export const toPlacement = (
 }
 
 const keyOf = (definition: Definition, payload: unknown): Effect.Effect<string | undefined, string> => {
-  if (definition.keyOf === undefined) return Effect.succeed(undefined)
+  if (definition.keyOf === undefined) return Effect.undefined
   try {
     const key = definition.keyOf(payload)
     const problem = aKey(key)

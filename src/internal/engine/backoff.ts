@@ -33,13 +33,13 @@ export const backoffAfter = (
   failures: number,
   error?: unknown
 ): Effect.Effect<number | undefined> => {
-  if (failures > retries) return Effect.succeed(undefined)
+  if (failures > retries) return Effect.undefined
   if (backoff === undefined) return Effect.succeed(byDefault(failures))
   return Effect.matchCauseEffect(replay(backoff, failures, error), {
     onSuccess: (delay) => Effect.succeed(Number.isNaN(delay) ? byDefault(failures) : Math.max(delay, 0)),
     onFailure: (cause) =>
       Cause.isDone(Cause.squash(cause))
-        ? Effect.succeed(undefined)
+        ? Effect.undefined
         : Effect.as(
             Effect.logError("The job's backoff Schedule failed, so the default is used", cause),
             byDefault(failures)

@@ -121,11 +121,8 @@ const inSpan = <A, E>(
           parent: parents[0],
           attributes: { ...attributes, "messaging.message.id": jobs[0].id, "millrace.attempt": jobs[0].attempts + 1 }
         }
-  return Effect.withSpan(
-    effect,
-    `process ${definition.name}`,
-    { kind: "consumer", ...options },
-    { captureStackTrace: false }
+  return Effect.useSpan(`process ${definition.name}`, { kind: "consumer", ...options }, (span) =>
+    Effect.withParentSpan(effect, span)
   )
 }
 

@@ -11,6 +11,7 @@ import { PoolError, type StoreError } from "../../Errors.ts"
 import { type Alarm, makeAlarm } from "../alarm.ts"
 import type { Member } from "../member.ts"
 import { show } from "../options.ts"
+import { inRealTime } from "../time.ts"
 import type { Blueprint } from "./blueprint.ts"
 import { runContinuous } from "./continuous.ts"
 import { type Dispatcher, makeDispatcher } from "./dispatcher.ts"
@@ -67,8 +68,13 @@ const prepare = Effect.fnUntraced(function* ({ runtime, memoMap }: Supervision, 
   return { lanes, loops }
 })
 
+/** Whether the effect ended in time. Real time counts too, so that a shutdown ends under a `TestClock` that stands still. */
 const within = (millis: number, effect: Effect.Effect<unknown>): Effect.Effect<boolean> =>
-  Effect.map(Effect.timeoutOption(effect, millis), (ended) => ended._tag === "Some")
+  Effect.raceAllFirst([
+    Effect.as(effect, true),
+    Effect.as(Effect.sleep(millis), false),
+    Effect.as(inRealTime(Effect.sleep(millis)), false)
+  ])
 
 /** Leases are renewed and outcomes written until the very end. */
 const drain = Effect.fnUntraced(function* (
@@ -101,9 +107,10 @@ export const runPool = Effect.fnUntraced(
   function* (supervision: Supervision, blueprint: Blueprint) {
     const { runtime, stopping, announced } = supervision
     const { queue, crons } = blueprint
-    const report = Effect.tapCause((cause: Cause.Cause<StoreError>) =>
-      Effect.sync(() => supervision.onFailure(toPoolCause(`Pool ${show(queue)}`, cause)))
-    )
+    const report = <A>(loop: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> =>
+      Effect.tapCause(loop, (cause) =>
+        Effect.sync(() => supervision.onFailure(toPoolCause(`Pool ${show(queue)}`, cause)))
+      )
     const prepared = yield* Effect.raceFirst(
       Effect.tapCause(prepare(supervision, blueprint), (cause) => Effect.sync(() => supervision.onFailure(cause))),
       Effect.as(stopping.await, undefined)

@@ -138,7 +138,7 @@ export class Ticket {
 
   private settleNow(decide: Effect.Effect<void>): Effect.Effect<void, LeaseLost> {
     if (this.settledByHandler) return Effect.void
-    const lost = Effect.suspend(() => Effect.fail(new LeaseLost({ id: this.job.id })))
+    const lost = Effect.failSync(() => new LeaseLost({ id: this.job.id }))
     // The handler has ended, and this is a fiber that it left behind.
     if (this.outcome !== undefined) return lost
     this.settledByHandler = true

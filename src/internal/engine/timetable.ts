@@ -2,6 +2,7 @@
 import * as Cron from "effect/Cron"
 import * as DateTime from "effect/DateTime"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { show } from "../options.ts"
 import type { Skip } from "../store/recurring.ts"
@@ -40,10 +41,14 @@ const toZone = (timeZone: unknown, cron: unknown): Option.Option<DateTime.TimeZo
   return Option.orElse(Cron.isCron(cron) ? cron.tz : Option.none(), () => DateTime.zoneFromString("UTC"))
 }
 
+/** Whether day and weekday must both match, as they do when one starts with a star. `Cron.make` takes this, but a `Cron` hides it. */
+const needsBothDays = (cron: Cron.Cron): boolean => Predicate.hasProperty(cron, "and") && cron.and === true
+
 const inZone = (cron: Cron.Cron, zone: DateTime.TimeZone): Cron.Cron => {
   // When the clocks go back an hour comes twice. A fixed time should fire once; "every hour" should not go quiet.
   const everyHour = cron.hours.size === 0 || cron.hours.size === 24
-  const { seconds, minutes, hours, days, months, weekdays, and } = cron
+  const { seconds, minutes, hours, days, months, weekdays } = cron
+  const and = needsBothDays(cron)
   const onDstOverlap = cron.onDstOverlap === "earlier" && everyHour ? "both" : cron.onDstOverlap
   return Cron.make({ seconds, minutes, hours, days, months, weekdays, and, tz: zone, onDstOverlap })
 }
@@ -65,7 +70,12 @@ export const makeTimetable = (cron: unknown, timeZone: unknown): Result.Result<T
   if (Result.isFailure(Result.try(() => next(0)))) {
     return Result.fail([`cron ${show(expression)} never comes round: choose a day that the month has`])
   }
-  const version = [Cron.format(zoned), zoned.and, zoned.onDstOverlap, DateTime.zoneToString(zone.value)].join(" ")
+  const version = [
+    Cron.format(zoned),
+    needsBothDays(zoned),
+    zoned.onDstOverlap,
+    DateTime.zoneToString(zone.value)
+  ].join(" ")
   return Result.succeed({ expression, zone: zone.value, version, next })
 }
 

@@ -100,7 +100,7 @@ const survey = (s: string): string => `
     -- Everything is counted in later statements. In this one it would be counted as it stood before the lock.
     perform pg_advisory_xact_lock(hashtextextended('${s}' || l.name, 0));
     if l.limits ? 'maxConcurrency' then
-      select count(*), coalesce(min(token), l.low_token) into v_count, l.low_token
+      select count(*), coalesce(min(token), nextval('${s}.claim_token')) into v_count, l.low_token
       from (select token from ${s}.running where name = l.name and token > 0 and token >= l.low_token) as live;
       l.room := least(l.room, greatest((l.limits ->> 'maxConcurrency')::int - v_count, 0));
     end if;
