@@ -2,11 +2,11 @@
 import * as PgClient from "@effect/sql-pg/PgClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type * as Layer from "effect/Layer"
+import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import type * as SqlClient from "effect/sql/SqlClient"
 import { ConnectionError, SqlError, UnknownError } from "effect/sql/SqlError"
-import { connectTimeoutMillis, type Database, open, type OpenOptions } from "./database.ts"
+import { connectTimeoutMillis, type Database, open } from "./database.ts"
 import { type Held, holds, secondConnectionMessage } from "./guard.ts"
 
 const HeldTransactions = Context.Reference<ReadonlyArray<Held>>("millrace/embedded/HeldTransactions", {
@@ -14,10 +14,10 @@ const HeldTransactions = Context.Reference<ReadonlyArray<Held>>("millrace/embedd
 })
 
 /** Holds the folder's server open for the life of the scope. */
-export const acquire = (directory: string, options?: OpenOptions): Effect.Effect<Database, SqlError, Scope.Scope> =>
+export const acquire = (directory: string): Effect.Effect<Database, SqlError, Scope.Scope> =>
   Effect.acquireRelease(
     Effect.tryPromise({
-      try: (signal) => open(directory, { ...options, signal }),
+      try: (signal) => open(directory, { signal }),
       catch: (cause) => {
         const message = cause instanceof Error ? cause.message : String(cause)
         return new SqlError({ reason: new ConnectionError({ cause, message, operation: "connect" }) })
@@ -44,7 +44,6 @@ export const config = (database: Database): PgClient.PgPoolConfig => ({
   // A connection costs the server only a socket, and the refusal below comes after any wait for the pool: keep it wide.
   maxConnections: 200,
   // The hook is typed as infallible, but runs as a step of acquiring a connection, which already fails with SqlError.
-  // @effect-diagnostics-next-line unsafeEffectTypeAssertion:off
   onAcquire: refuseSecondConnection(database) as Effect.Effect<void>
 })
 
@@ -58,18 +57,18 @@ const insideTransaction = <A, E, R>(database: Database, body: Effect.Effect<A, E
     )
   })
 
-/** A `PgClient` and `SqlClient` on the folder's database. */
-export const layer = (
-  directory: string,
-  options?: OpenOptions
-): Layer.Layer<PgClient.PgClient | SqlClient.SqlClient, SqlError> =>
+type ClientLayer = Layer.Layer<PgClient.PgClient | SqlClient.SqlClient, SqlError>
+
+/** A `PgClient` and `SqlClient` on a database that is already held. It connects on first use. */
+export const layerOn = (database: Database): ClientLayer =>
   PgClient.layerFrom(
-    Effect.gen(function* () {
-      const database = yield* acquire(directory, options)
-      const client = yield* PgClient.make(config(database))
+    Effect.map(PgClient.make(config(database)), (client) => {
       const { withTransaction } = client
       return Object.assign(client, {
         withTransaction: <R, E, A>(body: Effect.Effect<A, E, R>) => withTransaction(insideTransaction(database, body))
       })
     })
   )
+
+/** A `PgClient` and `SqlClient` on the folder's database. */
+export const layer = (directory: string): ClientLayer => Layer.unwrap(Effect.map(acquire(directory), layerOn))

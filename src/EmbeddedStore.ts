@@ -1,0 +1,36 @@
+/** The job store in a local folder, for when there is no PostgreSQL server. It runs one transaction at a time. */
+import type * as PgClient from "@effect/sql-pg/PgClient"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as SqlClient from "effect/sql/SqlClient"
+import { StoreError } from "./Errors.ts"
+import * as EmbeddedClient from "./internal/embedded/sqlClient.ts"
+import { makePgStore } from "./internal/store/postgres/store.ts"
+import { JobStore } from "./JobStore.ts"
+
+export { type Database, open } from "./internal/embedded/database.ts"
+export { guardKnex } from "./internal/embedded/guard.ts"
+
+export interface Options {
+  /** The database's folder, made on first use. Any number of processes on this machine may share it. */
+  readonly directory: string
+  /** How long completed and cancelled jobs are kept. Default 7 days. With 0 there is no result to `await`. */
+  readonly retention?: Duration.Input | undefined
+}
+
+/** Provides the store, and a client for the application's own tables, whose transactions enqueues and acks join. */
+export const layer = ({
+  directory,
+  retention
+}: Options): Layer.Layer<JobStore | SqlClient.SqlClient | PgClient.PgClient, StoreError> =>
+  EmbeddedClient.acquire(directory).pipe(
+    Effect.mapError(({ message, reason }) => new StoreError({ message, retryable: false, cause: reason.cause })),
+    Effect.map((database) =>
+      // The real path, so that a thread finds the same folder after the process has changed its own.
+      Layer.effect(JobStore, makePgStore({ directory: database.directory, retention })).pipe(
+        Layer.provideMerge(Layer.orDie(EmbeddedClient.layerOn(database)))
+      )
+    ),
+    Layer.unwrap
+  )

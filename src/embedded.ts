@@ -1,0 +1,1 @@
+export * as EmbeddedStore from "./EmbeddedStore.ts"
