@@ -29,10 +29,17 @@ export const cells = [
   }),
   ...group("backlog", { ...drain, backlog: 2_000_000 }, { millrace: millrace() }),
   ...group("snapshot", { ...drain, holdSnapshot: true }, { millrace: millrace() }),
-  ...group("limits", drain, {
-    millrace: millrace({ batchSize: 250, limits: true }),
-    "millrace-none": { ...millrace({ batchSize: 250 }), label: "Millrace with none" }
-  }),
+  // Jobs under a limit are not claimed ahead. At this concurrency, which is the most that a pool claims ahead, both
+  // sides claim the same batches.
+  ...group(
+    "limits",
+    { ...drain, concurrency: 1000 },
+    {
+      millrace: millrace({ limits: true }),
+      "millrace-none": { ...millrace(), label: "Millrace with none" },
+      "millrace-24": { ...millrace({ limits: true }), label: "Millrace, concurrency 24", concurrency: 24, jobs: 40_000 }
+    }
+  ),
   ...group(
     "transactions",
     { ...drain, jobs: 15_000, concurrency: 10 },
@@ -96,7 +103,8 @@ export const comparisons = [
   enqueue("in bulk", "bulk jobs/s", { must: 2, aim: 3 }),
   enqueue("one at a time", "serial jobs/s", { must: 0.9, aim: 1.1 }),
   row("Enqueue to start", "p50 ms", "latency/millrace", "latency/graphile", { must: 1.25, aim: 1, atMost: true }),
-  rate("Drain with limits that do not bind", "limits/millrace", "limits/millrace-none", { must: 0.75, aim: 0.85 }),
+  rate("Limits that do not bind, concurrency 24", "limits/millrace-24", "drain/millrace"),
+  rate("The same, at equal batch sizes", "limits/millrace", "limits/millrace-none", { must: 0.75, aim: 0.85 }),
   rate("Drain with ten times the backlog", "backlog/millrace", "drain/millrace", { must: 0.85, aim: 0.95 }),
   rate("Drain under a held snapshot", "snapshot/millrace", "drain/millrace", { must: 0.6, aim: 0.9 }),
   rate("Drain with network delay", "network-drain/millrace", "network-drain/graphile-tuned"),

@@ -13,7 +13,7 @@ const payloads = (first, length) => Array.from({ length }, (_, index) => payload
 
 async function open() {
   const adapter = await import(cell.adapter)
-  const queue = await adapter.open({ ...cell.options, url: cell.url, backlog })
+  const queue = await adapter.open({ ...cell.options, url: cell.url, concurrency, backlog })
   // The store is asked on a connection that the queue does not know, so only what has committed counts.
   const observer = cell.store === "postgres" ? await connect(cell.directUrl) : undefined
   const count = async (rows) => (await observer.query(`select count(*)::int from ${rows}`)).rows[0].count
@@ -51,7 +51,7 @@ async function drain() {
 
   const before = cpuSeconds(cell.serverPid)
   const start = now()
-  await queue.work(concurrency, handler)
+  await queue.work(handler)
   await Promise.race([started.promise, sleep(drainLimit)])
   let elapsed, done
   do {
@@ -112,7 +112,7 @@ async function latency() {
   const queue = await open()
   const waits = []
   const started = Promise.withResolvers()
-  await queue.work(concurrency, ({ n, sentAt }) => {
+  await queue.work(({ n, sentAt }) => {
     if (n >= 0 && waits.push(now() - sentAt) === jobs) started.resolve()
   })
   process.send("working")
@@ -122,7 +122,7 @@ async function latency() {
 }
 
 async function idle() {
-  await (await open()).work(concurrency, () => {})
+  await (await open()).work(() => {})
   process.send("working")
   await new Promise(() => {})
 }

@@ -2,7 +2,7 @@ import { createPostgresBackend, Queue, Worker } from "bullmq"
 import { Redis } from "ioredis"
 
 /** BullMQ at its defaults, which keep history, on Redis or on its PostgreSQL backend. */
-export async function open({ url }) {
+export async function open({ url, concurrency }) {
   const onRedis = url.startsWith("redis:")
   const connection = onRedis ? new Redis(url, { maxRetriesPerRequest: null }) : { connectionString: url, migrate: true }
   const backend = onRedis ? undefined : createPostgresBackend
@@ -11,7 +11,7 @@ export async function open({ url }) {
   return {
     enqueue: (payload) => queue.add("job", payload),
     enqueueAll: (payloads) => queue.addBulk(payloads.map((data) => ({ name: "job", data }))),
-    work(concurrency, handler) {
+    work(handler) {
       const worker = new Worker("job", async (job) => handler(job.data), { connection, concurrency }, backend)
       return worker.on("error", console.error).waitUntilReady()
     },

@@ -3,7 +3,7 @@ import { Logger, makeWorkerUtils, run } from "graphile-worker"
 const logger = new Logger(() => (level, message) => level === "error" && console.error(message))
 
 /** `localQueue` turns on Graphile Worker's claim-ahead, at that size, and its batched acknowledgements. */
-export async function open({ url, localQueue, ...options }) {
+export async function open({ url, concurrency, localQueue, ...options }) {
   const tuning = localQueue && { localQueue: { size: localQueue }, completeJobBatchDelay: 0, failJobBatchDelay: 0 }
   const settings = { connectionString: url, ...tuning, ...options }
   const producer = await makeWorkerUtils({ logger, preset: { worker: settings } })
@@ -12,7 +12,7 @@ export async function open({ url, localQueue, ...options }) {
     enqueue: (payload) => producer.addJob("job", payload),
     enqueueAll: (payloads) =>
       producer.addJobs(payloads.map((payload) => ({ identifier: "job", payload, queueName: payload.key }))),
-    work: (concurrency, handler) =>
+    work: (handler) =>
       run({
         logger,
         crontab: "",

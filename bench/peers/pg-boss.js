@@ -1,7 +1,7 @@
 import { PgBoss } from "pg-boss"
 
 /** `work` holds the options of pg-boss's `work`, where a few workers with large batches beat many with small ones. */
-export async function open({ url, policy = "standard", notify = false, work }) {
+export async function open({ url, concurrency, policy = "standard", notify = false, work }) {
   const boss = new PgBoss({ connectionString: url, useListenNotify: notify })
   boss.on("error", console.error)
   await boss.start()
@@ -10,7 +10,7 @@ export async function open({ url, policy = "standard", notify = false, work }) {
   return {
     enqueue: (payload) => boss.send("job", payload),
     enqueueAll: (payloads) => boss.insert("job", payloads.map(toRow)),
-    work: (concurrency, handler) =>
+    work: (handler) =>
       boss.work("job", { localConcurrency: concurrency, ...work }, async (jobs) => {
         for (const job of jobs) handler(job.data)
       }),
