@@ -82,5 +82,9 @@ export const fromSchema = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
 
 const nothing = Effect.undefined
 
-/** For a job that has no payload, or no result. Whatever is offered is dropped. */
-export const noValue: Codec = { make: () => nothing, encode: () => nothing, decode: () => nothing }
+/** For a job that has no payload, or no result. A handler may return anything, but a payload would be lost. */
+export const noValue: Codec = {
+  make: (input) => (input == null ? nothing : Effect.fail("the job takes none. Give Job.make a payload schema")),
+  encode: () => nothing,
+  decode: () => nothing
+}

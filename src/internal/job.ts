@@ -1,6 +1,7 @@
 /** The verbs of a job, untyped. `Job.make` gives them their types. */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import { JobFailed, StoreError } from "../Errors.ts"
 import type { EnqueueOptions, Job, Settled } from "../Job.ts"
@@ -30,13 +31,14 @@ const toNewJobs = Effect.fnUntraced(function* (
   options: EnqueueOptions | ((payload: unknown) => EnqueueOptions) | undefined,
   trace: string | undefined
 ) {
-  if (typeof payloads === "string")
-    return yield* refuse(definition, "enqueueAll takes a list of payloads, not a string")
+  if (typeof payloads === "string" || !Predicate.isIterable(payloads)) {
+    return yield* refuse(definition, "enqueueAll takes a list of payloads. For one payload, use enqueue")
+  }
   const shared = typeof options === "function" ? undefined : yield* toPlacement(definition, options)
   const jobs: Array<NewJob> = []
   for (const payload of payloads) {
     const placement = typeof options === "function" ? yield* toPlacement(definition, options(payload)) : shared
-    jobs.push(yield* toNewJob(definition, payload, placement, trace))
+    jobs.push(yield* toNewJob(definition, payload, placement, trace, jobs.length))
   }
   return jobs
 })

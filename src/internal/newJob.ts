@@ -79,7 +79,8 @@ export const toNewJob = (
   definition: Definition,
   input: unknown,
   placement?: Placement,
-  trace?: string
+  trace?: string,
+  index?: number
 ): Effect.Effect<NewJob, InvalidPayload> => {
   const { queue, name, limits } = definition
   const job = Effect.flatMapEager(definition.payload.make(input), (value) =>
@@ -95,5 +96,10 @@ export const toNewJob = (
       }))
     )
   )
-  return Effect.catchEager(job, (problem) => refuse(definition, `its payload is invalid: ${problem}`))
+  return Effect.catchEager(job, (problem) =>
+    refuse(
+      definition,
+      `${index === undefined ? "its payload" : `the payload at index ${index}`} is invalid: ${problem}`
+    )
+  )
 }

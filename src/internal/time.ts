@@ -2,13 +2,23 @@ import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+
+const units = new Set(["weeks", "days", "hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds"])
+
+/** `Duration` reads any other object as no time at all, a `Date` and `{ minute: 5 }` among them. */
+const isStrayObject = (input: unknown): boolean =>
+  Predicate.isObject(input) &&
+  !Duration.isDuration(input) &&
+  !(Object.keys(input).every((key) => units.has(key)) && [...units].some((unit) => unit in input))
 
 /** `NaN` for what is not a duration, so that one range check covers both faults. */
-export const toMillis = (input: unknown): number =>
-  typeof input === "number"
-    ? input
-    : // `fromInput` answers None for anything else.
-      Option.match(Duration.fromInput(input as Duration.Input), { onNone: () => NaN, onSome: Duration.toMillis })
+export const toMillis = (input: unknown): number => {
+  if (typeof input === "number") return input
+  if (isStrayObject(input)) return NaN
+  // `fromInput` answers None for anything else.
+  return Option.match(Duration.fromInput(input as Duration.Input), { onNone: () => NaN, onSome: Duration.toMillis })
+}
 
 export const monotonic = (clock: Clock.Clock): number => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 

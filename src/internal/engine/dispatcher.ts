@@ -73,8 +73,7 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
       if (claim.outcome === undefined || claim.job.crashes >= suspectAt) wake()
     }
     const claims = grant.jobs.map((job) => new Claim(job, onClose))
-    keeper.hold(grant.token, lane.config, claims, askedAt)
-    return slots.accept(lane, grant, claims)
+    return slots.accept(lane, grant, claims, keeper.hold(grant.token, lane.config, claims, askedAt))
   }
 
   const planNextClaim = (demand: Demand, answer: Exchanged, taken: number): void => {

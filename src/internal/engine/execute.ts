@@ -1,29 +1,18 @@
 /** One attempt: decode, run the handler in its mode, give every job an outcome, then run the hooks. */
 import * as Cause from "effect/Cause"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { LeaseLost, Retry, StoreError } from "../../Errors.ts"
-import type { Handler, Mode, UserEffect } from "../member.ts"
+import type { Handler, Mode } from "../member.ts"
 import type { Store } from "../store/store.ts"
-import type { ClaimedJob } from "../store/worker.ts"
+import type { ClaimedJob, Outcome } from "../store/worker.ts"
 import { fromTraceparent, isTracing } from "../tracing.ts"
 import type { Executor } from "./ledger.ts"
-import { crashed, dead, refusalOf, released } from "./outcome.ts"
+import { crashed, dead, maxCrashes, refusalOf, released } from "./outcome.ts"
+import { supervised } from "./supervised.ts"
 import { type Desk, logOutcome, Ticket } from "./ticket.ts"
 
-export const timedOut = (maxDuration: number): Retry =>
-  new Retry({
-    reason: `The handler was stopped at its time limit of ${Duration.format(Duration.millis(maxDuration))}.`
-  })
-
-/** Runs user code in a scope of its own and under its time limit. When this ends, that code has stopped. */
-export const supervised = (call: () => UserEffect, maxDuration: number | undefined): UserEffect => {
-  const scoped = Effect.scoped(Effect.suspend(call))
-  return maxDuration === undefined
-    ? scoped
-    : Effect.timeoutOrElse(scoped, { duration: maxDuration, orElse: () => Effect.fail(timedOut(maxDuration)) })
-}
+export { supervised, timedOut } from "./supervised.ts"
 
 /** Each mode gives every ticket an outcome, and then fails as the handler did, for the span's sake. */
 type Run = (desk: Desk, tickets: ReadonlyArray<Ticket>) => Effect.Effect<unknown, unknown>
@@ -79,23 +68,30 @@ const modes: Record<Mode, Run> = { make: plain, transactional, manual, batched: 
 /** Answers with the tickets for the handler, and adds all that were made to `made`. */
 const admit = (desk: Desk, jobs: ReadonlyArray<ClaimedJob>, made: Array<Ticket>): Effect.Effect<Array<Ticket>> => {
   const { definition } = desk.config
-  const admitOne = (job: ClaimedJob, index: number): Effect.Effect<Ticket | undefined> =>
-    Effect.matchCauseEffectEager(definition.payload.decode(job.payload), {
+  const refuse = (job: ClaimedJob, index: number, outcome: Outcome): Effect.Effect<undefined> => {
+    desk.ledger.report(index, outcome)
+    return Effect.as(Effect.annotateLogs(logOutcome(outcome), { id: job.id }), undefined)
+  }
+  const admitOne = (job: ClaimedJob, index: number): Effect.Effect<Ticket | undefined> => {
+    const refusal = refusalOf(definition, job)
+    // It has crashed again without its handler being run, so it is the decoding that kills.
+    if (refusal !== undefined && job.crashes > maxCrashes) return refuse(job, index, refusal)
+    return Effect.matchCauseEffectEager(definition.payload.decode(job.payload), {
       onSuccess: (payload) => {
         const ticket = new Ticket(desk, index, job, payload)
-        const refusal = refusalOf(definition, job)
         made.push(ticket)
         return refusal === undefined ? Effect.succeed(ticket) : Effect.as(ticket.decide(refusal), undefined)
       },
-      onFailure: (cause) => {
-        const outcome = dead(`The stored payload does not fit the job's schema: ${Cause.squash(cause)}`)
-        desk.ledger.report(index, outcome)
-        return Effect.as(Effect.annotateLogs(logOutcome(outcome), { id: job.id }), undefined)
-      }
+      onFailure: (cause) =>
+        refuse(job, index, dead(`The stored payload does not fit the job's schema: ${Cause.squash(cause)}`))
     })
+  }
   if (jobs.length === 1) return Effect.mapEager(admitOne(jobs[0], 0), (ticket) => (ticket ? [ticket] : []))
   return Effect.map(Effect.forEach(jobs, admitOne), (tickets) => tickets.filter(Predicate.isNotUndefined))
 }
+
+const runHooks = (tickets: ReadonlyArray<Ticket>): Effect.Effect<void> =>
+  Effect.suspend(() => Effect.forEach(tickets, (ticket) => ticket.runHook(), { discard: true }))
 
 const inSpan = <A, E>(
   { definition, mode }: Handler,
@@ -137,12 +133,7 @@ export const makeExecutor =
         tickets.length === 0 ? Effect.void : Effect.suspend(() => modes[config.mode](desk, tickets))
       )
       // A finalizer, so that an outcome that was written gets its hook even if the handler is then interrupted.
-      const hooked = config.hooks
-        ? Effect.ensuring(
-            run,
-            Effect.suspend(() => Effect.forEach(made, (ticket) => ticket.runHook(), { discard: true }))
-          )
-        : run
+      const hooked = config.hooks ? Effect.ensuring(run, runHooks(made)) : run
       return Effect.ignoreCause(isTracing(fiber) ? inSpan(config, jobs, hooked) : hooked)
     }).pipe(
       Effect.annotateLogs(

@@ -22,8 +22,11 @@ interface Lease {
 }
 
 export interface LeaseKeeper {
-  /** `askedAt` is when the claim was sent, which is before the store's clock started on the lease. */
-  readonly hold: (token: string, terms: Terms, claims: ReadonlyArray<Claim>, askedAt: number) => void
+  /**
+   * `askedAt` is when the claim was sent, which is before the store's clock started on the lease. Answers with the time
+   * until which the lease is safe without a renewal.
+   */
+  readonly hold: (token: string, terms: Terms, claims: ReadonlyArray<Claim>, askedAt: number) => number
   readonly drop: (claim: Claim) => void
   /** Asks the store about every claim now, as after a cancel. */
   readonly check: () => void
@@ -133,10 +136,14 @@ export const makeLeaseKeeper = (
     hold: (token, terms, claims, askedAt) => {
       // A cancel that was signalled while this claim was on its way may have been for one of its jobs.
       const renewAt = checkedAt > askedAt ? askedAt : askedAt + terms.heartbeat
-      leases.set(token, { token, terms, claims, open: claims.length, renewAt, deadline: deadlineFrom(askedAt, terms) })
-      if (renewAt >= wakeAt) return
-      ;[wakeAt, wakeTerms] = [renewAt, terms]
-      alarm.ring()
+      const deadline = deadlineFrom(askedAt, terms)
+      leases.set(token, { token, terms, claims, open: claims.length, renewAt, deadline })
+      if (renewAt < wakeAt) {
+        // Not in the past, or a slow answer to the claim would be blamed on the event loop.
+        ;[wakeAt, wakeTerms] = [Math.max(renewAt, now()), terms]
+        alarm.ring()
+      }
+      return deadline
     },
     drop: ({ job }) => {
       const lease = leases.get(job.token)

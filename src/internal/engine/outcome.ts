@@ -9,7 +9,7 @@ import { maxDelay, show } from "../options.ts"
 import type { ClaimedJob, Completed, Failure, Outcome } from "../store/worker.ts"
 import { toMillis } from "../time.ts"
 
-const maxCrashes = 5
+export const maxCrashes = 5
 
 const nackDelay = 1000
 

@@ -14,8 +14,8 @@ import type { Settler } from "./settler.ts"
 export interface Slots {
   /** What to claim now, if anything. */
   readonly demand: () => Omit<Demand, "suspect"> | undefined
-  /** Answers with how many slots the claims will take. */
-  readonly accept: (lane: Lane, grant: Grant, claims: ReadonlyArray<Claim>) => number
+  /** Answers with how many slots the claims will take. None starts after `deadline`, when its lease may have ended. */
+  readonly accept: (lane: Lane, grant: Grant, claims: ReadonlyArray<Claim>, deadline: number) => number
   readonly hasWaiting: () => boolean
   /** Starts nothing more, and hands back what has not started. */
   readonly close: () => void
@@ -123,11 +123,12 @@ export const makeSlots = (
     return wants.length > 0 ? { slots, wants } : undefined
   }
 
-  const accept: Slots["accept"] = (lane, { jobs, throttled }, claims) => {
+  const accept: Slots["accept"] = (lane, { jobs, throttled }, claims, deadline) => {
     const claimedAt = now()
     let free = Math.min(concurrency - attempts.size - waiting(), capOf(lane) - lane.running - lane.waiting)
     const add = (members: ReadonlyArray<Claim>, isSuspect: boolean): void => {
-      const staleAt = free-- > 0 ? Infinity : claimedAt + (throttled ? handBackThrottledAfter : handBackAfter)
+      const patience = free-- > 0 ? Infinity : throttled ? handBackThrottledAfter : handBackAfter
+      const staleAt = Math.min(claimedAt + patience, deadline)
       const priority = throttled || isSuspect ? -Infinity : members[0].job.priority
       lane.add({ claims: members, priority, claimedAt, staleAt } satisfies Batch, isSuspect)
     }

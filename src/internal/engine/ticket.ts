@@ -11,6 +11,7 @@ import type { ClaimedJob, Outcome } from "../store/worker.ts"
 import { backoffAfter, isLastAttempt } from "./backoff.ts"
 import type { Ledger, Verdict } from "./ledger.ts"
 import { outcomeOfFailure, outcomeOfResult } from "./outcome.ts"
+import { supervised } from "./supervised.ts"
 
 export interface Desk {
   readonly config: Handler
@@ -49,7 +50,6 @@ export class Ticket {
   /** The savepoint of the latest ack. While that is open, the ack stands. */
   private ackedIn: object | undefined
   private settledByHandler = false
-  private hookRun = false
 
   constructor(desk: Desk, index: number, job: ClaimedJob, payload: unknown) {
     this.desk = desk
@@ -104,12 +104,14 @@ export class Ticket {
     })
   }
 
-  /** Waits for the outcome to be written and runs its hook, once. */
+  /** Waits for the outcome to be written and runs its hook. */
   runHook(): Effect.Effect<void> {
-    if (this.hookRun || this.outcome === undefined || this.desk.config.hooks === undefined) return Effect.void
-    this.hookRun = true
-    const hook = Effect.flatMap(this.desk.ledger.verdict(this.index), (verdict) => this.hookFor(verdict) ?? Effect.void)
-    return this.annotated(Effect.ignoreCause(Effect.scoped(hook), { log: "Error", message: "A hook failed" }))
+    const { config, ledger } = this.desk
+    if (this.outcome === undefined || config.hooks === undefined) return Effect.void
+    const hook = Effect.flatMap(ledger.verdict(this.index), (verdict) =>
+      supervised(() => this.hookFor(verdict) ?? Effect.void, config.maxDuration)
+    )
+    return this.annotated(Effect.ignoreCause(hook, { log: "Error", message: "A hook failed" }))
   }
 
   toClaim(): Claim<unknown, unknown> {
