@@ -51,7 +51,8 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
     claimAt = -Infinity
     alarm.ring()
   }
-  const settler = makeSettler(runtime, queue, alarm.ring)
+  const surplus = makeAlarm()
+  const settler = makeSettler(runtime, queue, alarm.ring, surplus.ring)
   // A job that ends may free a limit, a key or a dependant, as well as its slot.
   const slots = makeSlots(runtime, blueprint.concurrency, lanes, settler, wake)
   const keeper = makeLeaseKeeper(runtime, (claim: Claim, reason: StopReason) => {
@@ -117,7 +118,7 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
       settler.putBack(entries)
       yield* Effect.sleep(yield* reconnectDelay(++failures))
     } else {
-      yield* entries.length > 0 ? settler.writeApart(entries) : Effect.fail(result.failure)
+      yield* entries.length > 0 ? settler.write(entries) : Effect.fail(result.failure)
     }
   })
 
@@ -133,6 +134,14 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
     return alarm.wait(Math.min(settleAt, claimAt <= now() ? Infinity : claimAt) - now())
   })
 
+  // At high rates one connection cannot keep up with both settling and claiming, so a second shares the work.
+  const settleSurplus = Effect.gen(function* () {
+    const entries = sentAt === undefined ? [] : settler.takeSurplus()
+    if (entries.length === 0) return yield* surplus.wait()
+    yield* settler.write(entries)
+    wake()
+  })
+
   return {
     wake,
     checkClaims: keeper.check,
@@ -145,6 +154,11 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
       return flushed.await
     }),
     stalledFor: () => (sentAt === undefined ? 0 : now() - sentAt),
-    run: Effect.raceAllFirst([keeper.run, slots.run, Effect.forever(round, { disableYield: true })])
+    run: Effect.raceAllFirst([
+      keeper.run,
+      slots.run,
+      Effect.forever(round, { disableYield: true }),
+      Effect.forever(settleSurplus)
+    ])
   }
 }

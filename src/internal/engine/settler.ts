@@ -21,16 +21,21 @@ export interface Settler {
   readonly dueAt: (linger: boolean) => number
   readonly isEmpty: () => boolean
   readonly take: () => Array<Entry>
+  /** Takes nothing unless there are enough outcomes to be worth a statement of their own, and all are completions. */
+  readonly takeSurplus: () => Array<Entry>
   readonly answered: (entries: ReadonlyArray<Entry>, discrepancies: Exchanged["discrepancies"]) => void
   /** After an outage: they are to be sent again. */
   readonly putBack: (entries: ReadonlyArray<Entry>) => void
-  /** After a refusal: writes them in ever smaller groups, so that a bad one fails alone. */
-  readonly writeApart: (entries: ReadonlyArray<Entry>) => Effect.Effect<void, StoreError>
+  /** Writes them with no claim. If the store refuses, it tries ever smaller groups, so that a bad one fails alone. */
+  readonly write: (entries: ReadonlyArray<Entry>) => Effect.Effect<void, StoreError>
 }
 
 /** The most that one statement carries. */
 const maxEntries = 2_000
 const maxCharacters = 8_000_000
+
+/** This many completions are written beside a claim that is under way, instead of waiting for the next. */
+const surplusAt = 200
 
 const lingerFor = 10
 const retryBusyAfter = 25
@@ -53,7 +58,12 @@ const verdictOf = (
   return (resent && outcome._tag === "Completed") || (claim.acking && outcome._tag === "Crashed") ? "completed" : "lost"
 }
 
-export const makeSettler = ({ store, now, connectivity }: Runtime, queue: string, onDue: () => void): Settler => {
+export const makeSettler = (
+  { store, now, connectivity }: Runtime,
+  queue: string,
+  onDue: () => void,
+  onSurplus: () => void
+): Settler => {
   let pending: Array<Entry> = []
   let pendingSince = 0
   let hurried = false
@@ -79,17 +89,20 @@ export const makeSettler = ({ store, now, connectivity }: Runtime, queue: string
     if (requeued) store.signals.send({ kind: "jobs", queue })
   }
 
-  const writeApart = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>): Effect.fn.Return<void, StoreError> {
-    const written = yield* Effect.result(connectivity.persist(store.worker.exchange(queue, entries, undefined)))
+  const write = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>): Effect.fn.Return<void, StoreError> {
+    const send = Effect.tapError(store.worker.exchange(queue, entries, undefined), (error) =>
+      Effect.sync(() => entries.forEach((entry) => (entry.resent ||= error.retryable)))
+    )
+    const written = yield* Effect.result(connectivity.persist(send))
     if (written._tag === "Success") return answered(entries, written.success.discrepancies)
     const [first] = entries
     if (entries.length > 1) {
-      yield* writeApart(entries.slice(0, entries.length >> 1))
-      yield* writeApart(entries.slice(entries.length >> 1))
+      yield* write(entries.slice(0, entries.length >> 1))
+      yield* write(entries.slice(entries.length >> 1))
     } else if (first.outcome._tag === "Completed" && first.outcome.result !== undefined) {
       const outcome = unstored(written.failure.message)
       yield* Effect.annotateLogs(Effect.logError(outcome.unstored), { id: first.id })
-      yield* writeApart([{ ...first, outcome }])
+      yield* write([{ ...first, outcome }])
     } else {
       // If the store refuses everything, the pool cannot go on. Otherwise this job is left to its lease.
       yield* connectivity.persist(store.worker.exchange(queue, [], undefined))
@@ -100,16 +113,34 @@ export const makeSettler = ({ store, now, connectivity }: Runtime, queue: string
     }
   })
 
+  const take = (): Array<Entry> => {
+    if (retryBusyAt <= now()) [pending, busy, retryBusyAt] = [[...busy, ...pending], [], Infinity]
+    let count = 0
+    for (let characters = 0; count < Math.min(pending.length, maxEntries) && characters < maxCharacters; count++) {
+      const { outcome } = pending[count]
+      characters += outcome._tag === "Completed" ? (outcome.result?.length ?? 0) : "failure" in outcome ? 10_000 : 0
+    }
+    inFlight += count
+    hurried &&= count < pending.length
+    return pending.splice(0, count)
+  }
+
   return {
     answered,
-    writeApart,
+    write,
     submit: (claim, outcome) => {
       if (!claim.isOpen) return
       claim.outcome = outcome
-      if (pending.push({ id: claim.job.id, token: claim.job.token, outcome, claim, resent: false }) > 1) return
+      const count = pending.push({ id: claim.job.id, token: claim.job.token, outcome, claim, resent: false })
+      if (count === surplusAt) onSurplus()
+      if (count > 1) return
       pendingSince = now()
       onDue()
     },
+    take,
+    // Another outcome may ask for a hold, which must not be written while a claim that cannot know of it is under way.
+    takeSurplus: () =>
+      pending.length >= surplusAt && pending.every(({ outcome }) => outcome._tag === "Completed") ? take() : [],
     hurry: () => {
       hurried = pending.length > 0
       onDue()
@@ -117,17 +148,6 @@ export const makeSettler = ({ store, now, connectivity }: Runtime, queue: string
     dueAt: (linger) =>
       Math.min(retryBusyAt, pending.length === 0 ? Infinity : pendingSince + (linger && !hurried ? lingerFor : 0)),
     isEmpty: () => pending.length + busy.length + inFlight === 0,
-    take: () => {
-      if (retryBusyAt <= now()) [pending, busy, retryBusyAt] = [[...busy, ...pending], [], Infinity]
-      let count = 0
-      for (let characters = 0; count < Math.min(pending.length, maxEntries) && characters < maxCharacters; count++) {
-        const { outcome } = pending[count]
-        characters += outcome._tag === "Completed" ? (outcome.result?.length ?? 0) : "failure" in outcome ? 10_000 : 0
-      }
-      inFlight += count
-      hurried &&= count < pending.length
-      return pending.splice(0, count)
-    },
     putBack: (entries) => {
       inFlight -= entries.length
       for (const entry of entries) entry.resent = true
