@@ -21,7 +21,7 @@ const start = { head_priority: -(2 ** 31), head_run_at: "-infinity", head_id: 0,
 const restFactor = 30
 
 /** A search quicker than this many milliseconds needs no rest. */
-const negligible = 1
+const negligible = 0.4
 
 /** The longest rest, in milliseconds, in case a search was slow only because the server was. */
 const longestRest = 2_000

@@ -236,14 +236,13 @@ const exchange = (s: string): string => `
         l.taken := l.taken + cardinality(v_rows);
         return query
           with job as (
-            delete from ${s}.waiting where ctid = any (v_rows) returning *
-          ), started as (
-            insert into ${s}.running (${carried}, ordered, token, started_at, lease_until)
-            select ${carried}, l.limits @> '{"ordered": true}', l.token, v_now, v_now + ${millis("l.lease")} from job
+            delete from ${s}.waiting where ctid = any (v_rows) returning ${carried}
           )
-          select n - 1, id::text, key::text, priority, ${toEpochMillis("enqueued_at")}, ${toEpochMillis("v_now - run_at")},
-                 attempts, crashes, trace, payload::text
-          from job order by priority, run_at, id;
+          insert into ${s}.running (${carried}, ordered, token, started_at, lease_until)
+          select *, (select l.limits @> '{"ordered": true}'), (select l.token), v_now, (select v_now + ${millis("l.lease")})
+          from job
+          returning n - 1, id::text, key::text, priority, ${toEpochMillis("enqueued_at")},
+                    ${toEpochMillis("v_now - run_at")}, attempts, crashes, trace, payload::text;
       end loop;
 
       if l.taken > 0 and l.limits ?| '{maxPerSecond,maxPerMinute}' then
