@@ -40,10 +40,11 @@ export interface Job<Payload, Result, Input = Payload> extends Defined {
   /** Inside a transaction, the job commits or rolls back with it. */
   readonly enqueue: (payload: Input, options?: EnqueueOptions) => Effect.Effect<Enqueued, EnqueueError, JobStore>
   /** All or nothing. Answers in the order given. */
-  readonly enqueueAll: (
+  // A method, so that `options` does not stop every job from being a `Job<Payload, Result, never>`.
+  enqueueAll(
     payloads: Iterable<Input>,
     options?: EnqueueOptions | ((payload: Input) => EnqueueOptions)
-  ) => Effect.Effect<ReadonlyArray<Enqueued>, EnqueueError, JobStore>
+  ): Effect.Effect<ReadonlyArray<Enqueued>, EnqueueError, JobStore>
   /** Waits for the job to end, in whichever process, and gives its result. */
   readonly await: (id: string) => Effect.Effect<Result, JobFailed | StoreError, JobStore>
   /** False if the job had already ended. A running handler is interrupted, and its transaction rolled back. */
