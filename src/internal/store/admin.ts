@@ -1,10 +1,120 @@
+import type * as DateTime from "effect/DateTime"
 import type * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
+import type * as Model from "../admin/model.ts"
 
 /** `conflict`: a live job has its dedupe key, so it stays dead. */
 export type Retried = "retried" | "conflict" | "not-found"
 
-export interface AdminStore {
-  /** Moves dead jobs to the tail of their queue, with their retries whole. Answers in the order asked. */
-  readonly retry: (ids: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<Retried>, StoreError>
+/** Where a page ended. Live jobs go by rising id; ended ones by falling time, in microseconds, and then id. */
+export interface Position {
+  readonly id: string
+  readonly endedAt: string
 }
+
+export interface Listed {
+  readonly job: Model.JobSummary
+  readonly position: Position
+}
+
+export interface Controls {
+  readonly paused: ReadonlyArray<string>
+  readonly overrides: ReadonlyMap<string, Model.Limits>
+}
+
+/** Some jobs: how many, and the ids of the first few. */
+export interface Sample {
+  readonly count: number
+  readonly ids: ReadonlyArray<string>
+}
+
+/** What stands between a subject, which is a job's name or its key, and its next start. */
+export interface Gate {
+  readonly running: Sample
+  /** By a Nack. */
+  readonly heldUntil: DateTime.Utc | null
+  /** When its throughput limit will next allow a start, if it allows none now. */
+  readonly opensAt: DateTime.Utc | null
+}
+
+/** What a store knows of a waiting job's surroundings. */
+export interface Obstacles {
+  /** Whether an attempt put it back. */
+  readonly returned: boolean
+  /** The live jobs that it was enqueued after. */
+  readonly dependencies: Sample
+  /** The live job that it queues behind though nobody asked: the one it replaces, or an earlier tick. */
+  readonly predecessor: string | null
+  /** The jobs of its name and key that are in line before it. The count stops at `aheadCounted`. */
+  readonly ahead: Sample
+  readonly name: Gate
+  readonly key: Gate
+  readonly runningInQueue: number
+}
+
+/** The sums of one step, counted from the start of the period. */
+export interface ActivityStep {
+  readonly step: number
+  readonly started: number
+  readonly waited: number
+  readonly completed: number
+  readonly retried: number
+  readonly dead: number
+}
+
+export interface Period {
+  readonly from: number
+  readonly to: number
+  readonly step: number
+}
+
+type Answer<A> = Effect.Effect<A, StoreError>
+
+export interface AdminStore {
+  readonly now: Answer<DateTime.Utc>
+  /** Exact, and of one moment. */
+  readonly counts: Answer<ReadonlyArray<Model.Counts & { readonly queue: string; readonly name: string }>>
+  readonly controls: Answer<Controls>
+  readonly workers: Answer<ReadonlyArray<Model.Worker>>
+  readonly recurring: Answer<Model.Recurring>
+  readonly activity: (period: Period, filter: Model.ActivityFilter) => Answer<ReadonlyArray<ActivityStep>>
+
+  readonly list: (
+    state: Model.State,
+    filter: Model.DeadFilter,
+    after: Position | undefined,
+    limit: number
+  ) => Answer<ReadonlyArray<Listed>>
+  readonly job: (id: string) => Answer<Model.JobDetail | undefined>
+  /** `undefined` unless the job is waiting. `limits` are those in force. */
+  readonly obstacles: (id: string, limits: Model.Limits) => Answer<Obstacles | undefined>
+  /** Whether it was waiting for its time. */
+  readonly promote: (id: string) => Answer<boolean>
+
+  /** The `groupsListed` largest. */
+  readonly deadGroups: (filter: Model.DeadFilter) => Answer<ReadonlyArray<Model.DeadGroup>>
+  readonly countDead: (filter: Model.DeadFilter) => Answer<number>
+  /** The next batch, by rising id. It is empty at the end. */
+  readonly deadIds: (filter: Model.DeadFilter, afterId: string) => Answer<ReadonlyArray<string>>
+  /** Moves dead jobs to the tail of their queue, with their retries whole. Answers in the order asked. */
+  readonly retry: (ids: ReadonlyArray<string>) => Answer<ReadonlyArray<Retried>>
+  /** Answers with how many of them were dead. */
+  readonly purge: (ids: ReadonlyArray<string>) => Answer<number>
+
+  readonly setPaused: (queue: string, paused: boolean) => Answer<void>
+  /** `undefined` removes it. */
+  readonly setOverride: (name: string, limits: Model.Limits | undefined) => Answer<void>
+  readonly requestRun: (schedule: string) => Answer<void>
+}
+
+export const sampleSize = 20
+export const aheadCounted = 10_000
+export const groupsListed = 200
+export const previewLength = 200
+
+/**
+ * Reasons are grouped by the start of their first line, with each word that holds a digit masked, unless it could be
+ * the status of an HTTP error. PostgreSQL and JavaScript read this pattern alike.
+ */
+export const varyingWord = "(?<![A-Za-z0-9_-])(?![45][0-9]{2}(?![A-Za-z0-9_-]))[A-Za-z_-]*[0-9][A-Za-z0-9_-]*"
+export const groupLength = 200

@@ -1,7 +1,9 @@
 import * as Effect from "effect/Effect"
 import type { AdminStore, Retried } from "../admin.ts"
+import { detailOf, list, obstaclesOf, select, timeOf } from "./adminJobs.ts"
+import * as overview from "./adminOverview.ts"
 import { keyOf, type State } from "./state.ts"
-import { wait } from "./transitions.ts"
+import { detach, wait } from "./transitions.ts"
 
 const retry = (state: State, id: string): Retried => {
   const row = state.jobs.get(id)
@@ -16,6 +18,61 @@ const retry = (state: State, id: string): Retried => {
   return "retried"
 }
 
+const promote = (state: State, id: string): boolean => {
+  const row = state.jobs.get(id)
+  if (row?.state !== "waiting" || row.runAt <= state.now()) return false
+  detach(state, row)
+  wait(state, Object.assign(row, { runAt: state.now() }))
+  state.signals.send({ kind: "jobs", queue: row.queue })
+  return true
+}
+
 export const makeAdmin = (state: State): AdminStore => ({
-  retry: (ids) => Effect.sync(() => ids.map((id) => retry(state, id)))
+  now: Effect.sync(() => timeOf(state.now())),
+  counts: Effect.sync(() => overview.counts(state)),
+  controls: Effect.sync(() => ({ paused: [...state.pauses.keys()], overrides: new Map(state.overrides) })),
+  workers: Effect.sync(() => overview.workers(state)),
+  recurring: Effect.sync(() => overview.recurring(state)),
+  activity: (period, filter) => Effect.sync(() => overview.activity(state, period, filter)),
+
+  list: (...query) => Effect.sync(() => list(state, ...query)),
+  job: (id) =>
+    Effect.sync(() => {
+      const row = state.jobs.get(id)
+      return row && detailOf(state, row)
+    }),
+  obstacles: (id, limits) =>
+    Effect.sync(() => {
+      const row = state.jobs.get(id)
+      return row?.state === "waiting" ? obstaclesOf(state, row, limits) : undefined
+    }),
+  promote: (id) => Effect.sync(() => promote(state, id)),
+
+  deadGroups: (filter) => Effect.sync(() => overview.deadGroups(state, filter)),
+  countDead: (filter) => Effect.sync(() => select(state, "dead", filter).length),
+  // All at once, since each call reads every job.
+  deadIds: (filter, afterId) =>
+    Effect.sync(() => select(state, "dead", filter).flatMap(({ id }) => (id > Number(afterId) ? String(id) : []))),
+  retry: (ids) => Effect.sync(() => ids.map((id) => retry(state, id))),
+  purge: (ids) =>
+    Effect.sync(() => ids.filter((id) => state.jobs.get(id)?.state === "dead" && state.jobs.delete(id)).length),
+
+  setPaused: (queue, paused) =>
+    Effect.sync(() => {
+      if (paused) state.pauses.set(queue, state.pauses.get(queue) ?? state.now())
+      else state.pauses.delete(queue)
+      for (const kind of ["jobs", "recurring"] as const) state.signals.send({ kind, queue })
+    }),
+  setOverride: (name, limits) =>
+    Effect.sync(() => {
+      if (limits === undefined) state.overrides.delete(name)
+      else state.overrides.set(name, limits)
+      state.signals.send({ kind: "jobs" })
+    }),
+  requestRun: (name) =>
+    Effect.sync(() => {
+      const schedule = state.schedules.get(name)
+      if (schedule !== undefined) schedule.runRequested = true
+      state.signals.send({ kind: "recurring" })
+    })
 })

@@ -1,15 +1,16 @@
-import * as Effect from "effect/Effect"
-import type { AdminStore, Retried } from "../../admin.ts"
+import type { AdminStore } from "../../admin.ts"
 import type { Database } from "../database.ts"
-import { arrayOf, toId } from "../values.ts"
+import { makeControls } from "./controls.ts"
+import { makeDead } from "./dead.ts"
+import { makeJobs } from "./jobs.ts"
+import { makeObstacles } from "./obstacles.ts"
+import { makeOverview } from "./overview.ts"
 
-export const makeAdmin = ({ s, app, signals }: Database): AdminStore => ({
-  retry: Effect.fnUntraced(function* (ids) {
-    const rows = yield* app<[string | null, Retried]>(
-      `select in_queue, status from unnest($1::bigint[]) as id, lateral ${s}.retry_dead(id)`,
-      [arrayOf(ids.map(toId))]
-    )
-    for (const [queue] of rows) if (queue !== null) signals.send({ kind: "jobs", queue })
-    return rows.map(([, status]) => status)
-  })
+/** All on the application's pool, so that however much people look, a claim never waits for a connection. */
+export const makeAdmin = (database: Database): AdminStore => ({
+  ...makeOverview(database),
+  ...makeJobs(database),
+  ...makeDead(database),
+  ...makeControls(database),
+  obstacles: makeObstacles(database)
 })

@@ -1,4 +1,15 @@
+import { groupLength, varyingWord } from "../../admin.ts"
 import { pinnedPlans } from "../sql/fragments.ts"
+import { enqueueFunction } from "./enqueueFunction.ts"
+import { segmentStatements } from "./segments.ts"
+
+/** Few jobs die, so this table can afford what makes it quick to read. */
+const deadLetters = (s: string): Array<string> => [
+  `alter table ${s}.dead add column reason_group text collate "C" generated always as (
+     regexp_replace(substring(left(reason, ${groupLength}) from '^[^\\r\\n]*'), '${varyingWord}', '#', 'g')
+   ) stored`,
+  `create index dead_finished on ${s}.dead (finished_at, id)`
+]
 
 /** Answers with the queue of the job if it was moved, and with what became of it. */
 const retryDead = (s: string): string => `
@@ -22,4 +33,9 @@ const retryDead = (s: string): string => `
     end if;
   end $$`
 
-export const adminStatements = (s: string): Array<string> => [retryDead].map((define) => define(s))
+export const adminStatements = (s: string): Array<string> => [
+  ...deadLetters(s),
+  retryDead(s),
+  ...segmentStatements(s),
+  enqueueFunction(s)
+]

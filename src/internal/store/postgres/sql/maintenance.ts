@@ -58,6 +58,7 @@ const maintain = (s: string): string => `
     ${prune(s, "worker", `seen_at < v_cutoff - ${millis(presenceLasts)}`)}
     ${prune(s, "loop", "until < v_cutoff - interval '1 hour'")}
     ${prune(s, "cache", "expires_at <= v_now")}
+    v_behind := ${s}.cut_segments() or v_behind;
 
     return json_build_object('now', v_now, 'woken', v_woken, 'behind', v_behind);
   end $$`

@@ -1,0 +1,33 @@
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import type { StoreError } from "../../Errors.ts"
+import type { AdminStore } from "../store/admin.ts"
+import { activityBucket } from "../store/constants.ts"
+import type { InvalidInput } from "./errors.ts"
+import { checker } from "./input.ts"
+import { type Activity, ActivityFilter } from "./model.ts"
+
+const mostSteps = 90
+
+const checkFilter = checker(ActivityFilter)
+
+export const activity = Effect.fnUntraced(function* (
+  store: AdminStore,
+  input: ActivityFilter
+): Effect.fn.Return<Activity, InvalidInput | StoreError> {
+  const filter = yield* checkFilter(input)
+  const length = (filter.minutes ?? 15) * 60_000
+  const step = Math.ceil(length / mostSteps / activityBucket) * activityBucket
+  const steps = Math.ceil(length / step)
+  // The bucket that is still filling would end every chart in a false dip.
+  const to = Math.floor(DateTime.toEpochMillis(yield* store.now) / activityBucket) * activityBucket
+  const from = to - steps * step
+
+  const sums = new Map((yield* store.activity({ from, to, step }, filter)).map((sum) => [sum.step, sum]))
+  const points = Array.from({ length: steps }, (_, index) => {
+    const { started = 0, waited = 0, completed = 0, retried = 0, dead = 0 } = sums.get(index) ?? {}
+    const waitMs = started === 0 ? null : waited / started
+    return { at: DateTime.makeUnsafe(from + index * step), completed, retried, dead, waitMs }
+  })
+  return { stepSeconds: step / 1000, points }
+})

@@ -1,0 +1,38 @@
+import * as Effect from "effect/Effect"
+import { aName, aQueueName, type Check, required, show } from "../options.ts"
+import type { AdminStore } from "../store/admin.ts"
+import { InvalidInput, NotFound, Refused } from "./errors.ts"
+import { checker } from "./input.ts"
+import { Limits } from "./model.ts"
+
+const checkName = (what: string, check: Check, name: string) => {
+  const problem = required(check)(name)
+  return problem === undefined
+    ? Effect.void
+    : Effect.fail(new InvalidInput({ message: `The ${what}'s name ${problem}.` }))
+}
+
+const checkLimits = checker(Limits)
+
+export const setPaused = (store: AdminStore, queue: string, paused: boolean) =>
+  Effect.andThen(checkName("queue", aQueueName, queue), () => store.setPaused(queue, paused))
+
+export const overrideLimits = Effect.fnUntraced(function* (store: AdminStore, name: string, limits: Limits) {
+  yield* checkName("job", aName, name)
+  const given = Object.entries(yield* checkLimits(limits)).filter(([, limit]) => limit !== undefined)
+  yield* store.setOverride(name, given.length === 0 ? undefined : Object.fromEntries(given))
+})
+
+export const runNow = Effect.fnUntraced(function* (store: AdminStore, name: string) {
+  const { schedules } = yield* store.recurring
+  const schedule = schedules.find((each) => each.name === name)
+  if (schedule === undefined) {
+    const known = schedules.length === 0 ? "" : ` There are: ${schedules.map((each) => each.name).join(", ")}.`
+    return yield* new NotFound({ message: `There is no schedule ${show(name)}.${known}` })
+  }
+  // A request left standing would fire at some later start, when nobody expects it.
+  if (!schedule.active) {
+    return yield* new Refused({ message: `No live worker declares the schedule ${show(name)}. Start one first.` })
+  }
+  yield* store.requestRun(name)
+})

@@ -1,0 +1,83 @@
+import * as Effect from "effect/Effect"
+import type { StoreError } from "../../Errors.ts"
+import { show } from "../options.ts"
+import type { AdminStore, Listed, Position } from "../store/admin.ts"
+import type { ProducerStore } from "../store/producer.ts"
+import { InvalidInput, NotFound, Refused } from "./errors.ts"
+import { checker } from "./input.ts"
+import { type JobDetail, JobFilter, type JobPage, type State, states } from "./model.ts"
+
+const checkFilter = checker(JobFilter)
+
+const toCursor = ({ job, position }: Listed): string => `${job.state}.${position.endedAt}.${position.id}`
+
+/** The states that are still to be listed, and where to go on in the first of them. */
+const resume = (
+  wanted: ReadonlyArray<State>,
+  cursor: string | undefined
+): Effect.Effect<{ left: ReadonlyArray<State>; after?: Position }, InvalidInput> => {
+  if (cursor === undefined) return Effect.succeed({ left: wanted })
+  const [, state, endedAt, id] = /^([a-z]+)\.(\d{1,16})\.(\d{1,18})$/.exec(cursor) ?? []
+  const index = wanted.findIndex((each) => each === state)
+  return index === -1
+    ? Effect.fail(new InvalidInput({ message: "The cursor is not the `next` of a page with this filter." }))
+    : Effect.succeed({ left: wanted.slice(index), after: { endedAt, id } })
+}
+
+export const list = Effect.fnUntraced(function* (
+  store: AdminStore,
+  input: JobFilter
+): Effect.fn.Return<JobPage, InvalidInput | StoreError> {
+  const { state, limit = 50, cursor, ...filter } = yield* checkFilter(input)
+  const onlyDead = (filter.error ?? filter.group ?? filter.diedBy) !== undefined
+  const wanted = states.filter((each) => each === (state ?? each) && (!onlyDead || each === "dead"))
+  const { left, after } = yield* resume(wanted, cursor)
+
+  // By id, since a job may move on between two of these reads. One more than the limit shows that there is a next page.
+  const found = new Map<string, Listed>()
+  for (const each of left) {
+    if (found.size > limit) break
+    for (const listed of yield* store.list(each, filter, each === left[0] ? after : undefined, limit + 1)) {
+      found.delete(listed.job.id)
+      found.set(listed.job.id, listed)
+    }
+  }
+  const page = [...found.values()].slice(0, limit)
+  return { jobs: page.map(({ job }) => job), next: found.size > limit ? toCursor(page[limit - 1]) : null }
+})
+
+export const find = Effect.fnUntraced(function* (
+  store: AdminStore,
+  id: string
+): Effect.fn.Return<JobDetail, NotFound | StoreError> {
+  const job = yield* store.job(id)
+  if (job !== undefined) return job
+  return yield* new NotFound({
+    message: `There is no job ${show(id)}. It was never enqueued, or has been pruned or purged.`
+  })
+})
+
+/** Fails with why a change to a job did not apply. */
+export const refuse = (store: AdminStore, id: string, explain: (job: JobDetail) => string) =>
+  Effect.flatMap(find(store, id), (job) => Effect.fail(new Refused({ message: `Job ${id} ${explain(job)}.` })))
+
+export const cancel = Effect.fnUntraced(function* (store: AdminStore, producer: ProducerStore, id: string) {
+  const cancelled = yield* Effect.catchTag(producer.cancel(id), "ForeignTransaction", ({ message }) =>
+    Effect.fail(new Refused({ message }))
+  )
+  if (cancelled) return
+  return yield* refuse(store, id, ({ state }) =>
+    state === "running"
+      ? "is already being cancelled"
+      : `is ${state}, and only a waiting or running job can be cancelled`
+  )
+})
+
+export const promote = Effect.fnUntraced(function* (store: AdminStore, id: string) {
+  if (yield* store.promote(id)) return
+  return yield* refuse(store, id, ({ state }) =>
+    state === "waiting"
+      ? "is due already: ask `why` what it waits for"
+      : `is ${state}, and only a waiting job can be promoted`
+  )
+})

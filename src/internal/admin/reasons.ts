@@ -1,0 +1,140 @@
+/** Puts into words what a job is waiting for. Each rule mirrors one thing that a claim honours. */
+import * as DateTime from "effect/DateTime"
+import * as Num from "effect/Number"
+import { aheadCounted, type Gate, type Obstacles } from "../store/admin.ts"
+import { suspectAt } from "../store/constants.ts"
+import type { JobDetail, Limits, Reason, Worker } from "./model.ts"
+import { describeLimits, firstLine, numeral, plural } from "./words.ts"
+
+export interface Facts extends Obstacles {
+  readonly job: JobDetail
+  readonly now: DateTime.Utc
+  readonly paused: boolean
+  /** Of every queue. */
+  readonly workers: ReadonlyArray<Worker>
+  /** Those in force, the override included. */
+  readonly limits: Limits
+  readonly override: Limits
+  readonly ordered: boolean
+}
+
+type Rule = (facts: Facts) => Reason | undefined
+
+const reason = (kind: Reason["kind"], message: string, more?: Partial<Pick<Reason, "until" | "jobs">>): Reason => ({
+  kind,
+  message,
+  until: null,
+  jobs: [],
+  ...more
+})
+
+const paused: Rule = ({ paused, job }) =>
+  paused ? reason("paused", `The queue "${job.queue}" is paused, until someone resumes it.`) : undefined
+
+const noWorker: Rule = ({ workers, job: { queue, name } }) => {
+  const queues = workers.filter(({ jobs }) => jobs.some((job) => job.name === name)).map((pool) => pool.queue)
+  if (queues.includes(queue)) return undefined
+  if (queues.length > 0) {
+    return reason("no-worker", `No live worker handles "${name}" in the queue "${queue}", only in "${queues[0]}".`)
+  }
+  return workers.some((pool) => pool.queue === queue)
+    ? reason("no-worker", `No live worker of the queue "${queue}" has a handler for "${name}".`)
+    : reason("no-worker", `No live worker serves the queue "${queue}".`)
+}
+
+const dependencies: Rule = ({ dependencies: { count, ids } }) =>
+  count > 0 ? reason("dependencies", `It runs after ${plural(count, "job")} yet to end.`, { jobs: ids }) : undefined
+
+const predecessor: Rule = ({ predecessor }) =>
+  predecessor === null
+    ? undefined
+    : reason("predecessor", "It follows an earlier job of its dedupe key or schedule.", { jobs: [predecessor] })
+
+const time: Rule = ({ job, now, returned }) => {
+  if (!DateTime.isGreaterThan(job.at, now)) return undefined
+  if (!returned) return reason("delay", "It was enqueued to run later.", { until: job.at })
+  const last = job.errors.at(-1)
+  const failure = last === undefined ? "" : ` Attempt ${last.attempt} failed: ${firstLine(last.message)}`
+  return reason("backoff", `It is waiting to run again.${failure}`, { until: job.at })
+}
+
+const aheadIn = ({ ahead }: Facts, more = 0) =>
+  ahead.count >= aheadCounted ? `at least ${plural(aheadCounted, "job")}` : plural(ahead.count + more, "job")
+
+const keyOrder: Rule = (facts) => {
+  const { job, ordered, key, ahead } = facts
+  const [first] = [...key.running.ids, ...ahead.ids]
+  if (!ordered || job.key === null || first === undefined) return undefined
+  const message = `The key "${job.key}" runs in order, and has ${aheadIn(facts, key.running.count)} before this one.`
+  return reason("key-order", message, { jobs: [first] })
+}
+
+const subjects = {
+  name: {
+    concurrency: "concurrency",
+    throughput: "throughput",
+    most: "maxConcurrency",
+    rates: ["maxPerSecond", "maxPerMinute"]
+  },
+  key: {
+    concurrency: "key-concurrency",
+    throughput: "key-throughput",
+    most: "keyMaxConcurrency",
+    rates: ["keyMaxPerSecond", "keyMaxPerMinute"]
+  }
+} as const
+
+const limitsIn = ({ limits, override }: Facts, names: ReadonlyArray<keyof Limits>) => {
+  const only = (all: Limits) => Object.fromEntries(names.map((name) => [name, all[name] ?? undefined]))
+  return describeLimits(only(limits), only(override)).join(" and ")
+}
+
+/** The holds and limits on the job's whole name, or on its key. */
+const atGate = (facts: Facts, subject: keyof typeof subjects): Array<Reason> => {
+  const { concurrency, throughput, most, rates } = subjects[subject]
+  const { running, heldUntil, opensAt }: Gate = facts[subject]
+  const who = subject === "name" ? `"${facts.job.name}"` : `The key "${facts.job.key}"`
+  const reasons: Array<Reason> = []
+  if (heldUntil !== null) {
+    reasons.push(
+      reason("hold", `${who} is on hold, because a handler asked for that with a Nack.`, { until: heldUntil })
+    )
+  }
+  if (running.count >= (facts.limits[most] ?? Infinity)) {
+    const message = `${who} has ${numeral(running.count)} running, and its limit is ${limitsIn(facts, [most])}.`
+    reasons.push(reason(concurrency, message, { jobs: running.ids }))
+  }
+  if (opensAt !== null) {
+    reasons.push(reason(throughput, `${who} has used its throughput of ${limitsIn(facts, rates)}.`, { until: opensAt }))
+  }
+  return reasons
+}
+
+/** Nothing holds it back but its turn. */
+const inLine = (facts: Facts): Reason => {
+  const { job, workers, ahead, runningInQueue } = facts
+  const slots = Num.sumAll(workers.map(({ queue, concurrency }) => (queue === job.queue ? concurrency : 0)))
+  const line = ahead.count > 0 ? ` It is behind ${aheadIn(facts)} of its ${job.key === null ? "name" : "key"}.` : ""
+  const suspect =
+    job.crashes >= suspectAt ? " It has crashed before, and a process runs only one such job at a time." : ""
+  const load = `The queue "${job.queue}" has ${plural(runningInQueue, "job")} running on ${plural(slots, "worker slot")}.`
+  return runningInQueue >= slots
+    ? reason("busy", `It needs a free worker. ${load}${line}${suspect}`)
+    : reason("ready", `It is ready, and starts when a worker next claims.${line}${suspect}`)
+}
+
+export const reasonsOfWaiting = (facts: Facts): ReadonlyArray<Reason> => {
+  const reasons = [
+    ...[paused, noWorker, dependencies, predecessor, time, keyOrder].flatMap((rule) => rule(facts) ?? []),
+    ...atGate(facts, "name"),
+    ...atGate(facts, "key")
+  ]
+  return reasons.length > 0 ? reasons : [inLine(facts)]
+}
+
+export const reasonOfOther = ({ state, attempts, error }: JobDetail): Reason => {
+  if (state === "running") return reason("running", `A worker holds it, for attempt ${attempts}.`)
+  if (state === "dead")
+    return reason("ended", `It stays dead until it is retried. It died of: ${firstLine(error ?? "")}`)
+  return reason("ended", "It has ended, and waits for nothing.")
+}

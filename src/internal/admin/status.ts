@@ -1,0 +1,66 @@
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Num from "effect/Number"
+import type { StoreError } from "../../Errors.ts"
+import type { AdminStore, Controls } from "../store/admin.ts"
+import type { Counts, JobCounts, Queue, Status, Worker } from "./model.ts"
+
+const sum = (parts: ReadonlyArray<Counts>): Counts => {
+  const total = (field: Exclude<keyof Counts, "oldestWaitingMs">) => Num.sumAll(parts.map((part) => part[field]))
+  const ages = parts.flatMap(({ oldestWaitingMs }) => oldestWaitingMs ?? [])
+  return {
+    waiting: total("waiting"),
+    ready: total("ready"),
+    delayed: total("delayed"),
+    blocked: total("blocked"),
+    running: total("running"),
+    completed: total("completed"),
+    cancelled: total("cancelled"),
+    dead: total("dead"),
+    oldestWaitingMs: ages.length === 0 ? null : ages.reduce(Num.max)
+  }
+}
+
+/** How each pool that handles a job defines it, newest pool last. */
+export const handlersOf = (workers: ReadonlyArray<Worker>, name: string): ReadonlyArray<Worker["jobs"][number]> =>
+  workers
+    .toSorted((a, b) => a.startedAt.epochMilliseconds - b.startedAt.epochMilliseconds)
+    .flatMap(({ jobs }) => jobs.filter((job) => job.name === name))
+
+const sortedSet = (names: ReadonlyArray<string>) => [...new Set(names)].toSorted()
+
+const toQueue = (
+  queue: string,
+  counts: ReadonlyArray<Counts & { readonly name: string }>,
+  workers: ReadonlyArray<Worker>,
+  { paused, overrides }: Controls
+): Queue => {
+  const byName = new Map(counts.map((count) => [count.name, [count]]))
+  const names = sortedSet([...byName.keys(), ...workers.flatMap(({ jobs }) => jobs.map(({ name }) => name))])
+  const jobs = names.map((name): JobCounts => {
+    const handlers = handlersOf(workers, name)
+    const limits = handlers.at(-1)?.limits ?? {}
+    return {
+      name,
+      ...sum(byName.get(name) ?? []),
+      workers: handlers.length,
+      limits,
+      override: overrides.get(name) ?? {}
+    }
+  })
+  return { name: queue, ...sum(jobs), paused: paused.includes(queue), workers: workers.length, jobs }
+}
+
+/** A queue is listed if it has a job, a worker or a pause. */
+export const status = (store: AdminStore): Effect.Effect<Status, StoreError> =>
+  Effect.map(
+    Effect.all([store.counts, store.workers, store.controls, store.now]),
+    ([counts, workers, controls, now]) => {
+      const names = sortedSet([...Arr.appendAll(counts, workers).map(({ queue }) => queue), ...controls.paused])
+      const queues = names.map((name) => {
+        const isOwn = ({ queue }: { readonly queue: string }) => queue === name
+        return toQueue(name, counts.filter(isOwn), workers.filter(isOwn), controls)
+      })
+      return { now, queues }
+    }
+  )

@@ -1,0 +1,32 @@
+import * as Effect from "effect/Effect"
+import type { StoreError } from "../../Errors.ts"
+import type { AdminStore } from "../store/admin.ts"
+import type { NotFound } from "./errors.ts"
+import { find } from "./jobs.ts"
+import type { Why } from "./model.ts"
+import { reasonsOfWaiting, reasonOfOther } from "./reasons.ts"
+import { handlersOf } from "./status.ts"
+
+/** Gathers the facts. reasons.ts says what they mean. */
+export const why = Effect.fnUntraced(function* (
+  store: AdminStore,
+  id: string
+): Effect.fn.Return<Why, NotFound | StoreError> {
+  while (true) {
+    const job = yield* find(store, id)
+    if (job.state !== "waiting") return { id, state: job.state, reasons: [reasonOfOther(job)] }
+
+    const [workers, controls, now] = yield* Effect.all([store.workers, store.controls, store.now])
+    const pools = workers.filter(({ queue }) => queue === job.queue)
+    const handler = handlersOf(pools, job.name).at(-1)
+    const override = controls.overrides.get(job.name) ?? {}
+    const limits = { ...handler?.limits, ...override }
+    const obstacles = yield* store.obstacles(id, limits)
+    // It has started or ended since the first look.
+    if (obstacles === undefined) continue
+
+    const paused = controls.paused.includes(job.queue)
+    const facts = { ...obstacles, job, now, paused, workers, limits, override, ordered: handler?.ordered ?? false }
+    return { id, state: job.state, reasons: reasonsOfWaiting(facts) }
+  }
+})

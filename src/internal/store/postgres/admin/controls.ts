@@ -1,0 +1,56 @@
+import * as Effect from "effect/Effect"
+import type { AdminStore } from "../../admin.ts"
+import type { Database } from "../database.ts"
+import { toId } from "../values.ts"
+import { signal } from "./signal.ts"
+
+const promote = (s: string): string => `
+  with promoted as (
+    update ${s}.waiting set run_at = now, stage = case when stage = 'delayed' then 'ready' else stage end
+    from ${s}.clock() as now where id = $1 and run_at > now
+    returning queue, name, key
+  ), turns as (
+    insert into ${s}.turn select * from promoted where key is not null
+  )
+  select queue from promoted`
+
+/** A key that was at its old limit has no turn, and nothing would give it one before its next job ended. */
+const freeKeys = (s: string): string => `
+  with freed as (
+    delete from ${s}.hold where name = $1 and reason = 'throughput' returning queue, name, key
+  )
+  insert into ${s}.turn
+  table freed union select queue, name, key from ${s}.running where name = $1 and key is not null`
+
+export const makeControls = (
+  database: Database
+): Pick<AdminStore, "promote" | "setPaused" | "setOverride" | "requestRun"> => {
+  const { s, app } = database
+  return {
+    promote: Effect.fnUntraced(function* (id) {
+      const rows = yield* app<[string]>(promote(s), [toId(id)])
+      for (const [queue] of rows) yield* signal(database, { kind: "jobs", queue })
+      return rows.length > 0
+    }),
+
+    setPaused: Effect.fnUntraced(function* (queue, paused) {
+      const pause = `insert into ${s}.pause values ($1, ${s}.clock()) on conflict do nothing`
+      yield* app(paused ? pause : `delete from ${s}.pause where queue = $1`, [queue])
+      for (const kind of ["jobs", "recurring"] as const) yield* signal(database, { kind, queue })
+    }),
+
+    setOverride: Effect.fnUntraced(function* (name, limits) {
+      const set = `insert into ${s}.override values ($1, $2) on conflict (name) do update set limits = excluded.limits`
+      yield* limits === undefined
+        ? app(`delete from ${s}.override where name = $1`, [name])
+        : app(set, [name, JSON.stringify(limits)])
+      yield* app(freeKeys(s), [name])
+      yield* signal(database, { kind: "jobs" })
+    }),
+
+    requestRun: Effect.fnUntraced(function* (name) {
+      yield* app(`update ${s}.schedule set run_requested = true where name = $1`, [name])
+      yield* signal(database, { kind: "recurring" })
+    })
+  }
+}

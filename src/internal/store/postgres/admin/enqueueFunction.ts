@@ -1,0 +1,54 @@
+import { pinnedPlans, toEpochMillis } from "../sql/fragments.ts"
+
+const refuseIf = (fault: string, problem: string): string => `
+    if ${fault} then
+      raise exception 'millrace: the job was not enqueued: ${problem}' using errcode = 'invalid_parameter_value';
+    end if;`
+
+const isNoName = (text: string): string =>
+  `${text} is null or octet_length(${text}) not between 1 and 200 or ${text} ~ '[\\x01-\\x1f\\x7f-\\x9f]'`
+
+/**
+ * The public `enqueue`, for triggers and other languages. The payload is `anycompatible` so that one function takes
+ * json, jsonb, a row and a bare literal, which two overloads would find ambiguous.
+ */
+export const enqueueFunction = (s: string): string => `
+  create function ${s}.enqueue(
+    name text, payload anycompatible default null::text, queue text default 'default', key text default null,
+    priority int default 0, run_at timestamptz default null, delay interval default null,
+    dedupe_key text default null, on_conflict text default null, wake boolean default true
+  ) returns bigint language plpgsql ${pinnedPlans} as $$
+  declare
+    v_json text;
+    v_id   bigint;
+  begin
+    if pg_typeof(payload) in ('text'::regtype, 'varchar'::regtype) then
+      v_json := payload::text::json;
+    else
+      v_json := to_json(payload);
+    end if;
+    ${refuseIf(isNoName("name"), "name must be 1 to 200 bytes with no control character")}
+    ${refuseIf(
+      `${isNoName("queue")} or queue ~ ',|^\\s|\\s$'`,
+      "queue must be 1 to 200 bytes with no comma or control character, and no space at either end"
+    )}
+    ${refuseIf("octet_length(v_json) > 1048576", "its payload is over the limit of 1 MiB")}
+    ${refuseIf("octet_length(key) > 1024 or octet_length(dedupe_key) > 1024", "a key is over the limit of 1,024 bytes")}
+    ${refuseIf("run_at is not null and delay is not null", "give delay or run_at, not both")}
+    ${refuseIf("delay not between interval '0' and interval '100 years'", "delay must be from 0 to 100 years")}
+    ${refuseIf("run_at < 'epoch' or run_at >= '10000-01-01Z'", "run_at must be in the years 1970 to 9999")}
+    ${refuseIf("priority < -2147483647", "priority must be at least -2147483647")}
+    ${refuseIf(
+      "(dedupe_key is null) <> (on_conflict is null) or on_conflict not in ('ignore', 'replace')",
+      `dedupe_key goes with on_conflict, which is "ignore" or "replace"`
+    )}
+
+    v_id := (${s}.enqueue_job(nextval('${s}.job_id'), jsonb_build_object(
+      'name', name, 'queue', queue, 'key', key, 'priority', priority,
+      -- In JSON a raw line break can only be layout, and a stored payload has none.
+      'payload', translate(v_json, E'\\r\\n', '  '),
+      'runAt', ${toEpochMillis("run_at")}, 'delay', ${toEpochMillis("delay")},
+      'dedupe', jsonb_build_object('key', dedupe_key, 'onConflict', on_conflict)), null)).job_id;
+    if wake then perform pg_notify(${s.replaceAll('"', "'")}, ':jobs:' || queue); end if;
+    return v_id;
+  end $$`

@@ -1,0 +1,65 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { Time } from "../../../admin/model.ts"
+import { type AdminStore, aheadCounted, sampleSize } from "../../admin.ts"
+import { suspectAt } from "../../constants.ts"
+import type { Database } from "../database.ts"
+import { isLive } from "../sql/fragments.ts"
+import { toId } from "../values.ts"
+import { readRows } from "./read.ts"
+
+const Sample = Schema.Struct({ count: Schema.Int, ids: Schema.Array(Schema.String) })
+const Gate = Schema.Struct({ running: Sample, heldUntil: Schema.NullOr(Time), opensAt: Schema.NullOr(Time) })
+const Obstacles = Schema.Struct({
+  returned: Schema.Boolean,
+  dependencies: Sample,
+  predecessor: Schema.NullOr(Schema.String),
+  ahead: Sample,
+  name: Gate,
+  key: Gate,
+  runningInQueue: Schema.Int
+})
+
+const sample = (ids: string): string => `(
+  select json_build_object('count', cardinality(ids), 'ids', ids[:${sampleSize}]::text[])
+  from (select array(${ids}) as ids offset 0) as sampled)`
+
+const gate = (s: string, of: { running: string; hold: string; subject: string; rates: string }): string => `
+  json_build_object(
+    'running', ${sample(`select id from ${s}.running where name = job.name and ${of.running} order by id`)},
+    'heldUntil', (select max(until) from ${s}.hold where name = job.name and ${of.hold} and reason = 'nack' and until > now),
+    'opensAt', (${s}.throughput_room(job.name, ${of.subject}, ${of.rates}, now)).opens_at)`
+
+/** The two lines that a claim takes from, each read through its own index. */
+const ahead = (s: string): string => `
+  (select id from ${s}.waiting
+   where job.key is null and queue = job.queue and name = job.name
+     and stage = 'ready' and key is null and crashes < ${suspectAt}
+     and (priority, run_at, id) < (job.priority, job.run_at, job.id)
+   order by priority, run_at, id limit ${aheadCounted})
+  union all
+  (select id from ${s}.waiting
+   where queue = job.queue and name = job.name and key = job.key and key is not null and (stage = 'ready' or ordered)
+     and (priority, place) < (job.priority, job.place)
+   order by priority, place limit ${aheadCounted})`
+
+const needs = (s: string, listed: string): string => `
+  select needs_id from ${s}.dependency
+  where job_id = job.id and ${listed} and state is null and ${isLive(s, "needs_id")} order by needs_id`
+
+const statement = (s: string): string => `
+  select job.token is not null as returned,
+         ${sample(needs(s, "listed"))} as dependencies,
+         (${needs(s, "not listed")} limit 1)::text as predecessor,
+         ${sample(ahead(s))} as ahead,
+         ${gate(s, { running: "token > 0", hold: "key is null", subject: "''", rates: "$2, $3" })} as name,
+         ${gate(s, { running: "key = job.key", hold: "key = job.key", subject: "':' || job.key", rates: "$4, $5" })} as key,
+         (select count(*) from ${s}.running where queue = job.queue) as "runningInQueue"
+  from ${s}.waiting as job, ${s}.clock() as now where job.id = $1`
+
+export const makeObstacles =
+  ({ s, app }: Database): AdminStore["obstacles"] =>
+  (id, { maxPerSecond, maxPerMinute, keyMaxPerSecond, keyMaxPerMinute }) => {
+    const rates = [maxPerSecond, maxPerMinute, keyMaxPerSecond, keyMaxPerMinute].map((rate) => rate?.toString() ?? null)
+    return Effect.map(readRows(app, Obstacles, statement(s), [toId(id), ...rates]), (rows) => rows.at(0))
+  }

@@ -1,0 +1,93 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { Counts, Limits, Loop, Schedule, Time, Worker } from "../../../admin/model.ts"
+import type { ActivityStep, AdminStore } from "../../admin.ts"
+import { presenceLasts } from "../../constants.ts"
+import type { Database } from "../database.ts"
+import { fromEpochMillis, millis, toEpochMillis } from "../sql/fragments.ts"
+import { matching, stageNow } from "./jobs.ts"
+import { makeParams, readRows } from "./read.ts"
+
+const CountsRow = Schema.Struct({ queue: Schema.String, name: Schema.String, ...Counts.fields })
+const Controls = Schema.Struct({
+  paused: Schema.Array(Schema.String),
+  overrides: Schema.Array(Schema.Tuple([Schema.String, Limits]))
+})
+
+const sumOf = (...states: ReadonlyArray<string>): string =>
+  `coalesce(sum(count) filter (where state in ('${states.join("', '")}')), 0)`
+
+const counts = (s: string): string => `
+  select queue, name, ${sumOf("ready", "delayed", "blocked")} as waiting,
+         ${["ready", "delayed", "blocked", "running", "completed", "cancelled", "dead"]
+           .map((state) => `${sumOf(state)} as ${state}`)
+           .join(", ")},
+         floor(${toEpochMillis(`${s}.clock() - min(due) filter (where state = 'ready')`)})::bigint as "oldestWaitingMs"
+  from (
+    -- A job cannot have waited since before it was enqueued, whatever time it was given.
+    select queue, name, stage::text as state, count, due from (
+      select queue, name, ${stageNow(s)} as stage, count(*), min(greatest(run_at, enqueued_at)) as due
+      from ${s}.waiting group by 1, 2, 3
+    ) as waiting
+    union all select queue, name, 'running', count(*), null from ${s}.running group by 1, 2
+    union all select queue, name, 'dead', count(*), null from ${s}.dead group by 1, 2
+    union all select o_queue, o_name, case when o_cancelled then 'cancelled' else 'completed' end, o_count, null
+              from ${s}.history_counts()
+  ) as counted
+  group by queue, name`
+
+const isPresent = (s: string): string => `seen_at > ${s}.clock() - ${millis(presenceLasts)}`
+
+const workers = (s: string): string => `
+  select id, host, pid, queue, concurrency, started_at as "startedAt", seen_at as "seenAt",
+         array(select json_build_object('name', key, 'limits', value, 'ordered', value @> '{"ordered": true}')
+               from jsonb_each(jobs) order by key collate "C") as jobs
+  from ${s}.worker where ${isPresent(s)} order by queue, host, pid, id`
+
+const schedules = (s: string): string => `
+  select name, queue, job, expression as cron, zone as "timeZone", next_at as "nextAt", skipped,
+         run_requested as "runRequested",
+         exists (select from ${s}.worker where schedules ->> schedule.name = schedule.version and ${isPresent(s)}) as active,
+         (select json_build_object('id', id::text, 'state', state, 'enqueuedAt', enqueued_at)
+          from ${s}.jobs where id = last_job_id) as "lastJob",
+         array(select skip || jsonb_build_object(
+                 'from', ${fromEpochMillis("skip ->> 'from'")}, 'to', ${fromEpochMillis("skip ->> 'to'")})
+               from jsonb_array_elements(skips) as skip) as skips
+  from ${s}.schedule order by name`
+
+const loops = (s: string): string => `
+  select name, min(queue) as queue, count(*) as running from ${s}.loop where until > ${s}.clock() group by name order by name`
+
+export const makeOverview = ({
+  s,
+  app
+}: Database): Pick<AdminStore, "now" | "counts" | "controls" | "workers" | "recurring" | "activity"> => ({
+  now: Effect.map(readRows(app, Schema.Struct({ now: Time }), `select ${s}.clock() as now`), ([{ now }]) => now),
+  counts: readRows(app, CountsRow, counts(s)),
+  workers: readRows(app, Worker, workers(s)),
+  recurring: Effect.all({ schedules: readRows(app, Schedule, schedules(s)), loops: readRows(app, Loop, loops(s)) }),
+
+  controls: Effect.map(
+    readRows(
+      app,
+      Controls,
+      `select array(select queue from ${s}.pause) as paused,
+              array(select json_build_array(name, limits) from ${s}.override) as overrides`
+    ),
+    ([{ paused, overrides }]) => ({ paused, overrides: new Map(overrides) })
+  ),
+
+  activity: ({ from, to, step }, { queue, name }) => {
+    const params = makeParams()
+    const [start, end] = [params.add(from), params.add(to)]
+    const sums = `
+      select floor((${toEpochMillis("at")} - ${start}) / ${params.add(step)}) as step, sum(started) as started,
+             sum(waited) as waited, sum(completed) as completed, sum(retried) as retried, sum(dead) as dead
+      from ${s}.activity
+      where at >= ${fromEpochMillis(start)} and at < ${fromEpochMillis(end)} and ${matching({ queue, name }, params)}
+      group by 1`
+    return Effect.map(app<[string]>(`select to_json(sums)::text from (${sums}) as sums`, params.values), (rows) =>
+      rows.map(([json]): ActivityStep => JSON.parse(json))
+    )
+  }
+})

@@ -1,0 +1,151 @@
+/**
+ * History has no index but on id and time, because each one more slows every completion. Instead maintenance cuts it
+ * into segments of consecutive rows and notes, for each job name in a segment, how many rows it has and where. Counts
+ * are then those notes plus the rows after the last segment, and a listing reads only the segments that can match.
+ */
+import { pinnedPlans } from "../sql/fragments.ts"
+
+const segmentRows = 10_000
+
+const tables = (s: string): Array<string> => [
+  `create table ${s}.segment (
+     until     timestamptz not null,              -- the segment's last time; it begins after that of the one before
+     first_at  timestamptz not null,
+     last_at   timestamptz not null,
+     count     int not null,
+     cancelled boolean not null,
+     queue     text collate "C" not null,
+     name      text collate "C" not null,
+     primary key (until, queue, name, cancelled)
+   )`,
+  `create table ${s}.segment_cursor (
+     only_row boolean primary key default true check (only_row),
+     until    timestamptz not null default '-infinity',  -- the end of the last segment
+     settled  timestamptz not null default '-infinity',  -- no transaction can still commit a row from before this
+     proposed timestamptz not null default '-infinity',  -- the next value of settled, once these writers have ended
+     writers  text[] not null default '{}'
+   )`,
+  `insert into ${s}.segment_cursor default values`
+]
+
+const nextSegmentEnd = (s: string, after: string): string =>
+  `(select finished_at from ${s}.history where finished_at > ${after} order by finished_at offset ${segmentRows - 1} limit 1)`
+
+/** Safe in any number of processes at once. Answers with whether there is more to do now. */
+const cutSegments = (s: string): string => `
+  create function ${s}.cut_segments() returns boolean language plpgsql ${pinnedPlans} as $$
+  declare
+    c_most    constant int := 10;
+    v_cursor  ${s}.segment_cursor;
+    v_writers text[];
+    v_until   timestamptz;
+    v_cut     int := 0;
+    -- A writer reads the clock a moment before it locks the table.
+    v_recent  timestamptz := ${s}.clock() - interval '2 seconds';
+  begin
+    if ${nextSegmentEnd(s, `(select until from ${s}.segment_cursor where only_row)`)} is null then return false; end if;
+    select * into v_cursor from ${s}.segment_cursor where only_row for update skip locked;
+    if not found then return false; end if;
+
+    -- A transactional ack commits some time after the time in its row, and must not land in a segment already counted.
+    v_writers := array(
+      select virtualtransaction from pg_locks
+      where relation = '${s}.history'::regclass and mode = 'RowExclusiveLock' and pid is distinct from pg_backend_pid()
+        and database = (select oid from pg_database where datname = current_database()));
+    if not v_cursor.writers && v_writers then
+      v_cursor.settled := case when v_writers = '{}' then v_recent else v_cursor.proposed end;
+      v_cursor.proposed := v_recent;
+      v_cursor.writers := v_writers;
+    end if;
+
+    while v_cut < c_most loop
+      v_until := ${nextSegmentEnd(s, "v_cursor.until")};
+      exit when v_until is null or v_until >= v_cursor.settled;
+      insert into ${s}.segment
+      select v_until, min(finished_at), max(finished_at), count(*), cancelled, queue, name from ${s}.history
+      where finished_at > v_cursor.until and finished_at <= v_until group by cancelled, queue, name;
+      v_cursor.until := v_until;
+      v_cut := v_cut + 1;
+    end loop;
+
+    update ${s}.segment_cursor
+    set until = v_cursor.until, settled = v_cursor.settled, proposed = v_cursor.proposed, writers = v_cursor.writers
+    where only_row;
+    return v_cut = c_most;
+  end $$`
+
+/** Keeps the notes true whoever deletes history, be it retention or a person. */
+const uncount = (s: string): Array<string> => [
+  `create function ${s}.uncount() returns trigger language plpgsql
+   set jit = off set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
+   declare
+     v_until timestamptz;
+     v_gone  record;
+   begin
+     if tg_op = 'TRUNCATE' then
+       truncate ${s}.segment;
+       return null;
+     end if;
+     if not exists (select from removed) then return null; end if;
+     -- A cut that is under way still sees these rows, so wait for its segments.
+     select until into v_until from ${s}.segment_cursor where only_row for update;
+     for v_gone in
+       select (select min(until) from ${s}.segment where until >= finished_at) as until, queue, name, cancelled, count(*)
+       from removed where finished_at <= v_until group by 1, 2, 3, 4
+     loop
+       update ${s}.segment set count = count - v_gone.count
+       where (until, queue, name, cancelled) = (v_gone.until, v_gone.queue, v_gone.name, v_gone.cancelled);
+       delete from ${s}.segment
+       where (until, queue, name, cancelled) = (v_gone.until, v_gone.queue, v_gone.name, v_gone.cancelled) and count <= 0;
+     end loop;
+     return null;
+   end $$`,
+  `create trigger uncount after delete on ${s}.history referencing old table as removed
+   for each statement execute function ${s}.uncount()`,
+  `create trigger uncount_all after truncate on ${s}.history for each statement execute function ${s}.uncount()`
+]
+
+/** Stable, so that it reads with the snapshot of the query that counts the other states. */
+const historyCounts = (s: string): string => `
+  create function ${s}.history_counts() returns table (o_queue text, o_name text, o_cancelled boolean, o_count bigint)
+  language plpgsql stable ${pinnedPlans} as $$
+  begin
+    return query select queue, name, cancelled, sum(count) from ${s}.segment group by 1, 2, 3;
+    return query select queue, name, cancelled, count(*) from ${s}.history
+      where finished_at > (select until from ${s}.segment_cursor where only_row) group by 1, 2, 3;
+  end $$`
+
+const matches = `cancelled = p_cancelled and queue = coalesce(p_queue, queue) and name = coalesce(p_name, name)`
+
+/** The ids of the newest matching rows before a position. */
+const historyPage = (s: string): string => `
+  create function ${s}.history_page(
+    p_cancelled boolean, p_queue text, p_name text, p_key text, p_at timestamptz, p_id bigint, p_limit int
+  ) returns bigint[] language plpgsql stable ${pinnedPlans} as $$
+  declare
+    v_ids   bigint[] := '{}';
+    v_range record;
+  begin
+    for v_range in
+      select until + interval '1 microsecond' as first_at, p_at as last_at from ${s}.segment_cursor where only_row
+      union all
+      (select min(first_at), least(max(last_at), p_at) from ${s}.segment
+       where ${matches} and first_at <= p_at group by until order by until desc)
+    loop
+      v_ids := v_ids || array(
+        select id from ${s}.history
+        where finished_at between v_range.first_at and v_range.last_at and (finished_at < p_at or id < p_id)
+          and ${matches} and (p_key is null or key = p_key)
+        order by finished_at desc, id desc limit p_limit - cardinality(v_ids));
+      exit when cardinality(v_ids) = p_limit;
+    end loop;
+    return v_ids;
+  end $$`
+
+export const segmentStatements = (s: string): Array<string> => [
+  ...tables(s),
+  cutSegments(s),
+  ...uncount(s),
+  historyCounts(s),
+  historyPage(s)
+]
