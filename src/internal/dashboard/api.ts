@@ -1,0 +1,86 @@
+/** The HTTP API's description, from which come its routes, its OpenAPI document and typed clients. */
+import * as HttpApi from "effect/http-api/HttpApi"
+import * as HttpApiEndpoint from "effect/http-api/HttpApiEndpoint"
+import * as HttpApiGroup from "effect/http-api/HttpApiGroup"
+import * as HttpApiMiddleware from "effect/http-api/HttpApiMiddleware"
+import * as HttpApiSecurity from "effect/http-api/HttpApiSecurity"
+import * as OpenApi from "effect/http-api/OpenApi"
+import * as Schema from "effect/Schema"
+import { InvalidInput, NotFound, Refused } from "../admin/errors.ts"
+import * as Model from "../admin/model.ts"
+
+const fields = { message: Schema.String }
+
+export class Unauthorized extends Schema.TaggedError<Unauthorized>()("Unauthorized", fields, { httpApiStatus: 401 }) {}
+
+/** A page of another origin tried to change something. */
+export class Forbidden extends Schema.TaggedError<Forbidden>()("Forbidden", fields, { httpApiStatus: 403 }) {}
+
+export class Unavailable extends Schema.TaggedError<Unavailable>()("Unavailable", fields, { httpApiStatus: 503 }) {}
+
+/** What any endpoint may answer. */
+export class Guard extends HttpApiMiddleware.Service<Guard>()("millrace/dashboard/Guard", {
+  security: { bearer: HttpApiSecurity.bearer },
+  error: [InvalidInput, Unauthorized, Forbidden, Unavailable]
+}) {}
+
+const { get, post, put } = HttpApiEndpoint
+const { Summary } = OpenApi
+
+const id = { id: Schema.String }
+const name = { name: Schema.String }
+const change = { params: id, error: [NotFound, Refused] }
+
+const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
+  get("status", "/queues", { success: Model.Status }).annotate(Summary, "Counts by queue and job"),
+  post("pause", "/queues/:name/pause", { params: name }).annotate(Summary, "Stop starting a queue's jobs"),
+  post("resume", "/queues/:name/resume", { params: name }).annotate(Summary, "Start them again"),
+  get("list", "/jobs", { query: Model.JobFilter, success: Model.JobPage }).annotate(Summary, "A page of jobs"),
+  get("job", "/jobs/:id", { params: id, success: Model.JobDetail, error: NotFound }).annotate(Summary, "One job"),
+  get("why", "/jobs/:id/why", { params: id, success: Model.Why, error: NotFound }).annotate(
+    Summary,
+    "What a job waits for"
+  ),
+  post("cancel", "/jobs/:id/cancel", change).annotate(Summary, "Cancel a waiting or running job"),
+  post("promote", "/jobs/:id/promote", change).annotate(Summary, "Make a delayed job due now"),
+  post("retry", "/jobs/:id/retry", change).annotate(Summary, "Retry a dead job"),
+  post("purge", "/jobs/:id/purge", change).annotate(Summary, "Delete a dead job"),
+  get("deadGroups", "/dead", {
+    query: Model.DeadFilter,
+    success: Schema.Struct({ groups: Schema.Array(Model.DeadGroup) })
+  }).annotate(Summary, "Dead jobs, grouped by error"),
+  post("retryAll", "/dead/retry", { payload: Model.DeadFilter, success: Model.Retried }).annotate(
+    Summary,
+    "Retry the dead jobs that match"
+  ),
+  post("purgeAll", "/dead/purge", { payload: Model.DeadFilter, success: Model.Purged }).annotate(
+    Summary,
+    "Delete the dead jobs that match"
+  ),
+  put("overrideLimits", "/limits/:name", { params: name, payload: Model.Limits }).annotate(
+    Summary,
+    "Replace the override of a job's limits"
+  ),
+  get("schedules", "/schedules", { success: Model.Recurring }).annotate(Summary, "Schedules and continuous jobs"),
+  post("runNow", "/schedules/:name/run", { params: name, error: [NotFound, Refused] }).annotate(
+    Summary,
+    "Run a schedule now"
+  ),
+  get("workers", "/workers", { success: Schema.Struct({ workers: Schema.Array(Model.Worker) }) }).annotate(
+    Summary,
+    "Live worker pools"
+  ),
+  get("activity", "/activity", { query: Model.ActivityFilter, success: Model.Activity }).annotate(
+    Summary,
+    "Outcomes and waiting time over time"
+  )
+)
+
+export const Api = HttpApi.make("millrace")
+  .add(endpoints)
+  .middleware(Guard)
+  .prefix("/api")
+  // A misspelt filter, if it were dropped, would purge everything.
+  .annotate(HttpApi.PayloadParseOptions, { onExcessProperty: "error" })
+  .annotate(HttpApi.QueryParseOptions, { onExcessProperty: "error" })
+  .annotateMerge(OpenApi.annotations({ title: "Millrace", version: "1", servers: [{ url: ".." }] }))

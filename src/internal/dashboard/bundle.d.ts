@@ -1,0 +1,3 @@
+/** Written by page/build.js. */
+export const script: string
+export const style: string

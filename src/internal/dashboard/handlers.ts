@@ -1,0 +1,48 @@
+import * as Effect from "effect/Effect"
+import * as HttpApiBuilder from "effect/http-api/HttpApiBuilder"
+import { Admin } from "../../Admin.ts"
+import { StoreError } from "../../Errors.ts"
+import { Api, Unavailable } from "./api.ts"
+import { makeShared } from "./shared.ts"
+
+const orUnavailable = <A, E>(effect: Effect.Effect<A, E>) =>
+  Effect.mapError(effect, (error) =>
+    // A failed `instanceof` does not narrow a type parameter.
+    error instanceof StoreError ? new Unavailable({ message: error.message }) : (error as Exclude<E, StoreError>)
+  )
+
+export const handlers = HttpApiBuilder.group(
+  Api,
+  "admin",
+  Effect.fnUntraced(function* (group) {
+    const admin = yield* Admin
+    const { share, changing } = yield* makeShared()
+    const status = yield* share((_key: void) => admin.status)
+    const list = yield* share(admin.list)
+    const deadGroups = yield* share(admin.deadGroups)
+    const activity = yield* share(admin.activity)
+    const why = yield* share(admin.why)
+
+    return group.handleAll({
+      status: () => orUnavailable(status()),
+      list: ({ query }) => orUnavailable(list(query)),
+      job: ({ params }) => orUnavailable(admin.job(params.id)),
+      why: ({ params }) => orUnavailable(why(params.id)),
+      deadGroups: ({ query }) => orUnavailable(Effect.map(deadGroups(query), (groups) => ({ groups }))),
+      schedules: () => orUnavailable(admin.schedules),
+      workers: () => orUnavailable(Effect.map(admin.workers, (workers) => ({ workers }))),
+      activity: ({ query }) => orUnavailable(activity(query)),
+
+      pause: ({ params }) => orUnavailable(changing(admin.pause(params.name))),
+      resume: ({ params }) => orUnavailable(changing(admin.resume(params.name))),
+      cancel: ({ params }) => orUnavailable(changing(admin.cancel(params.id))),
+      promote: ({ params }) => orUnavailable(changing(admin.promote(params.id))),
+      retry: ({ params }) => orUnavailable(changing(admin.retry(params.id))),
+      purge: ({ params }) => orUnavailable(changing(admin.purge(params.id))),
+      retryAll: ({ payload }) => orUnavailable(changing(admin.retryAll(payload))),
+      purgeAll: ({ payload }) => orUnavailable(changing(admin.purgeAll(payload))),
+      overrideLimits: ({ params, payload }) => orUnavailable(changing(admin.overrideLimits(params.name, payload))),
+      runNow: ({ params }) => orUnavailable(changing(admin.runNow(params.name)))
+    })
+  })
+)

@@ -1,0 +1,5 @@
+export { Api } from "./api.ts"
+export type { Auth } from "./guard.ts"
+export { layerHealth } from "./health.ts"
+export { type Handler, makeHandler } from "./node.ts"
+export { layer, type Options } from "./routes.ts"

@@ -1,0 +1,107 @@
+import { useState } from "preact/hooks"
+import type { State } from "../../../admin/model.ts"
+import { describeLimits, limitNames, limitUnits, numeral, span } from "../../../admin/words.ts"
+import { type JobCounts, type Queue, request } from "../api.ts"
+import { Dialog, perform } from "../parts/actions.tsx"
+import { Badge, capital } from "../parts/basics.tsx"
+import { PauseButton } from "../parts/changes.tsx"
+import { Icon } from "../parts/Icon.tsx"
+import { type Column, Table } from "../parts/Table.tsx"
+import { link } from "../route.ts"
+
+/** A queue, or one of its jobs. */
+interface Row {
+  readonly queue: Queue
+  readonly job?: JobCounts
+}
+
+const toLimit = (text: string) => (text === "none" ? null : Number(text))
+
+const LimitsButton = ({ job }: { job: JobCounts }) => {
+  const [open, setOpen] = useState(false)
+  const save = (field: (name: string) => string) =>
+    perform(async () => {
+      const given = limitNames.filter((name) => field(name) !== "").map((name) => [name, toLimit(field(name))])
+      await request("PUT", `/limits/${encodeURIComponent(job.name)}`, Object.fromEntries(given))
+      return given.length > 0 ? `Overrode the limits of ${job.name}.` : `${job.name} has its own limits again.`
+    })
+  return (
+    <>
+      <button class="plain" aria-label={`Limits of ${job.name}`} onClick={() => setOpen(true)}>
+        <Icon name="sliders" />
+        Limits
+      </button>
+      {open && (
+        <Dialog title={`Limits of ${job.name}`} submit="Save" onSubmit={save} onClose={() => setOpen(false)}>
+          <p>A number, or “none”, overrides the job's own limit on every worker. Empty a field to go back.</p>
+          <div class="fields">
+            {limitNames.map((name) => (
+              <label key={name}>
+                {capital(limitUnits[name])}
+                <input
+                  name={name}
+                  pattern="\s*([1-9][0-9]*|none)\s*"
+                  title="A whole number, or none"
+                  autocomplete="off"
+                  defaultValue={job.override[name] === null ? "none" : job.override[name]?.toString()}
+                  placeholder={job.limits[name]?.toString() ?? "none"}
+                />
+              </label>
+            ))}
+          </div>
+        </Dialog>
+      )}
+    </>
+  )
+}
+
+const Name = ({ queue, job }: Row) => (
+  <div class="name">
+    <a href={link("jobs", { queue: queue.name, name: job?.name })}>{(job ?? queue).name}</a>
+    {job === undefined && queue.paused && <Badge tone="warn">Paused</Badge>}
+    {job && job.workers === 0 && job.waiting > 0 && <Badge tone="bad">No worker</Badge>}
+    {job && <span class="muted small">{describeLimits(job.limits, job.override).join(" · ")}</span>}
+  </div>
+)
+
+const countColumn = (state: State): Column<Row> => ({
+  label: capital(state),
+  kind: "number",
+  cell: ({ queue, job }) => {
+    const count = (job ?? queue)[state]
+    if (count === 0) return <span class="faint">0</span>
+    return (
+      <a class={state === "dead" ? "error" : ""} href={link("jobs", { state, queue: queue.name, name: job?.name })}>
+        {numeral(count)}
+      </a>
+    )
+  }
+})
+
+const columns: ReadonlyArray<Column<Row>> = [
+  { label: "Queue and job", kind: "wide", cell: (row) => <Name {...row} /> },
+  ...(["waiting", "running", "completed", "dead"] as const).map(countColumn),
+  {
+    label: "Oldest",
+    kind: "number",
+    cell: ({ queue, job }) => {
+      const { oldestWaitingMs } = job ?? queue
+      return oldestWaitingMs === null ? <span class="faint">–</span> : span(oldestWaitingMs)
+    }
+  },
+  {
+    label: "Actions",
+    kind: "actions",
+    cell: ({ queue, job }) =>
+      job ? <LimitsButton job={job} /> : <PauseButton queue={queue.name} paused={queue.paused} />
+  }
+]
+
+export const Queues = ({ queues }: { queues: ReadonlyArray<Queue> }) => (
+  <Table
+    columns={columns}
+    rows={queues.flatMap((queue): Array<Row> => [{ queue }, ...queue.jobs.map((job) => ({ queue, job }))])}
+    keyOf={({ queue, job }) => JSON.stringify([queue.name, job?.name])}
+    classOf={({ job }) => (job ? "child" : "parent")}
+  />
+)
