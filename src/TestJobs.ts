@@ -4,7 +4,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { constVoid } from "effect/Function"
-import type * as Layer from "effect/Layer"
+import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import * as Supervisor from "effect/Supervisor"
 import type * as TestClock from "effect/testing/TestClock"
@@ -18,10 +18,11 @@ import { toMillis } from "./internal/time.ts"
 import type { Job } from "./Job.ts"
 import { JobStore } from "./JobStore.ts"
 import * as MemoryStore from "./MemoryStore.ts"
+import * as Threads from "./Threads.ts"
 import type * as WorkerPool from "./WorkerPool.ts"
 
-/** A fresh store in memory. */
-export const layer: Layer.Layer<JobStore> = MemoryStore.layer
+/** A fresh store in memory, and `Threads` that run their handlers inline, where `TestClock` reaches them. */
+export const layer: Layer.Layer<JobStore | Threads.Threads> = Layer.merge(MemoryStore.layer, Threads.layer({ size: 0 }))
 
 export interface Listed<Payload> {
   readonly id: string

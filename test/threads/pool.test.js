@@ -5,7 +5,7 @@ import * as Logger from "effect/Logger"
 import * as Scope from "effect/Scope"
 import { setTimeout as sleep } from "node:timers/promises"
 import { describe, expect, it } from "vitest"
-import * as Pool from "#internal/threads/pool.js"
+import * as Pool from "#internal/threads/pool/pool.js"
 import { defer, until } from "../support/index.js"
 import { ABORTED, GATE, RUNS, THREAD } from "./fixtures/program.js"
 
@@ -21,7 +21,8 @@ async function makePool(limits) {
 
   async function submit(act, options) {
     const state = cells(4)
-    const request = { source: { key: "test", module, args: closed }, input: () => ({ act, state }), ...options }
+    const source = { key: "test", module, args: closed }
+    const request = { source, input: () => ({ act, state }), makeProgramPeer: () => ({}), ...options }
     const { ending, interrupt } = await run(pool.submit(request))
     const task = {
       ended: false,

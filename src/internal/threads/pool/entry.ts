@@ -9,7 +9,7 @@ import * as Link from "./link.ts"
 import { packCause } from "./portable.ts"
 import { HostRpcs, type Note, type Setup, ThreadRpcs } from "./protocol.ts"
 import * as Runner from "./runner.ts"
-import { ThreadShare } from "./share.ts"
+import { ThreadShare } from "../share.ts"
 import { forwarding } from "./telemetry.ts"
 
 const MAIN_THREAD = 0
@@ -36,7 +36,11 @@ const main = Effect.gen(function* () {
   const runner = Runner.make({
     seats,
     context,
-    ask: (key, task, question): Effect.Effect<unknown, unknown> => link.client.Ask({ key, task, question })
+    send: note,
+    hostFor: (from): Runner.Host => ({
+      ask: (question) => link.client.Ask({ from, question }),
+      tell: (news) => note({ _tag: "Told", from, news })
+    })
   })
   const handlers = ThreadRpcs.toLayer({
     Run: runner.run,

@@ -4,6 +4,12 @@ import type * as Effect from "effect/Effect"
 import type { Source } from "./protocol.ts"
 import type { Needs } from "./rules.ts"
 
+/** The main thread's end of a `Host`. */
+export interface Peer<Question = never, News = never> {
+  readonly answer: (question: Question) => Effect.Effect<unknown, unknown>
+  readonly hear: (news: News) => void
+}
+
 /** A piece of work for the pool. */
 export interface Request extends Needs {
   readonly source: Source
@@ -11,8 +17,9 @@ export interface Request extends Needs {
   readonly input: () => unknown
   /** Milliseconds, counted from when a thread takes the task. */
   readonly timeLimit: number | undefined
-  /** Answers what the program asks of the main thread. */
-  readonly answer: (question: unknown) => Effect.Effect<unknown, unknown>
+  readonly taskPeer: Peer
+  /** Called once for each thread that starts the program. */
+  readonly makeProgramPeer: () => Peer
 }
 
 /** How a task ended. By then none of its code is running. */

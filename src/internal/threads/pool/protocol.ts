@@ -4,11 +4,12 @@ import * as RpcGroup from "effect/rpc/RpcGroup"
 import * as Schema from "effect/Schema"
 import type { PortableCause } from "./portable.ts"
 import type { Seats, Ticket } from "./seats.ts"
-import type { Share } from "./share.ts"
+import type { Share } from "../share.ts"
 import type { Origin, Telemetry } from "./telemetry.ts"
 
 /** What a thread is started with. */
 export interface Setup {
+  readonly millrace: true
   readonly seats: Seats
   readonly share: Share
 }
@@ -32,8 +33,14 @@ export type Answer =
   | { readonly _tag: "Failed" | "LoadFailed"; readonly cause: PortableCause }
   | { readonly _tag: "Withdrawn" }
 
+/** Who in a thread is speaking: a program by its key, or a task by its offer's id. */
+export type Address = string | number
+
 /** Sent by a thread, with no answer. */
-export type Note = Telemetry | { readonly _tag: "Dying"; readonly cause: PortableCause }
+export type Note =
+  | Telemetry
+  | { readonly _tag: "Told"; readonly from: Address; readonly news: unknown }
+  | { readonly _tag: "Dying"; readonly cause: PortableCause }
 
 /** Both ends are this package and the values are structured clones, so there is nothing to check or encode. */
 const cloned = <T>() => Schema.declare((_value): _value is T => true)
@@ -47,10 +54,10 @@ export const ThreadRpcs = RpcGroup.make(
   Rpc.make("Close")
 )
 
-/** Served by the main thread. `task` is the id of the offer on whose behalf the thread asks, if there is one. */
+/** Served by the main thread. */
 export const HostRpcs = RpcGroup.make(
   Rpc.make("Ask", {
-    payload: cloned<{ readonly key: string; readonly task: number | undefined; readonly question: unknown }>(),
+    payload: cloned<{ readonly from: Address; readonly question: unknown }>(),
     success: cloned<unknown>(),
     error: cloned<unknown>()
   })

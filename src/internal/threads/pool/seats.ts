@@ -3,7 +3,7 @@
  * event loop is blocked, so each offered task has a seat, and one atomic exchange decides whether the thread took the
  * task or the main thread withdrew it.
  *
- * A seat holds minus the offer's id until the task is taken, then the time at which it was.
+ * A seat holds minus the offer's id until the task is taken, then the time at which it was, then `WINDING_UP`.
  */
 import * as SharedMemory from "effect/workers/SharedMemory"
 
@@ -15,6 +15,7 @@ export interface Ticket {
 }
 
 const EMPTY = 0n
+const WINDING_UP = 1n
 
 const exchange = (seats: Seats, { id, seat }: Ticket, next: bigint): boolean =>
   Atomics.compareExchange(seats, seat, BigInt(-id), next) === BigInt(-id)
@@ -31,6 +32,13 @@ export const withdraw = (seats: Seats, ticket: Ticket): boolean => exchange(seat
 
 export const isTaken = (seats: Seats, { seat }: Ticket): boolean => Atomics.load(seats, seat) > EMPTY
 
-/** Milliseconds since the task was taken, or `undefined` if it has not been. */
-export const runningFor = (seats: Seats, ticket: Ticket): number | undefined =>
-  isTaken(seats, ticket) ? Number(process.hrtime.bigint() - Atomics.load(seats, ticket.seat)) / 1e6 : undefined
+/** Marks that the part of a taken task which its time limit applies to has ended. */
+export const windUp = (seats: Seats, { seat }: Ticket): void => void Atomics.store(seats, seat, WINDING_UP)
+
+export const isWindingUp = (seats: Seats, { seat }: Ticket): boolean => Atomics.load(seats, seat) === WINDING_UP
+
+/** Milliseconds since the task was taken, or 0 if it has not been or is winding up. */
+export const timeUsed = (seats: Seats, { seat }: Ticket): number => {
+  const takenAt = Atomics.load(seats, seat)
+  return takenAt > WINDING_UP ? Number(process.hrtime.bigint() - takenAt) / 1e6 : 0
+}

@@ -9,7 +9,7 @@ import { unpackCause } from "./portable.ts"
 import type { Answer } from "./protocol.ts"
 import * as Rules from "./rules.ts"
 import * as Seats from "./seats.ts"
-import type { Ending, Request, Task } from "./task.ts"
+import type { Ending, Peer, Task } from "./task.ts"
 import { originOf } from "./telemetry.ts"
 import { spawn, type Thread } from "./thread.ts"
 
@@ -47,12 +47,12 @@ export class Member implements Rules.Load {
   readonly #seats: Seats.Seats
   readonly #freeSeats: Array<number>
   readonly #aboard = new Map<number, Passenger>()
-  /** The latest request for each program, to answer what it asks outside a task. */
-  readonly #requests = new Map<string, Request>()
+  readonly #programPeers = new Map<string, Peer>()
   #nextId = 1
   /** Ticks for which the last ping has gone unanswered. */
   #silence: number | undefined
   #end: Rules.End | undefined
+  #closing = false
 
   constructor(pool: Pool) {
     this.#pool = pool
@@ -71,12 +71,12 @@ export class Member implements Rules.Load {
   }
 
   offer(task: Task): void {
-    const { holdsConnection, input, source } = task.request
+    const { holdsConnection, input, makeProgramPeer, source } = task.request
     // The pool offers a task only to a member with room.
     const ticket = { id: this.#nextId++, seat: this.#freeSeats.pop()! }
     const passenger: Passenger = { ...ticket, task, stop: undefined, ticks: 0 }
     this.#aboard.set(ticket.id, passenger)
-    this.#requests.set(source.key, task.request)
+    if (!this.#programPeers.has(source.key)) this.#programPeers.set(source.key, makeProgramPeer())
     this.reserved = task.alone
     if (holdsConnection) this.heldConnections++
     Seats.offer(this.#seats, ticket)
@@ -103,6 +103,7 @@ export class Member implements Rules.Load {
 
   /** Retires the thread, and interrupts whatever it is running. */
   close(): void {
+    this.#closing = true
     this.retire()
     for (const { task } of this.#passengers()) this.interrupt(task)
   }
@@ -113,20 +114,19 @@ export class Member implements Rules.Load {
     for (const passenger of this.#passengers()) this.#inspect(passenger)
     if (this.busy) this.#withdrawOffers()
     const running = this.#running()
-    const stopping = running.filter((passenger) => passenger.stop !== undefined)
+    const stopping = running.filter((passenger) => this.#isStopping(passenger))
     if (stopping.length > 0 || running.length < this.tasks) this.#ping()
     if (this.retired && stopping.length > 0) this.#enforce(stopping, running.length)
   }
 
   #inspect(passenger: Passenger): void {
     passenger.ticks++
-    const elapsed = Seats.runningFor(this.#seats, passenger)
     if (passenger.stop !== undefined) {
-      if (passenger.ticks >= Rules.STOP_TICKS) this.retire()
-    } else if (elapsed === undefined) {
+      if (passenger.ticks >= Rules.STOP_TICKS && this.#isStopping(passenger)) this.retire()
+    } else if (!Seats.isTaken(this.#seats, passenger)) {
       if (passenger.ticks < Rules.LOAD_TICKS || !Seats.withdraw(this.#seats, passenger)) return
       this.#loadFailed(passenger, Cause.die(new Error(`It did not load within ${Rules.LOAD_LIMIT_SECONDS} seconds`)))
-    } else if (elapsed >= (passenger.task.request.timeLimit ?? Infinity)) {
+    } else if (Seats.timeUsed(this.#seats, passenger) >= (passenger.task.request.timeLimit ?? Infinity)) {
       this.#abort(passenger, "timeout")
       this.retire()
     }
@@ -146,9 +146,9 @@ export class Member implements Rules.Load {
 
   #live(): Effect.Effect<void> {
     const thread = spawn({
-      setup: { seats: this.#seats, share: { connections: this.#pool.limits.connections } },
+      setup: { millrace: true, seats: this.#seats, share: { connections: this.#pool.limits.connections } },
       contextOf: (id) => this.#taskOf(id)?.context ?? this.#pool.context(),
-      answer: (key, id, question) => (this.#taskOf(id)?.request ?? this.#requests.get(key)!).answer(question)
+      peerOf: (from) => (typeof from === "string" ? this.#programPeers.get(from) : this.#taskOf(from)?.request.taskPeer)
     })
     return thread.pipe(
       Effect.tap((started) => Deferred.succeed(this.#thread, started)),
@@ -258,6 +258,11 @@ export class Member implements Rules.Load {
 
   #call<A>(use: (thread: Thread) => Effect.Effect<A>): Fiber.Fiber<A> {
     return this.#pool.runFork(Effect.flatMap(Deferred.await(this.#thread), use))
+  }
+
+  /** Told to stop, and has not. What a task does as it winds up is waited for, unless the pool is closing. */
+  #isStopping(passenger: Passenger): boolean {
+    return passenger.stop !== undefined && (this.#closing || !Seats.isWindingUp(this.#seats, passenger))
   }
 
   #taskOf(id: number | undefined): Task | undefined {

@@ -5,22 +5,23 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
-import { loadModule } from "./load.ts"
+import { loadModule } from "../load.ts"
 import { packCause } from "./portable.ts"
-import type { Answer, Offer, Source } from "./protocol.ts"
+import type { Address, Answer, Offer, Source } from "./protocol.ts"
 import * as Seats from "./seats.ts"
-import { CurrentTask, inherit } from "./telemetry.ts"
+import { inherit, type Telemetry } from "./telemetry.ts"
 
-export type RunTask<Input = never> = (input: Input) => Effect.Effect<unknown, unknown>
+/** How a program or a task speaks to its `Peer` on the main thread. Messages arrive in the order sent. */
+export interface Host<Question = unknown, News = unknown> {
+  readonly ask: (question: Question) => Effect.Effect<unknown, unknown>
+  readonly tell: (news: News) => void
+}
 
-/** Puts a question to the main thread, where the request's `answer` receives it. */
-export type Ask = (question: unknown) => Effect.Effect<unknown, unknown>
+/** After `windUp`, the task is no longer under its time limit and is not terminated for being slow to stop. */
+export type RunTask<Input> = (input: Input, host: Host, windUp: Effect.Effect<void>) => Effect.Effect<unknown, unknown>
 
 /** The default export of a `Source`'s module. It runs once in a thread, and its scope lasts as long as the thread. */
-export type Program<Args = never, Input = never> = (
-  args: Args,
-  ask: Ask
-) => Effect.Effect<RunTask<Input>, unknown, Scope.Scope>
+export type Program<Args, Input> = (args: Args, host: Host) => Effect.Effect<RunTask<Input>, unknown, Scope.Scope>
 
 /** Lets one waiter go on in each turn of the event loop, so a task that blocks the loop keeps the next from starting. */
 const makeTurnstile = (): Effect.Effect<void> => {
@@ -38,22 +39,21 @@ const makeTurnstile = (): Effect.Effect<void> => {
 export const make = (options: {
   readonly seats: Seats.Seats
   readonly context: Context.Context<never>
-  readonly ask: (key: string, task: number | undefined, question: unknown) => Effect.Effect<unknown, unknown>
+  readonly hostFor: (address: Address) => Host
+  readonly send: (telemetry: Telemetry) => void
 }) => {
   const scope = Scope.makeUnsafe()
-  const runFork = Effect.runForkWith(options.context)
   const programs = new Map<string, Fiber.Fiber<RunTask<unknown>, unknown>>()
   const running = new Map<number, Fiber.Fiber<unknown, unknown>>()
   const nextTurn = makeTurnstile()
 
   const start = Effect.fnUntraced(function* ({ args, key, module }: Source) {
     const program = (yield* Effect.promise(() => loadModule(module))).default as Program<unknown, unknown>
-    const ask: Ask = (question) => Effect.flatMap(CurrentTask, (task) => options.ask(key, task?.id, question))
-    return yield* Scope.provide(program(args, ask), scope)
+    return yield* Scope.provide(program(args, options.hostFor(key)), scope)
   })
 
   const programOf = (source: Source) => {
-    const program = programs.get(source.key) ?? runFork(start(source))
+    const program = programs.get(source.key) ?? Effect.runForkWith(options.context)(start(source))
     programs.set(source.key, program)
     return Fiber.await(program)
   }
@@ -63,8 +63,9 @@ export const make = (options: {
     if (Exit.isFailure(program)) return { _tag: "LoadFailed", cause: packCause(program.cause) }
     yield* nextTurn
     if (!Seats.take(options.seats, offer)) return { _tag: "Withdrawn" }
-    const task = Effect.suspend(() => program.value(offer.input))
-    const fiber = runFork(inherit(task, offer.id, offer.origin))
+    const windUp = Effect.sync(() => Seats.windUp(options.seats, offer))
+    const task = Effect.suspend(() => program.value(offer.input, options.hostFor(offer.id), windUp))
+    const fiber = Effect.runForkWith(inherit(options.context, offer.id, offer.origin, options.send))(task)
     running.set(offer.id, fiber)
     const exit = yield* Fiber.await(fiber)
     running.delete(offer.id)

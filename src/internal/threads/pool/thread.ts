@@ -11,7 +11,8 @@ import { Worker } from "node:worker_threads"
 import * as Link from "./link.ts"
 import * as Mirror from "./mirror.ts"
 import { unpackCause } from "./portable.ts"
-import { HostRpcs, type Note, type Setup, ThreadRpcs } from "./protocol.ts"
+import { type Address, HostRpcs, type Note, type Setup, ThreadRpcs } from "./protocol.ts"
+import type { Peer } from "./task.ts"
 
 export interface Thread {
   /** A call that is unanswered when the thread ends is interrupted. */
@@ -24,7 +25,8 @@ export interface Thread {
 export interface Options {
   readonly setup: Setup
   readonly contextOf: (task: number | undefined) => Context.Context<never>
-  readonly answer: (key: string, task: number | undefined, question: unknown) => Effect.Effect<unknown, unknown>
+  /** `undefined` for a task that has ended. */
+  readonly peerOf: (address: Address) => Peer | undefined
 }
 
 // A thread inherits the process's flags, and under `--input-type` Node refuses a file as its entry.
@@ -49,11 +51,15 @@ export const spawn = Effect.fnUntraced(function* (options: Options) {
   const port = yield* WorkerPlatform.use((platform) => platform.spawn<Link.Message | Note, Link.Message>(0)).pipe(
     Effect.provide(NodeWorker.layer(start))
   )
+  // What a thread says is typed by the program that says it, and heard by the peer that was made for that program.
+  const handlers = HostRpcs.toLayer({
+    Ask: ({ from, question }) => options.peerOf(from)?.answer(question as never) ?? Effect.fail("The task has ended")
+  })
   const link = yield* Link.make({
     calls: ThreadRpcs,
     serves: HostRpcs,
     send: (message) => Effect.catch(port.send(message), (error) => Effect.die(error.reason.cause))
-  }).pipe(Effect.provide(HostRpcs.toLayer({ Ask: ({ key, question, task }) => options.answer(key, task, question) })))
+  }).pipe(Effect.provide(handlers))
 
   const receive = (message: Link.Message | Note): Effect.Effect<void> => {
     switch (message._tag) {
@@ -61,6 +67,8 @@ export const spawn = Effect.fnUntraced(function* (options: Options) {
       case "SpanStarted":
       case "SpanEnded":
         return Effect.sync(() => mirror.replay(message))
+      case "Told":
+        return Effect.sync(() => options.peerOf(message.from)?.hear(message.news as never))
       case "Dying":
         return Effect.sync(() => void (lastWords ??= asError(unpackCause(message.cause))))
       default:

@@ -1,8 +1,6 @@
 /** A thread has no logger or tracer of its own: it reports to those of the fiber that handed it the task. */
 import * as Context from "effect/Context"
-import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
 import * as Logger from "effect/Logger"
 import type * as LogLevel from "effect/LogLevel"
 import * as Option from "effect/Option"
@@ -59,10 +57,9 @@ export type Telemetry = Logged | SpanStarted | SpanEnded
 type Send = (telemetry: Telemetry) => void
 
 /** The task that a fiber in a thread works for. */
-export const CurrentTask = Context.Reference<{ readonly id: number; readonly collected: boolean } | undefined>(
-  "millrace/threads/CurrentTask",
-  { defaultValue: () => undefined }
-)
+const CurrentTask = Context.Reference<number | undefined>("millrace/threads/CurrentTask", {
+  defaultValue: () => undefined
+})
 
 const idOf = ({ traceId, spanId, sampled }: Tracer.AnySpan): SpanId => ({ traceId, spanId, sampled })
 
@@ -78,21 +75,11 @@ export const originOf = (context: Context.Context<never>): Origin => ({
     Context.get(context, References.TracerEnabled) && Context.get(context, Tracer.Tracer) !== Tracer.nativeTracer
 })
 
-/** Runs a task as a continuation of the fiber that handed it over. */
-export const inherit = <A, E>(task: Effect.Effect<A, E>, id: number, origin: Origin): Effect.Effect<A, E> =>
-  Effect.updateContext(task, (context: Context.Context<never>) => {
-    const inherited = context.pipe(
-      Context.add(CurrentTask, { id, collected: origin.collected }),
-      Context.add(References.MinimumLogLevel, origin.minimumLogLevel)
-    )
-    return origin.parent ? Context.add(inherited, Tracer.ParentSpan, Tracer.externalSpan(origin.parent)) : inherited
-  })
-
 const forwardingLogger = (send: Send) =>
   Logger.make(({ cause, fiber, logLevel, message }) =>
     send({
       _tag: "Logged",
-      task: fiber.getRef(CurrentTask)?.id,
+      task: fiber.getRef(CurrentTask),
       level: logLevel,
       message: pack(message),
       cause: packCause(cause),
@@ -127,17 +114,21 @@ class ForwardedSpan extends Tracer.NativeSpan {
   }
 }
 
-const forwardingTracer = (send: Send) =>
-  Tracer.make({
-    span: (options) => {
-      const task = Fiber.getCurrent()?.getRef(CurrentTask)
-      return task?.collected ? new ForwardedSpan(options, task.id, send) : new Tracer.NativeSpan(options)
-    }
-  })
-
-/** The logger and tracer of a thread. Outside a task every level is sent, and the main thread filters. */
+/** The logger of a thread. Outside a task every level is sent, and the main thread filters. */
 export const forwarding = (send: Send): Context.Context<never> =>
   Context.make(Logger.CurrentLoggers, new Set([forwardingLogger(send)])).pipe(
-    Context.add(Tracer.Tracer, forwardingTracer(send)),
     Context.add(References.MinimumLogLevel, "All")
   )
+
+/** Makes a thread's context that of a task, which goes on from the fiber that handed it over. */
+export const inherit = (
+  context: Context.Context<never>,
+  task: number,
+  { collected, minimumLogLevel, parent }: Origin,
+  send: Send
+): Context.Context<never> => {
+  const logging = Context.add(Context.add(context, CurrentTask, task), References.MinimumLogLevel, minimumLogLevel)
+  const placed = parent ? Context.add(logging, Tracer.ParentSpan, Tracer.externalSpan(parent)) : logging
+  if (!collected) return placed
+  return Context.add(placed, Tracer.Tracer, Tracer.make({ span: (options) => new ForwardedSpan(options, task, send) }))
+}

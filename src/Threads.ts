@@ -1,0 +1,96 @@
+/** Runs handlers in worker threads, so that CPU-bound work blocks neither the leases nor a server beside them. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
+import type * as SqlClient from "effect/sql/SqlClient"
+import { availableParallelism } from "node:os"
+import { isAbsolute } from "node:path"
+import { workerData } from "node:worker_threads"
+import { InvalidDefinition } from "./Errors.ts"
+import { MemberTypeId } from "./internal/member.ts"
+import { must, problemsOf, required, wholeFrom } from "./internal/options.ts"
+import { makeInline } from "./internal/threads/inline.ts"
+import { inThread, Threads } from "./internal/threads/inThread.ts"
+import { shareOf } from "./internal/threads/share.ts"
+import type { WorkerConfig } from "./WorkerConfig.ts"
+
+export { Threads }
+
+export interface MakeOptions<E> {
+  /**
+   * The thread's `SqlClient`. Default: a copy of the application's. Needed only where that has settings which are
+   * functions, and so cannot be copied. Its pool is not held to `maxConnections`.
+   */
+  readonly client?: Layer.Layer<SqlClient.SqlClient, E> | undefined
+}
+
+const check = (subject: string, problems: ReadonlyArray<string>): void => {
+  if (problems.length > 0) throw new InvalidDefinition({ problems: problems.map((one) => `${subject}: ${one}.`) })
+}
+
+const makeShape = {
+  moduleUrl: required(
+    must(
+      "the module's own import.meta.url",
+      (url) => Predicate.isString(url) && (url.startsWith("file:") || isAbsolute(url))
+    )
+  ),
+  config: required(
+    must(
+      "the WorkerConfig of a job (schedules and continuous jobs always run inline)",
+      (config) => (config as Partial<WorkerConfig> | null)?.[MemberTypeId]?.kind === "handler"
+    )
+  ),
+  options: { client: must("a Layer", Layer.isLayer) }
+}
+
+/**
+ * Makes a config run in a thread. The module must export the result: each thread imports it from `moduleUrl`, and
+ * builds its own `SqlClient`, `JobStore` and provided layers, once. Every other service must have been provided.
+ */
+export const make = <E, E2 = never>(
+  moduleUrl: string,
+  config: WorkerConfig<SqlClient.SqlClient, E>,
+  options: MakeOptions<E2> = {}
+): WorkerConfig<Threads, E> => {
+  check("Threads.make", problemsOf(makeShape, { moduleUrl, config, options }))
+  return inThread(config, { module: moduleUrl, exported: true }, options.client)
+}
+
+export interface Options {
+  /** Default: one fewer than the machine's cores, and at least 1. With 0 every handler runs inline. */
+  readonly size?: number | undefined
+  /** Default 10. With 1 no job shares a thread, and no more than `size` run at once. */
+  readonly tasksPerThread?: number | undefined
+  /** Database connections, split evenly among the threads with at least 2 for each. Default 20. */
+  readonly maxConnections?: number | undefined
+}
+
+const layerShape = {
+  size: wholeFrom(0),
+  tasksPerThread: must(
+    "a whole number from 1 to 10000",
+    (count) => Number.isInteger(count) && Number(count) >= 1 && Number(count) <= 10_000
+  ),
+  maxConnections: wholeFrom(1)
+}
+
+const START_IN_THREAD =
+  "A worker thread has imported a module that starts the application. Move Threads.make to a module of its own."
+
+/** A pool of threads, each started when it is first needed, and closed with the layer. */
+export const layer = (options: Options = {}): Layer.Layer<Threads> => {
+  check("Threads.layer", problemsOf(layerShape, options))
+  const { maxConnections = 20, size = Math.max(1, availableParallelism() - 1), tasksPerThread = 10 } = options
+  const threaded = Effect.gen(function* () {
+    // Each thread would start threads of its own, without end.
+    if (Predicate.hasProperty(workerData, "millrace")) return yield* Effect.die(new Error(START_IN_THREAD))
+    // Imported here, so that an application without threads does not load RPC and the driver.
+    const { makeForwarder } = yield* Effect.promise(() => import("./internal/threads/forward.ts"))
+    return yield* makeForwarder({ size, tasksPerThread, ...shareOf(maxConnections, size) })
+  })
+  return Layer.effect(
+    Threads,
+    Effect.map(size === 0 ? makeInline : threaded, (makeExecutor) => ({ makeExecutor }))
+  )
+}
