@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import { InvalidPayload } from "../../../Errors.ts"
 import { type Enqueued, type NewJob, type ProducerStore, unknownDependency } from "../producer.ts"
+import type { Transaction } from "../transactions.ts"
 import { type Dependency, getOrAdd, keyOf, type Row, type State } from "./state.ts"
 import { transactions } from "./transactions.ts"
 import { detach, endingOf, newRow, wait } from "./transitions.ts"
@@ -26,15 +27,12 @@ const replace = (state: State, row: Row, newer: Row): void => {
   wait(state, Object.assign(row, { payload, trace, priority, key, attempts: 0, crashes: 0 }))
 }
 
-const link = (state: State, row: Row, after: ReadonlyArray<string>, behind: Row | undefined): void => {
+const link = (row: Row, after: ReadonlyArray<Row>, behind: Row | undefined): void => {
   const listed = new Set(after)
-  const needed = [...new Set(behind ? [...listed, String(behind.id)] : listed)].flatMap(
-    (id) => state.jobs.get(id) ?? []
-  )
-  row.needs = needed
+  row.needs = [...new Set(behind ? [...listed, behind] : listed)]
     .toSorted((a, b) => a.id - b.id)
     .map((other) => {
-      const dependency: Dependency = { id: other.id, listed: listed.has(String(other.id)), outcome: endingOf(other) }
+      const dependency: Dependency = { id: other.id, listed: listed.has(other), outcome: endingOf(other) }
       if (dependency.outcome === undefined) {
         row.pending++
         other.dependants.push({ job: row, dependency })
@@ -44,7 +42,7 @@ const link = (state: State, row: Row, after: ReadonlyArray<string>, behind: Row 
 }
 
 /** `behind` is a live job that it has to wait for, though the caller did not ask. */
-export const insert = (state: State, id: number, job: NewJob, behind?: Row): Enqueued => {
+export const insert = (state: State, id: number, job: NewJob, after: ReadonlyArray<Row>, behind?: Row): Enqueued => {
   const enqueued = foresee(state, id, job)
   const holder = holderOf(state, job)
   const row = newRow(state, id, job)
@@ -52,7 +50,7 @@ export const insert = (state: State, id: number, job: NewJob, behind?: Row): Enq
   if (holder?.state === "waiting") {
     replace(state, holder, row)
   } else {
-    link(state, row, job.after ?? [], holder ?? behind)
+    link(row, after, holder ?? behind)
     const dedupeKey = dedupeKeyOf(job)
     if (dedupeKey !== undefined) getOrAdd(state.dedupe, dedupeKey, () => []).push(row)
     state.jobs.set(String(id), row)
@@ -62,41 +60,62 @@ export const insert = (state: State, id: number, job: NewJob, behind?: Row): Enq
   return enqueued
 }
 
-/** What an open transaction has enqueued, so that its later calls can answer as if that had been done. */
+/** What an open transaction has done, so that its later calls can answer as if that had been committed. */
 interface Staged {
-  readonly ids: Set<string>
+  /** The name of each job that it has enqueued, by id. */
+  readonly names: Map<string, string>
   readonly dedupe: Map<string, string>
+  readonly cancelled: Set<string>
+}
+
+const stagedBy = new WeakMap<State, WeakMap<object, Staged>>()
+
+export const stagedIn = (state: State, { root }: Transaction): Staged => {
+  const byRoot = stagedBy.get(state) ?? new WeakMap<object, Staged>()
+  const staged = byRoot.get(root) ?? { names: new Map(), dedupe: new Map(), cancelled: new Set() }
+  stagedBy.set(state, byRoot.set(root, staged))
+  return staged
 }
 
 const stage = (state: State, staged: Staged, id: number, job: NewJob): Enqueued => {
   const dedupeKey = dedupeKeyOf(job)
   const earlier = staged.dedupe.get(dedupeKey ?? "")
-  if (earlier !== undefined)
+  if (earlier !== undefined && !staged.cancelled.has(earlier))
     return { id: earlier, status: job.dedupe?.onConflict === "ignore" ? "duplicate" : "replaced" }
-  const enqueued = foresee(state, id, job)
-  staged.ids.add(enqueued.id)
+  const isFreed = staged.cancelled.has(String(holderOf(state, job)?.id))
+  const enqueued: Enqueued = isFreed ? { id: String(id), status: "inserted" } : foresee(state, id, job)
+  staged.names.set(enqueued.id, job.name)
   if (dedupeKey !== undefined && enqueued.status !== "duplicate") staged.dedupe.set(dedupeKey, enqueued.id)
   return enqueued
 }
 
-export const makeEnqueue = (state: State): ProducerStore["enqueue"] => {
-  const stagedBy = new WeakMap<object, Staged>()
-  return Effect.fnUntraced(function* (jobs) {
+export const makeEnqueue = (state: State): ProducerStore["enqueue"] =>
+  Effect.fnUntraced(function* (jobs) {
     const transaction = yield* transactions.current
-    const staged = (transaction && stagedBy.get(transaction.root)) ?? { ids: new Set(), dedupe: new Map() }
-    const unknown = jobs.flatMap((job) => job.after ?? []).find((id) => !state.jobs.has(id) && !staged.ids.has(id))
-    if (unknown !== undefined) return yield* new InvalidPayload({ message: unknownDependency(unknown) })
+    const staged = transaction && stagedIn(state, transaction)
+    // Found now, since one of them may end and be pruned before the commit.
+    const needed = new Map(jobs.flatMap((job) => job.after ?? []).map((id) => [id, state.jobs.get(id)]))
+    for (const [id, row] of needed) {
+      if (row === undefined && !staged?.names.has(id))
+        return yield* new InvalidPayload({ message: unknownDependency(id) })
+    }
+    const rowsOf = (job: NewJob): Array<Row> =>
+      (job.after ?? []).flatMap((id) => needed.get(id) ?? state.jobs.get(id) ?? [])
 
-    const numbered = jobs.map((job) => ({ id: ++state.lastId, job }))
-    const insertAll = (): Array<Enqueued> => numbered.map(({ id, job }) => insert(state, id, job))
-    if (transaction === undefined) return insertAll()
-    stagedBy.set(transaction.root, staged)
+    const ids = jobs.map(() => ++state.lastId)
+    if (!transaction || !staged) return jobs.map((job, index) => insert(state, ids[index], job, rowsOf(job)))
+    const answers = jobs.map((job, index) => stage(state, staged, ids[index], job))
+    const insertAsAnswered = (job: NewJob, index: number): void => {
+      // The job that an answer names is missing if its savepoint rolled back. This one then takes its id.
+      const { id } = answers[index]
+      insert(state, state.jobs.has(id) ? ids[index] : Number(id), job, rowsOf(job))
+    }
     yield* transaction.afterCommit(
       Effect.sync(() => {
-        stagedBy.delete(transaction.root)
-        insertAll()
+        // A client with one connection has the same root for every transaction.
+        stagedBy.get(state)?.delete(transaction.root)
+        jobs.forEach(insertAsAnswered)
       })
     )
-    return numbered.map(({ id, job }) => stage(state, staged, id, job))
+    return answers
   })
-}

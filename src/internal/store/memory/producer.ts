@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type { ForeignTransaction } from "../../../Errors.ts"
 import { outcomesPage } from "../constants.ts"
 import type { ProducerStore } from "../producer.ts"
-import { makeEnqueue } from "./enqueue.ts"
+import { makeEnqueue, stagedIn } from "./enqueue.ts"
 import { isLive, type Row, type State } from "./state.ts"
 import { transactions } from "./transactions.ts"
 import { detach, end, endingOf, newRow, recordFailure, watchers } from "./transitions.ts"
@@ -13,11 +13,11 @@ const onCommit = (change: () => void): Effect.Effect<void, ForeignTransaction> =
     (transaction) => transaction?.afterCommit(Effect.sync(change)) ?? Effect.sync(change)
   )
 
-const cancel = (state: State, row: Row): void => {
-  if (row.state === "running") {
+const cancel = (state: State, row: Row | undefined): void => {
+  if (row?.state === "running") {
     row.cancelled = true
     state.signals.send({ kind: "cancel", queue: row.queue })
-  } else if (row.state === "waiting") {
+  } else if (row?.state === "waiting") {
     detach(state, row)
     row.token = undefined
     end(state, row, "cancelled")
@@ -46,16 +46,18 @@ export const makeProducer = (state: State): ProducerStore => ({
       return Effect.as(onCommit(bury), String(row.id))
     }),
 
-  cancel: (id, name) =>
-    Effect.suspend(() => {
-      const row = state.jobs.get(id)
-      if (row === undefined || !isLive(row) || row.cancelled || row.name !== (name ?? row.name))
-        return Effect.succeed(false)
-      return Effect.as(
-        onCommit(() => cancel(state, row)),
-        true
-      )
-    }),
+  cancel: Effect.fnUntraced(function* (id, name) {
+    const transaction = yield* transactions.current
+    const staged = transaction && stagedIn(state, transaction)
+    const row = state.jobs.get(id)
+    const found = row === undefined ? staged?.names.get(id) : isLive(row) && !row.cancelled ? row.name : undefined
+    if (found === undefined || found !== (name ?? found)) return false
+    const isFirst = !staged?.cancelled.has(id)
+    staged?.cancelled.add(id)
+    // Even if it is not the first: the earlier one's savepoint may have rolled back.
+    yield* onCommit(() => cancel(state, state.jobs.get(id)))
+    return isFirst
+  }),
 
   awaitEnd: (id) =>
     Effect.suspend(() => {

@@ -18,7 +18,7 @@ const declare = (state: State, declaration: Declaration): ScheduleState => {
           skips: [],
           ...stored,
           ...declaration,
-          cursor: state.now(),
+          cursor: Math.max(stored?.cursor ?? -Infinity, state.now()),
           nextAt: undefined
         }
   state.schedules.set(name, schedule)
@@ -37,7 +37,7 @@ const advance = (state: State, { ticks, overlap, requested, ...move }: Advance):
   } else {
     let behind: Row | undefined
     for (const { job } of ticks) {
-      schedule.lastJobId = insert(state, ++state.lastId, job, behind).id
+      schedule.lastJobId = insert(state, ++state.lastId, job, [], behind).id
       if (overlap === "skip") behind = state.jobs.get(schedule.lastJobId)
     }
   }

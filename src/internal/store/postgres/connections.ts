@@ -17,6 +17,9 @@ const patience = 30_000
 const noAnswer = (): Effect.Effect<never, StoreError> =>
   Effect.fail(new StoreError({ message: `The database did not answer within ${patience / 1000} s.`, retryable: true }))
 
+/** A serialization failure, and a deadlock. */
+const lostConflict = new Set<string | undefined>(["40001", "40P01"])
+
 const untraced = Effect.provideService(References.TracerEnabled, false)
 
 /** Joins the fiber's transaction on that client, if there is one. */
@@ -25,6 +28,21 @@ export const queryOn = (sql: SqlClient.Base): Query => {
   return (text, params = []) =>
     // The caller names the row type that its statement gives.
     Effect.mapError(untraced(plain.unsafe(text, params).values), toStoreError) as Effect.Effect<never, StoreError>
+}
+
+/**
+ * `queryOn`, repeating a statement that lost a conflict outside any transaction, where it is known to have written
+ * nothing. Above READ COMMITTED, that is how one of two concurrent enqueues of a dedupe key ends.
+ */
+export const repeatingQueryOn = (sql: SqlClient.Base): Query => {
+  const once = queryOn(sql)
+  const query: Query = (text, params) =>
+    Effect.catch(once(text, params), (error) =>
+      Effect.flatMap(Effect.serviceOption(sql.transactionService), (transaction) =>
+        transaction._tag === "None" && lostConflict.has(error.code) ? query(text, params) : Effect.fail(error)
+      )
+    )
+  return query
 }
 
 export interface Connections {

@@ -62,7 +62,7 @@ export const makeNotifications = Effect.fnUntraced(function* (
       const receive = Effect.map(Effect.mapError(Queue.takeAll(notifications), toStoreError), (received) => {
         heard.openUnsafe()
         for (const { payload } of received) {
-          const [, sender, kind, queue] = /^([^:]*):([^:]*):(.*)$/.exec(payload) ?? []
+          const [, sender, kind, queue] = /^([^:]*):([^:]*):(.*)$/s.exec(payload) ?? []
           if (sender !== self && (kind === "jobs" || kind === "cancel" || kind === "recurring")) {
             local.send({ kind, queue: queue || undefined })
           }

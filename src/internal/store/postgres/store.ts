@@ -8,7 +8,7 @@ import { StoreError } from "../../../Errors.ts"
 import { toRetention } from "../retention.ts"
 import type { SqlOrigin, Store } from "../store.ts"
 import { makeAdmin } from "./admin/index.ts"
-import { makeConnections, queryOn } from "./connections.ts"
+import { makeConnections, queryOn, repeatingQueryOn } from "./connections.ts"
 import type { Database } from "./database.ts"
 import { migrate } from "./migrations.ts"
 import { makeNotifications } from "./notifications.ts"
@@ -81,7 +81,7 @@ export const makePgStore = Effect.fnUntraced(function* (
   const database: Database = {
     origin,
     s,
-    app: queryOn(origin.client),
+    app: repeatingQueryOn(origin.client),
     engine: engine.query,
     leases: leases.query,
     transactions: yield* makeTransactions(origin),

@@ -190,6 +190,8 @@ const exchange = (s: string): string => `
         v_busy := v_busy + (l.room > 0)::int;
       end loop;
       if v_busy > 1 then
+        -- A slot is set aside for a suspect only if one could start.
+        p_suspects := least(p_suspects, (select count(*) from unnest(v_lanes) where suspects and room > 0));
         v_shares := coalesce(${s}.share_slots(p_queue, v_lanes, p_slots - p_suspects), '{}');
       end if;
     end if;
