@@ -1,0 +1,194 @@
+// Random sequences of store operations, and the rules that must hold after each of them.
+import { Effect } from "effect"
+import { expect } from "vitest"
+import * as op from "./operations.js"
+
+/** A seeded generator (xorshift), so that a failure can be repeated. */
+export function makeRandom(seed) {
+  let state = Math.imul(seed, 0x9e3779b1) | 1
+  const below = (count) => {
+    state ^= state << 13
+    state ^= state >>> 17
+    state ^= state << 5
+    return (state >>> 0) % count
+  }
+  return { below, pick: (items) => items[below(items.length)], oneIn: (count) => below(count) === 0 }
+}
+
+const outcomes = [
+  ...[1, 2, 3, 4].map((result) => op.completed(result)),
+  ...[0, 400, 2_000].map((delay) => op.retry(delay)),
+  ...[undefined, "key", "job"].map((hold) => op.nack(600, hold)),
+  op.dead(),
+  op.released
+]
+
+/** Drives one store. Jobs are known by their number in order of insertion, since each store has its own ids. */
+export class Driver {
+  ids = []
+  /** The claims that are current, and those that no longer are. */
+  held = []
+  stale = []
+  starts = []
+  now = 0
+
+  /** `names` has each job name's limits, and whether it is `keyed`. `slots` picks the size of a claim. */
+  constructor({ queue, names, slots, seed }) {
+    Object.assign(this, { queue, names, slots, random: makeRandom(seed) })
+  }
+
+  numberOf(id) {
+    if (!this.ids.includes(id)) this.ids.push(id)
+    return this.ids.indexOf(id)
+  }
+
+  recentId() {
+    return this.random.pick(this.ids.slice(-15)) ?? "0"
+  }
+
+  newJob() {
+    const { below, pick, oneIn } = this.random
+    const name = pick(Object.keys(this.names))
+    const { keyed, limits } = this.names[name]
+    const dedupe = oneIn(3) ? { key: pick(["d", "e"]), onConflict: pick(["ignore", "replace"]) } : undefined
+    const waits = this.ids.length > 0 && dedupe?.onConflict !== "replace" && oneIn(4)
+    return op.job(below(1_000), {
+      queue: this.queue,
+      name,
+      // A dedupe key goes with one key, as it does where both come from the payload.
+      key: keyed ? (dedupe?.key ?? pick(["d", "e", "f"])) : undefined,
+      ordered: limits.ordered,
+      priority: limits.ordered ? undefined : pick([0, 0, 0, -1, 1]),
+      delay: limits.ordered ? undefined : pick([0, 0, 0, 200, 1_000]),
+      dedupe,
+      after: waits ? [this.recentId(), this.recentId()] : undefined
+    })
+  }
+
+  *enqueue() {
+    const enqueue = op.enqueueAll(Array.from({ length: 1 + this.random.below(3) }, () => this.newJob()))
+    if (this.random.oneIn(10)) return yield* op.rolledBack(enqueue)
+    const enqueued = yield* this.random.oneIn(4) ? op.transaction(enqueue) : enqueue
+    return enqueued.map(({ id, status }) => [this.numberOf(id), status])
+  }
+
+  /** Claims as a pool does: again at once, for as long as it has slots and the store says that more may be due. */
+  *claim(most = this.slots(this.random)) {
+    const wants = Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits }]))
+    const taken = []
+    for (let round = 0, dueIn = 0; taken.length < most && dueIn <= 20 && round < 50; round++) {
+      const answer = yield* op.exchange([], { queue: this.queue, slots: most - taken.length, wants })
+      taken.push(...answer.grants.flatMap(({ name, jobs }) => jobs.map((job) => ({ ...job, name, at: this.now }))))
+      dueIn = answer.dueIn
+    }
+    expect(taken.length).toBeLessThanOrEqual(most)
+    taken.sort((a, b) => this.numberOf(a.id) - this.numberOf(b.id))
+    this.held.push(...taken)
+    this.starts.push(...taken)
+    return taken.map(({ id, key, payload, attempts, crashes }) => [this.numberOf(id), key, payload, attempts, crashes])
+  }
+
+  takeHeld(count) {
+    const claims = Array.from({ length: Math.min(count, this.held.length) }).flatMap(() =>
+      this.held.splice(this.random.below(this.held.length), 1)
+    )
+    this.stale.push(...claims)
+    return claims
+  }
+
+  *settle() {
+    const stale = this.random.oneIn(4) ? this.stale.slice(-1) : []
+    const claims = [...stale, ...this.takeHeld(4)]
+    const settlements = claims.map(({ id, token }) => ({ id, token, outcome: this.random.pick(outcomes) }))
+    // Two claims of one job are sent apart: what the older is told depends on which is carried out first.
+    const parts = [settlements.slice(0, stale.length), settlements.slice(stale.length)]
+    return (yield* Effect.forEach(parts, (part) => op.exchange(part))).map(({ discrepancies }) =>
+      [...discrepancies].toSorted(([a], [b]) => a - b)
+    )
+  }
+
+  *ack() {
+    const [claim] = this.takeHeld(1)
+    if (claim === undefined) return undefined
+    const acked = yield* Effect.isSuccess(op.transaction(op.ack(claim, "acked")))
+    return acked || (yield* op.settle(claim, op.released))
+  }
+
+  *cancel() {
+    return yield* op.cancel(this.recentId())
+  }
+
+  *retryDead() {
+    return yield* op.retryDead(this.recentId())
+  }
+
+  *outcomes() {
+    const claim = this.random.pick(this.held)
+    const found = yield* Effect.forEach(Object.keys(this.names), (name) => op.outcomes(claim?.id ?? "0", name))
+    return found.flat().map((outcome) => ({ ...outcome, id: this.numberOf(outcome.id) }))
+  }
+
+  /** In steps that never land on the end of a window, where the SQL store is a microsecond stricter. */
+  *advance(millis = this.random.pick([200, 200, 400, 1_200])) {
+    this.now += millis
+    yield* op.advance(millis)
+  }
+
+  /** Every worker dies, except that one which holds a job that has crashed before stops in good order. */
+  *crash() {
+    const claims = this.takeHeld(Infinity)
+    yield* op.settleAll(
+      claims.filter(({ crashes }) => crashes > 0),
+      op.released
+    )
+    yield* this.advance(op.lease)
+    yield* op.maintain
+  }
+
+  /** Gives everything that can be seen of the step. */
+  *step() {
+    const weights = { enqueue: 8, claim: 8, settle: 7, advance: 4, ack: 2, cancel: 2, retryDead: 3, outcomes: 2 }
+    const actions = Object.entries(weights).flatMap(([action, weight]) => Array(weight).fill(action))
+    const action = this.random.oneIn(50) ? "crash" : this.random.pick(actions)
+    const answer = yield* this[action]()
+    // The SQL store passes outcomes on to dependants in the next exchange.
+    yield* op.exchange([])
+    return { action, answer, jobs: yield* this.check() }
+  }
+
+  *check() {
+    const jobs = (yield* Effect.forEach(Object.keys(this.names), (name) => op.list(name))).flat()
+    expect(jobs.map(({ id }) => id).toSorted(), "each job is in one place").toEqual(this.ids.toSorted())
+    const running = jobs.filter(({ state }) => state === "running")
+    expect(running.map(({ id }) => id).toSorted()).toEqual(this.held.map(({ id }) => id).toSorted())
+
+    for (const { name, key, at } of this.starts.filter((start) => start.at === this.now)) {
+      const { limits } = this.names[name]
+      const count = (claims, sameKey, span = Infinity) =>
+        claims.filter((other) => other.name === name && (!sameKey || other.key === key) && other.at > at - span).length
+      const used = {
+        maxConcurrency: count(this.held, false),
+        maxPerSecond: count(this.starts, false, 1_000),
+        maxPerMinute: count(this.starts, false, 60_000),
+        keyMaxConcurrency: count(this.held, true),
+        keyMaxPerSecond: count(this.starts, true, 1_000),
+        keyMaxPerMinute: count(this.starts, true, 60_000),
+        ordered: count(this.held, true)
+      }
+      for (const limit in limits) expect(used[limit], `${limit} of ${name}`).toBeLessThanOrEqual(Number(limits[limit]))
+    }
+    return jobs.map((job) => ({ ...job, id: this.numberOf(job.id) }))
+  }
+
+  /** Completes everything, waiting only as long as the store says, so a job that it has forgotten is left over. */
+  *drain() {
+    const wants = Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits }]))
+    let jobs = this.takeHeld(Infinity)
+    for (let dueIn = 0; jobs.length > 0 || dueIn !== undefined;) {
+      if (jobs.length === 0) yield* op.advance(Math.ceil(dueIn))
+      const answer = yield* op.exchange(op.settlements(jobs), { queue: this.queue, wants })
+      ;[jobs, dueIn] = [op.claimed(answer), answer.dueIn]
+    }
+    expect(yield* op.backlog, "no job is stranded").toEqual([])
+  }
+}

@@ -1,0 +1,109 @@
+// The store's operations, with defaults for whatever a test does not care about. Payloads are labels.
+import { Effect } from "effect"
+import { JobStore } from "millrace"
+import { Controls } from "./backends.js"
+
+export const lease = 60_000
+
+export const store = (use) => JobStore.JobStore.use(use)
+
+export const advance = (millis) => Controls.use((controls) => controls.advance(millis))
+
+export const now = store(({ recurring }) => Effect.map(recurring.declare([]), (answer) => answer.now))
+
+const toEffect = (body) => (Effect.isEffect(body) ? body : Effect.gen(body))
+
+/** The body is an effect or a generator function. */
+export const transaction = (body) => JobStore.withTransaction(toEffect(body))
+
+/** Runs the body in a transaction, or a savepoint, that then rolls back. */
+export const rolledBack = (body) =>
+  JobStore.withTransaction(Effect.andThen(toEffect(body), Effect.fail("roll back"))).pipe(
+    Effect.catchIf(
+      (error) => error === "roll back",
+      () => Effect.void
+    )
+  )
+
+export const job = (label, fields) => ({ queue: "q", name: "a", payload: JSON.stringify(label), ...fields })
+
+export const many = (count, fields) => Array.from({ length: count }, (_, index) => job(index, fields))
+
+export const enqueueAll = (jobs) => store(({ producer }) => producer.enqueue(jobs))
+
+export const enqueue = (label, fields) => Effect.map(enqueueAll([job(label, fields)]), ([enqueued]) => enqueued)
+
+export const cancel = (id, name) => store(({ producer }) => producer.cancel(id, name))
+
+export const retryDead = (id) => store(({ admin }) => Effect.map(admin.retry([id]), ([answer]) => answer))
+
+export const labels = (jobs) => jobs.map(({ payload }) => JSON.parse(payload))
+
+export const list = (name = "a") => store(({ producer }) => producer.list(name))
+
+/** The state of each job, by label. */
+export const states = (name) =>
+  Effect.map(list(name), (jobs) => Object.fromEntries(jobs.map(({ payload, state }) => [JSON.parse(payload), state])))
+
+// After a slow search a claim resumes from a bookmark for a while, so on a busy machine it could miss a job that was
+// put back. Skipping that while makes every claim exact.
+const realNow = performance.now.bind(performance)
+let skipped = 0
+performance.now = () => realNow() + skipped
+
+/** `wants` has the fields of each name's want, by name. With `resume`, bookmarks apply as they do for a pool. */
+export const exchange = (settlements, demand) =>
+  store(({ worker }) => {
+    if (demand === undefined) return worker.exchange("q", settlements, undefined)
+    const { queue = "q", slots = 100, suspect = false, resume = false, limits = {}, wants = { a: { limits } } } = demand
+    if (!resume) skipped += 10_000
+    const defaults = { limits: {}, lease, batchSize: 1, slots, promptSlots: slots }
+    return worker.exchange(queue, settlements, {
+      slots,
+      suspect,
+      wants: Object.entries(wants).map(([name, want]) => ({ name, ...defaults, ...want }))
+    })
+  })
+
+export const claimed = ({ grants }) => grants.flatMap(({ jobs }) => jobs)
+
+export const claim = (demand = {}) => Effect.map(exchange([], demand), claimed)
+
+export const claimLabels = (demand) => Effect.map(claim(demand), labels)
+
+export const dueIn = (demand = {}) => Effect.map(exchange([], demand), (answer) => answer.dueIn)
+
+/** Enqueues a job and claims it. */
+export const running = Effect.fnUntraced(function* (label, fields, demand) {
+  const { id } = yield* enqueue(label, fields)
+  return (yield* claim(demand)).find((job) => job.id === id)
+})
+
+export const completed = (result) => ({ _tag: "Completed", result: JSON.stringify(result) })
+export const retry = (delay, message = "failed") => ({ _tag: "Retry", delay, failure: { message } })
+export const nack = (delay, hold) => ({ _tag: "Nack", delay, hold })
+export const dead = (message = "failed") => ({ _tag: "Dead", failure: { message } })
+export const crashed = { _tag: "Crashed", failure: { message: "crashed" } }
+export const released = { _tag: "Released" }
+
+export const settlements = (jobs, outcome = completed()) => jobs.map(({ id, token }) => ({ id, token, outcome }))
+
+export const settleAll = (jobs, outcome) => exchange(settlements(jobs, outcome))
+
+/** Gives the discrepancy, if there is one. */
+export const settle = (job, outcome) =>
+  Effect.map(settleAll([job], outcome), ({ discrepancies }) => discrepancies.get(0))
+
+export const ack = (job, result) => store(({ worker }) => worker.ack(job, completed(result), lease))
+
+export const renew = ({ id, token }) => store(({ worker }) => worker.renew([{ token, lease, ids: [id] }]))
+
+/** Twice, since the embedded database gives every lease one pass of grace. */
+export const maintain = store(({ worker }) => Effect.andThen(worker.maintain, worker.maintain))
+
+export const awaitEnd = (id) => store(({ producer }) => producer.awaitEnd(id))
+
+export const outcomes = (id, name = "a", afterId = undefined) =>
+  store(({ producer }) => producer.outcomes(id, name, afterId))
+
+export const backlog = store(({ worker }) => worker.backlog)
