@@ -1,4 +1,5 @@
 /** Starts the fiber of one attempt, and sees that each of its claims has an outcome once it has ended. */
+import type * as Fiber from "effect/Fiber"
 import type { Outcome } from "../store/worker.ts"
 import type { Claim, StopReason } from "./claim.ts"
 import type { Lane } from "./lane.ts"
@@ -24,10 +25,12 @@ export interface AttemptHost {
 
 export class Attempt implements Ledger {
   readonly lane: Lane
+  /** For its host to find it by. */
+  position = -1
   private readonly claims: ReadonlyArray<Claim>
   private readonly host: AttemptHost
   private reason: StopReason | undefined = undefined
-  private interrupt: (() => void) | undefined = undefined
+  private fiber: Fiber.Fiber<void> | undefined = undefined
 
   constructor(lane: Lane, claims: ReadonlyArray<Claim>, host: AttemptHost) {
     this.lane = lane
@@ -36,31 +39,36 @@ export class Attempt implements Ledger {
   }
 
   start(startedAt: number): void {
-    const { lane, claims, host } = this
-    const stop = (reason: StopReason): void => this.stop(reason)
-    lane.meter.handlerStarted()
+    const { lane, claims } = this
     const jobs = claims.map((claim) => {
-      claim.stopHandler = stop
+      claim.handler = this
       lane.meter.jobStarted(claim.job.waited)
       return claim.job
     })
-    const fiber = lane.fork(lane.executor(jobs, this))
-    this.interrupt = () => fiber.interruptUnsafe()
-    fiber.addObserver(() => {
-      const now = host.now()
-      lane.meter.handlerEnded(now - startedAt)
-      lane.noteFinished(now, now - startedAt)
-      for (const claim of claims) {
-        claim.stopHandler = undefined
-        if (claim.isOpen) host.settler.submit(claim, outcomeWhenStopped(this.reason))
-      }
-      host.onEnd(this)
+    this.fiber = lane.fork(lane.executor(jobs, this))
+    if (this.fiber.pollUnsafe() !== undefined) return this.end(startedAt)
+    lane.meter.handlersRunning(1)
+    this.fiber.addObserver(() => {
+      lane.meter.handlersRunning(-1)
+      this.end(startedAt)
     })
+  }
+
+  private end(startedAt: number): void {
+    const { lane, host } = this
+    const now = host.now()
+    lane.meter.handlerEnded(now - startedAt)
+    lane.noteFinished(now, now - startedAt)
+    for (const claim of this.claims) {
+      claim.handler = undefined
+      if (claim.isOpen) host.settler.submit(claim, outcomeWhenStopped(this.reason))
+    }
+    host.onEnd(this)
   }
 
   stop(reason: StopReason): void {
     this.reason ??= reason
-    this.interrupt?.()
+    this.fiber?.interruptUnsafe()
   }
 
   report(index: number, outcome: Outcome): void {

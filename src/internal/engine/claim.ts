@@ -16,7 +16,7 @@ export class Claim {
   /** An ack has been sent in a transaction, so the job may have completed without the pool knowing yet. */
   acking = false
   /** Set while its handler runs. */
-  stopHandler: ((reason: StopReason) => void) | undefined = undefined
+  handler: { stop(reason: StopReason): void } | undefined = undefined
   private readonly onClose: (claim: Claim, verdict: Verdict) => void
   private awaited: Deferred.Deferred<Verdict> | undefined = undefined
 

@@ -57,7 +57,7 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
   const slots = makeSlots(runtime, blueprint.concurrency, lanes, settler, wake)
   const keeper = makeLeaseKeeper(runtime, (claim: Claim, reason: StopReason) => {
     if (reason === "lost") claim.close("lost")
-    if (claim.stopHandler !== undefined) claim.stopHandler(reason)
+    if (claim.handler !== undefined) claim.handler.stop(reason)
     else settler.submit(claim, claim.acking ? outcomeWhenStopped(reason) : released)
   })
 

@@ -2,6 +2,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import { CurrentLogAnnotations } from "effect/References"
 import { LeaseLost, Retry, StoreError } from "../../Errors.ts"
 import type { Handler, Mode } from "../member.ts"
 import type { Store } from "../store/store.ts"
@@ -122,6 +123,14 @@ const inSpan = <A, E>(
   )
 }
 
+const annotate = (outer: object, { definition, mode }: Handler, job: ClaimedJob): Record<string, unknown> => {
+  const own =
+    mode === "batched" ? { job: definition.name } : { job: definition.name, id: job.id, attempt: job.attempts + 1 }
+  return Object.assign({}, outer, own)
+}
+
+const nothing = (): Effect.Effect<void> => Effect.void
+
 /** Runs attempts in this thread, with the services of the fiber that calls it. */
 export const makeExecutor =
   (config: Handler, store: Store): Executor =>
@@ -134,11 +143,9 @@ export const makeExecutor =
       )
       // A finalizer, so that an outcome that was written gets its hook even if the handler is then interrupted.
       const hooked = config.hooks ? Effect.ensuring(run, runHooks(made)) : run
-      return Effect.ignoreCause(isTracing(fiber) ? inSpan(config, jobs, hooked) : hooked)
-    }).pipe(
-      Effect.annotateLogs(
-        config.mode === "batched"
-          ? { job: config.definition.name }
-          : { job: config.definition.name, id: jobs[0].id, attempt: jobs[0].attempts + 1 }
+      return Effect.provideService(
+        Effect.catchCause(isTracing(fiber) ? inSpan(config, jobs, hooked) : hooked, nothing),
+        CurrentLogAnnotations,
+        annotate(fiber.getRef(CurrentLogAnnotations), config, jobs[0])
       )
-    )
+    })

@@ -15,7 +15,7 @@ interface Terms {
 interface Lease {
   readonly token: string
   readonly terms: Terms
-  readonly claims: ReadonlyArray<Claim>
+  claims: ReadonlyArray<Claim>
   open: number
   renewAt: number
   deadline: number
@@ -147,7 +147,10 @@ export const makeLeaseKeeper = (
     },
     drop: ({ job }) => {
       const lease = leases.get(job.token)
-      if (lease !== undefined && --lease.open === 0) leases.delete(job.token)
+      if (lease === undefined || --lease.open > 0) return
+      leases.delete(job.token)
+      // The map's outgrown tables still point at the lease, and would carry its jobs into the old heap.
+      lease.claims = []
     },
     check: () => {
       checkedAt = now()

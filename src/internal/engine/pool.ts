@@ -39,9 +39,11 @@ const lastChance = 2_000
 
 const servicesOf = Effect.fnUntraced(function* ({ layer }: Pick<Member, "layer">, memoMap: Layer.MemoMap) {
   const own = yield* Effect.context<Scope.Scope>()
-  return layer === undefined
-    ? own
-    : Context.merge(own, yield* Layer.buildWithMemoMap(layer, memoMap, Context.get(own, Scope.Scope)))
+  const provided = layer
+    ? yield* Layer.buildWithMemoMap(layer, memoMap, Context.get(own, Scope.Scope))
+    : Context.empty()
+  // A flat copy. A context that has been added to often is copied whole at the next addition, so in every attempt.
+  return Context.makeUnsafe<Scope.Scope>(new Map([...own.mapUnsafe, ...provided.mapUnsafe]))
 })
 
 const prepare = Effect.fnUntraced(function* ({ runtime, memoMap }: Supervision, blueprint: Blueprint) {

@@ -36,6 +36,8 @@ const maxClaimAhead = 1_000
 /** How long handlers that never wait may keep the event loop, before renewals and I/O get a turn. */
 const timeSlice = 5
 
+const isOpen = (claim: Claim): boolean => claim.isOpen
+
 export const makeSlots = (
   { now, polls }: Runtime,
   concurrency: number,
@@ -44,7 +46,8 @@ export const makeSlots = (
   /** Called when a claim may be worth making. */
   onRoom: () => void
 ): Slots => {
-  const attempts = new Set<Attempt>()
+  // Not a Set: V8 chains a Set's outgrown tables together, so under churn every attempt would reach the old heap.
+  const attempts: Array<Attempt> = []
   const alarm = makeAlarm()
   const idle = Latch.makeUnsafe(true)
   let closed = false
@@ -63,9 +66,11 @@ export const makeSlots = (
       handBack(lane.waitingClaims().filter(({ job }) => lane.isHeld(job)))
     },
     onEnd: (attempt) => {
-      attempts.delete(attempt)
+      const last = attempts.pop() ?? attempt
+      last.position = attempt.position
+      if (last !== attempt) attempts[last.position] = last
       attempt.lane.running--
-      if (closed && attempts.size === 0) idle.openUnsafe()
+      if (closed && attempts.length === 0) idle.openUnsafe()
       if (attempt.lane.waiting > 0 || lanes.length > 1) alarm.ring()
       onRoom()
     }
@@ -79,7 +84,7 @@ export const makeSlots = (
       if (lane.next === undefined || lane.running >= capOf(lane)) continue
       if (best?.next === undefined || startsBefore(lane.next, best.next)) best = lane
     }
-    return attempts.size < concurrency ? best : undefined
+    return attempts.length < concurrency ? best : undefined
   }
 
   /** Answers with how long until it has more to do. */
@@ -87,14 +92,15 @@ export const makeSlots = (
     const sliceEnd = now() + timeSlice
     for (let at = now(), lane = nextLane(at); lane?.next !== undefined; at = now(), lane = nextLane(at)) {
       if (at > sliceEnd) return 0
-      const claims = lane.next.claims.filter((claim) => claim.isOpen)
+      const batch = lane.next.claims
+      const claims = batch.every(isOpen) ? batch : batch.filter(isOpen)
       lane.shift()
       if (claims.length === 0) {
         onRoom()
         continue
       }
       const attempt = new Attempt(lane, claims, host)
-      attempts.add(attempt)
+      attempt.position = attempts.push(attempt) - 1
       lane.running++
       attempt.start(at)
     }
@@ -106,7 +112,7 @@ export const makeSlots = (
     // A store in memory has no round trip to save.
     const aheads = lanes.map((lane) => (polls ? lane.ahead(now()) : 0))
     const ahead = aheads.reduce((sum, count) => sum + count, 0)
-    const free = concurrency - attempts.size - waiting()
+    const free = concurrency - attempts.length - waiting()
     // Topping up only at half keeps the batches large.
     if (free <= 0 && waiting() > ahead / 2) return undefined
     const slots = Math.min(free + ahead, Math.max(free, maxClaimAhead))
@@ -125,7 +131,7 @@ export const makeSlots = (
 
   const accept: Slots["accept"] = (lane, { jobs, throttled }, claims, deadline) => {
     const claimedAt = now()
-    let free = Math.min(concurrency - attempts.size - waiting(), capOf(lane) - lane.running - lane.waiting)
+    let free = Math.min(concurrency - attempts.length - waiting(), capOf(lane) - lane.running - lane.waiting)
     const add = (members: ReadonlyArray<Claim>, isSuspect: boolean): void => {
       const patience = free-- > 0 ? Infinity : throttled ? handBackThrottledAfter : handBackAfter
       const staleAt = Math.min(claimedAt + patience, deadline)
@@ -151,10 +157,10 @@ export const makeSlots = (
     hasWaiting: () => lanes.some((lane) => lane.waiting > 0),
     close: () => {
       closed = true
-      if (attempts.size > 0) idle.closeUnsafe()
+      if (attempts.length > 0) idle.closeUnsafe()
       for (const lane of lanes) for (; lane.next !== undefined; lane.shift()) handBack(lane.next.claims)
     },
-    stopAll: () => attempts.forEach((attempt) => attempt.stop("shutdown")),
+    stopAll: () => attempts.slice().forEach((attempt) => attempt.stop("shutdown")),
     idle: idle.await,
     run: Effect.forever(
       Effect.suspend(() => alarm.wait(startAttempts())),

@@ -1,5 +1,5 @@
 /** Counts what the jobs of a run do: as Effect metrics, and as the activity that the dashboard charts. */
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Metric from "effect/Metric"
 import { type Alarm, makeAlarm } from "../alarm.ts"
 import type { Activity, Outcome } from "../store/worker.ts"
@@ -7,18 +7,25 @@ import type { Verdict } from "./ledger.ts"
 
 const boundaries = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1800]
 
-const attempts = Metric.counter("millrace_attempts_total", {
-  description: "Attempts that have ended, by outcome",
-  incremental: true
-})
-const running = Metric.gauge("millrace_handlers_running", { description: "Handlers running in this process" })
-const duration = Metric.histogram("millrace_handler_duration_seconds", {
-  description: "How long a handler ran",
-  boundaries
-})
-const wait = Metric.histogram("millrace_job_wait_seconds", {
-  description: "How long a job was due before its claim",
-  boundaries
+const attemptsOf = (attributes: Metric.Metric.Attributes): Metric.Counter<number> =>
+  Metric.counter("millrace_attempts_total", {
+    description: "Attempts that have ended, by outcome",
+    incremental: true,
+    attributes
+  })
+
+const metricsOf = (attributes: Metric.Metric.Attributes) => ({
+  running: Metric.gauge("millrace_handlers_running", { description: "Handlers running in this process", attributes }),
+  durations: Metric.histogram("millrace_handler_duration_seconds", {
+    description: "How long a handler ran",
+    boundaries,
+    attributes
+  }),
+  waits: Metric.histogram("millrace_job_wait_seconds", {
+    description: "How long a job was due before its claim",
+    boundaries,
+    attributes
+  })
 })
 
 const labels = {
@@ -34,7 +41,7 @@ type Label = (typeof labels)[Outcome["_tag"]] | "cancelled" | "lost"
 
 /** The counters of one job name. */
 export interface Meter {
-  readonly handlerStarted: () => void
+  readonly handlersRunning: (change: number) => void
   readonly handlerEnded: (millis: number) => void
   readonly jobStarted: (waited: number) => void
   readonly jobClosed: (verdict: Verdict, outcome: Outcome | undefined) => void
@@ -48,15 +55,17 @@ export interface Tally {
   readonly alarm: Alarm
 }
 
-export const makeTally = (context: Context.Context<never>): Tally => {
+export const makeTally = (services: Context.Context<never>): Tally => {
+  // Every update looks both of these up, which is quickest in a context that holds nothing else.
+  const context = Context.make(Metric.MetricRegistry, Context.get(services, Metric.MetricRegistry)).pipe(
+    Context.add(Metric.CurrentMetricAttributes, Context.get(services, Metric.CurrentMetricAttributes))
+  )
   const alarm = makeAlarm()
   let recent = new Map<Meter, { -readonly [K in keyof Activity]: Activity[K] }>()
 
   const meterFor = (queue: string, name: string): Meter => {
     const attributes = { queue, job: name }
-    const runningNow = Metric.withAttributes(running, attributes)
-    const durations = Metric.withAttributes(duration, attributes)
-    const waits = Metric.withAttributes(wait, attributes)
+    const { running, durations, waits } = metricsOf(attributes)
     const counters: Partial<Record<Label, Metric.Metric<number, unknown>>> = {}
 
     const activity = () => {
@@ -68,11 +77,8 @@ export const makeTally = (context: Context.Context<never>): Tally => {
       return entry
     }
     const meter: Meter = {
-      handlerStarted: () => runningNow.modifyUnsafe(1, context),
-      handlerEnded: (millis) => {
-        runningNow.modifyUnsafe(-1, context)
-        durations.updateUnsafe(millis / 1000, context)
-      },
+      handlersRunning: (change) => running.modifyUnsafe(change, context),
+      handlerEnded: (millis) => durations.updateUnsafe(millis / 1000, context),
       jobStarted: (waited) => {
         const entry = activity()
         entry.started++
@@ -82,7 +88,7 @@ export const makeTally = (context: Context.Context<never>): Tally => {
       jobClosed: (verdict, outcome) => {
         const label = verdict === "waiting" ? labels[outcome?._tag ?? "Released"] : verdict
         if (label === "completed" || label === "retried" || label === "dead") activity()[label]++
-        counters[label] ??= Metric.withAttributes(attempts, { ...attributes, outcome: label })
+        counters[label] ??= attemptsOf({ ...attributes, outcome: label })
         counters[label].updateUnsafe(1, context)
       }
     }

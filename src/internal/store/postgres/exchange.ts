@@ -83,7 +83,8 @@ const decodeGrants = (rows: ReadonlyArray<Row>, lanes: ReadonlyArray<Lane>): Arr
     })
   }
   // They come in the order of their rows on disk, which is nearly always this one already.
-  for (const { jobs } of grants) jobs.sort((a, b) => a.priority - b.priority || b.waited - a.waited || Number(a.id) - Number(b.id))
+  for (const { jobs } of grants)
+    jobs.sort((a, b) => a.priority - b.priority || b.waited - a.waited || Number(a.id) - Number(b.id))
   return grants.filter(({ jobs }) => jobs.length > 0)
 }
 
