@@ -17,18 +17,12 @@ export interface Held {
 export const holds = (held: ReadonlyArray<Held>, database: Database): boolean =>
   held.some((transaction) => transaction.directory === database.directory && transaction.isOpen())
 
+export const alsoHolding = (held: ReadonlyArray<Held>, { directory }: Database, isOpen: () => boolean): Array<Held> => [
+  ...held.filter((transaction) => transaction.isOpen()),
+  { directory, isOpen }
+]
+
 const transactions = new AsyncLocalStorage<ReadonlyArray<Held>>()
-
-/** Runs the body of a transaction, marking it and all that it awaits for `refuseSecondConnection`. */
-export const insideTransaction = <A>(database: Database, isOpen: () => boolean, body: () => A): A => {
-  const outer = transactions.getStore()?.filter((transaction) => transaction.isOpen()) ?? []
-  return transactions.run([...outer, { directory: database.directory, isOpen }], body)
-}
-
-/** To be called before a connection is taken from a pool. Throws if the caller holds a transaction on this database. */
-export const refuseSecondConnection = (database: Database): void => {
-  if (holds(transactions.getStore() ?? [], database)) throw new Error(secondConnectionMessage)
-}
 
 /** Makes a query on `knex` fail at once inside `knex.transaction(async (trx) => ...)`, instead of waiting on it. */
 export const guardKnex = <K extends Pick<Knex, "client">>(database: Database, knex: K): K => {
@@ -36,18 +30,15 @@ export const guardKnex = <K extends Pick<Knex, "client">>(database: Database, kn
   const acquire = client.acquireConnection.bind(client)
   const transaction = client.transaction.bind(client)
   client.acquireConnection = async () => {
-    refuseSecondConnection(database)
+    if (holds(transactions.getStore() ?? [], database)) throw new Error(secondConnectionMessage)
     return acquire()
   }
-  client.transaction = (body: (trx: Knex.Transaction) => unknown, ...rest: ReadonlyArray<unknown>) =>
-    transaction(
-      (trx: Knex.Transaction) =>
-        insideTransaction(
-          database,
-          () => !trx.isCompleted(),
-          () => body(trx)
-        ),
-      ...rest
-    )
+  client.transaction = (body: (trx: Knex.Transaction) => unknown, ...rest: ReadonlyArray<unknown>) => {
+    const marked = (trx: Knex.Transaction) => {
+      const held = alsoHolding(transactions.getStore() ?? [], database, () => !trx.isCompleted())
+      return transactions.run(held, body, trx)
+    }
+    return transaction(marked, ...rest)
+  }
   return knex
 }

@@ -1,5 +1,6 @@
 import * as Fs from "node:fs"
 import * as Net from "node:net"
+import * as Os from "node:os"
 import * as Path from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { launch } from "./launch.ts"
@@ -10,7 +11,7 @@ import { dial } from "./socket.ts"
 export const startTimeoutMillis = 120_000
 
 /** The server tells processes apart by user name, so a heartbeat from any thread speaks for all of them. */
-export const user = `millrace-${process.pid}`
+export const user = `${process.pid}@${Os.hostname()}`
 
 const hello = (): Buffer => {
   const packet = Buffer.concat([Buffer.alloc(8), Buffer.from(user)])

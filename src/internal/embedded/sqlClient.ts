@@ -7,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import type * as SqlClient from "effect/sql/SqlClient"
 import { ConnectionError, SqlError, UnknownError } from "effect/sql/SqlError"
 import { connectTimeoutMillis, type Database, open } from "./database.ts"
-import { type Held, holds, secondConnectionMessage } from "./guard.ts"
+import { alsoHolding, type Held, holds, secondConnectionMessage } from "./guard.ts"
 
 const HeldTransactions = Context.Reference<ReadonlyArray<Held>>("millrace/embedded/HeldTransactions", {
   defaultValue: () => []
@@ -49,10 +49,10 @@ export const config = (database: Database): PgClient.PgPoolConfig => ({
 
 const insideTransaction = <A, E, R>(database: Database, body: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.withFiber((fiber) => {
-    const outer = fiber.getRef(HeldTransactions).filter((transaction) => transaction.isOpen())
     let isOpen = true
+    const held = alsoHolding(fiber.getRef(HeldTransactions), database, () => isOpen)
     return body.pipe(
-      Effect.provideService(HeldTransactions, [...outer, { directory: database.directory, isOpen: () => isOpen }]),
+      Effect.provideService(HeldTransactions, held),
       Effect.ensuring(Effect.sync(() => (isOpen = false)))
     )
   })

@@ -42,7 +42,7 @@ class DurableFs extends NodeFS {
     const addFsync = (module: object) => {
       const nodeFs: EmscriptenNodeFs = Reflect.get(module, "NODEFS")
       nodeFs.stream_ops.fsync = (stream) => {
-        nodeFs.tryFSOperation(() => fsync(stream.nfd))
+        if (canFlush(stream.nfd)) nodeFs.tryFSOperation(() => Fs.fsyncSync(stream.nfd))
         return 0
       }
     }
@@ -50,15 +50,20 @@ class DurableFs extends NodeFS {
   }
 }
 
-const fsync = (fd: number): void => {
-  // Windows cannot flush a folder.
-  if (process.platform !== "win32" || Fs.fstatSync(fd).isFile()) Fs.fsyncSync(fd)
-}
+/** Windows cannot flush a folder. */
+const canFlush = (fd: number): boolean => process.platform !== "win32" || Fs.fstatSync(fd).isFile()
 
-const fsyncPath = (path: string): void => {
-  const fd = Fs.openSync(path, Fs.statSync(path).isFile() ? "r+" : "r")
-  fsync(fd)
-  Fs.closeSync(fd)
+/** Several at a time: the file system then commits them together, which on a busy disk saves seconds. */
+const flushAll = async (paths: ReadonlyArray<string>): Promise<void> => {
+  const remaining = paths.values()
+  const flushRemaining = async () => {
+    for (const path of remaining) {
+      const file = await Fs.promises.open(path, Fs.statSync(path).isFile() ? "r+" : "r")
+      if (canFlush(file.fd)) await file.sync()
+      await file.close()
+    }
+  }
+  await Promise.all(Array.from({ length: 16 }, flushRemaining))
 }
 
 /** Builds the database under another name, so that a kill halfway leaves nothing that could pass for one. */
@@ -67,12 +72,10 @@ export const initialise = async (): Promise<void> => {
   Fs.rmSync(draft, { recursive: true, force: true })
   const pglite = await PGlite.create({ fs: new DurableFs(draft), startParams: [...startParams, "-F"] })
   await pglite.close()
-  for (const name of ["", ...Fs.readdirSync(draft, { recursive: true, encoding: "utf8" })]) {
-    fsyncPath(Path.join(draft, name))
-  }
+  const names = Fs.readdirSync(draft, { recursive: true, encoding: "utf8" })
+  await flushAll([draft, ...names.map((name) => Path.join(draft, name))])
   Fs.renameSync(draft, files.data)
-  fsyncPath(".")
-  fsyncPath("..")
+  await flushAll([".", ".."])
 }
 
 /** PGlite would write a new database over one whose version file is missing. */

@@ -27,11 +27,14 @@ const tagsOf = (response: ReadonlyArray<Buffer>): Array<string> =>
   response.flatMap((bytes) => (typeOf(bytes) === "C" ? stringAt(bytes)[0] : typeOf(bytes) === "E" ? "ERROR" : []))
 
 /** Ends whatever a guest left half done. A Sync alone would commit a statement that it had run but not confirmed. */
-const abandon = [message("P", "", "rollback", Buffer.alloc(2)), message("B", "", "", Buffer.alloc(6))].concat(
+const abandon = [
+  message("P", "", "rollback", Buffer.alloc(2)),
+  message("B", "", "", Buffer.alloc(6)),
   message("E", "", int32(0)),
   sync,
+  // After an error, everything up to the Sync was skipped.
   message("Q", "rollback")
-)
+]
 
 /** The one PostgreSQL session, lent to each guest in turn as if it were the guest's own. */
 export class Session {

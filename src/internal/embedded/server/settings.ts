@@ -46,7 +46,8 @@ export class Settings {
     // The user and the role come last, so that the rest are applied with the right to do so.
     const rows = await backend.query(`
       select name, setting from pg_catalog.pg_settings
-      where source = 'session' and name not in ('transaction_isolation', 'transaction_read_only', 'transaction_deferrable')
+      where source = 'session'
+        and name not in ('transaction_isolation', 'transaction_read_only', 'transaction_deferrable')
       union all
       select name, setting
       from unnest(array[${custom}]::text[] || '{session_authorization,role}') name, current_setting(name, true) setting
