@@ -6,8 +6,17 @@ import type * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { Pipeable } from "effect/Pipeable"
 import type * as Scope from "effect/Scope"
-import type { DeadLetter, ForeignTransaction, LeaseLost, NackOptions, Retry, StoreError } from "./Errors.ts"
+import {
+  type DeadLetter,
+  type ForeignTransaction,
+  InvalidDefinition,
+  type LeaseLost,
+  type NackOptions,
+  type Retry,
+  type StoreError
+} from "./Errors.ts"
 import { type Member, MemberTypeId, type Mode, toConfig } from "./internal/member.ts"
+import { show } from "./internal/options.ts"
 import type { Job } from "./Job.ts"
 import type { JobStore } from "./JobStore.ts"
 
@@ -98,6 +107,11 @@ export const batched: <Payload, Result, R, R1 = never, R2 = never, R3 = never>(
 export const provide =
   <Out, E2, In>(layer: Layer.Layer<Out, E2, In>) =>
   <R, E>(config: WorkerConfig<R, E>): WorkerConfig<Exclude<R, Out> | Exclude<In, JobStore>, E | E2> => {
+    if (!Layer.isLayer(layer)) {
+      throw new InvalidDefinition({
+        problems: [`What WorkerConfig.provide is given must be a Layer, but is ${show(layer)}.`]
+      })
+    }
     const member: Member = config[MemberTypeId]
     // `In` moves to the config's type, and `WorkerPool.run` builds the layer with those services.
     const given = layer as Layer.Layer<never, E2, unknown> as Layer.Layer<never, E2>

@@ -23,17 +23,11 @@ const headline = (error: unknown): string => {
   return isPlain && error.message ? message : `${error.name}: ${message}`
 }
 
-const causesOf = (error: unknown): Array<unknown> => {
-  const chain = [error]
-  for (
-    let last = error;
-    Predicate.hasProperty(last, "cause") && last.cause && chain.length < maxCauses;
-    last = last.cause
-  ) {
-    chain.push(last.cause)
-  }
-  return chain
-}
+/** The error and its causes. A `StoreError` already has the message of its own. */
+const causesOf = (error: unknown, most = maxCauses): Array<unknown> =>
+  most > 1 && Predicate.hasProperty(error, "cause") && error.cause && !Predicate.isTagged(error, "StoreError")
+    ? [error, ...causesOf(error.cause, most - 1)]
+    : [error]
 
 const traceOf = (error: unknown): string => {
   const frames = error instanceof Error ? /(\n {4}at .*)+$/.exec(String(error.stack).slice(-maxStack))?.[0] : undefined
@@ -46,7 +40,7 @@ export const describe = (error: unknown): Failure => {
     // A wrapper's message is often of little use without that of its cause.
     const message = chain
       .map((link) => storable(headline(link)))
-      .reduce((text, cause) => (text.includes(cause.replace(/^\w+: /, "")) ? text : `${text}: ${cause}`))
+      .reduce((text, cause) => (text.includes(cause.replace(/^[\w/]+: /, "")) ? text : `${text}: ${cause}`))
     const stack = error instanceof Error ? storable(chain.map(traceOf).join("\nCaused by: "), maxStack) : undefined
     return { message: storable(message, maxMessage + 50), stack }
   } catch {

@@ -13,6 +13,13 @@ import { toMillis } from "./time.ts"
 
 const maxAfter = 1_000_000
 
+/** `DateTime` reads any other object, a `Duration` among them, as the start of 1970, and the job would run at once. */
+const isTime = (input: unknown): boolean =>
+  typeof input !== "object" ||
+  Predicate.isDate(input) ||
+  Predicate.hasProperty(input, "epochMilliseconds") ||
+  Predicate.hasProperty(input, "year")
+
 const toEpochMillis = (input: unknown): number =>
   // `make` answers None for anything else.
   Option.match(DateTime.make(input as DateTime.DateTime.Input), { onNone: () => NaN, onSome: DateTime.toEpochMillis })
@@ -20,7 +27,7 @@ const toEpochMillis = (input: unknown): number =>
 const shape = {
   delay: duration,
   runAt: must("a time in the years 1970 to 9999", (value) => {
-    const millis = value === null ? NaN : toEpochMillis(value)
+    const millis = isTime(value) ? toEpochMillis(value) : NaN
     return millis >= 0 && millis < Date.UTC(10_000)
   }),
   priority: wholeFrom(-(2 ** 31) + 1),

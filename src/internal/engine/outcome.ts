@@ -26,18 +26,27 @@ const isA = <E extends { readonly _tag: string }>(
   error: unknown
 ): error is E => error instanceof type || (error instanceof Error && Predicate.isTagged(error, tag))
 
+/** Messages of the driver and the server that do not say what to mend. */
+const hints = Object.entries({
+  "Timed out waiting for a pooled connection":
+    "Every connection of the pool was in use. A handler that holds a transaction and wants a second connection needs a larger pool: see WorkerPool.poolConfigFor.",
+  "current transaction is aborted":
+    "An earlier statement failed and its error was caught. To go on after one, run it in a nested transaction."
+})
+
 const explain = (error: unknown): Failure => {
   const failure = describe(error)
-  if (!failure.message.includes("Timed out waiting for a pooled connection")) return failure
-  const why =
-    "Every connection of the pool was in use. A handler that holds a transaction and wants a second connection needs a larger pool: see WorkerPool.poolConfigFor."
-  return { ...failure, message: `${failure.message}. ${why}` }
+  const hint = hints.find(([symptom]) => failure.message.includes(symptom))
+  return hint === undefined ? failure : { ...failure, message: `${failure.message}. ${hint[1]}` }
 }
 
 /** `backoff` is the wait before the next attempt, or `undefined` if the job has no retry left. */
 export const outcomeOfFailure = (cause: Cause.Cause<unknown>, backoff: number | undefined): Outcome => {
   const error = Cause.squash(cause)
-  if (isA("Nack", Nack, error)) return { _tag: "Nack", delay: delayOr(error.delay, nackDelay), hold: error.hold }
+  if (isA("Nack", Nack, error)) {
+    const hold = error.hold === "key" || error.hold === "job" ? error.hold : undefined
+    return { _tag: "Nack", delay: delayOr(error.delay, nackDelay), hold }
+  }
   const failure = explain(error)
   if (backoff === undefined || isA("DeadLetter", DeadLetter, error)) return { _tag: "Dead", failure }
   return { _tag: "Retry", delay: isA("Retry", Retry, error) ? delayOr(error.delay, backoff) : backoff, failure }

@@ -4,6 +4,7 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { type ForeignTransaction, LeaseLost, Nack, type StoreError } from "../../Errors.ts"
 import type { Attempt, Claim } from "../../WorkerConfig.ts"
+import { describe } from "../failure.ts"
 import type { Handler, UserEffect } from "../member.ts"
 import type { Store } from "../store/store.ts"
 import type { Transaction } from "../store/transactions.ts"
@@ -36,6 +37,11 @@ export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
     default:
       return Effect.void
   }
+}
+
+const logHookFailure = (cause: Cause.Cause<unknown>): Effect.Effect<void> => {
+  const { message, stack } = describe(Cause.squash(cause))
+  return Effect.logError(`A hook failed: ${stack ?? message}`)
 }
 
 export class Ticket {
@@ -111,7 +117,7 @@ export class Ticket {
     const hook = Effect.flatMap(ledger.verdict(this.index), (verdict) =>
       supervised(() => this.hookFor(verdict) ?? Effect.void, config.maxDuration)
     )
-    return this.annotated(Effect.ignoreCause(hook, { log: "Error", message: "A hook failed" }))
+    return this.annotated(Effect.catchCause(hook, logHookFailure))
   }
 
   toClaim(): Claim<unknown, unknown> {

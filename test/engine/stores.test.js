@@ -1,0 +1,12 @@
+import { describe } from "vitest"
+import { outcomes } from "./outcomes.suite.js"
+import { onEachStore } from "./support.js"
+import { transactions } from "./transactions.suite.js"
+import { values } from "./values.suite.js"
+
+// One file, so that the embedded database is created once.
+onEachStore((test, kind) => {
+  describe("outcomes", () => outcomes(test, kind))
+  describe("transactions", () => transactions(test, kind))
+  describe("values", () => values(test))
+})
