@@ -1,0 +1,2 @@
+export * as Actor from "./Actor.ts"
+export { MessageFailed } from "./internal/cluster/message.ts"
