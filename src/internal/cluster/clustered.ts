@@ -4,6 +4,7 @@ import type * as MessageStorage from "effect/cluster/MessageStorage"
 import * as SqlMessageStorage from "effect/cluster/SqlMessageStorage"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { SqlClient } from "effect/sql/SqlClient"
@@ -22,6 +23,7 @@ import { makeRegistry } from "./registry.ts"
 import type { Role } from "./role.ts"
 import { makeSender } from "./sender.ts"
 import * as Sharding from "./sharding.ts"
+import { makeSuspects, type Suspects } from "./suspects.ts"
 import { migrate, prefixIn } from "./tables.ts"
 import { makeTurns } from "./turn.ts"
 
@@ -30,11 +32,27 @@ const ownConnections = 4
 
 const refuse = (message: string): StoreError => new StoreError({ message, retryable: false })
 
+/** A reply is only ever saved inside a turn, where a savepoint around it would be two round trips for nothing. */
+const withoutSavepoints = (sql: SqlClient): SqlClient => {
+  const client: SqlClient = Object.assign(sql.bind(undefined), sql, {
+    withTransaction: identity,
+    withoutTransforms: () => client
+  })
+  return client
+}
+
 /** Writes go through the application's client, to join its transactions. The cluster's reading must not wait on that. */
-const makeMessages = Effect.fnUntraced(function* (prefix: string, app: SqlClient, own: SqlClient) {
+const makeMessages = Effect.fnUntraced(function* (prefix: string, app: SqlClient, own: SqlClient, suspects: Suspects) {
   const on = (sql: SqlClient) => Effect.provideService(SqlMessageStorage.makeEncodedStorage({ prefix }), SqlClient, sql)
-  const { saveEnvelope, saveReply } = yield* on(app)
-  return { ...(yield* on(own)), saveEnvelope, saveReply } satisfies MessageStorage.Encoded
+  const { saveEnvelope, saveReply } = yield* on(withoutSavepoints(app))
+  const messages = yield* on(own)
+  return identity<MessageStorage.Encoded>({
+    ...messages,
+    saveEnvelope,
+    saveReply,
+    resetShards: (shards) =>
+      Effect.andThen(Effect.ignore(suspects.noteUnfinished(shards)), messages.resetShards(shards))
+  })
 }, Effect.provide(NodeCrypto.layerDigest))
 
 export const makeClusteredActors = Effect.fnUntraced(function* (
@@ -52,12 +70,13 @@ export const makeClusteredActors = Effect.fnUntraced(function* (
   yield* migrate(own, origin)
 
   const prefix = prefixIn(origin.schema)
-  const messages = yield* makeMessages(prefix, sql, own)
-  const cluster = yield* Layer.build(Sharding.layer(role, prefix, messages)).pipe(
+  const suspects = makeSuspects(own, prefix)
+  const messages = yield* makeMessages(prefix, sql, own, suspects)
+  const cluster = yield* Layer.build(Sharding.layer(role, { prefix, messages, signals: store.signals })).pipe(
     Effect.provideService(SqlClient, own),
     Effect.mapError((error) => refuse(`The runner could not listen: ${describe(error).message}`))
   )
-  const sender = yield* Effect.provideContext(makeSender(sql, store.signals, role.mode === "client"), cluster)
+  const sender = yield* Effect.provideContext(makeSender(sql, store.signals), cluster)
   const registry = makeRegistry()
 
   const tell = (message: Message) =>
@@ -72,7 +91,7 @@ export const makeClusteredActors = Effect.fnUntraced(function* (
   if (role.mode !== "client") {
     const { max } = yield* origin.client.poolStats
     const turnsAtOnce = singleSession ? 1 : (role.concurrency ?? Math.ceil(max / 2))
-    yield* makeMailboxes({ store, sql, own, prefix, messages, concurrency: turnsAtOnce, singleSession }).pipe(
+    yield* makeMailboxes({ store, sql, own, prefix, messages, suspects, concurrency: turnsAtOnce, singleSession }).pipe(
       Effect.flatMap((mailboxes) => host(mailboxes, makeTurns(store, registry), store.signals)),
       Effect.provideContext(cluster)
     )

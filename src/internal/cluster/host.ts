@@ -4,6 +4,7 @@ import * as ShardId from "effect/cluster/ShardId"
 import { Sharding } from "effect/cluster/Sharding"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
 import * as Semaphore from "effect/Semaphore"
 import type { Signals } from "../store/signals.ts"
 import type { Mailboxes } from "./mailboxes.ts"
@@ -48,7 +49,7 @@ export const host = Effect.fnUntraced(function* (mailboxes: Mailboxes, turns: Tu
       ? mailboxes.storedReply(id).pipe(
           Effect.tapError(() => Effect.sleep(timings.poll)),
           Effect.eventually,
-          Effect.flatMap((stored) => (stored ? Effect.succeed(stored) : Effect.die("The reply has been pruned")))
+          Effect.filterOrElse(Predicate.isNotUndefined, () => Effect.die("The reply has been pruned"))
         )
       : Effect.succeed(reply)
 

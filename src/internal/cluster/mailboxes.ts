@@ -5,7 +5,9 @@ import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Store } from "../store/store.ts"
+import { inRealTime } from "../time.ts"
 import { type Address, keyOf, Message, Reply } from "./message.ts"
+import type { Suspects } from "./suspects.ts"
 import { Timings } from "./timings.ts"
 import type { Mailbox, Turn } from "./turn.ts"
 
@@ -18,6 +20,7 @@ export interface Options {
   /** The schema and the prefix of the tables. */
   readonly prefix: string
   readonly messages: MessageStorage.Encoded
+  readonly suspects: Suspects
   /** How many turns may hold a connection at once. */
   readonly concurrency: number
   readonly singleSession: boolean
@@ -32,6 +35,7 @@ interface Snapshot {
 interface NextRow {
   readonly id: string
   readonly message: string
+  readonly crashes: number
   readonly version: string
   readonly state: string | null
 }
@@ -60,7 +64,7 @@ export const makeMailboxes = Effect.fnUntraced(function* (options: Options) {
            set_config('idle_in_transaction_session_timeout', ${idleLimit}, true)`
 
   const selectNext = (address: Address, through: string, known: Snapshot) => sql<NextRow>`
-    select m.id::text, m.payload as message, coalesce(s.xmin::text, '') as version,
+    select m.id::text, m.payload as message, m.crashes, coalesce(s.xmin::text, '') as version,
            case when s.xmin::text <> ${known.version} then s.state::text end as state
     from ${messageTable} m
     left join ${stateTable} s on s.actor = ${address.actor} and s.id = ${address.id}
@@ -85,7 +89,8 @@ export const makeMailboxes = Effect.fnUntraced(function* (options: Options) {
     Effect.ignore,
     Effect.uninterruptible,
     Effect.delay(transactionExpiry / 4),
-    Effect.forever
+    Effect.forever,
+    inRealTime
   )
   const keptAlive = <A, E>(turn: Effect.Effect<A, E>) =>
     options.singleSession ? turn : Effect.raceFirst(turn, keepAlive)
@@ -103,16 +108,26 @@ export const makeMailboxes = Effect.fnUntraced(function* (options: Options) {
         // If this rolls back, no row will ever have that version, and the next turn reads the state again.
         known = { version, state }
       })
-      return { id: row.id, message: yield* decodeMessage(row.message), state: known.state, settle } satisfies Turn
+      return {
+        id: row.id,
+        message: yield* decodeMessage(row.message),
+        state: known.state,
+        crashes: row.crashes,
+        settle
+      } satisfies Turn
     })
 
-    return (through) => (take) =>
-      Effect.gen(function* () {
-        // Two statements, so that the second sees all that the lock's last holder committed.
-        const [[{ locked }], [row]] = yield* sql.batch([lock(keyOf(address)), selectNext(address, through, known)])
-        if (row === undefined) return undefined
-        return locked ? yield* keptAlive(Effect.flatMap(toTurn(row), take)) : taken
-      }).pipe(store.transactions.run, (transaction) => untilFree(connections.withPermit(transaction)))
+    const upTo =
+      (through: string): Mailbox =>
+      (take) =>
+        Effect.gen(function* () {
+          // Two statements, so that the second sees all that the lock's last holder committed.
+          const [[{ locked }], [row]] = yield* sql.batch([lock(keyOf(address)), selectNext(address, through, known)])
+          if (row === undefined) return undefined
+          return locked ? yield* keptAlive(Effect.flatMap(toTurn(row), take)) : taken
+        }).pipe(store.transactions.run, (transaction) => untilFree(connections.withPermit(transaction)))
+
+    return (through) => options.suspects.watch(upTo(through))
   }
 
   /** The reply to a message that an earlier turn has ended, unless it has been pruned. */
@@ -136,6 +151,8 @@ export type Mailboxes = Effect.Success<ReturnType<typeof makeMailboxes>>
 
 /** Waits for another process's turn to end, without holding a connection. */
 const untilFree = <A, E>(attempt: Effect.Effect<A | typeof taken, E>): Effect.Effect<A, E> =>
-  Effect.flatMap(attempt, (result) =>
-    result === taken ? Effect.delay(untilFree(attempt), lockRetryDelay) : Effect.succeed(result)
+  Effect.filterOrElse(
+    attempt,
+    (result): result is A => result !== taken,
+    () => Effect.andThen(inRealTime(Effect.sleep(lockRetryDelay)), untilFree(attempt))
   )

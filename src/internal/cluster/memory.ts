@@ -30,7 +30,9 @@ export const makeMemoryActors = Effect.fnUntraced(function* (
     (message: Message, key: string): Mailbox =>
     (take) => {
       const settle = (_: Reply, state?: string) => afterCommit(() => state === undefined || states.set(key, state))
-      return store.transactions.run(Effect.suspend(() => take({ id: key, message, state: states.get(key), settle })))
+      return store.transactions.run(
+        Effect.suspend(() => take({ id: key, message, state: states.get(key), crashes: 0, settle }))
+      )
     }
 
   const send = (message: Message) => {

@@ -4,25 +4,27 @@
  */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import * as Job from "../../Job.ts"
 import { JobStore } from "../../JobStore.ts"
-import * as WorkerConfig from "../../WorkerConfig.ts"
-import * as WorkerPool from "../../WorkerPool.ts"
+import type { Claim } from "../../WorkerConfig.ts"
+import { define } from "../definition.ts"
 import { toBlueprints } from "../engine/blueprint.ts"
 import { startInBackground } from "../engine/restart.ts"
+import { fromDefinition } from "../job.ts"
+import { toConfig } from "../member.ts"
 import type { NewJob } from "../store/producer.ts"
 import type { Store } from "../store/store.ts"
 import type { Message } from "./message.ts"
 
-export const MessageJob = Job.make("actor-message", {
-  queue: "millrace-actors",
-  payload: Schema.Struct({ actor: Schema.String, id: Schema.String, message: Schema.String, payload: Schema.Json })
-})
+const Payload = Schema.Struct({ actor: Schema.String, id: Schema.String, message: Schema.String, payload: Schema.Json })
 
-export const toJobPayload = ({ actor, id, tag, payload }: Message) => {
-  const value: Schema.Json = JSON.parse(payload)
-  return { actor, id, message: tag, payload: value }
-}
+export const MessageJob = fromDefinition(define("actor-message", { queue: "millrace-actors", payload: Payload }))
+
+export const toJobPayload = ({ actor, id, tag, payload }: Message): typeof Payload.Type => ({
+  actor,
+  id,
+  message: tag,
+  payload: JSON.parse(payload)
+})
 
 export const toDeadLetter = (message: Message): NewJob => ({
   queue: MessageJob.queue,
@@ -35,18 +37,20 @@ export const startMessageJobs = Effect.fnUntraced(function* (
   store: Store,
   tell: (message: Message) => Effect.Effect<void, unknown>
 ) {
-  const deliver = WorkerConfig.batched(
-    MessageJob,
-    (claims) =>
-      store.transactions.run(
-        Effect.forEach(claims, ({ payload: { actor, id, message, payload }, ack }) =>
-          Effect.andThen(tell({ actor, id, tag: message, payload: JSON.stringify(payload), asked: false }), ack())
-        )
-      ),
-    // The short lease gets a dead runner's timers going again about as soon as its actors.
-    { batchSize: 100, visibilityTimeout: "5 seconds" }
+  const deliver = ({ payload: { actor, id, message, payload }, ack }: Claim<typeof Payload.Type, void>) =>
+    Effect.andThen(tell({ actor, id, tag: message, payload: JSON.stringify(payload), asked: false }), ack())
+  const config = toConfig(
+    { kind: "handler", mode: "batched" },
+    {
+      job: MessageJob,
+      handler: (claims: ReadonlyArray<Claim<typeof Payload.Type, void>>) =>
+        store.transactions.run(Effect.forEach(claims, deliver)),
+      batchSize: 100,
+      // A dead runner's timers then get going again about as soon as its actors.
+      visibilityTimeout: "5 seconds"
+    }
   )
-  const blueprints = yield* toBlueprints([WorkerPool.named(MessageJob.queue, [deliver], { concurrency: 1 })], false)
+  const blueprints = yield* toBlueprints([{ name: MessageJob.queue, members: [config], concurrency: 1 }], false)
   // `WorkerPool.health` finds pools by the store's identity, and is to speak of the application's only.
   yield* Effect.provideService(startInBackground(blueprints), JobStore, { ...store })
 }, Effect.orDie)

@@ -22,13 +22,10 @@ import { wake } from "./wakeups.ts"
 
 type Request = OutgoingRequest<typeof Deliver>
 
-/** Milliseconds, within which a runner has usually answered. */
-const wakeAfter = 20
-
 const asStoreError = Effect.mapError((error: Error) => toStoreError(error.cause ?? error))
 
 /** Puts messages into the cluster. Nothing here ever cancels one: a sender that stops waiting only misses the reply. */
-export const makeSender = Effect.fnUntraced(function* (sql: SqlClient, signals: Signals, isClient: boolean) {
+export const makeSender = Effect.fnUntraced(function* (sql: SqlClient, signals: Signals) {
   const sharding = yield* Sharding
   const storage = yield* MessageStorage
   const watchStorageFor = yield* makeReplyWatcher
@@ -46,10 +43,7 @@ export const makeSender = Effect.fnUntraced(function* (sql: SqlClient, signals: 
       const request = yield* makeRequest(sharding, message, (sent) =>
         sent._tag === "WithExit" ? Effect.asVoid(Deferred.complete(reply, Effect.orDie(sent.exit))) : Effect.void
       )
-      const steps = [sharding.sendOutgoing(request, false)]
-      // A process in single mode has no socket for the cluster to reach it by.
-      if (isClient) steps.push(Effect.delay(wake(signals, request.envelope.address.shardId), wakeAfter))
-      const send = Effect.andThen(Effect.all(steps, { concurrency: "unbounded" }), Effect.never)
+      const send = Effect.andThen(sharding.sendOutgoing(request, false), Effect.never)
       return yield* watchStorageFor(request, Effect.raceFirst(Deferred.await(reply), send))
     },
     asStoreError,

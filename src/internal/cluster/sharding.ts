@@ -17,31 +17,68 @@ import * as RpcSerialization from "effect/rpc/RpcSerialization"
 import type { SocketServerError } from "effect/socket/SocketServer"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { randomInt } from "node:crypto"
+import type { Signals } from "../store/signals.ts"
 import type { Role } from "./role.ts"
 import { Timings } from "./timings.ts"
+import { wake } from "./wakeups.ts"
+
+export interface Parts {
+  /** The schema and the prefix of the tables. */
+  readonly prefix: string
+  readonly messages: MessageStorage.Encoded
+  readonly signals: Signals
+}
 
 /** The cluster, with our settings, apart from any other that the application runs. */
 export const layer = (
   role: Role,
-  prefix: string,
-  messages: MessageStorage.Encoded
+  parts: Parts
 ): Layer.Layer<Sharding.Sharding | MessageStorage.MessageStorage, SocketServerError, SqlClient> =>
-  membership(role, prefix).pipe(
-    Layer.provideMerge(storage(messages)),
+  nodes[role.mode](parts).pipe(
+    Layer.provideMerge(storage(parts.messages)),
     // Heartbeats say who is alive. A runner that cannot be reached still finds its messages by polling.
     Layer.provide([config(role), RunnerHealth.layerNoop]),
     Layer.fresh
   )
 
-const membership = (role: Role, prefix: string) => {
-  if (role.mode === "single") return Layer.provide(Sharding.layer, [Runners.layerNoop, ownEveryShard])
-  const peers = Layer.merge(SqlRunnerStorage.layerStorage({ prefix }), NodeClusterSocket.layerClientProtocol)
-  const node =
-    role.mode === "client"
-      ? SocketRunner.layerClientOnly
-      : Layer.provide(SocketRunner.layer, NodeClusterSocket.layerSocketServer)
-  return node.pipe(Layer.provide(peers), Layer.provide(RpcSerialization.layerSchemaBinary()))
+const sockets = Layer.provideMerge(NodeClusterSocket.layerClientProtocol, RpcSerialization.layerSchemaBinary())
+
+const nodes = {
+  single: () => Layer.provide(Sharding.layer, [Runners.layerNoop, ownEveryShard]),
+  client: ({ prefix, signals }: Parts) =>
+    Sharding.layer.pipe(Layer.provide([runnersOrSingle(signals), membership(prefix)]), Layer.provide(sockets)),
+  runner: ({ prefix }: Parts) =>
+    Layer.provide(SocketRunner.layer, [NodeClusterSocket.layerSocketServer, membership(prefix), sockets])
 }
+
+// Before it saves a reply, the cluster asks the database whether the shard is still its own. Here that guards nothing,
+// since the turn has committed by then, and it is the dearest statement of a message.
+const membership = (prefix: string) =>
+  Layer.effect(
+    RunnerStorage.RunnerStorage,
+    RunnerStorage.RunnerStorage.useSync((runners) => ({
+      ...runners,
+      refresh: (address, shards, options) =>
+        options?.heartbeat === false ? Effect.succeed([...shards]) : runners.refresh(address, shards, options)
+    }))
+  ).pipe(Layer.provide(SqlRunnerStorage.layerStorage({ prefix })))
+
+/** Milliseconds, by when the message has been saved. */
+const wakeAfter = 10
+
+// A process in single mode is not listed as a runner, and has no socket for the cluster to reach it by.
+const runnersOrSingle = (signals: Signals) =>
+  Layer.effect(
+    Runners.Runners,
+    Effect.map(Runners.makeRpc, (runners) => ({
+      ...runners,
+      notify: (options) => {
+        if (Option.isSome(options.address)) return runners.notify(options)
+        const wakeSingle = Effect.delay(wake(signals, options.message.envelope.address.shardId), wakeAfter)
+        return Effect.all([runners.notify(options), wakeSingle], { concurrency: 2, discard: true })
+      }
+    }))
+  ).pipe(Layer.provide(Snowflake.layerGenerator))
 
 // No leases, which one long transaction would let lapse on the embedded database. A second process that owns every
 // shard as well is harmless, since each turn locks its actor. It only needs its own machine id, for ids of replies.

@@ -26,6 +26,7 @@ const migrations = Migrator.fromRecord({
     // With the cluster's own index, a search for waiting messages can walk through every processed one.
     yield* sql`drop index actor_messages_rowid_idx`
     yield* sql`create index actor_messages_rowid_idx on actor_messages (rowid) where not processed`
+    yield* sql`alter table actor_messages add crashes smallint not null default 0`
     // Without a zone, a dead runner looks alive for an hour when the clocks go back.
     yield* sql`alter table actor_runners alter last_heartbeat type timestamptz`
     yield* sql`alter table actor_messages alter last_read type timestamptz`

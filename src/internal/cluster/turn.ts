@@ -16,6 +16,8 @@ export interface Turn {
   readonly id: string
   readonly message: Message
   readonly state: string | undefined
+  /** How many processes have ended or stalled with this message unfinished. A suspect's count includes this turn. */
+  readonly crashes: number
   /** Ends the message, if the transaction commits. */
   readonly settle: (reply: Reply, state?: string) => Effect.Effect<void, unknown>
 }
@@ -40,7 +42,12 @@ interface Progress {
   readonly verdict?: Refusal | Failure
 }
 
-const longestOutageWait = 2000
+const maxCrashes = 5
+
+const crashed: Failure = { message: `The message crashed ${maxCrashes} times: each time its process died or froze.` }
+
+/** 100 ms, 200 ms and so on, at most 2 s. */
+const outageWait = (failures: number): number => doubling(failures, 20_000) / 10
 
 export const makeTurns = (store: Store, registry: Registry): Turns => {
   const attempt = Effect.fnUntraced(function* ({ handle }: Behaviour, turn: Turn) {
@@ -70,6 +77,8 @@ export const makeTurns = (store: Store, registry: Registry): Turns => {
       const exit = yield* Effect.exit(
         mailbox<Ended>((turn) => {
           if (turn.id === progress?.id && progress.verdict) return conclude(turn, progress.verdict)
+          if (turn.crashes > maxCrashes)
+            return Effect.andThen(Effect.logError(crashed.message), conclude(turn, crashed))
           attempted = turn
           return attempt(behaviour, turn)
         })
@@ -78,7 +87,7 @@ export const makeTurns = (store: Store, registry: Registry): Turns => {
       if (attempted === undefined) {
         // The handler did not run, so the message is not to blame.
         if (++outages === 1) yield* Effect.logWarning("An actor is waiting for the database", exit.cause)
-        yield* Effect.sleep(doubling(outages, 10 * longestOutageWait) / 10)
+        yield* Effect.sleep(outageWait(outages))
       } else {
         progress = yield* afterFailure(behaviour, attempted, progress, exit.cause)
       }
