@@ -10,6 +10,14 @@ const needsFollowUp = (job: string, isNeeded: string): string => `(
   ${job}.dedupe_key is not null or ${job}.pending is not null or ${isNeeded}
   or (select current_setting('transaction_isolation') <> 'read committed'))`
 
+const unchanged = "id, enqueued_at, started_at, token, priority, queue, name, key, payload, errors"
+
+/** The columns of `history` that a completed job fills, and their values from its running row. */
+const completed = `${unchanged}, attempts, finished_at`
+const completedFrom = (now: string): string => `${unchanged}, attempts + 1, ${now}`
+
+const idleTimeout = "idle_in_transaction_session_timeout"
+
 /** The common case, for many locked rows at once. `p_ids` is sorted, and `p_results` is in its order. */
 const completeJobs = (s: string): string => `
   create function ${s}.complete_jobs(p_rows tid[], p_ids bigint[], p_results jsonb, p_keep boolean)
@@ -22,10 +30,8 @@ const completeJobs = (s: string): string => `
       -- width_bucket is a binary search, and unlike a join it leaves the planner no way to go wrong.
       returning *, (p_results ->> (width_bucket(id, p_ids) - 1))::json as result
     ), kept as (
-      insert into ${s}.history
-        (id, enqueued_at, started_at, finished_at, token, priority, attempts, queue, name, key, payload, errors, result)
-      select id, enqueued_at, started_at, v_now, token, priority, attempts + 1, queue, name, key, payload, errors, result
-      from job where p_keep
+      insert into ${s}.history (${completed}, result)
+      select ${completedFrom("v_now")}, result from job where p_keep
     ), turns as (
       insert into ${s}.turn select queue, name, key from job where key is not null
     )
@@ -37,6 +43,23 @@ const completeJobs = (s: string): string => `
       `id = any (array(
         select needs_id from ${s}.dependency where needs_id = any (p_ids) and state is null order by needs_id))`
     )};
+  end $$`
+
+const hasDependant = (s: string, id: string): string =>
+  `(select needs_id from ${s}.dependency where needs_id >= ${id} and state is null order by needs_id limit 1) = ${id}`
+
+/** Leaves word that a job has ended, for its key, its dependants and its dedupe entry. */
+const passOn = (s: string): string => `
+  create function ${s}.pass_on(p_job ${s}.running, p_state text, p_reason text, p_result json)
+  returns void language plpgsql as $$
+  begin
+    if p_job.key is not null then
+      insert into ${s}.turn values (p_job.queue, p_job.name, p_job.key);
+    end if;
+    if ${needsFollowUp("p_job", hasDependant(s, "p_job.id"))} then
+      insert into ${s}.ended values
+        (p_job.id, p_job.pending is not null, p_state, p_job.name, p_job.dedupe_key, p_job.payload, p_result, p_reason);
+    end if;
   end $$`
 
 /** Ends one job in any way. Its live row has already been deleted. */
@@ -56,18 +79,7 @@ const endJob = (s: string): string => `
       values (p_job.id, p_job.enqueued_at, p_job.started_at, ${s}.clock(), p_job.token, p_job.priority, p_job.attempts,
               p_job.queue, p_job.name, p_job.key, p_job.payload, p_job.errors, p_state = 'cancelled', p_result, p_reason);
     end if;
-
-    if p_job.key is not null then
-      insert into ${s}.turn values (p_job.queue, p_job.name, p_job.key);
-    end if;
-    if ${needsFollowUp(
-      "p_job",
-      `(select needs_id from ${s}.dependency where needs_id >= p_job.id and state is null order by needs_id limit 1)
-        = p_job.id`
-    )} then
-      insert into ${s}.ended values
-        (p_job.id, p_job.pending is not null, p_state, p_job.name, p_job.dedupe_key, p_job.payload, p_result, p_reason);
-    end if;
+    perform ${s}.pass_on(p_job, p_state, p_reason, p_result);
   end $$`
 
 /** Carries out any outcome for one locked row, and answers with whether the job had been cancelled instead. */
@@ -172,25 +184,32 @@ const settle = (s: string): string => `
     return v_answer;
   end $$`
 
-/** Completes a job in the caller's transaction, which a stale claim aborts. */
+/**
+ * Completes a job in the caller's transaction, which a stale claim aborts. PL/pgSQL prepares each of its expressions
+ * anew in every transaction, and this runs once a transaction, so it has as few as it can.
+ */
 const ack = (s: string): string => `
   create function ${s}.ack(p_id bigint, p_token bigint, p_result json, p_unstored text, p_keep boolean, p_max_idle int)
-  returns void language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_sort = off
-  set jit = off as $$
+  returns void language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
   declare
     v_job ${s}.running;
   begin
-    delete from ${s}.running where id = p_id and token = p_token and not cancelled returning * into v_job;
+    with job as (
+      delete from ${s}.running where id = p_id and token = p_token and not cancelled returning *
+    ), kept as (
+      insert into ${s}.history (${completed}, result, unstored)
+      select ${completedFrom(`${s}.clock()`)}, p_result, p_unstored from job where p_keep
+    )
+    select * into v_job from job
+    -- The row is locked until the commit, and a frozen process must not keep it from the reaper for ever.
+    where case when p_max_idle is null or (current_setting('${idleTimeout}') <> '0'
+                                           and current_setting('${idleTimeout}')::interval <= ${millis("p_max_idle")})
+               then true else set_config('${idleTimeout}', p_max_idle::text, true) <> '' end;
     if not found then
       raise exception 'millrace: the lease of job % was lost', p_id using errcode = '${raised.staleAck}';
     end if;
-    v_job.attempts := v_job.attempts + 1;
-    perform ${s}.end_job(v_job, 'completed', p_unstored, p_result, p_keep);
-
-    -- The row is locked until the commit, and a frozen process must not keep it from the reaper for ever.
-    if p_max_idle is not null and current_setting('idle_in_transaction_session_timeout')::interval
-       not between interval '1 millisecond' and ${millis("p_max_idle")} then
-      p_unstored := set_config('idle_in_transaction_session_timeout', p_max_idle::text, true);
+    if v_job.key is not null or ${needsFollowUp("v_job", hasDependant(s, "p_id"))} then
+      perform ${s}.pass_on(v_job, 'completed', p_unstored, p_result);
     end if;
   end $$`
 
@@ -222,4 +241,4 @@ const cancel = (s: string): string => `
   end $$`
 
 export const settleFunctions = (s: string): Array<string> =>
-  [completeJobs, endJob, applyOutcome, settle, ack, cancel].map((define) => define(s))
+  [completeJobs, passOn, endJob, applyOutcome, settle, ack, cancel].map((define) => define(s))
