@@ -32,14 +32,19 @@ const isOutage = (error: unknown): error is StoreError =>
 
 const transactional: Run = ({ config, store }, [ticket]) => {
   let step: "begin" | "handler" | "commit" = "begin"
-  const body = Effect.gen(function* () {
+  const handler = supervised(() => {
     step = "handler"
-    const result = yield* supervised(() => config.handler(ticket.payload, ticket.attempt), config.maxDuration)
+    return config.handler(ticket.payload, ticket.attempt)
+  }, config.maxDuration)
+  const body = Effect.flatMap(handler, (result) => {
     step = "commit"
-    const transaction = yield* store.transactions.current
-    yield* transaction ? ticket.ackIn(transaction, result) : Effect.die("The handler's transaction is missing")
+    if (config.hooks === undefined) return ticket.ack(result)
+    // `afterCommit` is costly, but runs even if the attempt is interrupted at its commit, as the hook then must.
+    return Effect.flatMap(store.transactions.current, (transaction) =>
+      transaction ? Effect.as(ticket.ackIn(transaction, result), Effect.void) : Effect.die("The transaction is missing")
+    )
   })
-  return Effect.tapCause(store.transactions.run(body), (cause) => {
+  return Effect.tapCause(Effect.flatten(store.transactions.run(body)), (cause) => {
     const error = Cause.squash(cause)
     if (step === "commit" && error instanceof LeaseLost) return ticket.decide(released)
     if (step === "handler" || !isOutage(error)) return ticket.fail(cause)

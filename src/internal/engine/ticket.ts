@@ -90,23 +90,29 @@ export class Ticket {
     )
   }
 
-  /** Completes the job in a transaction. Nothing is decided until that commits, so a rollback needs no undoing. */
-  ackIn(transaction: Transaction, result: unknown): Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError> {
+  /**
+   * Completes the job in the open transaction, and answers with what to run once that has committed. Nothing is decided
+   * until then, so a rollback needs no undoing.
+   */
+  ack(result: unknown): Effect.Effect<Effect.Effect<void>, LeaseLost | ForeignTransaction | StoreError> {
     const { config, store, ledger } = this.desk
     return Effect.flatMap(outcomeOfResult(config.definition, result), (outcome) => {
       this.success = { result }
       ledger.acking(this.index)
-      return Effect.flatMap(store.worker.ack(this.job, outcome, config.lease), () => {
-        this.ackedIn = transaction.level
-        return transaction.afterCommit(
-          Effect.suspend(() => {
-            this.outcome = outcome
-            this.settledByHandler = true
-            ledger.acked(this.index)
-            return this.annotated(logOutcome(outcome))
-          })
-        )
+      const committed = Effect.suspend(() => {
+        this.outcome = outcome
+        this.settledByHandler = true
+        ledger.acked(this.index)
+        return this.annotated(logOutcome(outcome))
       })
+      return Effect.as(store.worker.ack(this.job, outcome, config.lease), committed)
+    })
+  }
+
+  ackIn(transaction: Transaction, result: unknown): Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError> {
+    return Effect.flatMap(this.ack(result), (committed) => {
+      this.ackedIn = transaction.level
+      return transaction.afterCommit(committed)
     })
   }
 

@@ -7,6 +7,8 @@ import type { StoreError } from "../../../Errors.ts"
 interface Call<A, B> {
   readonly item: A
   readonly resume: (result: Effect.Effect<B, StoreError>) => void
+  /** Its caller was interrupted, so it is not sent if it has not been already. */
+  abandoned: boolean
 }
 
 /** Two, so that the database writes one group while this process gathers the next. */
@@ -23,7 +25,7 @@ export const coalesce = Effect.fnUntraced(function* <A, B>(
 ): Effect.fn.Return<(item: A) => Effect.Effect<B, StoreError>, never, Scope.Scope> {
   // The store's own context: a group must not inherit the span or the interruption of whoever happened to be first.
   const fork = yield* FiberSet.makeRuntime()
-  const queued = new Set<Call<A, B>>()
+  const queued: Array<Call<A, B>> = []
   let inFlight = 0
 
   const send = (calls: ReadonlyArray<Call<A, B>>): Effect.Effect<void> =>
@@ -45,10 +47,9 @@ export const coalesce = Effect.fnUntraced(function* <A, B>(
     )
 
   const flush = (): void => {
-    while (inFlight < maxInFlight && queued.size > 0) {
-      const waiting = [...queued]
-      const calls = waiting.slice(0, fitting(waiting.map((call) => call.item)))
-      for (const call of calls) queued.delete(call)
+    while (inFlight < maxInFlight && queued.length > 0) {
+      const calls = queued.splice(0, fitting(queued.map((call) => call.item))).filter((call) => !call.abandoned)
+      if (calls.length === 0) continue
       inFlight++
       fork(send(calls)).addObserver(() => {
         inFlight--
@@ -59,9 +60,9 @@ export const coalesce = Effect.fnUntraced(function* <A, B>(
 
   return (item) =>
     Effect.callback((resume) => {
-      const call = { item, resume }
-      queued.add(call)
+      const call = { item, resume, abandoned: false }
+      queued.push(call)
       flush()
-      return Effect.sync(() => queued.delete(call))
+      return Effect.sync(() => (call.abandoned = true))
     })
 })
