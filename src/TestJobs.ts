@@ -1,5 +1,6 @@
 /** Runs the real engine in memory and under `TestClock`, so that hours of delays and retries take milliseconds. */
 import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -9,10 +10,12 @@ import * as Predicate from "effect/Predicate"
 import * as Supervisor from "effect/Supervisor"
 import type * as TestClock from "effect/testing/TestClock"
 import type { PoolError } from "./Errors.ts"
+import { Actors } from "./internal/cluster/Actors.ts"
+import { makeMemoryActors } from "./internal/cluster/memory.ts"
 import { JobTypeId } from "./internal/definition.ts"
 import { toBlueprints } from "./internal/engine/blueprint.ts"
 import { supervise, withRun } from "./internal/engine/supervisor.ts"
-import { makeQuiescence } from "./internal/quiescence.ts"
+import { makeQuiescence, type Quiescence } from "./internal/quiescence.ts"
 import type { JobState } from "./internal/store/producer.ts"
 import { toMillis } from "./internal/time.ts"
 import type { Job } from "./Job.ts"
@@ -21,8 +24,28 @@ import * as MemoryStore from "./MemoryStore.ts"
 import * as Threads from "./Threads.ts"
 import type * as WorkerPool from "./WorkerPool.ts"
 
-/** A fresh store in memory, and `Threads` that run their handlers inline, where `TestClock` reaches them. */
-export const layer: Layer.Layer<JobStore | Threads.Threads> = Layer.merge(MemoryStore.layer, Threads.layer({ size: 0 }))
+/** Actors work between drains too, so the layer watches their fibers from the start, and `drain` adds its own. */
+const Watched = Context.Reference<Quiescence | undefined>("millrace/TestJobs/Watched", {
+  defaultValue: () => undefined
+})
+
+const actors = Layer.effectContext(
+  Effect.gen(function* () {
+    const watched = makeQuiescence()
+    const service = yield* Effect.provideService(
+      makeMemoryActors(yield* JobStore),
+      Supervisor.Supervisor,
+      watched.supervisor
+    )
+    return Context.add(Context.make(Actors, service), Watched, watched)
+  })
+)
+
+/** A fresh store in memory, actors on it, and `Threads` that run their handlers inline, where `TestClock` reaches them. */
+export const layer: Layer.Layer<JobStore | Actors | Threads.Threads> = Layer.merge(
+  Layer.provideMerge(actors, MemoryStore.layer),
+  Threads.layer({ size: 0 })
+)
 
 export interface Listed<Payload> {
   readonly id: string
@@ -86,11 +109,14 @@ export const drain = <Pool extends WorkerPool.Any>(
     const span = toMillis(options.advance ?? 0)
     if (!Number.isFinite(span) || span < 0)
       return yield* Effect.die(new Error(`advance must be a finite duration, such as "1 hour".`))
-    const blueprints = (yield* toBlueprints(pools)).map((blueprint) => ({ ...blueprint, grace: 0 }))
-    const { supervisor, reached } = makeQuiescence(toMillis(options.patience ?? 2_000))
+    // With no pools, it drains the actors alone.
+    const enabled = pools.length === 0 ? [] : yield* toBlueprints(pools)
+    const blueprints = enabled.map((blueprint) => ({ ...blueprint, grace: 0 }))
+    const watched = (yield* Watched) ?? makeQuiescence()
+    const reached = watched.reached(toMillis(options.patience ?? 2_000))
     const running = yield* withRun(blueprints, (run) => supervise(run, blueprints, constVoid)).pipe(
       Effect.forkChild,
-      Effect.provideService(Supervisor.Supervisor, supervisor)
+      Effect.provideService(Supervisor.Supervisor, watched.supervisor)
     )
     const work = span > 0 ? Effect.andThen(reached, stepThrough(span, reached)) : reached
     yield* Effect.raceFirst(Fiber.join(running), work)

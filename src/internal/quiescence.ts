@@ -7,17 +7,18 @@ type AnyFiber = Fiber.Fiber<unknown, unknown>
 
 export interface Quiescence {
   readonly supervisor: Supervisor.Supervisor
-  readonly reached: Effect.Effect<void>
+  /** A fiber that has waited `patience` real milliseconds for a promise or for I/O is taken to be waiting for ever. */
+  readonly reached: (patience: number) => Effect.Effect<void>
 }
 
 const nextTurn = (millis: number): Effect.Effect<void> =>
   Effect.callback((resume) => void (millis === 0 ? setImmediate : setTimeout)(() => resume(Effect.void)))
 
-/** A fiber that has waited `patience` real milliseconds for a promise or for I/O is taken to be waiting for ever. */
-export const makeQuiescence = (patience: number): Quiescence => {
+export const makeQuiescence = (): Quiescence => {
   const runnable = new Set<AnyFiber>()
   const outsideSince = new Map<AnyFiber, number>()
-  const isOutside = (): boolean => [...outsideSince.values()].some((since) => performance.now() - since < patience)
+  const isOutside = (patience: number): boolean =>
+    [...outsideSince.values()].some((since) => performance.now() - since < patience)
   return {
     supervisor: {
       onStart: (fiber) => runnable.add(fiber),
@@ -31,11 +32,11 @@ export const makeQuiescence = (patience: number): Quiescence => {
         runnable.add(fiber)
       }
     },
-    reached: Effect.gen(function* () {
+    reached: Effect.fnUntraced(function* (patience) {
       // Twice running, since a fiber can have been woken by a task that has not run yet.
       for (let calm = 0, turns = 0; calm < 2; turns++) {
-        yield* nextTurn(runnable.size === 0 && turns > 50 && isOutside() ? 1 : 0)
-        calm = runnable.size > 0 || isOutside() ? 0 : calm + 1
+        yield* nextTurn(runnable.size === 0 && turns > 50 && isOutside(patience) ? 1 : 0)
+        calm = runnable.size > 0 || isOutside(patience) ? 0 : calm + 1
       }
     })
   }
