@@ -1,4 +1,5 @@
 export * from "./Errors.ts"
+export * as Admin from "./Admin.ts"
 export * as Job from "./Job.ts"
 export * as JobStore from "./JobStore.ts"
 export * as MemoryStore from "./MemoryStore.ts"
