@@ -18,23 +18,31 @@ export class Forbidden extends Schema.TaggedError<Forbidden>()("Forbidden", fiel
 
 export class Unavailable extends Schema.TaggedError<Unavailable>()("Unavailable", fields, { httpApiStatus: 503 }) {}
 
-/** What any endpoint may answer. */
+/** Decides who is let in. */
 export class Guard extends HttpApiMiddleware.Service<Guard>()("millrace/dashboard/Guard", {
   security: { bearer: HttpApiSecurity.bearer },
-  error: [InvalidInput, Unauthorized, Forbidden, Unavailable]
+  error: [Unauthorized, Forbidden]
+}) {}
+
+/** Bounds a request's body, and says what is wrong with a bad request. Any endpoint may give these errors. */
+export class Intake extends HttpApiMiddleware.Service<Intake>()("millrace/dashboard/Intake", {
+  error: [InvalidInput, Unavailable]
 }) {}
 
 const { get, post, put } = HttpApiEndpoint
 const { Summary } = OpenApi
 
 const id = { id: Schema.String }
-const name = { name: Schema.String }
+// Names go in the body: they may hold slashes, which proxies decode, and be longer than a router's parameters.
+const named = Schema.Struct({ name: Schema.String })
+// A filter in the query is refused: if it were ignored, a body of `{}` would purge everything.
+const deadFilter = { payload: Model.DeadFilter, query: Schema.Record(Schema.String, Schema.Never) }
 const change = { params: id, error: [NotFound, Refused] }
 
 const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
   get("status", "/queues", { success: Model.Status }).annotate(Summary, "Counts by queue and job"),
-  post("pause", "/queues/:name/pause", { params: name }).annotate(Summary, "Stop starting a queue's jobs"),
-  post("resume", "/queues/:name/resume", { params: name }).annotate(Summary, "Start them again"),
+  post("pause", "/queues/pause", { payload: named }).annotate(Summary, "Stop starting a queue's jobs"),
+  post("resume", "/queues/resume", { payload: named }).annotate(Summary, "Start them again"),
   get("list", "/jobs", { query: Model.JobFilter, success: Model.JobPage }).annotate(Summary, "A page of jobs"),
   get("job", "/jobs/:id", { params: id, success: Model.JobDetail, error: NotFound }).annotate(Summary, "One job"),
   get("why", "/jobs/:id/why", { params: id, success: Model.Why, error: NotFound }).annotate(
@@ -49,20 +57,20 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
     query: Model.DeadFilter,
     success: Schema.Struct({ groups: Schema.Array(Model.DeadGroup) })
   }).annotate(Summary, "Dead jobs, grouped by error"),
-  post("retryAll", "/dead/retry", { payload: Model.DeadFilter, success: Model.Retried }).annotate(
+  post("retryAll", "/dead/retry", { ...deadFilter, success: Model.Retried }).annotate(
     Summary,
     "Retry the dead jobs that match"
   ),
-  post("purgeAll", "/dead/purge", { payload: Model.DeadFilter, success: Model.Purged }).annotate(
+  post("purgeAll", "/dead/purge", { ...deadFilter, success: Model.Purged }).annotate(
     Summary,
     "Delete the dead jobs that match"
   ),
-  put("overrideLimits", "/limits/:name", { params: name, payload: Model.Limits }).annotate(
+  put("overrideLimits", "/limits", { payload: Schema.Struct({ ...named.fields, override: Model.Limits }) }).annotate(
     Summary,
     "Replace the override of a job's limits"
   ),
   get("schedules", "/schedules", { success: Model.Recurring }).annotate(Summary, "Schedules and continuous jobs"),
-  post("runNow", "/schedules/:name/run", { params: name, error: [NotFound, Refused] }).annotate(
+  post("runNow", "/schedules/run", { payload: named, error: [NotFound, Refused] }).annotate(
     Summary,
     "Run a schedule now"
   ),
@@ -78,6 +86,7 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
 
 export const Api = HttpApi.make("millrace")
   .add(endpoints)
+  .middleware(Intake)
   .middleware(Guard)
   .prefix("/api")
   // A misspelt filter, if it were dropped, would purge everything.

@@ -1,14 +1,10 @@
-import * as ByteSize from "effect/ByteSize"
 import * as Effect from "effect/Effect"
-import * as HttpApiError from "effect/http-api/HttpApiError"
 import * as HttpEffect from "effect/http/HttpEffect"
-import * as HttpIncomingMessage from "effect/http/HttpIncomingMessage"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import { createHash, timingSafeEqual } from "node:crypto"
-import { invalidInput } from "../admin/input.ts"
 import { Forbidden, Guard, Unauthorized } from "./api.ts"
 
 export type Auth =
@@ -61,9 +57,6 @@ const addHeaders = (headers: Record<string, string>) =>
     Effect.succeed(HttpServerResponse.setHeaders(response, headers))
   )
 
-const isBadRequest = (error: unknown): error is HttpApiError.HttpApiSchemaError =>
-  HttpApiError.HttpApiSchemaError.is(error) && error.kind !== "Body"
-
 /** Throws if `auth` is not an explicit, sound choice. */
 export const makeGuard = (auth: Auth): Guard["Service"] => {
   const admits = admitsOf(auth)
@@ -81,10 +74,7 @@ export const makeGuard = (auth: Auth): Guard["Service"] => {
       if (request.method !== "GET" && request.method !== "HEAD" && isFromAnotherOrigin(request)) {
         return yield* new Forbidden({ message: "A page of another origin may not change anything here." })
       }
-      return yield* endpoint.pipe(
-        Effect.provideService(HttpIncomingMessage.MaxBodySize, ByteSize.kibibytes(64)),
-        Effect.mapError((error) => (isBadRequest(error) ? invalidInput(error.cause) : error))
-      )
+      return yield* endpoint
     })
   })
 }

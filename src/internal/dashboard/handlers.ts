@@ -33,16 +33,16 @@ export const handlers = HttpApiBuilder.group(
       workers: () => orUnavailable(Effect.map(admin.workers, (workers) => ({ workers }))),
       activity: ({ query }) => orUnavailable(activity(query)),
 
-      pause: ({ params }) => orUnavailable(changing(admin.pause(params.name))),
-      resume: ({ params }) => orUnavailable(changing(admin.resume(params.name))),
+      pause: ({ payload }) => orUnavailable(changing(admin.pause(payload.name))),
+      resume: ({ payload }) => orUnavailable(changing(admin.resume(payload.name))),
       cancel: ({ params }) => orUnavailable(changing(admin.cancel(params.id))),
       promote: ({ params }) => orUnavailable(changing(admin.promote(params.id))),
       retry: ({ params }) => orUnavailable(changing(admin.retry(params.id))),
       purge: ({ params }) => orUnavailable(changing(admin.purge(params.id))),
       retryAll: ({ payload }) => orUnavailable(changing(admin.retryAll(payload))),
       purgeAll: ({ payload }) => orUnavailable(changing(admin.purgeAll(payload))),
-      overrideLimits: ({ params, payload }) => orUnavailable(changing(admin.overrideLimits(params.name, payload))),
-      runNow: ({ params }) => orUnavailable(changing(admin.runNow(params.name)))
+      overrideLimits: ({ payload }) => orUnavailable(changing(admin.overrideLimits(payload.name, payload.override))),
+      runNow: ({ payload }) => orUnavailable(changing(admin.runNow(payload.name)))
     })
   })
 )

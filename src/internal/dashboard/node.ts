@@ -7,6 +7,7 @@ import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import type { IncomingMessage, ServerResponse } from "node:http"
 import type { JobStore } from "../../JobStore.ts"
+import { skipLengthCheck } from "./contentLength.ts"
 import { layer, type Options } from "./routes.ts"
 
 export type Handler = (request: IncomingMessage, response: ServerResponse) => void
@@ -19,7 +20,10 @@ const withParsedBody = (request: HttpServerRequest): HttpServerRequest => {
 }
 
 /** The same routes as a request listener, for `node:http`, Express and their kin. It works while the scope is open. */
-export const makeHandler = (options: Options): Effect.Effect<Handler, never, JobStore | Scope.Scope> =>
-  Effect.flatMap(Effect.all([HttpRouter.toHttpEffect(layer(options)), Effect.scope]), ([routes, scope]) =>
-    NodeHttpServer.makeHandler(Effect.updateService(routes, HttpServerRequest, withParsedBody), { scope })
-  )
+export const makeHandler = Effect.fnUntraced(function* (
+  options: Options
+): Effect.fn.Return<Handler, never, JobStore | Scope.Scope> {
+  const routes = Effect.updateService(yield* HttpRouter.toHttpEffect(layer(options)), HttpServerRequest, withParsedBody)
+  const handle = yield* NodeHttpServer.makeHandler(routes, { scope: yield* Effect.scope })
+  return (request, response) => handle(request, skipLengthCheck(response))
+})

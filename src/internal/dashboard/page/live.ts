@@ -48,10 +48,11 @@ export const useLive = <A>(path: string, everyMs = 2000): Live<A> => {
   return state.path === path ? state : {}
 }
 
-let skewMs = 0
+let skewMs: number | undefined
 
 /** Ages are told by the database's clock, which the browser's may not match. */
 export const clock = {
-  set: (now: string) => void (skewMs = Date.parse(now) - Date.now()),
-  now: () => Date.now() + skewMs
+  // An answer may be some seconds old, and never early.
+  set: (now: string) => void (skewMs = Math.max(skewMs ?? -Infinity, Date.parse(now) - Date.now())),
+  now: () => Date.now() + (skewMs ?? 0)
 }

@@ -21,7 +21,6 @@ interface Props {
 }
 
 const height = 150
-const font = "11px system-ui, sans-serif"
 
 const timeOfDay = (seconds: number, timeStyle: "short" | "medium") =>
   new Date(seconds * 1000).toLocaleTimeString("en-GB", { timeStyle })
@@ -34,7 +33,11 @@ const colour = (name: string, alpha?: number) => (plot: uPlot) => {
 }
 
 const optionsOf = ({ lines, format, steps }: Props, onHover: (index: number | null) => void): uPlot.Options => {
-  const axis = { font, stroke: colour("muted"), ticks: { show: false } }
+  const axis = {
+    font: `11px ${getComputedStyle(document.body).fontFamily}`,
+    stroke: colour("muted"),
+    ticks: { show: false }
+  }
   return {
     width: 0,
     height,

@@ -9,7 +9,7 @@ export const PauseButton = ({ queue, paused }: { queue: string; paused: boolean 
     label={paused ? "Resume" : "Pause"}
     icon={paused ? "play" : "pause"}
     run={async () => {
-      await request("POST", `/queues/${encodeURIComponent(queue)}/${paused ? "resume" : "pause"}`)
+      await request("POST", paused ? "/queues/resume" : "/queues/pause", { name: queue })
       return paused ? `Resumed ${queue}.` : `Paused ${queue}. Its running jobs will finish.`
     }}
   />

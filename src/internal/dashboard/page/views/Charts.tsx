@@ -29,7 +29,7 @@ export const Charts = ({ minutes, queue }: { minutes: string; queue: string | un
       />
       <Chart
         title="Failures"
-        summary={`A minute · ${numeral(total(points, "retried"))} retried, ${numeral(total(points, "dead"))} dead`}
+        summary={`Jobs a minute · ${numeral(total(points, "retried"))} retried, ${numeral(total(points, "dead"))} dead`}
         times={times}
         lines={[
           { label: "retried", tone: "warn", values: perMinute("retried") },

@@ -122,7 +122,7 @@ export const Jobs = ({ status, params }: { status: Status; params: Params }) => 
   const next = page.data?.next ?? undefined
   return (
     <>
-      <Heading title="Jobs" about="Open a job to see its payload, its errors and what it waits for.">
+      <Heading title="Jobs" about="Open one to see its errors and what it waits for.">
         {state === "dead" && Boolean(page.data?.jobs.length) && (
           <DeadButtons
             filter={{ queue, name, key, error, group }}

@@ -58,7 +58,20 @@ const Stuck = ({ queues }: { queues: ReadonlyArray<Queue> }) => {
   )
 }
 
+const Welcome = () => (
+  <>
+    <Heading title="Overview" about="There are no jobs and no workers." />
+    <Card>
+      <Empty icon="pulse" title="No queues yet">
+        A queue appears here with its first job or worker. Try <code>millrace push NAME</code>, then{" "}
+        <code>millrace run</code>.
+      </Empty>
+    </Card>
+  </>
+)
+
 export const Overview = ({ status, params }: { status: Status; params: Params }) => {
+  if (status.queues.length === 0) return <Welcome />
   const { queue, minutes = "15" } = params
   const queues = status.queues.filter(({ name }) => queue === undefined || name === queue)
   return (
@@ -86,14 +99,7 @@ export const Overview = ({ status, params }: { status: Status; params: Params })
       <Tiles queues={queues} queue={queue} />
       <Charts minutes={minutes} queue={queue} />
       <Card>
-        {queues.length > 0 ? (
-          <Queues queues={queues} />
-        ) : (
-          <Empty icon="list" title="No queues yet">
-            A queue appears here with its first job or worker. Try <code>millrace push NAME</code>, then{" "}
-            <code>millrace run</code>.
-          </Empty>
-        )}
+        <Queues queues={queues} />
       </Card>
     </>
   )

@@ -22,7 +22,7 @@ const LimitsButton = ({ job }: { job: JobCounts }) => {
   const save = (field: (name: string) => string) =>
     perform(async () => {
       const given = limitNames.filter((name) => field(name) !== "").map((name) => [name, toLimit(field(name))])
-      await request("PUT", `/limits/${encodeURIComponent(job.name)}`, Object.fromEntries(given))
+      await request("PUT", "/limits", { name: job.name, override: Object.fromEntries(given) })
       return given.length > 0 ? `Overrode the limits of ${job.name}.` : `${job.name} has its own limits again.`
     })
   return (

@@ -8,7 +8,7 @@ import { type Column, Table } from "../parts/Table.tsx"
 import { link } from "../route.ts"
 
 const runNow = async (name: string) => {
-  await request("POST", `/schedules/${encodeURIComponent(name)}/run`)
+  await request("POST", "/schedules/run", { name })
   return `Asked a worker to run ${name} now.`
 }
 

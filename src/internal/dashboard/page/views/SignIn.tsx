@@ -19,7 +19,15 @@ export const SignIn = ({ wantsToken }: { wantsToken: boolean }) => (
             Open the link that <code>millrace dashboard</code> printed, or enter this dashboard's token.
           </p>
           {token.get() !== null && <Notice tone="bad">That token is wrong, or from an earlier start.</Notice>}
-          <input name="token" type="password" aria-label="Token" placeholder="Token" pattern="\s*[!-~]+\s*" required />
+          <input
+            name="token"
+            type="password"
+            autocomplete="current-password"
+            aria-label="Token"
+            placeholder="Token"
+            pattern="\s*[!-~]+\s*"
+            required
+          />
           <button class="solid">Sign in</button>
         </>
       ) : (
