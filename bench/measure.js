@@ -23,7 +23,7 @@ export const measure = (cell, { postgres, scale, profileFolder }) =>
       serverPid: server.pid
     }
     const start = (step, overrides) => {
-      const profile = ["--cpu-prof", `--cpu-prof-name=${profileFolder}/${cell.id.replace("/", "-")}.cpuprofile`]
+      const profile = ["--cpu-prof", `--cpu-prof-dir=${profileFolder}/${cell.id}`]
       return startNode(
         new URL("workloads.js", import.meta.url),
         [step, JSON.stringify({ ...settings, ...overrides })],
