@@ -33,11 +33,11 @@ describe.runIf(needs("postgres"))("a time limit", () => {
     }
   )
 
-  it.concurrent("does not cover the hooks", async () => {
+  it.concurrent("stops a slow hook without retiring the thread", async () => {
     const app = await startApp([slowHook, where])
     const thread = await app.call(where, "")
     expect(await app.call(slowHook, "")).toBe("done")
-    await app.heard("hooked")
+    await app.heard("hook stopped")
     expect(await app.call(where, "")).toBe(thread)
   })
 

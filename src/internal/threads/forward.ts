@@ -4,9 +4,9 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { JobStore } from "../../JobStore.ts"
 import { backoffAfter } from "../engine/backoff.ts"
-import { timedOut } from "../engine/execute.ts"
 import type { Executor, Ledger } from "../engine/ledger.ts"
 import { outcomeOfFailure, refusalOf, released } from "../engine/outcome.ts"
+import { timedOut } from "../engine/supervised.ts"
 import { logOutcome } from "../engine/ticket.ts"
 import { describe, storable } from "../failure.ts"
 import type { Handler } from "../member.ts"
@@ -83,7 +83,7 @@ const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor 
     const { open, peer } = keepBooks(jobs, ledger)
     const request: Request = {
       ...shared,
-      input: (): Input => ({ jobs: open(), lease }),
+      input: (): Input => ({ jobs: open(), lease, maxDuration, hooksOnly: false }),
       timeLimit: maxDuration,
       // So that the neighbours of a job that kills its thread stop sharing its crashes.
       alone: jobs.some((job) => job.crashes >= suspectAt),
@@ -97,7 +97,7 @@ const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor 
       yield* Effect.annotateLogs(logOutcome(outcome), { job: definition.name, id: job.id, attempt: job.attempts + 1 })
     }
     if (ending._tag === "TimedOut" && left.length > 0 && (hooks?.onRetry || hooks?.onDeadLetter)) {
-      const input = (): Input => ({ jobs: left, lease, timedOutAt: maxDuration! })
+      const input = (): Input => ({ jobs: left, lease, maxDuration, hooksOnly: true })
       const hooking = runTask(pool, { ...request, input, timeLimit: undefined, alone: false, holdsConnection: false })
       yield* Effect.annotateLogs(hooking, { job: definition.name })
     }

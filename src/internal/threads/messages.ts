@@ -30,8 +30,9 @@ export type ProgramQuestion = "password" | RemoteStore.Call
 export interface Input {
   readonly jobs: ReadonlyArray<ClaimedJob>
   readonly lease: number
-  /** Set when the jobs have failed at this time limit, and only their hooks are left to run. */
-  readonly timedOutAt?: number
+  readonly maxDuration: number | undefined
+  /** The jobs have failed at their time limit, and only their hooks are left to run. */
+  readonly hooksOnly: boolean
 }
 
 /** A call on the ledger. A task's one question is the id of a job whose verdict it wants. */

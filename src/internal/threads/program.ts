@@ -10,10 +10,11 @@ import { JobStore } from "../../JobStore.ts"
 import type { WorkerConfig } from "../../WorkerConfig.ts"
 import { isJob } from "../definition.ts"
 import { toHandler } from "../engine/blueprint.ts"
-import { makeExecutor, timedOut } from "../engine/execute.ts"
+import { makeExecutor } from "../engine/execute.ts"
 import type { Ledger, Verdict } from "../engine/ledger.ts"
+import { supervised, timedOut } from "../engine/supervised.ts"
 import { type Desk, Ticket } from "../engine/ticket.ts"
-import { type Handler, MemberTypeId } from "../member.ts"
+import { type Handler, MemberTypeId, type UserEffect } from "../member.ts"
 import { show } from "../options.ts"
 import type { ClaimedJob } from "../store/worker.ts"
 import { type Locator, placementOf } from "./inThread.ts"
@@ -49,6 +50,30 @@ const ledgerOn = (host: Host<string, Entry>, jobs: ReadonlyArray<ClaimedJob>): L
   verdict: (index) => Effect.orElseSucceed(host.ask(jobs[index].id), () => "lost") as Effect.Effect<Verdict>
 })
 
+/**
+ * The main thread keeps the handler's time limit, since a timer here cannot fire in a blocked loop. As inline, that
+ * limit ends with the handler's finalizers, before the commit, and each hook has one of its own.
+ */
+const forTask = (own: Handler, { lease, maxDuration }: Input, windUp: Effect.Effect<void>): Handler => {
+  const limited = <Event>(hook: ((event: Event) => UserEffect) | undefined) =>
+    hook && ((event: Event) => supervised(() => hook(event), maxDuration))
+  return {
+    ...own,
+    lease,
+    maxDuration: undefined,
+    handler: (input, attempt) =>
+      Effect.ensuring(
+        supervised(() => own.handler(input, attempt), undefined),
+        windUp
+      ),
+    hooks: own.hooks && {
+      onSuccess: limited(own.hooks.onSuccess),
+      onRetry: limited(own.hooks.onRetry),
+      onDeadLetter: limited(own.hooks.onDeadLetter)
+    }
+  }
+}
+
 /** The main thread has recorded and logged the timeout. Failing the ticket again only tells the hook of it. */
 const runTimeoutHook = Effect.fnUntraced(function* (desk: Desk, job: ClaimedJob, index: number, limit: number) {
   const ticket = new Ticket(desk, index, job, yield* desk.config.definition.payload.decode(job.payload))
@@ -73,18 +98,13 @@ const program: Program<Args, Input> = Effect.fnUntraced(function* ({ locator, na
   const store = Context.get(services, JobStore)
   const own = toHandler(config, member.mode)
 
-  return ({ jobs, lease, timedOutAt }, taskHost, windUp) => {
+  return (input, taskHost, windUp) => {
+    const { hooksOnly, jobs, maxDuration } = input
     if (jobs.length === 0) return Effect.void
-    const ledger = ledgerOn(taskHost, jobs)
-    // The main thread keeps the time limit, since a timer here cannot fire in a blocked loop. As inline, it covers the
-    // handler and its finalizers, and not the commit or the hooks.
-    const handler: Handler["handler"] = (input, attempt) =>
-      Effect.ensuring(Effect.scoped(Effect.suspend(() => own.handler(input, attempt))), windUp)
-    const desk = { config: { ...own, handler, lease, maxDuration: undefined }, store, ledger }
-    const work =
-      timedOutAt === undefined
-        ? makeExecutor(desk.config, store)(jobs, ledger)
-        : Effect.forEach(jobs, (job, index) => runTimeoutHook(desk, job, index, timedOutAt), { discard: true })
+    const desk = { config: forTask(own, input, windUp), store, ledger: ledgerOn(taskHost, jobs) }
+    const work = hooksOnly
+      ? Effect.forEach(jobs, (job, index) => runTimeoutHook(desk, job, index, maxDuration!), { discard: true })
+      : makeExecutor(desk.config, store)(jobs, desk.ledger)
     return Effect.provideContext(work, services)
   }
 })

@@ -36,6 +36,9 @@ const makeBackoffs = () => {
   return { remaining, record }
 }
 
+/** Longer than a thread takes to be told to stop, close its services and be terminated. */
+const CLOSE_LIMIT = "10 seconds"
+
 const ANY_TASK: Rules.Needs = { alone: false, holdsConnection: false }
 
 export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.fn.Return<Pool, never, Scope.Scope> {
@@ -125,7 +128,14 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
     for (const task of waiting.splice(0)) task.end({ _tag: "Stopped" })
     for (const member of members) member.close()
     return Fiber.awaitAll(Array.from(members, (member) => member.life))
-  })
+  }).pipe(
+    Effect.interruptible,
+    Effect.timeoutOrElse({
+      duration: CLOSE_LIMIT,
+      orElse: () => Effect.logWarning("A worker thread cannot be terminated until a blocking native call returns")
+    }),
+    Effect.provideContext(own)
+  )
 
   const loop = (step: Effect.Effect<void>) =>
     Effect.forkScoped(Effect.provideContext(Effect.forever(step, { disableYield: true }), own))
