@@ -1,6 +1,7 @@
 import { loadSettings } from "#internal/project/config.js"
 import { findRoot } from "#internal/project/locate.js"
 import { Effect } from "effect"
+import { availableParallelism } from "node:os"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { tempFolder } from "../support/index.js"
@@ -17,6 +18,7 @@ describe("the config", () => {
     expect(settings).toMatchObject({
       database: { _tag: "Embedded", directory: join(settings.root, ".millrace") },
       driver: "knex",
+      workerPoolSize: Math.max(1, availableParallelism() - 1),
       concurrency: 10,
       staleTimeoutMs: 300_000,
       filesRoot: join(settings.root, "storage")
@@ -51,11 +53,11 @@ describe("the config", () => {
   it("lists every problem with the file and the mend", async () => {
     const config = { databse: {}, jobs: { driver: "redis", concurrency: "5", workerPoolsize: 1 }, server: {} }
     expect((await failure(configured(config))).problems).toEqual([
-      'millrace.config.js: unknown option "databse". Did you mean "database"?',
-      'millrace.config.js: unknown option "server". Use one of: database, jobs, mail, redis, files.',
-      'millrace.config.js: unknown option "jobs.workerPoolsize". Did you mean "jobs.workerPoolSize"?',
-      'millrace.config.js: "jobs.driver" must be "knex" or "memory", not "redis".',
-      'millrace.config.js: "jobs.concurrency" must be a whole number, 1 or more, not "5".'
+      "millrace.config.js: databse is not an option. Did you mean database?",
+      "millrace.config.js: jobs.workerPoolsize is not an option. Did you mean jobs.workerPoolSize?",
+      "millrace.config.js: server is not an option; the options are database, jobs, mail, redis, files.",
+      `millrace.config.js: jobs.driver must be "knex" or "memory", but is 'redis'.`,
+      "millrace.config.js: jobs.concurrency must be a whole number from 1 to 2147483647, but is '5'."
     ])
   })
 

@@ -1,5 +1,6 @@
 import { join } from "node:path"
-import { root, runNode, startNode, tempProject } from "../support/index.js"
+import { vi } from "vitest"
+import { defer, freshDatabase, query, root, runNode, startNode, tempProject, writeFiles } from "../support/index.js"
 
 export const bin = join(root, "dist/bin.js")
 
@@ -18,6 +19,7 @@ export function makeProject(files = {}, env = {}) {
   const optionsOf = (options = {}) => ({ cwd: folder, ...options, env: { ...cleanEnv, ...env, ...options.env } })
   return {
     folder,
+    write: (more) => writeFiles(folder, more),
     /** Runs a command to its end. Gives `{ code, stdout, stderr }`. */
     cli: (args, options) => runNode(bin, args, optionsOf(options)),
     spawn: (args, options) => startNode(bin, args, { ipc: false, ...optionsOf(options) }),
@@ -31,3 +33,40 @@ export const jsonLines = (text) =>
     .split("\n")
     .filter((line) => line !== "")
     .map((line) => JSON.parse(line))
+
+/** The text of a config file. */
+export const configFile = (config) => `export default ${JSON.stringify(config)}`
+
+/** Job files from their options as source text: `{ a: "{ handler: () => 1 }" }`. They may throw the three outcomes. */
+export const jobFiles = (jobs) =>
+  Object.fromEntries(
+    Object.entries(jobs).map(([name, options]) => [`jobs/${name}.js`, `${preamble}\nexport default ${options}\n`])
+  )
+
+const preamble = `import { DeadLetter, Nack, Retry } from "millrace/app"
+import { once } from "node:events"
+import { setTimeout as sleep } from "node:timers/promises"
+import { isMainThread, threadId } from "node:worker_threads"`
+
+/** A project on a database of its own, unless `config` names one. Also gives its `url`, and its jobs' `rows()`. */
+export async function projectWith(jobs, config = {}, files = {}) {
+  const url = config.database?.embedded ? undefined : await freshDatabase()
+  const database = { connection: url, ...config.database }
+  const project = makeProject({
+    ...jobFiles(jobs),
+    "millrace.config.js": configFile({ ...config, database }),
+    ...files
+  })
+  return { ...project, url, rows: () => query(url, "select * from millrace.jobs order by id") }
+}
+
+/** Opens the project in this process, silently, with `start` or `connect`. It is stopped at clean-up. */
+export async function openApp(open, { folder }) {
+  vi.stubEnv("MILLRACE_LOG_LEVEL", "none")
+  const app = await open({ root: folder })
+  defer(() => app.stop())
+  return app
+}
+
+/** Pushes a job and gives its result. */
+export const call = async (app, ...push) => app.queue.wait((await app.queue.push(...push)).id)

@@ -1,12 +1,64 @@
 /** Definitions only. Each command loads its work when it is chosen, which keeps the bin quick to start. */
+import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
+import { jsonFlag } from "./output.ts"
 
-const init = Command.make("init", {}, () =>
-  Effect.flatMap(
-    Effect.promise(() => import("./init.ts")),
-    (module) => module.init(process.cwd())
-  )
+const lazily =
+  <Input, E, R>(load: () => Promise<(input: Input) => Effect.Effect<void, E, R>>) =>
+  (input: Input) =>
+    Effect.flatMap(Effect.promise(load), (handler) => handler(input))
+
+const toggle = (name: string, description: string) =>
+  Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(false))
+
+const optional = <A>(flag: Flag.Flag<A>, description: string) =>
+  flag.pipe(Flag.withDescription(description), Flag.withDefault(undefined))
+
+const init = Command.make(
+  "init",
+  {},
+  lazily(async () => (await import("./init.ts")).init)
 ).pipe(Command.withDescription("Create a working project in this folder, overwriting nothing"))
 
-export const commands = [init] as const
+const run = Command.make(
+  "run",
+  {
+    drain: toggle("drain", "Start no schedules, and exit when no job is left to work"),
+    json: toggle("json", "Log as JSON even on a terminal"),
+    healthPort: optional(Flag.Int("health-port"), "Serve health checks and metrics on this port"),
+    healthHost: optional(Flag.String("health-host"), "The address to serve them on")
+  },
+  lazily(async () => (await import("./run.ts")).run)
+).pipe(Command.withDescription("Work the jobs in jobs/"))
+
+const push = Command.make(
+  "push",
+  {
+    name: Argument.String("name").pipe(Argument.withDescription("The job's name")),
+    payload: Argument.String("payload").pipe(
+      Argument.withDescription('JSON, or "-" to read one payload a line from standard input, all or nothing'),
+      Argument.withDefault(undefined)
+    ),
+    delayMs: optional(Flag.Int("delay-ms"), "Wait this many milliseconds before running"),
+    priority: optional(Flag.Int("priority"), "Lower runs first; the default is 0"),
+    wait: toggle("wait", "Wait for the job to end, and print its result"),
+    json: jsonFlag
+  },
+  lazily(async () => (await import("./push.ts")).push)
+).pipe(
+  Command.withDescription("Enqueue a job and print its id"),
+  Command.withExamples([
+    { command: `millrace push hello '{"name":"Ada"}'`, description: "One job" },
+    { command: "millrace push hello - < people.jsonl", description: "One job for each line" }
+  ])
+)
+
+const migrate = Command.make(
+  "migrate",
+  { json: jsonFlag },
+  lazily(async () => (await import("./migrate.ts")).migrate)
+).pipe(Command.withDescription("Create or update Millrace's tables"))
+
+export const commands = [init, run, push, migrate] as const

@@ -33,7 +33,8 @@ const nextSteps = `
 Work the jobs:            npx millrace run
 And in another terminal:  npx millrace push hello '{"name":"Ada"}'`
 
-export const init = Effect.fnUntraced(function* (folder: string) {
+export const init = Effect.fnUntraced(function* () {
+  const folder = process.cwd()
   const lines = yield* Effect.try({
     try: () => [
       create(folder, "millrace.config.js", sampleConfig, configFilesIn(folder)),

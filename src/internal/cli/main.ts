@@ -2,15 +2,15 @@ import * as NodeServices from "@effect/platform-node/NodeServices"
 import * as Cause from "effect/Cause"
 import * as CliConfig from "effect/cli/CliConfig"
 import * as CliError from "effect/cli/CliError"
+import * as CliOutput from "effect/cli/CliOutput"
 import * as Command from "effect/cli/Command"
 import * as GlobalFlag from "effect/cli/GlobalFlag"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Logger from "effect/Logger"
 import * as Runtime from "effect/Runtime"
 import { createRequire } from "node:module"
 import { messageOf } from "../project/error.ts"
-import { makeLogger } from "../project/logger.ts"
+import { loggerLayer, logLevelLayer } from "../project/logger.ts"
 import { printableLines } from "../project/printable.ts"
 import { commands } from "./commands.ts"
 import { note } from "./output.ts"
@@ -23,10 +23,22 @@ const millrace = Command.make("millrace").pipe(
   Command.withSubcommands([...commands])
 )
 
+const complain = (message: string) => note(`millrace: ${printableLines(message)}`)
+
+/** A mistyped command gets its message alone. The whole help would bury it, and land in a script's output. */
+const presenter: CliOutput.Presenter = {
+  present: (event) =>
+    event._tag === "InvalidInvocation"
+      ? complain([...event.errors.map(messageOf), `See "${event.commandPath.join(" ")} --help".`].join("\n"))
+      : CliOutput.defaultPresenter.present(event)
+}
+
 const environment = Layer.mergeAll(
   NodeServices.layer,
   CliConfig.layer({ builtIns: [GlobalFlag.Help, GlobalFlag.Version, GlobalFlag.Completions, GlobalFlag.LogLevel] }),
-  Logger.layer([makeLogger(process.stderr)])
+  CliOutput.layerPresenter(presenter),
+  loggerLayer(process.stderr),
+  logLevelLayer
 )
 
 const explain = (cause: Cause.Cause<unknown>): Effect.Effect<number> => {
@@ -34,7 +46,7 @@ const explain = (cause: Cause.Cause<unknown>): Effect.Effect<number> => {
   const error = Cause.squash(cause)
   // The parser has printed its own message.
   if (CliError.isCliError(error)) return Effect.succeed(Runtime.getErrorExitCode(error))
-  return Effect.as(note(`millrace: ${printableLines(messageOf(error))}`), 1)
+  return Effect.as(complain(messageOf(error)), 1)
 }
 
 const flush = (stream: NodeJS.WriteStream) => new Promise((resolve) => stream.write("", resolve))

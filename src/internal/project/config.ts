@@ -1,10 +1,12 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import { availableParallelism } from "node:os"
 import { resolve } from "node:path"
-import { ProjectError, refusal } from "./error.ts"
+import { aBoolean, type Check, oneOf, wholeFrom } from "../options.ts"
+import { aTimeout, check, millisecondsFrom, secretly, someText } from "./checks.ts"
+import { problemsIn, type ProjectError, refusal } from "./error.ts"
 import { loadDefault } from "./load.ts"
-import { configFilesIn, embeddedFolder } from "./locate.ts"
-import * as Rules from "./rules.ts"
+import { configFilesIn, embeddedFolder, findRoot } from "./locate.ts"
 import type { Config, ConnectionObject } from "./types.ts"
 
 export type Database =
@@ -18,12 +20,15 @@ export interface Settings {
   readonly database: Database
   readonly schema: string
   readonly migrate: boolean
+  readonly prepare: boolean
+  readonly maxConnections: number
   readonly driver: "knex" | "memory"
-  readonly workerPoolSize: number | undefined
+  readonly workerPoolSize: number
   readonly tasksPerThread: number | undefined
   readonly concurrency: number
   readonly staleTimeoutMs: number
   readonly shutdownTimeoutMs: number | undefined
+  readonly retentionMs: number | undefined
   readonly mail: NonNullable<Config["mail"]>
   readonly redisUrl: string | undefined
   readonly filesRoot: string
@@ -36,50 +41,54 @@ export const unnamedDatabase =
   'this machine\'s disk, say database: { embedded: "folder" } in millrace.config.js.'
 
 /** An empty string passes: it is what a variable set to nothing gives, and counts as left out. */
-const url = (...schemes: ReadonlyArray<string>) =>
-  Rules.secret(
-    Rules.rule(
-      `a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(" or ")}, with special characters in its password percent-encoded`,
-      (value) =>
-        value === "" ||
-        (Predicate.isString(value) && URL.canParse(value) && schemes.includes(new URL(value).protocol.slice(0, -1)))
-    )
+const aUrl = (...schemes: ReadonlyArray<string>): Check =>
+  secretly(
+    `a ${schemes[0]}:// URL, with any special character in its password percent-encoded`,
+    (value) =>
+      value === "" ||
+      (Predicate.isString(value) && URL.canParse(value) && schemes.includes(new URL(value).protocol.slice(0, -1)))
   )
 
-const postgresUrl = url("postgres", "postgresql")
+const aPostgresUrl = aUrl("postgres", "postgresql")
 
-const connection = Rules.secret(
-  Rules.rule(
-    `an object such as { host, port, user, password, database }, or ${postgresUrl.expected}`,
-    (value) => (Predicate.isObject(value) && !("filename" in value)) || postgresUrl.accepts(value)
-  )
-)
-
-const sections = {
+const shape = {
   database: {
-    client: Rules.oneOf("pg", "postgres", "postgresql"),
-    connection,
-    embedded: Rules.text,
-    schema: Rules.text,
-    migrate: Rules.flag
+    client: oneOf("pg", "postgres", "postgresql"),
+    // A filename is Knex's form for SQLite.
+    connection: (value: unknown) =>
+      Predicate.isObject(value) && !("filename" in value) ? undefined : aPostgresUrl(value),
+    embedded: someText,
+    schema: someText,
+    migrate: aBoolean,
+    prepare: aBoolean,
+    maxConnections: wholeFrom(2)
   },
   jobs: {
-    driver: Rules.oneOf("knex", "memory"),
-    workerPoolSize: Rules.wholeNumber(0),
-    concurrency: Rules.wholeNumber(1),
-    tasksPerThread: Rules.wholeNumber(1),
-    staleTimeoutMs: Rules.milliseconds(1),
-    shutdownTimeoutMs: Rules.milliseconds(0)
+    driver: oneOf("knex", "memory"),
+    workerPoolSize: wholeFrom(0),
+    concurrency: wholeFrom(1),
+    tasksPerThread: wholeFrom(1),
+    staleTimeoutMs: aTimeout,
+    shutdownTimeoutMs: millisecondsFrom(0),
+    retentionMs: millisecondsFrom(0)
   },
-  mail: { url: url("smtp", "smtps"), outbox: Rules.text, from: Rules.text },
-  redis: { url: url("redis", "rediss") },
-  files: { root: Rules.text }
+  mail: { url: aUrl("smtp", "smtps"), outbox: someText, from: someText },
+  redis: { url: aUrl("redis", "rediss") },
+  files: { root: someText }
 }
 
-// A URL may stand where its section should, so a section's value is never shown.
-const rules = Object.fromEntries(
-  Object.entries(sections).map(([name, fields]) => [name, Rules.secret(Rules.section(fields))])
-)
+/** The settings of the project around `folder`. With no project there, `DATABASE_URL` alone will do. */
+export const findSettings = (folder: string): Effect.Effect<Settings, ProjectError> =>
+  Effect.suspend(() => {
+    const root = findRoot(folder) ?? (process.env.DATABASE_URL ? resolve(folder) : undefined)
+    if (root !== undefined) return loadSettings(root)
+    return Effect.fail(
+      refusal(
+        `There is no jobs folder or millrace.config.js in ${resolve(folder)} or above it, and DATABASE_URL is not set. ` +
+          'Run "millrace init" to start a project.'
+      )
+    )
+  })
 
 /** Reads the config file in `root`, if there is one. */
 export const loadSettings = Effect.fnUntraced(function* (root: string, env: NodeJS.ProcessEnv = process.env) {
@@ -96,16 +105,16 @@ const readConfig = Effect.fnUntraced(function* (root: string, file: string) {
     return yield* refusal(`${file} must export an object: export default { database, jobs, mail, redis, files }.`)
   }
   const ignored: Array<string> = []
-  const problems = file.startsWith("arcway")
-    ? Rules.check(ourSections(exported), rules, { onForeign: (path) => ignored.push(path) })
-    : Rules.check(exported, rules)
-  if (problems.length > 0) return yield* new ProjectError({ problems: problems.map((text) => `${file}: ${text}`) })
-  // The rules above mirror the type.
-  return { config: exported as Config, ignored }
+  const { options, problems } = file.startsWith("arcway")
+    ? check(shape, ourSections(exported), (path) => ignored.push(path))
+    : check(shape, exported)
+  if (problems.length > 0) return yield* problemsIn(file, problems)
+  // The shape above mirrors the type.
+  return { config: options as Config, ignored }
 })
 
 const ourSections = (config: object) =>
-  Object.fromEntries(Object.entries(config).filter(([name]) => Object.hasOwn(sections, name)))
+  Object.fromEntries(Object.entries(config).filter(([name]) => Object.hasOwn(shape, name)))
 
 const databaseOf = (root: string, config: Config, env: NodeJS.ProcessEnv): Effect.Effect<Database, ProjectError> => {
   const { connection, embedded } = config.database ?? {}
@@ -113,9 +122,8 @@ const databaseOf = (root: string, config: Config, env: NodeJS.ProcessEnv): Effec
   if (embedded !== undefined) return Effect.succeed({ _tag: "Embedded", directory: resolve(root, embedded) })
   const fromEnv = env.DATABASE_URL?.trim()
   if (fromEnv) {
-    return postgresUrl.accepts(fromEnv)
-      ? Effect.succeed(postgres(fromEnv))
-      : Effect.fail(refusal(`DATABASE_URL must be ${postgresUrl.expected}.`))
+    const problem = aPostgresUrl(fromEnv)
+    return problem ? Effect.fail(refusal(`DATABASE_URL ${problem}.`)) : Effect.succeed(postgres(fromEnv))
   }
   if (env.NODE_ENV !== "production") {
     return Effect.succeed({ _tag: "Embedded", directory: resolve(root, embeddedFolder) })
@@ -134,12 +142,15 @@ const settingsOf = (root: string, config: Config, database: Database, ignored: R
   database,
   schema: config.database?.schema ?? "millrace",
   migrate: config.database?.migrate ?? true,
+  prepare: config.database?.prepare ?? true,
+  maxConnections: config.database?.maxConnections ?? 20,
   driver: config.jobs?.driver ?? "knex",
-  workerPoolSize: config.jobs?.workerPoolSize,
+  workerPoolSize: config.jobs?.workerPoolSize ?? Math.max(1, availableParallelism() - 1),
   tasksPerThread: config.jobs?.tasksPerThread,
   concurrency: config.jobs?.concurrency ?? 10,
   staleTimeoutMs: config.jobs?.staleTimeoutMs ?? 300_000,
   shutdownTimeoutMs: config.jobs?.shutdownTimeoutMs,
+  retentionMs: config.jobs?.retentionMs,
   mail: {
     url: config.mail?.url || undefined,
     outbox: config.mail?.outbox && resolve(root, config.mail.outbox),

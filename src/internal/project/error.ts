@@ -1,5 +1,6 @@
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
+import { sentence } from "./checks.ts"
 
 /** The project cannot be used as it is. Each problem names its file and the mend. */
 export class ProjectError extends Schema.TaggedError<ProjectError>()("ProjectError", {
@@ -12,5 +13,8 @@ export class ProjectError extends Schema.TaggedError<ProjectError>()("ProjectErr
 }
 
 export const refusal = (problem: string): ProjectError => new ProjectError({ problems: [problem] })
+
+export const problemsIn = (file: string, problems: ReadonlyArray<string>): ProjectError =>
+  new ProjectError({ problems: problems.map((problem) => `${file}: ${sentence(problem)}`) })
 
 export const messageOf = (error: unknown): string => (Predicate.isError(error) ? error.message : String(error))

@@ -1,84 +1,143 @@
+/** One file of `jobs/`: loaded, checked, and with its `Definition` for the engine. */
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
+import { define, type Definition, type DefinitionOptions, definitionProblems } from "../definition.ts"
+import { makeTimetable } from "../engine/timetable.ts"
+import { anything, must, required, show } from "../options.ts"
+import { aTimeout, check, isText, millisecondsFrom } from "./checks.ts"
 import { defaultName } from "./discovery.ts"
-import { ProjectError, refusal } from "./error.ts"
+import { problemsIn, refusal } from "./error.ts"
 import { loadDefault } from "./load.ts"
-import * as Rules from "./rules.ts"
+import { misspelt } from "./nearest.ts"
+import { type Payload, payloadCodec, resultCodec } from "./payload.ts"
 import type { JobDefinition } from "./types.ts"
 
-export interface JobFile {
+/** What is known of a job without loading its file. Plain data, so a thread can be given it. */
+export interface Listing {
   /** From the project's root. */
   readonly file: string
   readonly name: string
   readonly events: ReadonlyArray<string>
+  readonly continuous: boolean
+}
+
+export interface JobFile extends Listing {
   readonly options: JobDefinition
+  readonly definition: Definition
 }
 
-const limits = {
-  maxConcurrency: Rules.wholeNumber(1),
-  throughput: Rules.section({ maxPerSecond: Rules.wholeNumber(1), maxPerMinute: Rules.wholeNumber(1) })
-}
+/** Options marked `anything` are the engine's, and it checks their values. */
+const limits = { maxConcurrency: anything, throughput: { maxPerSecond: anything, maxPerMinute: anything } }
 
-const rules = {
-  handler: Rules.required(Rules.rule("a function, async (ctx) => { … }", Predicate.isFunction)),
-  name: Rules.text,
-  schedule: Rules.rule('a cron expression such as "0 9 * * *", or "continuous"', Rules.isText),
-  timeZone: Rules.rule('an IANA time zone such as "Europe/Oslo"', Rules.isText),
-  retries: Rules.wholeNumber(0),
-  backoffMs: Rules.milliseconds(0),
-  cooldownMs: Rules.milliseconds(0),
-  staleTimeout: Rules.milliseconds(1),
-  queue: Rules.text,
+const shape = {
+  handler: required(must("a function, async (ctx) => { … }", Predicate.isFunction)),
+  name: anything,
+  schedule: must('a cron expression such as "0 9 * * *", or "continuous"', isText),
+  timeZone: anything,
+  retries: anything,
+  backoffMs: millisecondsFrom(0),
+  cooldownMs: millisecondsFrom(0),
+  staleTimeout: aTimeout,
+  queue: anything,
   ...limits,
-  perKey: Rules.section({
-    key: Rules.required(Rules.rule("a function, (payload) => key", Predicate.isFunction)),
-    ordered: Rules.flag,
-    ...limits
-  }),
-  on: Rules.rule("an event's name, or an array of names", (value) => [value].flat().every(Rules.isText)),
-  payload: Rules.rule(
+  perKey: { key: anything, ordered: anything, ...limits },
+  on: must("an event's name, or an array of names", (value) => [value].flat().every(isText)),
+  payload: must(
     "a Standard Schema, as Zod, Valibot and Effect make",
     (value) => Predicate.hasProperty(value, "~standard") || Schema.isSchema(value)
   )
 }
 
-export const isContinuous = (options: JobDefinition): boolean => options.schedule === "continuous"
+const isContinuous = ({ schedule }: JobDefinition): boolean => schedule === "continuous"
 
 export const cronOf = (options: JobDefinition): string | undefined =>
-  isContinuous(options) ? undefined : options.schedule
+  isContinuous(options) || !isText(options.schedule) ? undefined : options.schedule
 
-/** Options that would promise something and do nothing. */
-const contradictions = (options: JobDefinition): Array<string> => {
+const scheduleProblems = (options: JobDefinition): ReadonlyArray<string> => {
   if (isContinuous(options)) {
     return (["on", "perKey", "payload", "timeZone"] as const)
       .filter((name) => options[name] !== undefined)
-      .map((name) => `"${name}" does not apply to a continuous job, which is a loop and is never pushed. Remove it.`)
+      .map((name) => `${name} does not apply to a continuous job, which is a loop and is never pushed: remove it`)
   }
-  return options.timeZone !== undefined && options.schedule === undefined
-    ? ['"timeZone" is the zone of a cron schedule. Add "schedule", or remove it.']
-    : []
+  const cron = cronOf(options)
+  if (cron === undefined) {
+    return options.timeZone === undefined ? [] : ["timeZone is the zone of a cron schedule: add one, or remove it"]
+  }
+  if (misspelt(cron, ["continuous"])) return [`schedule is ${show(cron)}. Did you mean "continuous"?`]
+  const timetable = makeTimetable(cron, options.timeZone)
+  return Result.isFailure(timetable) ? timetable.failure.map((problem) => problem.replace(/^cron\b/, "schedule")) : []
 }
 
-export const loadJobFile = Effect.fnUntraced(function* (root: string, file: string) {
-  const exported = yield* loadDefault(root, file)
-  if (!Predicate.isObject(exported) || Object.keys(exported).length === 0) {
-    return yield* refusal(
-      `${file} exports no job. Write: export default { handler: async (ctx) => { … } }. ` +
-        'If it is not a job, start its name with "_".'
-    )
-  }
-  // Null is how "none" is often written. The rules mirror the type, and the value is used only if they pass.
-  const options = withoutNulls(exported) as unknown as JobDefinition
-  const problems = [...Rules.check(options, rules), ...contradictions(options)]
-  if (problems.length > 0) return yield* new ProjectError({ problems: problems.map((text) => `${file}: ${text}`) })
-  return {
-    file,
-    name: options.name ?? defaultName(file),
-    events: [...new Set([options.on ?? []].flat())],
-    options
-  } satisfies JobFile
+/** Options that are harmless but do nothing for this kind of job. */
+export const idleOptions = (options: JobDefinition): ReadonlyArray<string> =>
+  (isContinuous(options) ? (["retries", "backoffMs"] as const) : (["cooldownMs"] as const)).filter(
+    (name) => options[name] !== undefined
+  )
+
+const engineOptions = ({
+  queue,
+  retries = 0,
+  maxConcurrency,
+  throughput,
+  perKey
+}: JobDefinition): DefinitionOptions => ({
+  queue,
+  retries,
+  maxConcurrency,
+  throughput,
+  // The engine checks that `key` is a function and, at each push, that it gives a string.
+  perKey: perKey as DefinitionOptions["perKey"]
 })
 
-const withoutNulls = (options: object) =>
-  Object.fromEntries(Object.entries(options).filter(([, value]) => value !== null))
+const longestBackoff = 60 * 60_000
+
+const toDefinition = (name: string, options: JobDefinition): Definition => {
+  const { backoffMs = 1000, perKey } = options
+  // Past 64 doublings nothing changes, and 0 times infinity is not a number.
+  const delay = (retry: number) => Duration.millis(Math.min(backoffMs * 2 ** Math.min(retry, 64), longestBackoff))
+  const backoff = Schedule.modifyDelay(Schedule.forever, ({ output }) => Effect.succeed(delay(output)))
+  return {
+    ...define(name, { ...engineOptions(options), backoff }),
+    // The engine passes what `payloadCodec` made.
+    keyOf: perKey && ((payload) => asKey(perKey.key((payload as Payload).value))),
+    payload: payloadCodec(options.payload),
+    result: resultCodec
+  }
+}
+
+/** Ids are often numbers. Anything else but a string is left for the engine to refuse. */
+const asKey = (key: string | number): string => (Number.isFinite(key) ? String(key) : (key as string))
+
+/** Fails only if the file gives no options at all. Bad ones still tell its name, which may be another file's too. */
+export const readJobFile = Effect.fnUntraced(function* (root: string, file: string) {
+  const exported = yield* loadDefault(root, file)
+  if (!Predicate.isObject(exported) || !Object.keys(exported).some((key) => misspelt(key, Object.keys(shape)))) {
+    return yield* refusal(
+      `${file} exports no job. Write export default { handler: async (ctx) => { … } }, ` +
+        'or, if it is not a job, start its name with "_".'
+    )
+  }
+  const checked = check(shape, exported)
+  // The shape mirrors the type. Until it has passed, these are read only to find more problems.
+  const options = checked.options as unknown as JobDefinition
+  const name = options.name ?? defaultName(file)
+  const problems = [
+    ...checked.problems,
+    ...definitionProblems(name, engineOptions(options)),
+    ...scheduleProblems(options)
+  ]
+  const toJobFile = (): JobFile => ({
+    file,
+    name,
+    events: [...new Set([options.on ?? []].flat())],
+    continuous: isContinuous(options),
+    // The handler stays a method of its object.
+    options: { ...options, handler: options.handler.bind(exported) },
+    definition: toDefinition(name, options)
+  })
+  return { name, job: problems.length > 0 ? Result.fail(problemsIn(file, problems)) : Result.succeed(toJobFile()) }
+})

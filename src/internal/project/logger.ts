@@ -1,10 +1,15 @@
 import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
+import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
+import type * as LogLevel from "effect/LogLevel"
 import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
 import type { WriteStream } from "node:tty"
 import { inspect, styleText } from "node:util"
+import { oneOf } from "../options.ts"
+import { type ProjectError, refusal } from "./error.ts"
 import { printable, printableLines } from "./printable.ts"
 
 interface Entry {
@@ -16,12 +21,32 @@ interface Entry {
 }
 
 /** Writes readably to a terminal, and one JSON object a line to anything else. */
-export const makeLogger = (stream: WriteStream): Logger.Logger<unknown, void> => {
-  const format = stream.isTTY ? (entry: Entry) => readable(entry, stream.hasColors()) : json
+const makeLogger = (stream: WriteStream, forceJson: boolean): Logger.Logger<unknown, void> => {
+  const format = stream.isTTY && !forceJson ? (entry: Entry) => readable(entry, stream.hasColors()) : json
   // A progress line may be under the cursor.
   const clear = stream.isTTY ? "\r\x1b[K" : ""
   return Logger.make((options) => void stream.write(`${clear}${format(entryOf(options))}\n`))
 }
+
+export const loggerLayer = (stream: WriteStream, forceJson = false): Layer.Layer<never> =>
+  Logger.layer([makeLogger(stream, forceJson), Logger.tracerLogger])
+
+const levels: Readonly<Record<string, LogLevel.LogLevel>> = {
+  debug: "Debug",
+  info: "Info",
+  warn: "Warn",
+  error: "Error",
+  none: "None"
+}
+
+export const logLevelLayer: Layer.Layer<never, ProjectError> = Layer.effect(
+  References.MinimumLogLevel,
+  Effect.suspend(() => {
+    const name = process.env.MILLRACE_LOG_LEVEL?.trim().toLowerCase() || "info"
+    const problem = oneOf(...Object.keys(levels))(name)
+    return problem ? Effect.fail(refusal(`MILLRACE_LOG_LEVEL ${problem}.`)) : Effect.succeed(levels[name])
+  })
+)
 
 const entryOf = ({ cause, date, fiber, logLevel, message }: Logger.Options<unknown>): Entry => ({
   time: date,

@@ -58,6 +58,10 @@ export interface Config {
     readonly schema?: string | undefined
     /** Whether to create and update those tables at start. Default: true. */
     readonly migrate?: boolean | undefined
+    /** Set to false behind a pooler that has no prepared statements. Default: true. */
+    readonly prepare?: boolean | undefined
+    /** The size of the `db` pool on the main thread, and of the worker threads' pools together. Default: 20. */
+    readonly maxConnections?: number | undefined
   }
   readonly jobs?: {
     /** `"knex"` (default) keeps jobs in the database; `"memory"` keeps them in one process and loses them on exit. */
@@ -72,6 +76,8 @@ export interface Config {
     readonly staleTimeoutMs?: number | undefined
     /** How long running jobs may take to finish at shutdown. Default: 25 seconds. */
     readonly shutdownTimeoutMs?: number | undefined
+    /** How long completed and cancelled jobs are kept. Default: 7 days. */
+    readonly retentionMs?: number | undefined
   }
   readonly mail?: {
     /** An `smtp://` or `smtps://` URL. */

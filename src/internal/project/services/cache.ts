@@ -1,6 +1,7 @@
-import type { Knex } from "knex"
 import type { RedisClientType } from "redis"
-import * as Rules from "../rules.ts"
+import { aKey } from "../../options.ts"
+import { checkCall, millisecondsFrom } from "../checks.ts"
+import { fromJson } from "../payload.ts"
 import type { Cache } from "../types.ts"
 
 /** Where the cache's JSON texts are kept. */
@@ -10,31 +11,29 @@ export interface Shelf {
   delete(key: string): Promise<boolean>
 }
 
-/** Well under what a PostgreSQL index entry holds. */
-const longestKey = 1024
+/** Well under the 16 MiB row that the database's client will read back. */
+const largestValue = 8 * 1024 * 1024
 
-const setRules = { ttlMs: Rules.milliseconds(1) }
+const tooLarge = "cache.set: the value is over the limit of 8 MiB as JSON. Keep large things in files."
+
+const setShape = { ttlMs: millisecondsFrom(1) }
 
 export const makeCache = (shelf: Shelf, signal: AbortSignal): Cache => {
   const admit = (key: string) => {
     signal.throwIfAborted()
-    if (typeof key !== "string" || /[\0\p{Surrogate}]/u.test(key) || Buffer.byteLength(key) > longestKey) {
-      throw new TypeError(
-        `cache: a key must be text of at most ${longestKey} bytes, without NUL or half a surrogate pair, not ${Rules.show(key)}.`
-      )
-    }
+    const problem = aKey(key)
+    if (problem !== undefined) throw new TypeError(`cache: a key ${problem}.`)
     return key
   }
   return {
-    get: async (key) => {
-      const json = await shelf.get(admit(key))
-      return json === undefined ? undefined : JSON.parse(json)
-    },
+    // The caller says what it has stored.
+    get: async <Value>(key: string) => fromJson(await shelf.get(admit(key))) as Value | undefined,
     set: async (key, value, options = {}) => {
-      Rules.assertOptions("cache.set", options, setRules)
+      const { ttlMs } = checkCall("cache.set", setShape, options)
       const json: string | undefined = JSON.stringify(value)
       if (json === undefined) await shelf.delete(admit(key))
-      else await shelf.set(admit(key), json, options.ttlMs && Math.ceil(options.ttlMs))
+      else if (Buffer.byteLength(json) > largestValue) throw new RangeError(tooLarge)
+      else await shelf.set(admit(key), json, ttlMs && Math.ceil(ttlMs))
     },
     delete: async (key) => shelf.delete(admit(key))
   }
@@ -56,20 +55,20 @@ export const redisShelf = (client: RedisClientType, schema: string): Shelf => {
 
 const live = "(expires_at is null or expires_at > clock_timestamp())"
 
-export const databaseShelf = (database: () => Knex, schema: string): Shelf => {
-  const rows = async (sql: string, values: Knex.ValueDict) =>
-    (await database().raw(sql, { ...values, table: `${schema}.cache` })).rows
-  return {
-    get: async (key) => (await rows(`select value::text from :table: where key = :key and ${live}`, { key }))[0]?.value,
-    set: async (key, json, ttlMs) => {
-      await rows(
-        `insert into :table: (key, value, expires_at)
-         values (:key, :json, clock_timestamp() + :ttlMs * interval '1 millisecond')
-         on conflict (key) do update set value = excluded.value, expires_at = excluded.expires_at`,
-        { key, json, ttlMs: ttlMs ?? null }
-      )
-    },
-    delete: async (key) =>
-      (await rows(`delete from :table: where key = :key returning ${live} as live`, { key }))[0]?.live ?? false
-  }
-}
+type Rows = (text: string, params: ReadonlyArray<string | null>) => Promise<ReadonlyArray<ReadonlyArray<unknown>>>
+
+/** The store has checked that the schema's name is plain. */
+export const databaseShelf = (schema: string, rows: Rows): Shelf => ({
+  get: async (key) =>
+    (await rows(`select value::text from "${schema}".cache where key = $1 and ${live}`, [key]))[0]?.join(),
+  set: async (key, json, ttlMs) => {
+    await rows(
+      `insert into "${schema}".cache (key, value, expires_at)
+       values ($1, $2, clock_timestamp() + $3::float8 * interval '1 millisecond')
+       on conflict (key) do update set value = excluded.value, expires_at = excluded.expires_at`,
+      [key, json, ttlMs?.toString() ?? null]
+    )
+  },
+  delete: async (key) =>
+    (await rows(`delete from "${schema}".cache where key = $1 returning ${live}`, [key]))[0]?.[0] === true
+})

@@ -5,6 +5,7 @@
 import type { Knex } from "knex"
 import { createRequire } from "node:module"
 import type { Client as Connection } from "pg"
+import { secondConnectionMessage } from "../../embedded/guard.ts"
 import type { Log } from "../types.ts"
 import * as Transactions from "./transactions.ts"
 
@@ -39,6 +40,8 @@ export const openPool = ({ connection, database, log, max, singleSession }: Pool
     client: (guardedClient ??= defineClient()),
     connection,
     pool: { min: 0, max },
+    // Knex would ask on its first connection, and on the embedded database that waits behind any open transaction.
+    ...(singleSession && { version: "19" }),
     // Its failures reach the caller as errors; by default Knex would also print them.
     log: {
       warn: log.debug,
@@ -46,8 +49,6 @@ export const openPool = ({ connection, database, log, max, singleSession }: Pool
       deprecate: (old, instead) => log.warn(`Knex: ${old} is deprecated`, { instead }),
       error: log.error
     },
-    // Bound values may be personal or secret, and errors are logged and stored.
-    compileSqlOnError: false,
     millrace: { singleSession, database: () => database }
   }
   return require("knex")(config)
@@ -69,7 +70,7 @@ const defineClient = (): typeof Knex.Client => {
     override async acquireConnection() {
       const { database, singleSession } = this.config.millrace
       this.config.holder?.().signal.throwIfAborted()
-      if (singleSession && Transactions.current(database())?.isCompleted() === false) throw new Error(secondConnection)
+      if (singleSession && Transactions.currentIfOpen(database())) throw new Error(secondConnectionMessage)
       return super.acquireConnection()
     }
 
@@ -96,10 +97,6 @@ const defineClient = (): typeof Knex.Client => {
     }
   }
 }
-
-const secondConnection =
-  "db was used inside db.transaction, and the embedded database would wait for that transaction for ever. " +
-  "Use the callback's trx instead."
 
 const whenOver = (trx: Knex.Transaction, then: () => void) => void trx.executionPromise.then(then, then)
 

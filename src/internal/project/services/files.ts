@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto"
 import * as fs from "node:fs/promises"
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path"
-import { show } from "../rules.ts"
+import { show } from "../../options.ts"
 import type { Files } from "../types.ts"
 
 const draftPrefix = ".millrace-draft-"

@@ -1,17 +1,23 @@
 import * as Cause from "effect/Cause"
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as LogLevel from "effect/LogLevel"
 import * as Predicate from "effect/Predicate"
+import * as References from "effect/References"
 import type { Log } from "../types.ts"
 
-/** Logs through the loggers and the span in `context`. `identity` is on every entry, whatever its fields say. */
-export const makeLog = (context: Context.Context<never>, identity: Record<string, unknown>): Log => {
+/** Logs through the loggers in `context`, with its span and its annotations, such as the job's name and id. */
+export const makeLog = (context: Context.Context<never>): Log => {
+  const taken = Context.get(context, References.CurrentLogAnnotations)
+  // An order's `id` must not pass for the job's.
+  const apart = ([name, value]: [string, unknown]) => [Object.hasOwn(taken, name) ? `fields.${name}` : name, value]
   const at = (level: LogLevel.Severity) => (message: unknown, fields?: unknown) => {
     const entry = Predicate.isError(message)
       ? Effect.logWithLevel(level)(message.message, Cause.fail(message))
       : Effect.logWithLevel(level)(message)
-    Effect.runForkWith(context)(Effect.annotateLogs(entry, { ...annotationsOf(fields), ...identity }))
+    Effect.runForkWith(context)(
+      Effect.annotateLogs(entry, Object.fromEntries(Object.entries(annotationsOf(fields)).map(apart)))
+    )
   }
   return { debug: at("Debug"), info: at("Info"), warn: at("Warn"), error: at("Error") }
 }

@@ -9,7 +9,9 @@ export const openRedis = (url: string, log: Log): RedisClientType => {
   let reported = false
   client.on("ready", () => (reported = false))
   client.on("error", (error: NodeJS.ErrnoException) => {
-    if (!reported) log.warn(`Redis at ${new URL(url).host} cannot be reached: ${error.message || error.code}`)
+    // Closing the client is an error to it too.
+    if (!reported && client.isOpen)
+      log.warn(`Redis at ${new URL(url).host} cannot be reached: ${error.message || error.code}`)
     reported = true
   })
   // Every failure to connect is also an "error" event, and the client keeps trying.

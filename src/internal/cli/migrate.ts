@@ -1,0 +1,25 @@
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import { JobStore } from "../../JobStore.ts"
+import * as ActorTables from "../cluster/tables.ts"
+import { findSettings } from "../project/config.ts"
+import { databaseLayer, describeDatabase } from "../project/store.ts"
+import { printable, report } from "./output.ts"
+
+/** Opening the store has migrated the jobs' tables. */
+const migrateActors = JobStore.use(({ origin }) =>
+  origin.kind === "memory"
+    ? Effect.void
+    : // A `PgClient` is a `SqlClient`, though its type leaves out the brand.
+      ActorTables.migrate(origin.client as unknown as SqlClient, origin)
+)
+
+export const migrate = Effect.fnUntraced(function* ({ json }: { readonly json: boolean }) {
+  const settings = yield* findSettings(process.cwd())
+  yield* Effect.provide(migrateActors, databaseLayer({ ...settings, migrate: true }))
+  yield* report(
+    json,
+    { schema: settings.schema, database: describeDatabase(settings.database) },
+    ({ schema, database }) => `The schema "${schema}" is up to date in ${printable(database)}.`
+  )
+})

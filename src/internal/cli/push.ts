@@ -1,0 +1,95 @@
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type { EnqueueOptions } from "../../Job.ts"
+import { JobStore, withTransaction } from "../../JobStore.ts"
+import type { Definition } from "../definition.ts"
+import { fromDefinition } from "../job.ts"
+import { toNewJob, toPlacement } from "../newJob.ts"
+import { catalogOf, loadJobFiles } from "../project/catalog.ts"
+import { findSettings, type Settings } from "../project/config.ts"
+import { messageOf } from "../project/error.ts"
+import { awaitResult } from "../project/services/queue.ts"
+import type { Enqueued, NewJob } from "../store/producer.ts"
+import { badLine, type Line, parseJson, readJsonLines } from "./jsonLines.ts"
+import { CommandError, count, note, print, printJson } from "./output.ts"
+import { makeSpool } from "./spool.ts"
+import { withStoreOf } from "./store.ts"
+
+export interface PushInput {
+  readonly name: string
+  readonly payload: string | undefined
+  readonly delayMs: number | undefined
+  readonly priority: number | undefined
+  readonly wait: boolean
+  readonly json: boolean
+}
+
+export const push = Effect.fnUntraced(function* (input: PushInput) {
+  if (input.wait && input.payload === "-") {
+    return yield* new CommandError({
+      message: '--wait is for one job, and "-" pushes many. Use "millrace run --drain".'
+    })
+  }
+  const settings = yield* findSettings(process.cwd())
+  const { definition } = yield* catalogOf(settings.root, yield* loadJobFiles(settings.root)).named(input.name)
+  const options = { delay: input.delayMs, priority: input.priority }
+  yield* (input.payload === "-" ? pushLines : pushOne)(settings, definition, options, input)
+})
+
+const line = (json: boolean) => (pushed: Enqueued) => (json ? JSON.stringify(pushed) : pushed.id)
+
+const quoting = `Put it in single quotes, as in '{"name":"Ada"}'; a string needs its double quotes too.`
+
+type Push = (
+  settings: Settings,
+  definition: Definition,
+  options: EnqueueOptions,
+  input: PushInput
+) => Effect.Effect<void, Error>
+
+const pushOne: Push = Effect.fnUntraced(function* (settings, definition, options, { payload: text, wait, json }) {
+  const payload = yield* Effect.try({
+    try: () => (text === undefined ? undefined : parseJson(text.trim(), quoting)),
+    catch: (error) => new CommandError({ message: `Nothing was pushed, because of the payload: ${messageOf(error)}` })
+  })
+  const pushAndWait = Effect.gen(function* () {
+    const pushed = yield* fromDefinition(definition).enqueue(payload, options)
+    if (!wait) return yield* print(line(json)(pushed))
+    yield* note(`Pushed job ${pushed.id}; waiting for a worker to finish it.`)
+    const result = yield* awaitResult(pushed.id)
+    yield* printJson(json ? { ...pushed, result } : (result ?? null))
+  })
+  yield* withStoreOf(settings, pushAndWait)
+})
+
+/**
+ * Reads and checks all the input before the transaction opens. A slow producer then holds no transaction, which on
+ * the embedded database would stop every worker.
+ */
+const pushLines: Push = Effect.fnUntraced(function* (settings, definition, options, { json }) {
+  const placement = yield* toPlacement(definition, options)
+  const toJob = ({ number, value }: Line) =>
+    Effect.mapErrorEager(toNewJob(definition, value, placement), ({ message }) =>
+      badLine(number, message.replace(/^.*? was not enqueued: /, ""))
+    )
+  const jobs = yield* makeSpool<ReadonlyArray<NewJob>>()
+  const answers = yield* makeSpool<string>()
+  let total = 0
+
+  const read = Stream.fromAsyncIterable(readJsonLines(process.stdin), toCommandError).pipe(
+    Stream.filter((lines) => lines.length > 0),
+    Stream.runForEach((lines) => Effect.flatMap(Effect.forEach(lines, toJob), jobs.add))
+  )
+  const enqueue = Effect.fnUntraced(function* (batch: ReadonlyArray<NewJob>) {
+    const pushed = yield* (yield* JobStore).producer.enqueue(batch)
+    total += pushed.length
+    yield* answers.add(pushed.map(line(json)).join("\n"))
+  })
+
+  if (process.stdin.isTTY) yield* note("Type one JSON payload a line, then Ctrl-D.")
+  yield* withStoreOf(settings, Effect.andThen(read, withTransaction(Stream.runForEach(jobs.all, enqueue))))
+  yield* Stream.runForEach(answers.all, print)
+  yield* note(`Pushed ${count(total, "job")}.`)
+}, Effect.scoped)
+
+const toCommandError = (error: unknown) => new CommandError({ message: messageOf(error) })

@@ -1,0 +1,95 @@
+import * as Cause from "effect/Cause"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as WorkerPool from "../../WorkerPool.ts"
+import { type Blueprint, toBlueprints } from "../engine/blueprint.ts"
+import { catalogOf } from "../project/catalog.ts"
+import { findSettings, type Settings } from "../project/config.ts"
+import type { JobFile } from "../project/jobFile.ts"
+import { loggerLayer } from "../project/logger.ts"
+import { announce, loadJobsToWork, poolsOf, threadsLayer } from "../project/pools.ts"
+import { makeResources } from "../project/services/resources.ts"
+import { storeLayer } from "../project/store.ts"
+import { reportDrain, untilDrained } from "./drain.ts"
+import { count } from "./output.ts"
+import { Signals } from "./signals.ts"
+
+export interface RunInput {
+  readonly drain: boolean
+  readonly json: boolean
+  readonly healthPort: number | undefined
+  readonly healthHost: string | undefined
+}
+
+export const run = Effect.fnUntraced(
+  function* (input: RunInput) {
+    const settings = yield* findSettings(process.cwd())
+    const jobs = yield* loadJobsToWork(settings)
+    yield* Effect.provide(work(settings, jobs, input), Layer.provideMerge(threadsLayer(settings), storeLayer(settings)))
+  },
+  (effect, { json }) => Effect.provide(effect, Layer.provideMerge(telemetry, loggerLayer(process.stdout, json)))
+)
+
+const telemetry = Layer.unwrap(
+  Effect.promise(async () =>
+    process.env.OTEL_EXPORTER_OTLP_ENDPOINT ? (await import("./telemetry.ts")).telemetryLayer(process.env) : Layer.empty
+  )
+)
+
+const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArray<JobFile>, input: RunInput) {
+  const resources = yield* makeResources(settings, catalogOf(settings.root, jobs))
+  const pools = poolsOf(resources, jobs, !input.drain)
+  const blueprints = yield* toBlueprints(pools)
+  const readable = process.stdout.isTTY && !input.json
+  yield* logStrayRejections
+
+  const signalled = yield* (yield* Signals).take
+  yield* announce(settings, jobs)
+  yield* listLoaded(settings, blueprints, input.drain)
+  const stop = Effect.as(
+    Effect.andThen(
+      signalled,
+      Effect.logInfo("Stopping: running jobs get time to finish. Press Ctrl-C again to exit now")
+    ),
+    "signalled"
+  )
+  // The loser of a race is interrupted, and for the pools that is a graceful shutdown.
+  const ending = yield* Effect.raceFirst(
+    WorkerPool.run(pools),
+    input.drain ? Effect.raceFirst(untilDrained(blueprints, readable), stop) : stop
+  )
+  yield* input.drain ? reportDrain(blueprints, readable) : Effect.logInfo("Stopped")
+  // A drain that was cut short must not look like success to the script that runs it.
+  if (input.drain && ending === "signalled") return yield* Effect.interrupt
+}, Effect.scoped)
+
+const listLoaded = Effect.fnUntraced(function* (
+  { workerPoolSize }: Settings,
+  blueprints: ReadonlyArray<Blueprint>,
+  drain: boolean
+) {
+  let total = 0
+  for (const { queue, handlers, crons, loops } of blueprints) {
+    const loaded = (name: string, fields: object) =>
+      Effect.annotateLogs(Effect.logInfo(`Loaded ${name}`), { queue, ...fields })
+    for (const { name } of handlers.map(({ config }) => config.definition)) {
+      const timetable = crons.find((cron) => cron.name === name)?.timetable
+      yield* loaded(name, timetable ? { schedule: timetable.expression, next: nextTick(timetable) } : {})
+    }
+    for (const { name } of loops) yield* loaded(name, { schedule: "continuous" })
+    total += handlers.length + loops.length
+  }
+  const where = workerPoolSize === 0 ? "inline" : `in up to ${count(workerPoolSize, "thread")}`
+  yield* Effect.logInfo(`${drain ? "Draining" : "Ready to run"} ${count(total, "kind")} of job ${where}`)
+})
+
+const nextTick = ({ next, zone }: Blueprint["crons"][number]["timetable"]): string =>
+  DateTime.formatIsoOffset(DateTime.makeZonedUnsafe(next(Date.now()), { timeZone: zone })).replace(".000", "")
+
+/** By default Node would exit, and one inline handler's forgotten `await` would take every running job with it. */
+const logStrayRejections = Effect.flatMap(Effect.context<never>(), (context) => {
+  const onRejection = (error: unknown) =>
+    Effect.runForkWith(context)(Effect.logError("A promise failed that nothing awaits", Cause.fail(error)))
+  return Effect.sync(() => void process.on("unhandledRejection", onRejection))
+})

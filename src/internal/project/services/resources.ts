@@ -1,0 +1,87 @@
+/** The connections behind the services. A thread has one set, each opened on first use and kept for later jobs. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as RcRef from "effect/RcRef"
+import * as References from "effect/References"
+import type { Knex } from "knex"
+import type { RedisClientType } from "redis"
+import { JobStore } from "../../../JobStore.ts"
+import { type Database as Embedded, open } from "../../embedded/database.ts"
+import { queryOn } from "../../store/postgres/connections.ts"
+import type { Query } from "../../store/transactions.ts"
+import { ThreadShare } from "../../threads/share.ts"
+import type { Catalog } from "../catalog.ts"
+import { type Settings, unnamedDatabase } from "../config.ts"
+import type { ProjectError } from "../error.ts"
+import { databaseLayer } from "../store.ts"
+import { openPool } from "./db.ts"
+import { makeLog } from "./log.ts"
+import { openRedis } from "./redis.ts"
+
+export interface Resources {
+  readonly settings: Settings
+  readonly catalog: Catalog
+  /** Why nothing can be pushed from here, if that is so. */
+  readonly pushRefusal: string | undefined
+  readonly pool: () => Knex
+  readonly redis: () => RedisClientType | undefined
+  /** Statements on Millrace's own tables, apart from `pool`, which handlers' transactions may have emptied. */
+  readonly query: Effect.Effect<Query, ProjectError>
+}
+
+export const makeResources = Effect.fnUntraced(function* (settings: Settings, catalog: Catalog, pushRefusal?: string) {
+  const { database, redisUrl } = settings
+  const log = makeLog(yield* Effect.context<never>())
+  const max = (yield* ThreadShare)?.connections ?? settings.maxConnections
+  let pool: Knex | undefined
+  let redis: RedisClientType | undefined
+  let embedded: Embedded | undefined
+
+  const connection = async (): Promise<object> => {
+    if (database._tag === "Unnamed") throw new Error(unnamedDatabase)
+    if (database._tag === "Postgres") return database.connection
+    const opened = await open(database.directory)
+    // Knex asks once for each of its first connections that start together.
+    if (embedded !== undefined) opened.close()
+    return (embedded ??= opened).pg
+  }
+
+  yield* Effect.addFinalizer(() =>
+    Effect.sync(() => {
+      redis?.destroy()
+      embedded?.close()
+    })
+  )
+  // A pool closes when its connections are back, and an abandoned handler may keep one for ever.
+  yield* Effect.addFinalizer(() =>
+    Effect.timeoutOption(Effect.interruptible(Effect.promise(async () => pool?.destroy())), "2 seconds")
+  )
+
+  const sqlStore = yield* sqlStoreFor(settings)
+  const singleSession = database._tag === "Embedded"
+  const resources: Resources = {
+    settings,
+    catalog,
+    pushRefusal,
+    pool: () => (pool ??= openPool({ database: resources, connection, max, singleSession, log })),
+    redis: () => (redisUrl === undefined ? undefined : (redis ??= openRedis(redisUrl, log))),
+    query: Effect.flatMap(Effect.scoped(RcRef.get(sqlStore)), ({ origin }) =>
+      origin.kind === "memory" ? Effect.die("The database's store has no SQL") : Effect.succeed(queryOn(origin.client))
+    )
+  }
+  return resources
+})
+
+/** With jobs in memory, the database is opened and migrated only if something asks for it. */
+const sqlStoreFor = Effect.fnUntraced(function* (settings: Settings) {
+  const open = Effect.map(Layer.build(databaseLayer(settings)), Context.get(JobStore)).pipe(
+    // It would log its steps as if they were those of the job that happened to ask first.
+    Effect.provideService(References.MinimumLogLevel, "Warn")
+  )
+  const store = yield* JobStore
+  return yield* RcRef.make({
+    acquire: store.origin.kind === "memory" ? open : Effect.succeed(store),
+    idleTimeToLive: Infinity
+  })
+})

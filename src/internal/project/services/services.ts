@@ -1,0 +1,82 @@
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { setMaxListeners } from "node:events"
+import type { JobStore } from "../../../JobStore.ts"
+import type { Services } from "../types.ts"
+import { databaseShelf, makeCache, redisShelf, type Shelf } from "./cache.ts"
+import { type Caller, makeCaller } from "./caller.ts"
+import { handleOn, type Holder } from "./db.ts"
+import { makeFiles } from "./files.ts"
+import { makeLog } from "./log.ts"
+import { makeMail } from "./mail.ts"
+import { makeEvents, makeQueue } from "./queue.ts"
+import type { Resources } from "./resources.ts"
+import * as Transactions from "./transactions.ts"
+
+export interface Source {
+  readonly resources: Resources
+  readonly context: Context.Context<JobStore>
+  readonly holder: Holder
+}
+
+const callerOf = ({ resources, context, holder }: Source) => makeCaller(resources, context, holder.signal)
+
+const builders: { readonly [Name in keyof Services]: (source: Source) => Services[Name] } = {
+  db: ({ resources, holder }) => handleOn(resources.pool(), holder),
+  queue: (source) => makeQueue(callerOf(source)),
+  events: (source) => makeEvents(callerOf(source)),
+  cache: (source) => makeCache(shelfOf(callerOf(source)), source.holder.signal),
+  files: ({ resources, holder }) => makeFiles(resources.settings.filesRoot, holder.signal),
+  mail: ({ resources, holder }) => makeMail(resources.settings.mail, holder.signal),
+  log: ({ context }) => makeLog(context),
+  redis: ({ resources, holder }) => resources.redis()?.withAbortSignal(holder.signal)
+}
+
+const shelfOf = ({ resources, run }: Caller): Shelf => {
+  const { database, schema } = resources.settings
+  const redis = resources.redis()
+  if (redis !== undefined) return redisShelf(redis, schema)
+  return databaseShelf(schema, (text, params) => {
+    // The embedded database would have a second connection wait for the caller's own transaction.
+    const trx = database._tag === "Embedded" ? Transactions.currentIfOpen(resources) : undefined
+    return run(Effect.flatMap(resources.query, (query) => (trx ? Transactions.queryIn(trx) : query)(text, params)))
+  })
+}
+
+/** Adds the services to `target` as its own properties, so that it can be spread. Each is built when first read. */
+export const withServices = <A extends object>(target: A, source: Source): A & Services => {
+  const built: Partial<Record<keyof Services, unknown>> = {}
+  const use = <Name extends keyof Services>(name: Name): Services[Name] => {
+    // Every command and transaction under way listens to the signal.
+    if (!(name in built)) setMaxListeners(0, source.holder.signal)
+    // Only `builders[name]` writes there.
+    return (built[name] ??= builders[name](source)) as Services[Name]
+  }
+  return {
+    ...target,
+    get db() {
+      return use("db")
+    },
+    get queue() {
+      return use("queue")
+    },
+    get events() {
+      return use("events")
+    },
+    get cache() {
+      return use("cache")
+    },
+    get files() {
+      return use("files")
+    },
+    get mail() {
+      return use("mail")
+    },
+    get log() {
+      return use("log")
+    },
+    get redis() {
+      return use("redis")
+    }
+  }
+}

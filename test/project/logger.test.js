@@ -1,0 +1,56 @@
+import { loggerLayer } from "#internal/project/logger.js"
+import { makeLog } from "#internal/project/services/log.js"
+import { Effect, References } from "effect"
+import { describe, expect, it } from "vitest"
+import { jsonLines } from "./support.js"
+
+function logged(use, { isTTY = false, level = "Info" } = {}) {
+  let text = ""
+  const stream = { isTTY, hasColors: () => false, write: (line) => (text += line) }
+  Effect.map(Effect.context(), (context) => use(makeLog(context))).pipe(
+    Effect.annotateLogs({ job: "send", id: "7" }),
+    Effect.provideService(References.MinimumLogLevel, level),
+    Effect.provide(loggerLayer(stream)),
+    Effect.runSync
+  )
+  return text
+}
+
+describe("log", () => {
+  it("has four levels, and carries the job's name and id beside the fields", () => {
+    const levels = ["debug", "info", "warn", "error"]
+    const all = (log) => levels.forEach((level) => log[level]("sent", { to: "a" }))
+    const entry = { time: expect.stringMatching(/Z$/), message: "sent", job: "send", id: "7", to: "a" }
+    expect(jsonLines(logged(all, { level: "Debug" }))).toEqual(levels.map((level) => ({ ...entry, level })))
+    expect(jsonLines(logged(all))).toHaveLength(3)
+  })
+
+  it("keeps a field that has a reserved name apart", () => {
+    const [entry] = jsonLines(logged((log) => log.info("paid", { id: 99, level: "gold" })))
+    expect(entry).toMatchObject({ id: "7", "fields.id": 99, level: "info", "fields.level": "gold" })
+  })
+
+  it("takes errors, cycles and BigInts", () => {
+    const cycle = { n: 1n }
+    cycle.self = cycle
+    const entries = jsonLines(
+      logged((log) => {
+        log.error(new Error("first"))
+        log.error("failed", new Error("second"))
+        log.info({ a: 1 }, { cycle })
+      })
+    )
+    expect(entries).toMatchObject([
+      { message: "first", cause: expect.stringContaining("logger.test.js") },
+      { error: { message: "second", stack: expect.stringContaining("logger.test.js") } },
+      { message: "{ a: 1 }", cycle: { n: "1n" } }
+    ])
+  })
+
+  it("is one readable line on a terminal, where a user's text stays text", () => {
+    const text = logged((log) => log.warn("a\nb\x1b[2J", { name: "Ada L", tags: [1] }), { isTTY: true })
+    expect(text.slice(4).replace(/^[\d:]{8}/, "TIME")).toBe(
+      'TIME WARN  a\\nb\\u001b[2J job=send id=7 name="Ada L" tags=[ 1 ]\n'
+    )
+  })
+})
