@@ -108,9 +108,13 @@ describe("Knex", () => {
 
   it("fails at once when a transaction asks for a second connection, even with the pool used up", async () => {
     const knex = connectKnex()
-    const mistakes = [() => knex.raw("select 1"), () => knex.transaction(async () => {})]
-    const attempts = [...mistakes, ...mistakes, ...mistakes].map((mistake) =>
-      expect(knex.transaction(async () => await mistake())).rejects.toThrow(secondConnection)
+    const mistakes = [
+      () => knex.raw("select 1"),
+      async () => await knex.raw("select 1"),
+      () => knex.transaction(async () => {})
+    ]
+    const attempts = [...mistakes, ...mistakes].map((mistake) =>
+      expect(knex.transaction(mistake)).rejects.toThrow(secondConnection)
     )
     await Promise.all(attempts)
   })

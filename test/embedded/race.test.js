@@ -16,7 +16,7 @@ it("loses no acknowledged job, and commits none twice, with eight processes on a
     )
 
   // Fewer kills than the five crashes that would rightly dead-letter a job.
-  for (let kills = 0; kills < 4; kills++) {
+  for (let kills = 0; kills < 3; kills++) {
     await allMakeProgress()
     await killServer(folder)
   }

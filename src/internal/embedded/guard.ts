@@ -36,7 +36,11 @@ export const guardKnex = <K extends Pick<Knex, "client">>(database: Database, kn
   client.transaction = (body: (trx: Knex.Transaction) => unknown, ...rest: ReadonlyArray<unknown>) => {
     const marked = (trx: Knex.Transaction) => {
       const held = alsoHolding(transactions.getStore() ?? [], database, () => !trx.isCompleted())
-      return transactions.run(held, body, trx)
+      return transactions.run(held, () => {
+        const result = body(trx)
+        // A query that is returned and not awaited starts when its `then` is called, which has to happen in here.
+        return typeof Object(result).then === "function" ? Promise.resolve(result) : result
+      })
     }
     return transaction(marked, ...rest)
   }
