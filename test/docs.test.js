@@ -14,7 +14,7 @@
  */
 import { chmodSync, existsSync, readdirSync } from "node:fs"
 import { delimiter, dirname, join } from "node:path"
-import { beforeAll, describe, expect, it } from "vitest"
+import { beforeAll, describe, expect, it, vi } from "vitest"
 import { expectToEnd, missingLine, readExamples, startExample } from "./support/examples.js"
 import * as support from "./support/index.js"
 
@@ -27,12 +27,14 @@ const pages = ["README.md", ...docs]
   .map((page) => ({ page, examples: readExamples(page) }))
   .filter(({ examples }) => examples.length > 0)
 
+vi.setConfig({ maxConcurrency: 2 })
+
 let typeErrors
 beforeAll(async () => {
   typeErrors = await typeCheck()
 })
 
-describe.for(pages.map(({ page, examples }) => [page, examples]))("%s", ([page, examples]) => {
+describe.concurrent.for(pages.map(({ page, examples }) => [page, examples]))("%s", ([page, examples]) => {
   const usesRedis = examples.some(({ code }) => code.includes("REDIS_URL"))
 
   it("compiles", () => {

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs"
 import { join } from "node:path"
+import { transformSync } from "esbuild"
 import { root, writeFiles } from "./folders.js"
 import { startProcess } from "./processes.js"
 import { until } from "./until.js"
@@ -43,8 +44,15 @@ function launch({ language, file, code }, project) {
   writeFiles(project.cwd, { [file]: code })
   if (/\.test\.[jt]s$/.test(file)) return node(join(root, "node_modules/vitest/vitest.mjs"), "run", file)
   if (process.features.typescript || language === "js") return node(file)
-  return node("--import", join(root, "test/support/strip-types.js"), file)
+  writeFiles(project.cwd, { [stripped(file)]: stripTypes(code) })
+  return node(stripped(file))
 }
+
+/** A Node that cannot run `a.ts` runs `.a.ts.mjs` beside it. The dot keeps that from counting as a job file. */
+const stripped = (path) => path.replace(/[^/]+$/, ".$&.mjs")
+
+const stripTypes = (code) =>
+  transformSync(code, { loader: "ts" }).code.replaceAll(/(?<=(?:from |import ?\(?)")\.[^"]+\.m?ts(?=")/g, stripped)
 
 /** Signals the example if it waits for that, and fails unless it ends well, having printed its output block. */
 export async function expectToEnd(example, child) {
