@@ -74,7 +74,7 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
       if (claim.outcome === undefined || claim.job.crashes >= suspectAt) wake()
     }
     const claims = grant.jobs.map((job) => new Claim(job, onClose))
-    return slots.accept(lane, grant, claims, keeper.hold(grant.token, lane.config, claims, askedAt))
+    return slots.accept(lane, grant, claims, askedAt, keeper.hold(grant.token, lane.config, claims, askedAt))
   }
 
   const planNextClaim = (demand: Demand, answer: Exchanged, taken: number): void => {

@@ -3,6 +3,7 @@ import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type { Handler } from "../member.ts"
 import type { ClaimedJob } from "../store/worker.ts"
+import type { Admission, Delays } from "./admission.ts"
 import type { Claim } from "./claim.ts"
 import type { Executor } from "./ledger.ts"
 import type { Meter } from "./tally.ts"
@@ -15,6 +16,8 @@ export interface Batch {
   readonly claimedAt: number
   /** When it is handed back if it has not started. */
   readonly staleAt: number
+  /** Set if it is under a throughput limit. */
+  readonly admission: Admission | undefined
 }
 
 export const startsBefore = (a: Batch, b: Batch): boolean =>
@@ -35,6 +38,7 @@ export class Lane {
   readonly executor: Executor
   /** Starts a fiber that has the handler's services. */
   readonly fork: (attempt: Effect.Effect<void>) => Fiber.Fiber<void>
+  readonly admissionDelays: Delays = []
   running = 0
   private batches: Array<Batch> = []
   private first = 0

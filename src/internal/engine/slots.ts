@@ -4,6 +4,7 @@ import * as Latch from "effect/Latch"
 import { makeAlarm } from "../alarm.ts"
 import { suspectAt } from "../store/constants.ts"
 import type { Demand, Grant, Want } from "../store/worker.ts"
+import { Admission } from "./admission.ts"
 import { Attempt, type AttemptHost } from "./attempt.ts"
 import type { Claim } from "./claim.ts"
 import { type Batch, type Lane, startsBefore } from "./lane.ts"
@@ -15,7 +16,7 @@ export interface Slots {
   /** What to claim now, if anything. */
   readonly demand: () => Omit<Demand, "suspect"> | undefined
   /** Answers with how many slots the claims will take. None starts after `deadline`, when its lease may have ended. */
-  readonly accept: (lane: Lane, grant: Grant, claims: ReadonlyArray<Claim>, deadline: number) => number
+  readonly accept: (lane: Lane, grant: Grant, claims: ReadonlyArray<Claim>, askedAt: number, deadline: number) => number
   readonly hasWaiting: () => boolean
   /** Starts nothing more, and hands back what has not started. */
   readonly close: () => void
@@ -35,6 +36,9 @@ const maxClaimAhead = 1_000
 
 /** How long handlers that never wait may keep the event loop, before renewals and I/O get a turn. */
 const timeSlice = 5
+
+const isStale = ({ staleAt, admission }: Batch, now: number): boolean =>
+  staleAt <= now || admission?.isLate(now) === true
 
 const isOpen = (claim: Claim): boolean => claim.isOpen
 
@@ -80,7 +84,7 @@ export const makeSlots = (
   const nextLane = (at: number): Lane | undefined => {
     let best: Lane | undefined
     for (const lane of lanes) {
-      for (; lane.next !== undefined && lane.next.staleAt <= at; lane.shift()) handBack(lane.next.claims)
+      for (; lane.next !== undefined && isStale(lane.next, at); lane.shift()) handBack(lane.next.claims)
       if (lane.next === undefined || lane.running >= capOf(lane)) continue
       if (best?.next === undefined || startsBefore(lane.next, best.next)) best = lane
     }
@@ -129,14 +133,15 @@ export const makeSlots = (
     return wants.length > 0 ? { slots, wants } : undefined
   }
 
-  const accept: Slots["accept"] = (lane, { jobs, throttled }, claims, deadline) => {
+  const accept: Slots["accept"] = (lane, { jobs, throttled, countedAfter, slack }, claims, askedAt, deadline) => {
     const claimedAt = now()
+    const admission = throttled ? new Admission(askedAt + countedAfter, slack, lane.admissionDelays) : undefined
     let free = Math.min(concurrency - attempts.length - waiting(), capOf(lane) - lane.running - lane.waiting)
     const add = (members: ReadonlyArray<Claim>, isSuspect: boolean): void => {
       const patience = free-- > 0 ? Infinity : throttled ? handBackThrottledAfter : handBackAfter
       const staleAt = Math.min(claimedAt + patience, deadline)
       const priority = throttled || isSuspect ? -Infinity : members[0].job.priority
-      lane.add({ claims: members, priority, claimedAt, staleAt } satisfies Batch, isSuspect)
+      lane.add({ claims: members, priority, claimedAt, staleAt, admission }, isSuspect)
     }
     const { batchSize } = lane.config
     const ordinary: Array<Claim> = []

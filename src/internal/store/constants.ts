@@ -1,5 +1,7 @@
 /** Figures that every store applies alike. Times are in milliseconds. */
 
+import type { Limits } from "./worker.ts"
+
 /** A job that has crashed this often is a suspect, and a process holds only one suspect at a time. */
 export const suspectAt = 2
 
@@ -9,6 +11,9 @@ export const suspectAt = 2
  */
 export const secondWindow = 1_060
 export const minuteWindow = 60_500
+
+/** How much of that padding a late start may use up. */
+export const slackUnder = (limits: Limits): number => ((limits.maxPerSecond ?? limits.keyMaxPerSecond) ? 50 : 450)
 
 /** How many of its latest errors a job keeps, and how many of its latest skips a schedule does. */
 export const errorsKept = 10

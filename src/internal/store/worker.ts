@@ -88,6 +88,9 @@ export interface Grant {
   readonly jobs: ReadonlyArray<ClaimedJob>
   readonly limited: boolean
   readonly throttled: boolean
+  /** If throttled: how long into the exchange the jobs were counted, and how late after that they may start. */
+  readonly countedAfter: number
+  readonly slack: number
 }
 
 export interface Exchanged {

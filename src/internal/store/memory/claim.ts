@@ -1,5 +1,5 @@
 /** The memory store's claim: one slot at a time, to whichever name is next in line. */
-import { suspectAt } from "../constants.ts"
+import { slackUnder, suspectAt } from "../constants.ts"
 import type { ClaimedJob, Demand, Exchanged, Grant, Limits, Want } from "../worker.ts"
 import { keyRule, logStart, nameRule, roomUnder } from "./limits.ts"
 import { byAge, delayedIn, type Lane, laneOf, type Row, type State } from "./state.ts"
@@ -96,7 +96,9 @@ const toGrant = ({ want, token = "", jobs, limits, throttled }: Bid): Grant => (
   token,
   jobs,
   limited: Object.values(limits).some((limit) => limit !== undefined && limit !== null),
-  throttled
+  throttled,
+  countedAfter: 0,
+  slack: slackUnder(limits)
 })
 
 export const claimJobs = (

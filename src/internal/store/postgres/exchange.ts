@@ -1,6 +1,7 @@
 /** The client's half of the SQL function `exchange`. */
 import * as Effect from "effect/Effect"
-import type { ClaimedJob, Discrepancy, Grant, Settlement, WorkerStore } from "../worker.ts"
+import { slackUnder } from "../constants.ts"
+import type { ClaimedJob, Discrepancy, Grant, Limits, Settlement, WorkerStore } from "../worker.ts"
 import { type Bookmark, makeBookmarks } from "./bookmarks.ts"
 import type { Database } from "./database.ts"
 import { arrayOf } from "./values.ts"
@@ -21,6 +22,7 @@ type Row = [
 interface Lane extends Bookmark {
   readonly name: string
   readonly token: number | null
+  readonly limits: Limits
   readonly searched: number
   readonly suspects: boolean
   readonly limited: boolean
@@ -31,6 +33,7 @@ interface Report {
   readonly discrepancies: Readonly<Record<string, Discrepancy>> | null
   readonly woken: ReadonlyArray<string> | null
   readonly dueIn: number | null
+  readonly took: number
   readonly lanes: ReadonlyArray<Lane>
 }
 
@@ -58,8 +61,10 @@ const encodeSettlements = (sorted: ReadonlyArray<Settlement>): Array<string | nu
   ]
 }
 
-const decodeGrants = (rows: ReadonlyArray<Row>, lanes: ReadonlyArray<Lane>): Array<Grant> => {
-  const grants = lanes.map(({ name, token, limited, throttled }) => ({
+const decodeGrants = (rows: ReadonlyArray<Row>, { lanes, took }: Report): Array<Grant> => {
+  const grants = lanes.map(({ name, token, limits, limited, throttled }) => ({
+    countedAfter: took,
+    slack: slackUnder(limits),
     name,
     token: String(token),
     limited,
@@ -119,7 +124,7 @@ export const makeExchange = ({ s, engine, origin, signals }: Database): WorkerSt
     ])
 
     const report: Report = JSON.parse(rows[rows.length - 1][9] ?? "")
-    const grants = decodeGrants(rows, report.lanes)
+    const grants = decodeGrants(rows, report)
     if (grants.length > 0) rounds.set(queue, round + 1)
     report.lanes.forEach((lane, index) => readings[index].update(lane, lane.searched))
     for (const woken of report.woken ?? []) signals.send({ kind: "jobs", queue: woken })

@@ -262,6 +262,7 @@ const exchange = (s: string): string => `
       'discrepancies', v_discrepancies,
       'woken', v_followed.woken,
       'dueIn', ${toEpochMillis(`v_due - ${s}.clock()`)},
+      'took', ${toEpochMillis("clock_timestamp() - statement_timestamp()")},
       'lanes', v_lanes);
     return next;
   end $$`
