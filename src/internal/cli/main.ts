@@ -13,6 +13,7 @@ import { messageOf } from "../project/error.ts"
 import { loggerLayer, logLevelLayer } from "../project/logger.ts"
 import { printableLines } from "../project/printable.ts"
 import { commands } from "./commands.ts"
+import { commands as operations } from "./operations/index.ts"
 import { note } from "./output.ts"
 import { untilSignalled } from "./signals.ts"
 
@@ -20,7 +21,7 @@ const { version }: { version: string } = createRequire(import.meta.url)("../../.
 
 const millrace = Command.make("millrace").pipe(
   Command.withDescription("Durable background jobs, stored in PostgreSQL"),
-  Command.withSubcommands([...commands])
+  Command.withSubcommands([...commands, ...operations])
 )
 
 const complain = (message: string) => note(`millrace: ${printableLines(message)}`)

@@ -1,5 +1,5 @@
 export { Api } from "./api.ts"
 export type { Auth } from "./guard.ts"
 export { layerHealth } from "./health.ts"
-export { type Handler, makeHandler } from "./node.ts"
+export { type Handler, handler, makeHandler } from "./node.ts"
 export { layer, type Options } from "./routes.ts"

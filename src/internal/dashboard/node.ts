@@ -4,9 +4,11 @@ import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Predicate from "effect/Predicate"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import type { IncomingMessage, ServerResponse } from "node:http"
 import type { JobStore } from "../../JobStore.ts"
+import { contextOf } from "../project/contextOf.ts"
+import type { App } from "../project/types.ts"
 import { skipLengthCheck } from "./contentLength.ts"
 import { layer, type Options } from "./routes.ts"
 
@@ -27,3 +29,7 @@ export const makeHandler = Effect.fnUntraced(function* (
   const handle = yield* NodeHttpServer.makeHandler(routes, { scope: yield* Effect.scope })
   return (request, response) => handle(request, skipLengthCheck(response))
 })
+
+/** The listener for the `app` of `millrace/app`. It holds nothing open, so there is nothing to stop. */
+export const handler = (app: App, options: Options): Handler =>
+  Effect.runSyncWith(contextOf(app))(Scope.provide(makeHandler(options), Scope.makeUnsafe()))

@@ -1,0 +1,93 @@
+import * as Prompt from "effect/cli/Prompt"
+import * as Effect from "effect/Effect"
+import { Admin } from "../../../Admin.ts"
+import type { StoreError } from "../../../Errors.ts"
+import type { NotFound, Refused } from "../../admin/errors.ts"
+import type { DeadFilter, JobFilter } from "../../admin/model.ts"
+import { describeRetried, firstLine } from "../../admin/words.ts"
+import { CommandError, count, report, table } from "../output.ts"
+import { clip, listJobs } from "./jobs.ts"
+import { fromNow } from "./times.ts"
+
+interface Chosen {
+  readonly ids: ReadonlyArray<string>
+  readonly filter: DeadFilter
+  readonly json: boolean
+}
+
+export const listDead = (input: JobFilter & { json: boolean }) => listJobs({ ...input, state: "dead" })
+
+export const groupDead = Effect.fnUntraced(function* ({ json, ...filter }: DeadFilter & { json: boolean }) {
+  const admin = yield* Admin
+  const [groups, now] = yield* Effect.all([admin.deadGroups(filter), admin.now])
+  const rows = groups.map((each) => [
+    each.count,
+    each.queue,
+    each.name,
+    fromNow(each.lastAt, now),
+    clip(firstLine(each.example))
+  ])
+  yield* report(json, { groups }, () =>
+    rows.length === 0 ? "No jobs match." : table([["JOBS", "QUEUE", "JOB", "LATEST", "ERROR"], ...rows])
+  )
+})
+
+const isNarrowed = (filter: DeadFilter) => Object.values(filter).some((value) => value !== undefined)
+
+const refuseBoth = ({ ids, filter }: Chosen, all = false) =>
+  ids.length > 0 && (all || isNarrowed(filter))
+    ? Effect.fail(new CommandError({ message: "Give ids or a filter, not both." }))
+    : Effect.void
+
+/** One bad id does not stop the rest: all are tried, the changes are reported, and then the command fails. */
+const changeEach = Effect.fnUntraced(function* (
+  ids: ReadonlyArray<string>,
+  change: (id: string) => Effect.Effect<void, NotFound | Refused | StoreError>,
+  tell: (changed: number) => Effect.Effect<void>
+) {
+  const unique = new Set(ids)
+  const problems: Array<string> = []
+  const collect = ({ message }: Error) => Effect.sync(() => void problems.push(message))
+  for (const id of unique) yield* Effect.catchTags(change(id), { NotFound: collect, Refused: collect })
+  if (problems.length < unique.size) yield* tell(unique.size - problems.length)
+  if (problems.length > 0) return yield* new CommandError({ message: problems.join("\n") })
+})
+
+export const retry = Effect.fnUntraced(function* (chosen: Chosen & { all: boolean }) {
+  const { ids, filter, all, json } = chosen
+  const admin = yield* Admin
+  yield* refuseBoth(chosen, all)
+  if (ids.length > 0) {
+    return yield* changeEach(ids, admin.retry, (retried) => report(json, { retried, conflicts: 0 }, describeRetried))
+  }
+  if (!all && !isNarrowed(filter)) {
+    return yield* new CommandError({ message: "Say which jobs to retry: ids, a filter such as --name, or --all." })
+  }
+  yield* report(json, yield* admin.retryAll(filter), describeRetried)
+})
+
+const confirm = Effect.fnUntraced(function* ({ ids, filter }: Chosen) {
+  const admin = yield* Admin
+  const doomed = ids.length > 0 ? new Set(ids).size : yield* admin.countDead(filter)
+  if (doomed === 0) return
+  const what = count(doomed, "dead job")
+  if (!process.stdin.isTTY || !process.stdout.isTTY) {
+    return yield* new CommandError({ message: `This would delete ${what} for good. Add --yes to do that.` })
+  }
+  const agreed = yield* Prompt.run(Prompt.Confirm({ message: `Delete ${what} for good?` })).pipe(
+    Effect.orElseSucceed(() => false)
+  )
+  if (!agreed) return yield* new CommandError({ message: "Nothing was purged." })
+})
+
+export const purge = Effect.fnUntraced(function* (chosen: Chosen & { yes: boolean }) {
+  const { ids, filter, yes, json } = chosen
+  const admin = yield* Admin
+  const tell = (purged: number) => report(json, { purged }, () => `Purged ${count(purged, "job")}.`)
+  yield* refuseBoth(chosen)
+  // Jobs that die while the question stands were not in its count, and stay.
+  const counted = { ...filter, diedBy: yield* admin.now }
+  if (!yes) yield* confirm({ ...chosen, filter: counted })
+  if (ids.length > 0) return yield* changeEach(ids, admin.purge, tell)
+  yield* tell((yield* admin.purgeAll(counted)).purged)
+})

@@ -1,0 +1,146 @@
+/** Definitions only. Each command loads its work when it is chosen, which keeps the bin quick to start. */
+import * as Argument from "effect/cli/Argument"
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Effect from "effect/Effect"
+import { jsonFlag as json } from "../output.ts"
+import type { Operation } from "./work.ts"
+
+const optional = <A>(flag: Flag.Flag<A>, description: string) =>
+  flag.pipe(Flag.withDescription(description), Flag.withDefault(undefined))
+
+const toggle = (name: string, description: string) =>
+  Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(false))
+
+const argument = (name: string, description: string) =>
+  Argument.String(name).pipe(Argument.withDescription(description))
+
+const id = argument("id", "The job's id")
+const ids = argument("id", "Ids of dead jobs").pipe(Argument.variadic())
+const queue = argument("queue", "The queue's name")
+
+const filter = {
+  queue: optional(Flag.String("queue"), "Only jobs of this queue"),
+  name: optional(Flag.String("name"), "Only jobs of this name"),
+  key: optional(Flag.String("key"), "Only jobs of this key")
+}
+const deadFilter = { ...filter, error: optional(Flag.String("error"), "Only jobs whose reason contains this text") }
+const page = {
+  limit: optional(Flag.Int("limit"), "Jobs to a page: 50 by default, at most 1000"),
+  cursor: optional(Flag.String("cursor"), "Go on where an earlier page ended")
+}
+
+type Work = typeof import("./work.ts")
+
+/** A command that runs one function of the work, on the project's store. */
+const command = <const Name extends string, const Config extends Command.Command.Config>(
+  name: Name,
+  description: string,
+  config: Config,
+  choose: (work: Work) => (input: Command.Command.Config.Infer<Config>) => Operation
+) =>
+  Command.make(name, config, (input) =>
+    Effect.flatMap(
+      Effect.promise(() => import("./work.ts")),
+      (work) => work.withAdmin(choose(work)(input))
+    )
+  ).pipe(Command.withDescription(description))
+
+const state = optional(
+  Flag.Literals("state", ["waiting", "running", "completed", "cancelled", "dead"]),
+  "Only jobs in this state"
+)
+
+const jobs = Command.make("jobs").pipe(
+  Command.withDescription("List, show, cancel and promote jobs"),
+  Command.withSubcommands([
+    command("list", "List jobs, live ones first", { state, ...filter, ...page, json }, (work) => work.listJobs),
+    command("show", "Show a job with its payload, errors and result", { id, json }, (work) => work.showJob),
+    command("cancel", "Cancel a waiting or running job", { id, json }, (work) => work.cancel),
+    command("promote", "Make a delayed job due now", { id, json }, (work) => work.promote)
+  ])
+)
+
+const all = toggle("all", "Retry every dead job")
+const yes = toggle("yes", "Do not ask").pipe(Flag.withAlias("y"))
+
+const dlq = Command.make("dlq").pipe(
+  Command.withDescription("List, retry and purge dead jobs"),
+  Command.withSubcommands([
+    command("list", "List dead jobs, newest first", { ...deadFilter, ...page, json }, (work) => work.listDead),
+    command("groups", "Count dead jobs by error", { ...deadFilter, json }, (work) => work.groupDead),
+    command(
+      "retry",
+      "Retry dead jobs, by id or by filter",
+      { ids, filter: deadFilter, all, json },
+      (work) => work.retry
+    ),
+    command(
+      "purge",
+      "Delete dead jobs: by id, by filter or all",
+      { ids, filter: deadFilter, yes, json },
+      (work) => work.purge
+    )
+  ])
+)
+
+const schedule = argument("name", "The schedule's name")
+
+const schedules = Command.make("schedules").pipe(
+  Command.withDescription("List schedules, or run one now"),
+  Command.withSubcommands([
+    command("list", "List schedules with their next and skipped ticks", { json }, (work) => work.listSchedules),
+    command("run", "Run a schedule now", { name: schedule, json }, (work) => work.runSchedule)
+  ])
+)
+
+const limitFlag = (name: string, description: string) =>
+  Flag.String(name).pipe(
+    Flag.filter(
+      (text) => /^([1-9]\d*|none)$/.test(text),
+      () => 'a whole number from 1, or "none"'
+    ),
+    Flag.map((text) => (text === "none" ? null : Number(text))),
+    Flag.withMetavar("N|none"),
+    (flag) => optional(flag, description)
+  )
+
+const limitOptions = {
+  name: argument("name", "The job's name"),
+  limits: {
+    maxConcurrency: limitFlag("max-concurrency", "Jobs that may run at once"),
+    maxPerSecond: limitFlag("max-per-second", "Jobs that may start in any second"),
+    maxPerMinute: limitFlag("max-per-minute", "Jobs that may start in any minute"),
+    keyMaxConcurrency: limitFlag("key-max-concurrency", "Jobs of one key that may run at once"),
+    keyMaxPerSecond: limitFlag("key-max-per-second", "Jobs of one key that may start in any second"),
+    keyMaxPerMinute: limitFlag("key-max-per-minute", "Jobs of one key that may start in any minute")
+  },
+  clear: toggle("clear", "Go back to the job's own limits"),
+  json
+}
+
+const dashboard = Command.make(
+  "dashboard",
+  {
+    port: optional(Flag.Int("port"), "The port: by default 4680, or any free one if that is taken"),
+    host: Flag.String("host").pipe(Flag.withDescription("The address to listen on"), Flag.withDefault("127.0.0.1"))
+  },
+  (options) =>
+    Effect.flatMap(
+      Effect.promise(() => import("./dashboard.ts")),
+      (module) => module.dashboard(options)
+    )
+).pipe(Command.withDescription("Serve the dashboard and the HTTP API"))
+
+export const commands = [
+  command("status", "Count jobs by queue, name and state", { json }, (work) => work.status),
+  command("why", "Say what a job is waiting for", { id, json }, (work) => work.why),
+  jobs,
+  dlq,
+  command("pause", "Stop starting a queue's jobs, in every process", { queue, json }, (work) => work.pause),
+  command("resume", "Start a paused queue's jobs again", { queue, json }, (work) => work.resume),
+  command("limit", "Override a job's limits, in every process", limitOptions, (work) => work.limit),
+  schedules,
+  command("workers", "List the live worker pools", { json }, (work) => work.workers),
+  dashboard
+] as const

@@ -1,0 +1,93 @@
+import type * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import { Admin } from "../../../Admin.ts"
+import type { JobDetail, JobFilter, JobPage, JobSummary, Reason } from "../../admin/model.ts"
+import { firstLine, timeLabels } from "../../admin/words.ts"
+import { printableLines } from "../../project/printable.ts"
+import { printable, report, table } from "../output.ts"
+import { exactly, fromNow } from "./times.ts"
+
+interface OneJob {
+  readonly id: string
+  readonly json: boolean
+}
+
+export const clip = (text: string) => (text.length > 80 ? `${text.slice(0, 79)}…` : text)
+
+const stateOf = ({ state, stage }: JobSummary) => (stage === null || stage === "ready" ? state : `${state} (${stage})`)
+
+const renderPage = ({ jobs, next }: JobPage, now: DateTime.Utc) => {
+  if (jobs.length === 0) return "No jobs match."
+  const rows = jobs.map((job) => {
+    const detail = clip(job.error === null ? job.preview : firstLine(job.error))
+    return [job.id, job.queue, job.name, stateOf(job), job.attempts, fromNow(job.at, now), detail]
+  })
+  const headings = ["ID", "QUEUE", "JOB", "STATE", "ATTEMPTS", "WHEN", "ERROR OR PAYLOAD"]
+  return table([headings, ...rows]) + (next === null ? "" : `\nThere are more: add --cursor ${next}`)
+}
+
+export const listJobs = Effect.fnUntraced(function* ({ json, ...filter }: JobFilter & { json: boolean }) {
+  const admin = yield* Admin
+  const [page, now] = yield* Effect.all([admin.list(filter), admin.now])
+  yield* report(json, page, () => renderPage(page, now))
+})
+
+const section = (title: string, text: string) => `${title}\n${printableLines(text).replace(/^/gm, "  ")}`
+
+const renderJob = (job: JobDetail, now: DateTime.Utc) => {
+  const facts = Object.entries({
+    Id: job.id,
+    Job: job.name,
+    Queue: job.queue,
+    State: stateOf(job),
+    Key: job.key,
+    "Dedupe key": job.dedupeKey,
+    Priority: job.priority,
+    Attempts: job.attempts,
+    Crashes: job.crashes > 0 ? job.crashes : null,
+    Enqueued: exactly(job.enqueuedAt, now),
+    [timeLabels[job.state]]: exactly(job.at, now)
+  })
+  const values = Object.entries({ Payload: job.payload, Result: job.result })
+  return [
+    table(facts.flatMap(([label, value]) => (value === null ? [] : [[label, String(value)]]))),
+    ...(job.state === "dead" ? [section("Why it died", job.error ?? "")] : []),
+    ...values.flatMap(([title, value]) => (value === undefined ? [] : section(title, JSON.stringify(value, null, 2)))),
+    ...job.errors.map(({ attempt, at, message, stack }) =>
+      section(`Attempt ${attempt} failed at ${exactly(at, now)}`, stack ?? message)
+    )
+  ].join("\n\n")
+}
+
+export const showJob = Effect.fnUntraced(function* ({ id, json }: OneJob) {
+  const admin = yield* Admin
+  const [job, now] = yield* Effect.all([admin.job(id), admin.now])
+  yield* report(json, job, () => renderJob(job, now))
+})
+
+const renderReason = ({ message, until, jobs }: Reason, now: DateTime.Utc) =>
+  [
+    `- ${printable(message)}`,
+    ...(until === null ? [] : [`  Until ${exactly(until, now)}`]),
+    ...(jobs.length === 0 ? [] : [`  Waits for ${jobs.length === 1 ? "job" : "jobs"} ${jobs.join(", ")}`])
+  ].join("\n")
+
+export const why = Effect.fnUntraced(function* ({ id, json }: OneJob) {
+  const admin = yield* Admin
+  const [answer, now] = yield* Effect.all([admin.why(id), admin.now])
+  yield* report(json, answer, ({ state, reasons }) =>
+    [`Job ${id} is ${state}.`, ...reasons.map((reason) => renderReason(reason, now))].join("\n")
+  )
+})
+
+export const cancel = Effect.fnUntraced(function* ({ id, json }: OneJob) {
+  const admin = yield* Admin
+  yield* admin.cancel(id)
+  yield* report(json, { id, cancelled: true }, () => `Cancelled job ${id}.`)
+})
+
+export const promote = Effect.fnUntraced(function* ({ id, json }: OneJob) {
+  const admin = yield* Admin
+  yield* admin.promote(id)
+  yield* report(json, { id, promoted: true }, () => `Job ${id} is due now.`)
+})

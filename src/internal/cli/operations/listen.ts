@@ -1,0 +1,28 @@
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
+import * as Effect from "effect/Effect"
+import { createServer, type IncomingMessage, ServerResponse } from "node:http"
+import { skipLengthCheck } from "../../dashboard/contentLength.ts"
+import { messageOf } from "../../project/error.ts"
+import { CommandError } from "../output.ts"
+
+class Response<Request extends IncomingMessage> extends ServerResponse<Request> {
+  constructor(...args: [Request]) {
+    super(...args)
+    skipLengthCheck(this)
+  }
+}
+
+const makeServer = () => createServer({ ServerResponse: Response })
+
+/** A listening server for as long as the scope is open. `flag` is the one that chooses its port. */
+export const listen = (address: { readonly port: number; readonly host?: string | undefined }, flag: string) =>
+  address.port < 0 || address.port > 65_535
+    ? Effect.fail(new CommandError({ message: `${flag} must be from 0 to 65535, not ${address.port}.` }))
+    : NodeHttpServer.make(makeServer, { ...address, gracefulShutdownTimeout: "1 second" }).pipe(
+        Effect.mapError(
+          ({ cause }) => new CommandError({ message: `Cannot ${messageOf(cause)}. Choose another port with ${flag}.` })
+        )
+      )
+
+/** Polls and probes would drown the log. */
+export const unobserved = { disableLogger: true, disableListenLog: true }

@@ -1,0 +1,85 @@
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import { Admin } from "../../../Admin.ts"
+import type { Counts, JobCounts, Limits, Queue, Status } from "../../admin/model.ts"
+import { describeLimits, span } from "../../admin/words.ts"
+import { misspelt } from "../../project/nearest.ts"
+import { CommandError, count, note, printable, report, table } from "../output.ts"
+
+const cells = (counts: Counts) => [
+  counts.waiting,
+  counts.running,
+  counts.completed,
+  counts.dead,
+  counts.oldestWaitingMs === null ? "" : span(counts.oldestWaitingMs)
+]
+
+const jobNotes = (job: JobCounts) => [
+  ...(job.waiting > 0 && job.workers === 0 ? ["no worker"] : []),
+  ...describeLimits(job.limits, job.override)
+]
+
+const queueRows = (queue: Queue) => [
+  [queue.name, ...cells(queue), `${queue.paused ? "PAUSED, " : ""}${count(queue.workers, "worker")}`],
+  ...queue.jobs.map((job) => [`  ${job.name}`, ...cells(job), jobNotes(job).join(", ")])
+]
+
+const renderStatus = ({ queues }: Status) =>
+  queues.length === 0
+    ? "No jobs and no workers yet."
+    : table([["QUEUE / JOB", "WAITING", "RUNNING", "COMPLETED", "DEAD", "OLDEST", ""], ...queues.flatMap(queueRows)])
+
+export const status = Effect.fnUntraced(function* ({ json }: { json: boolean }) {
+  const admin = yield* Admin
+  yield* report(json, yield* admin.status, renderStatus)
+})
+
+/** A name may be used before its first job arrives, so one that nothing knows gets a warning and no refusal. */
+const warnIfUnknown = (what: string, name: string, known: ReadonlyArray<string>) => {
+  if (known.includes(name)) return Effect.void
+  const meant = misspelt(name, known)
+  return note(printable(`There is no ${what} named "${name}" yet.${meant ? ` Did you mean "${meant}"?` : ""}`))
+}
+
+const setPaused = (paused: boolean) =>
+  Effect.fnUntraced(function* ({ queue, json }: { queue: string; json: boolean }) {
+    const admin = yield* Admin
+    const { queues } = yield* admin.status
+    yield* paused ? admin.pause(queue) : admin.resume(queue)
+    yield* warnIfUnknown(
+      "queue",
+      queue,
+      queues.map(({ name }) => name)
+    )
+    yield* report(json, { queue, paused }, () =>
+      printable(paused ? `Paused ${queue}. Its running jobs will finish.` : `Resumed ${queue}.`)
+    )
+  })
+
+export const pause = setPaused(true)
+export const resume = setPaused(false)
+
+export const limit = Effect.fnUntraced(function* (input: {
+  name: string
+  limits: Record<keyof Limits, number | null | undefined>
+  clear: boolean
+  json: boolean
+}) {
+  const { name, clear, json } = input
+  const override = Record.filter(input.limits, Predicate.isNotUndefined)
+  if (Record.isEmptyRecord(override) !== clear) {
+    return yield* new CommandError({ message: "Give either limits, such as --max-concurrency 5, or --clear." })
+  }
+  const admin = yield* Admin
+  const { queues } = yield* admin.status
+  yield* admin.overrideLimits(name, override)
+  yield* warnIfUnknown(
+    "job",
+    name,
+    queues.flatMap(({ jobs }) => jobs.map((job) => job.name))
+  )
+  yield* report(json, { name, override }, () =>
+    printable(clear ? `${name} has its own limits again.` : `${name}: ${describeLimits({}, override).join(", ")}`)
+  )
+})

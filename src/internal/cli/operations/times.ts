@@ -1,0 +1,8 @@
+import * as DateTime from "effect/DateTime"
+import { relative } from "../../admin/words.ts"
+
+export const fromNow = (time: DateTime.Utc, now: DateTime.Utc): string =>
+  relative(DateTime.toEpochMillis(time), DateTime.toEpochMillis(now))
+
+export const exactly = (time: DateTime.Utc, now: DateTime.Utc): string =>
+  `${DateTime.formatIso(time)} (${fromNow(time, now)})`

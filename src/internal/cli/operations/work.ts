@@ -1,0 +1,13 @@
+import type * as Prompt from "effect/cli/Prompt"
+import * as Effect from "effect/Effect"
+import { type Admin, layer } from "../../../Admin.ts"
+import { withStore } from "../store.ts"
+
+export * from "./dead.ts"
+export * from "./jobs.ts"
+export * from "./queues.ts"
+export * from "./workers.ts"
+
+export type Operation = Effect.Effect<void, Error, Admin | Prompt.Environment>
+
+export const withAdmin = (operation: Operation) => withStore(Effect.provide(operation, layer))

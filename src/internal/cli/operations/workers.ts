@@ -1,0 +1,60 @@
+import type * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import { Admin } from "../../../Admin.ts"
+import type { Recurring, Schedule, Worker } from "../../admin/model.ts"
+import { skipReasons } from "../../admin/words.ts"
+import { printable, report, table } from "../output.ts"
+import { fromNow } from "./times.ts"
+
+const workerRow = (worker: Worker, now: DateTime.Utc) => [
+  worker.host,
+  String(worker.pid),
+  worker.queue,
+  worker.concurrency,
+  fromNow(worker.startedAt, now),
+  worker.jobs.map(({ name }) => name).join(", ")
+]
+
+export const workers = Effect.fnUntraced(function* ({ json }: { json: boolean }) {
+  const admin = yield* Admin
+  const [workers, now] = yield* Effect.all([admin.workers, admin.now])
+  const headings = ["HOST", "PID", "QUEUE", "SLOTS", "STARTED", "JOBS"]
+  yield* report(json, { workers }, () =>
+    workers.length === 0 ? "No live workers." : table([headings, ...workers.map((each) => workerRow(each, now))])
+  )
+})
+
+const scheduleRow = (schedule: Schedule, now: DateTime.Utc) => {
+  const { name, cron, timeZone, active, nextAt, lastJob, skipped, skips } = schedule
+  const skip = skips.at(-1)
+  return [
+    name,
+    cron,
+    timeZone,
+    active ? fromNow(nextAt ?? now, now) : "no worker",
+    lastJob === null ? "" : `${fromNow(lastJob.enqueuedAt, now)}, ${lastJob.state}`,
+    skipped,
+    skip === undefined ? "" : `${fromNow(skip.to, now)}: ${skipReasons[skip.reason]}`
+  ]
+}
+
+const renderRecurring = ({ schedules, loops }: Recurring, now: DateTime.Utc) =>
+  schedules.length + loops.length === 0
+    ? "No schedules."
+    : table([
+        ["SCHEDULE", "CRON", "ZONE", "NEXT", "LAST", "SKIPPED", "LAST SKIP"],
+        ...schedules.map((schedule) => scheduleRow(schedule, now)),
+        ...loops.map(({ name, running }) => [name, "continuous", "", `${running} running`, "", "", ""])
+      ])
+
+export const listSchedules = Effect.fnUntraced(function* ({ json }: { json: boolean }) {
+  const admin = yield* Admin
+  const [recurring, now] = yield* Effect.all([admin.schedules, admin.now])
+  yield* report(json, recurring, () => renderRecurring(recurring, now))
+})
+
+export const runSchedule = Effect.fnUntraced(function* ({ name, json }: { name: string; json: boolean }) {
+  const admin = yield* Admin
+  yield* admin.runNow(name)
+  yield* report(json, { name, requested: true }, () => printable(`Asked a worker to run ${name} now.`))
+})

@@ -1,0 +1,79 @@
+import { describe, expect, it } from "vitest"
+import { connect, freshDatabase, needs, query } from "../support/index.js"
+import { onPostgres, open } from "./support.js"
+
+/** Rows end a second apart in threes, over the last few hours. One name is rare, and some rows are cancelled. */
+const fill = (from, to) => `
+  insert into millrace.history (id, enqueued_at, finished_at, queue, name, key, cancelled)
+  select n, now(), date_trunc('minute', now()) - interval '6 hours' + (n / 3) * interval '1.000001 second', 'q' || n % 2,
+         case when n % 1999 = 0 then 'rare' else 'common' end, 'k' || n % 5000, n % 7 = 0
+  from generate_series(${from}, ${to}) as n`
+
+async function setUp() {
+  const url = await freshDatabase()
+  const { admin, run, store } = await open(onPostgres(url))
+  const sql = (text, values) => query(url, text, values)
+  const maintain = async () => {
+    while ((await run(store.worker.maintain)) === 0);
+  }
+  const segments = async () => (await sql("select distinct until from millrace.segment")).length
+  const expectExactCounts = async () => {
+    const { queues } = await admin.status()
+    const counted = queues.flatMap(({ name: queue, jobs }) =>
+      jobs.map(({ name, completed, cancelled }) => ({ queue, name, completed, cancelled }))
+    )
+    const truth = `select queue, name, count(*) filter (where not cancelled)::int as completed,
+      count(*) filter (where cancelled)::int as cancelled from millrace.history group by 1, 2 order by 1, 2`
+    expect(counted).toEqual(await sql(truth))
+  }
+  return { url, admin, sql, maintain, segments, expectExactCounts }
+}
+
+describe.runIf(needs("postgres"))("a long history", () => {
+  it("is counted exactly as it is summarised, pruned, deleted from by hand and truncated", async () => {
+    const { url, sql, maintain, segments, expectExactCounts } = await setUp()
+    await sql(fill(1, 35_000))
+    await expectExactCounts()
+    await Promise.all([maintain(), maintain(), maintain()])
+    expect(await segments()).toBe(3)
+    await expectExactCounts()
+
+    const shorter = await open(onPostgres(url, { retention: "290 minutes" }))
+    while ((await shorter.run(shorter.store.worker.maintain)) === 0);
+    expect(await segments()).toBe(2)
+    await expectExactCounts()
+    await sql("delete from millrace.history where name = 'rare' or id % 11 = 0")
+    await expectExactCounts()
+    await sql("truncate millrace.history")
+    await expectExactCounts()
+  })
+
+  it("counts a job whose transaction commits long after the time in its row", async () => {
+    const { url, sql, maintain, segments, expectExactCounts } = await setUp()
+    const slow = await connect(url)
+    await slow.query(`begin; ${fill(1, 1)}`)
+    await sql(fill(2, 12_000))
+    for (let pass = 0; pass < 3; pass++) await maintain()
+    expect(await segments()).toBe(0)
+    await slow.query("commit")
+    await maintain()
+    expect(await segments()).toBe(1)
+    await expectExactCounts()
+  })
+
+  it("is listed in full and in order across its segments", async () => {
+    const { admin, sql, maintain } = await setUp()
+    await sql(fill(1, 25_000))
+    await maintain()
+    for (const [filter, where] of [
+      [{ state: "completed", name: "rare", limit: 2 }, "not cancelled and name = 'rare'"],
+      [{ state: "completed", key: "k17", limit: 1 }, "not cancelled and key = 'k17'"],
+      [{ state: "cancelled", queue: "q1", limit: 500 }, "cancelled and queue = 'q1'"]
+    ]) {
+      const pages = [await admin.list(filter)]
+      while (pages.at(-1).next !== null) pages.push(await admin.list({ ...filter, cursor: pages.at(-1).next }))
+      const truth = await sql(`select id from millrace.history where ${where} order by finished_at desc, id desc`)
+      expect(pages.flatMap(({ jobs }) => jobs.map(({ id }) => id))).toEqual(truth.map(({ id }) => id))
+    }
+  })
+})
