@@ -1,0 +1,65 @@
+// What can be checked without the registry. test/install.js installs the package for real.
+import { cpSync, existsSync, readFileSync } from "node:fs"
+import { join } from "node:path"
+import { beforeAll, describe, expect, it } from "vitest"
+import { root, run, tempFolder } from "./support/index.js"
+
+const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
+const tool = (name) => join(root, "node_modules/.bin", name)
+
+describe("the packed package", () => {
+  let tarball, files
+  beforeAll(async () => {
+    // A copy without scripts: packing the checkout would rebuild dist/ under the other tests.
+    const cwd = tempFolder({ "package.json": JSON.stringify({ ...manifest, scripts: {} }) })
+    for (const name of [...manifest.files, "README.md", "LICENSE"]) {
+      if (existsSync(join(root, name))) cpSync(join(root, name), join(cwd, name), { recursive: true })
+    }
+    const [packed] = JSON.parse(await run("npm", ["pack", "--json"], { cwd }))
+    tarball = join(cwd, packed.filename)
+    files = packed.files.map(({ path }) => path)
+  })
+
+  it("holds every entry with its declarations, the bin and the licence", () => {
+    const entries = Object.values(manifest.exports).filter((path) => path.endsWith(".js"))
+    const declarations = entries.map((path) => path.replace(/\.js$/, ".d.ts"))
+    const expected = [...entries, ...declarations, manifest.bin.millrace, "./LICENSE"]
+    expect(expected.filter((path) => !files.includes(path.slice(2)))).toEqual([])
+  })
+
+  it("passes publint", async () => {
+    expect(await run(tool("publint"), ["run", tarball, "--strict"])).toContain("All good")
+  })
+
+  it("has types that resolve for ES modules and bundlers", async () => {
+    expect(await run(tool("attw"), [tarball, "--profile", "esm-only", "--no-definitely-typed"])).toContain("millrace")
+  })
+})
+
+describe("importing an entry", () => {
+  /** Each costly part, and the only entries that may load it on import. */
+  const parts = [
+    [/\/@effect\/sql-pg\//, ["./postgres", "./embedded", "./cluster", "./app"]],
+    [/\/dist\/internal\/embedded\//, ["./embedded", "./app"]],
+    [/\/effect\/dist\/cluster\//, ["./cluster"]],
+    [/\/dist\/internal\/cluster\//, ["./cluster", "./testing"]],
+    [/\/effect\/dist\/testing\//, ["./testing"]],
+    [/\/dist\/internal\/dashboard\//, ["./dashboard"]],
+    [/\/dist\/internal\/project\/|\/node_modules\/jiti\//, ["./app"]],
+    // These wait until something uses them, or belong to another process.
+    [/\/node_modules\/(knex|pg|nodemailer|redis|@electric-sql)\//, []],
+    [/\/effect\/dist\/(cli\/|index\.js)|\/dist\/internal\/cli\//, []]
+  ]
+
+  const entries = Object.keys(manifest.exports).filter((entry) => entry !== "./package.json")
+  it.for(entries)("%s loads nothing that only another needs", async (entry) => {
+    const log = join(tempFolder(), "imports")
+    const source = `await import("millrace${entry.slice(1)}")`
+    const args = ["--import", "./test/support/imports.js", "--input-type=module", "--eval", source]
+    await run(process.execPath, args, { cwd: root, env: { IMPORT_LOG: log } })
+    const loaded = readFileSync(log, "utf8").split("\n")
+    const forbidden = parts.filter(([, allowed]) => !allowed.includes(entry))
+    expect(loaded).toContainEqual(expect.stringContaining(manifest.exports[entry].slice(1)))
+    expect(forbidden.flatMap(([part]) => loaded.find((url) => part.test(url)) ?? [])).toEqual([])
+  })
+})
