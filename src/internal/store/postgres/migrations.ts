@@ -8,7 +8,7 @@ import { adminStatements } from "./admin/sql.ts"
 import { type Connections, queryOn } from "./connections.ts"
 import { claimFunctions } from "./sql/claim.ts"
 import { enqueueFunctions } from "./sql/enqueue.ts"
-import { followUp } from "./sql/followUp.ts"
+import { followUp, outcomes } from "./sql/followUp.ts"
 import { limitFunctions } from "./sql/limits.ts"
 import { maintenanceFunctions } from "./sql/maintenance.ts"
 import { recurringFunctions } from "./sql/recurring.ts"
@@ -22,6 +22,7 @@ const migrations: ReadonlyArray<(s: string) => ReadonlyArray<string>> = [
     ...enqueueFunctions(s),
     ...settleFunctions(s),
     followUp(s),
+    outcomes(s),
     ...limitFunctions(s),
     ...claimFunctions(s),
     ...maintenanceFunctions(s),
@@ -53,7 +54,8 @@ const apply = ({ client }: Connections, schema: string, s: string): Effect.Effec
   }).pipe(
     client.withTransaction,
     Effect.provideService(SqlClient.SqlClient, client),
-    Effect.catchDefect((defect) => Effect.fail(defect instanceof Migrator.MigrationError ? defect.cause : defect)),
+    Effect.catchDefect((defect) => Effect.fail(defect)),
+    Effect.mapError((error) => (error instanceof Migrator.MigrationError ? (error.cause ?? error) : error)),
     Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(error)))
   )
 

@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { outcomesPage } from "../constants.ts"
 import type { Ending, JobState, ProducerStore } from "../producer.ts"
 import type { Database } from "./database.ts"
 import { makeAwaitEnd } from "./endings.ts"
@@ -52,10 +51,8 @@ export const makeProducer = Effect.fnUntraced(function* (
     outcomes: (id, name, afterId) =>
       Effect.map(
         app<[string, Ending["state"], string | null, string | null, string | null]>(
-          `select needs_id::text, state, payload::text, result::text, reason from ${s}.dependency
-           where job_id = $1 and needs_id > $2 and name = $3 and listed
-           order by dependency.needs_id limit ${outcomesPage}`,
-          [toId(id), afterId ?? "0", name]
+          `select needs_id::text, state, payload::text, result::text, reason from ${s}.outcomes($1, $2, $3)`,
+          [toId(id), name, afterId ?? "0"]
         ),
         (rows) =>
           rows.map(([id, state, payload, result, reason]) => ({

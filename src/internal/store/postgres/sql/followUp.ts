@@ -1,4 +1,5 @@
-import { isLive, stageAt } from "./fragments.ts"
+import { outcomesPage } from "../../constants.ts"
+import { isLive, pinnedPlans, stageAt } from "./fragments.ts"
 
 /**
  * Passes the outcomes of ended jobs to their dependants and clears their dedupe entries. This is apart from ending a
@@ -24,8 +25,9 @@ export const followUp = (s: string): string => `
     if v_ids is null then return; end if;
 
     for v_group in
-      select job_id, array_agg(needs_id) as needs
-      from (select job_id, needs_id from ${s}.dependency
+      -- By ctid from here on: given both ids, the planner reads all of the dependant's rows for each batch.
+      select job_id, array_agg(needs_id) as needs, array_agg(ctid) as rows
+      from (select ctid, job_id, needs_id from ${s}.dependency
             where needs_id = any (v_ids) and state is null order by needs_id limit c_most) as edge
       group by job_id
     loop
@@ -34,7 +36,7 @@ export const followUp = (s: string): string => `
       if found then
         update ${s}.dependency set (state, name, payload, result, reason) =
           (select state, name, payload, result, reason from ${s}.ended where id = needs_id limit 1)
-        where job_id = v_group.job_id and needs_id = any (v_group.needs);
+        where ctid = any (v_group.rows);
 
         update ${s}.waiting set pending = pending - cardinality(v_group.needs) where id = v_group.job_id
         returning pending, queue, name, key into v_job;
@@ -46,7 +48,7 @@ export const followUp = (s: string): string => `
       elsif exists (select from ${s}.waiting where id = v_group.job_id) then
         v_stuck := v_stuck || v_group.needs;
       else
-        delete from ${s}.dependency where job_id = v_group.job_id and needs_id = any (v_group.needs);
+        delete from ${s}.dependency where ctid = any (v_group.rows);
       end if;
     end loop;
 
@@ -73,4 +75,14 @@ export const followUp = (s: string): string => `
     delete from ${s}.ended where ctid = any (v_notes) and id <> all (v_stuck);
     again_in := case when cardinality(v_ids) = c_most and cardinality(v_stuck) < c_most then 0
                      when v_stuck <> '{}' then 100 end;
+  end $$`
+
+/** One page of a job's outcomes. A function for its plan's sake: a scan of all of them for each page is quadratic. */
+export const outcomes = (s: string): string => `
+  create function ${s}.outcomes(p_id bigint, p_name text, p_after bigint) returns setof ${s}.dependency
+  language plpgsql ${pinnedPlans} as $$
+  begin
+    return query
+      select * from ${s}.dependency where job_id = p_id and needs_id > p_after and name = p_name and listed
+      order by needs_id limit ${outcomesPage};
   end $$`
