@@ -59,9 +59,11 @@ export const makeWorker = (database: Database): WorkerStore => {
         return transaction
           .query(ack, [id, token, result ?? null, unstored ?? null, String(origin.retention > 0), bound])
           .pipe(
+            // Above READ COMMITTED, a claim that went stale after the snapshot shows as a serialization failure.
             Effect.catchIf(
-              (error) => error.code === raised.staleAck,
-              () => Effect.andThen(transaction.doom, Effect.fail(new LeaseLost({ id })))
+              ({ code }) => code === raised.staleAck || code === "40001",
+              (error) =>
+                Effect.andThen(transaction.doom, Effect.fail(error.code === "40001" ? error : new LeaseLost({ id })))
             ),
             Effect.asVoid
           )
