@@ -3,8 +3,9 @@ import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { anything } from "./internal/options.ts"
 import { makeMemoryStore } from "./internal/store/memory/store.ts"
-import { toRetention } from "./internal/store/retention.ts"
+import { checkOptions, toRetention } from "./internal/store/settings.ts"
 import { JobStore } from "./JobStore.ts"
 
 export interface Options {
@@ -14,7 +15,13 @@ export interface Options {
 
 /** Keeps time by Effect's `Clock`, so it follows `TestClock`. */
 export const layerWith = (options: Options): Layer.Layer<JobStore> =>
-  Layer.effect(JobStore, Effect.zipWith(Clock.Clock, Effect.orDie(toRetention(options.retention)), makeMemoryStore))
+  Layer.effect(
+    JobStore,
+    Effect.gen(function* () {
+      yield* checkOptions({ retention: anything }, options)
+      return makeMemoryStore(yield* Clock.Clock, yield* toRetention(options.retention))
+    }).pipe(Effect.orDie)
+  )
 
 /** `layerWith` at its defaults. */
 export const layer: Layer.Layer<JobStore> = layerWith({})

@@ -1,9 +1,12 @@
 /** The job store in PostgreSQL. */
 import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "./Errors.ts"
+import { aBoolean, anything } from "./internal/options.ts"
 import { makePgStore } from "./internal/store/postgres/store.ts"
+import { checkOptions } from "./internal/store/settings.ts"
 import { JobStore } from "./JobStore.ts"
 
 export interface Options {
@@ -15,9 +18,8 @@ export interface Options {
   readonly retention?: Duration.Input | undefined
 }
 
+const shape = { schema: anything, migrate: aBoolean, retention: anything }
+
 /** Stores jobs through the application's own `SqlClient`, whose transactions enqueues and acks then join. */
-export const layer = ({ schema, migrate, retention }: Options = {}): Layer.Layer<
-  JobStore,
-  StoreError,
-  SqlClient.SqlClient
-> => Layer.effect(JobStore, makePgStore({ schema, migrate, retention }))
+export const layer = (options: Options = {}): Layer.Layer<JobStore, StoreError, SqlClient.SqlClient> =>
+  Layer.effect(JobStore, Effect.andThen(checkOptions(shape, options), makePgStore(options)))

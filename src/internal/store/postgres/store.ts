@@ -5,10 +5,10 @@ import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import * as SqlClient from "effect/sql/SqlClient"
 import { StoreError } from "../../../Errors.ts"
-import { toRetention } from "../retention.ts"
+import { toRetention } from "../settings.ts"
 import type { SqlOrigin, Store } from "../store.ts"
 import { makeAdmin } from "./admin/index.ts"
-import { makeConnections, queryOn, repeatingQueryOn } from "./connections.ts"
+import { type Connections, makeConnections, queryOn, repeatingQueryOn } from "./connections.ts"
 import type { Database } from "./database.ts"
 import { migrate } from "./migrations.ts"
 import { makeNotifications } from "./notifications.ts"
@@ -67,15 +67,25 @@ const engineSettings = Effect.fnUntraced(function* (origin: SqlOrigin) {
   return settings
 })
 
+/** A pooler may drop those settings and say nothing. */
+const checkIsolation = Effect.fnUntraced(function* ({ query }: Connections) {
+  const [[isolation]] = yield* query<[string]>("select current_setting('transaction_isolation')")
+  if (isolation === "read committed") return
+  return yield* refuse(
+    `Millrace's own connections need READ COMMITTED, but a pooler keeps them ${isolation.toUpperCase()}. Leave the default at READ COMMITTED, and raise it for each transaction that needs more.`
+  )
+})
+
 export const makePgStore = Effect.fnUntraced(function* (
   options: Options
 ): Effect.fn.Return<Store, StoreError, SqlClient.SqlClient | Scope.Scope> {
   const origin = yield* toOrigin(options)
   const s = `"${origin.schema}"`
-  const settings = options.checked ? {} : yield* engineSettings(origin)
+  const settings: Record<string, string> = options.checked ? {} : yield* engineSettings(origin)
   const engine = yield* makeConnections(origin, 4, settings)
   const leases = yield* makeConnections(origin, 2, settings)
   const listener = yield* makeConnections(origin, 8, settings)
+  if (settings.default_transaction_isolation) yield* checkIsolation(engine)
   if (!options.checked) yield* migrate(engine, origin, s)
 
   const database: Database = {

@@ -1,6 +1,7 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { StoreError } from "../../Errors.ts"
+import { problemsOf, type Shape } from "../options.ts"
 import { toMillis } from "../time.ts"
 import { defaultRetention } from "./constants.ts"
 
@@ -12,4 +13,11 @@ export const toRetention = (input: Duration.Input | undefined): Effect.Effect<nu
   return millis >= 0
     ? Effect.succeed(Math.min(millis, century))
     : Effect.fail(new StoreError({ message: `retention must be a duration such as "7 days", or 0.`, retryable: false }))
+}
+
+export const checkOptions = (shape: Shape, options: unknown): Effect.Effect<void, StoreError> => {
+  const problems = problemsOf(shape, options)
+  return problems.length === 0
+    ? Effect.void
+    : Effect.fail(new StoreError({ message: `${problems.join("; ")}.`, retryable: false }))
 }
