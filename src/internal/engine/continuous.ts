@@ -32,7 +32,8 @@ const iterate = Effect.fnUntraced(function* (
   { now }: Runtime,
   loop: LoopMember,
   stopping: Latch.Latch,
-  unpaused: Latch.Latch
+  unpaused: Latch.Latch,
+  isHeld: () => boolean
 ) {
   const once = supervised(() => loop.iteration, loop.maxDuration)
   const iteration = Effect.withFiber((fiber) =>
@@ -40,7 +41,8 @@ const iterate = Effect.fnUntraced(function* (
   )
   for (let failures = 0; ;) {
     if (!unpaused.isOpen()) yield* Effect.raceFirst(unpaused.await, stopping.await)
-    if (stopping.isOpen()) return
+    // After a freeze, this fiber can wake before the one that watches the lease.
+    if (stopping.isOpen() || !isHeld()) return
     const startedAt = now()
     const exit = yield* Effect.exit(iteration)
     let rest = startedAt + loop.cooldown - now()
@@ -98,7 +100,10 @@ export const runContinuous = Effect.fnUntraced(
         Effect.raceFirst(Fiber.join(renewing), expire),
         Effect.logWarning("The continuous job has lost its lease here, and stops until it can have it again")
       )
-      yield* Effect.raceFirst(iterate(runtime, loop, stopping, unpaused), lost)
+      yield* Effect.raceFirst(
+        iterate(runtime, loop, stopping, unpaused, () => now() < deadline),
+        lost
+      )
     }).pipe(Effect.scoped)
 
     yield* Effect.addFinalizer(() =>

@@ -53,6 +53,25 @@ const inZone = (cron: Cron.Cron, zone: DateTime.TimeZone): Cron.Cron => {
   return Cron.make({ seconds, minutes, hours, days, months, weekdays, and, tz: zone, onDstOverlap })
 }
 
+const offsetAt = (zone: DateTime.TimeZone, time: number): number =>
+  DateTime.zonedOffset(DateTime.makeZonedUnsafe(time, { timeZone: zone }))
+
+/** The furthest that any zone puts its clocks forward. */
+const longestGap = 2 * 60 * 60_000
+
+/**
+ * A time that the clocks skip fires as if they had not yet changed. `Cron.next` finds such a time only from before the
+ * change, so alone it would lose all but the first of them.
+ */
+const nextTick = (cron: Cron.Cron, zone: DateTime.TimeZone, after: number): number => {
+  const next = Cron.next(cron, after).getTime()
+  const oldOffset = offsetAt(zone, after - longestGap)
+  const gap = offsetAt(zone, after) - oldOffset
+  if (gap <= 0) return next
+  const unchanged = Cron.next(inZone(cron, DateTime.zoneMakeOffset(oldOffset)), after).getTime()
+  return unchanged < next && unchanged - after < gap && offsetAt(zone, unchanged - gap) === oldOffset ? unchanged : next
+}
+
 export const makeTimetable = (cron: unknown, timeZone: unknown): Result.Result<Timetable, ReadonlyArray<string>> => {
   const parsed = parse(cron)
   const zone = toZone(timeZone, cron)
@@ -66,7 +85,7 @@ export const makeTimetable = (cron: unknown, timeZone: unknown): Result.Result<T
   }
   const zoned = inZone(parsed.success, zone.value)
   const expression = typeof cron === "string" ? cron.trim() : Cron.format(zoned)
-  const next = (after: number): number => Cron.next(zoned, after).getTime()
+  const next = (after: number): number => nextTick(zoned, zone.value, after)
   if (Result.isFailure(Result.try(() => next(0)))) {
     return Result.fail([`cron ${show(expression)} never comes round: choose a day that the month has`])
   }
