@@ -6,7 +6,9 @@ import { TestClock } from "effect/testing"
 import { MemoryStore } from "millrace"
 import { EmbeddedStore } from "millrace/embedded"
 import { PgStore } from "millrace/postgres"
-import { freshDatabase, query, startPgBouncer, tempFolder } from "../support/index.js"
+import { tempFolder } from "../support/folders.js"
+import { freshDatabase, query } from "../support/postgres.js"
+import { startPgBouncer } from "../support/servers.js"
 
 /** `{ advance(millis), reset }`: moves the store's clock, and empties the store. */
 export const Controls = Context.Service("test/Controls")
@@ -28,7 +30,8 @@ const sqlControls = Layer.effect(
     return {
       advance: (millis) => sql("update test_clock set at = at + $1::float8 * interval '1 millisecond'", [`${millis}`]),
       reset: sql(`do $$ declare name text; begin
-        for name in select tablename from pg_tables where schemaname = 'millrace' and tablename <> 'migrations' loop
+        for name in select tablename from pg_tables where schemaname = 'millrace'
+          and tablename not in ('migrations', 'segment_cursor') loop
           execute format('delete from millrace.%I', name);
         end loop;
       end $$`)
@@ -53,6 +56,7 @@ export async function serializableDatabase() {
 export const backends = {
   memory: {
     needs: [],
+    inMemory: true,
     start: async () => (options) =>
       Layer.mergeAll(
         MemoryStore.layerWith(options),
@@ -61,6 +65,7 @@ export const backends = {
   },
   "memory, in a SqlClient's transactions": {
     needs: ["postgres"],
+    inMemory: true,
     async start() {
       const [memory, url] = [await backends.memory.start(), await freshDatabase()]
       return (options) => Layer.merge(memory(options), pgClient(url))

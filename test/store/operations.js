@@ -49,7 +49,16 @@ export const states = (name) =>
 // put back. Skipping that while makes every claim exact.
 const realNow = performance.now.bind(performance)
 let skipped = 0
-performance.now = () => realNow() + skipped
+let stoppedAt
+performance.now = () => stoppedAt ?? realNow() + skipped
+
+/** Runs an effect as if it took no time, so that its claims do not begin at the start again. */
+export const betweenRewinds = (effect) =>
+  Effect.acquireUseRelease(
+    Effect.sync(() => (stoppedAt = performance.now())),
+    () => effect,
+    () => Effect.sync(() => (stoppedAt = undefined))
+  )
 
 /** `wants` has the fields of each name's want, by name. With `resume`, bookmarks apply as they do for a pool. */
 export const exchange = (settlements, demand) =>

@@ -1,0 +1,180 @@
+// Measures claims in buffers, which unlike times are the same on a busy machine. The benchmark runs these at full size.
+import { Effect } from "effect"
+import { connect, query, startPostgres } from "../support/postgres.js"
+import { pgStore, sql } from "./backends.js"
+import * as op from "./operations.js"
+
+/** A server that counts buffers, and that never vacuums or analyses unless told to. Gives `measure(generator)`. */
+export async function startMeter() {
+  const { url } = await startPostgres({
+    shared_preload_libraries: "pg_stat_statements",
+    "pg_stat_statements.track_planning": "on",
+    autovacuum: "off",
+    fsync: "off"
+  })
+  await query(url, "create extension pg_stat_statements")
+  return async (body) => {
+    await query(url, "drop schema if exists millrace cascade")
+    const snapshot = await connect(url)
+    return Effect.runPromise(
+      Effect.provide(
+        Effect.gen(() => body(snapshot)),
+        pgStore(url)
+      )
+    )
+  }
+}
+
+const buffersSoFar = Effect.map(
+  sql(`select coalesce(sum(shared_blks_hit + shared_blks_read), 0)::float8 from pg_stat_statements
+       where query not like '%pg_stat_statements%'`),
+  ([[buffers]]) => buffers
+)
+
+/** Gives the effect's value, and the buffers that the server touched meanwhile. */
+const metered = Effect.fnUntraced(function* (effect) {
+  const before = yield* buffersSoFar
+  const value = yield* effect
+  return { value, buffers: (yield* buffersSoFar) - before }
+})
+
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
+
+export const kinds = {
+  plain: { limits: {}, fields: () => ({}) },
+  limited: { limits: { maxConcurrency: 100_000, maxPerMinute: 100_000_000 }, fields: () => ({}) },
+  keyed: { limits: { keyMaxConcurrency: 100 }, fields: (index) => ({ key: `key ${index % 100}` }) }
+}
+
+const fill = Effect.fnUntraced(function* (count, fields) {
+  for (let from = 0; from < count; from += 5_000) {
+    const length = Math.min(count - from, 5_000)
+    yield* op.enqueueAll(Array.from({ length }, (_, index) => op.job(from + index, fields(from + index))))
+  }
+})
+
+/** Has every statement planned, for good, while the tables are known to be empty. */
+const warm = Effect.fnUntraced(function* (demand, fields) {
+  yield* sql("vacuum analyze")
+  for (let round = 0; round < 8; round++) {
+    yield* fill(2, fields)
+    yield* op.settleAll(yield* op.claim(demand))
+  }
+})
+
+/** Enqueues, claims and completes `count` jobs a few times. Gives the usual buffers of the claim and the outcomes. */
+const roundTrips = Effect.fnUntraced(function* (demand, count, before = Effect.void) {
+  const costs = []
+  for (let round = 0; round < 5; round++) {
+    yield* before
+    const claim = yield* metered(op.claim({ ...demand, slots: count }))
+    if (claim.value.length !== count) throw new Error(`Claimed ${claim.value.length} jobs of ${count}`)
+    costs.push(claim.buffers + (yield* metered(op.settleAll(claim.value))).buffers)
+  }
+  return median(costs)
+})
+
+/** Five jobs from a short line, then from a long one. */
+export function* backlog({ limits, fields }, size) {
+  yield* warm({ limits }, fields)
+  yield* fill(100, fields)
+  const few = yield* roundTrips({ limits }, 5)
+  yield* fill(size, fields)
+  return { few, many: yield* roundTrips({ limits }, 5) }
+}
+
+/** Ten runnable jobs alone, then behind `size` more urgent ones that cannot run. */
+export function* obstacles({ limits, fields }, size) {
+  const wants = { a: { limits }, full: { limits: { maxConcurrency: 1 } }, keys: { limits: { keyMaxConcurrency: 1 } } }
+  yield* warm({ wants }, fields)
+  const urgent = { priority: -1 }
+  const kindsOfObstacle = [
+    (index) => ({ ...fields(index), delay: 3_600_000 }),
+    (index) => ({ ...fields(index), name: "foreign" }),
+    (index) => ({ ...fields(index), queue: "foreign" }),
+    () => ({ name: "full" }),
+    (index) => ({ name: "keys", key: `${index % 5}` })
+  ]
+  const measure = Effect.fnUntraced(function* (each) {
+    for (const obstacle of kindsOfObstacle) yield* fill(each, (index) => ({ ...obstacle(index), ...urgent }))
+    // These take the places in the limits, and find out which keys are full.
+    for (let round = 0; round < 3; round++) yield* op.claim({ wants })
+    return yield* roundTrips({ wants }, 10, fill(10, fields))
+  })
+  return { few: yield* measure(10), many: yield* measure(size / kindsOfObstacle.length) }
+}
+
+/** Ten jobs before, while and after an old snapshot keeps the rows of `size` finished jobs from being vacuumed. */
+export function* oldSnapshot({ limits, fields }, size, snapshot) {
+  const demand = { limits, resume: true }
+  yield* warm(demand, fields)
+  yield* fill(size + 200, fields)
+  const before = yield* roundTrips(demand, 10)
+  yield* Effect.promise(() => snapshot.query("begin isolation level repeatable read; select 1"))
+  for (let passed = 0; passed < size; passed += 500) yield* op.settleAll(yield* op.claim({ ...demand, slots: 500 }))
+  const during = yield* op.betweenRewinds(Effect.andThen(op.claim({ ...demand, slots: 1 }), roundTrips(demand, 10)))
+  yield* Effect.promise(() => snapshot.query("commit"))
+  yield* sql("vacuum")
+  return { before, during, after: yield* roundTrips({ limits }, 10) }
+}
+
+/** The buffers for each child of enqueueing a parent, ending its children, and reading their outcomes. */
+export function* fanIn(size) {
+  const round = Effect.fnUntraced(function* (count) {
+    const after = (yield* op.enqueueAll(op.many(count))).map(({ id }) => id)
+    const link = yield* metered(op.enqueue("parent", { name: "parent", after }))
+    const end = yield* metered(
+      Effect.repeat(Effect.tap(op.claim(), op.settleAll), { until: (jobs) => jobs.length === 0 })
+    )
+    const [parent] = yield* op.claim({ wants: { parent: {} } })
+    let [read, last] = [0, undefined]
+    const page = Effect.suspend(() => op.outcomes(parent.id, "a", last)).pipe(
+      Effect.tap((found) => Effect.sync(() => ([read, last] = [read + found.length, found.at(-1)?.id])))
+    )
+    const stream = yield* metered(Effect.repeat(page, { until: (found) => found.length === 0 }))
+    if (read !== count) throw new Error(`Read ${read} outcomes of ${count}`)
+    yield* op.settle(parent)
+    return { link: link.buffers / count, end: end.buffers / count, stream: stream.buffers / count }
+  })
+  yield* sql("vacuum analyze")
+  for (let warming = 0; warming < 6; warming++) yield* round(2)
+  return { few: yield* round(size / 10), many: yield* round(size) }
+}
+
+/** One of each of the rarer operations with nothing else in the store, then among `size` jobs in every table. */
+export function* rareOperations(size) {
+  const dedupe = (key, onConflict) => ({ key: "k", dedupe: { key, onConflict } })
+  const demand = { slots: 1, suspect: true, wants: { a: { limits: { keyMaxPerSecond: 1_000, keyMaxConcurrency: 9 } } } }
+  const round = Effect.fnUntraced(function* () {
+    const costs = {}
+    const step = (name, effect) => Effect.map(metered(effect), ({ value, buffers }) => ((costs[name] = buffers), value))
+    const claim = (name) => Effect.map(step(name, op.claim(demand)), ([job]) => job)
+    const { id } = yield* step("dedupe", op.enqueue("x", dedupe("d", "ignore")))
+    yield* step("replace", op.enqueue("y", dedupe("d", "replace")))
+    const parent = yield* step("after", op.enqueue("parent", { after: [id], priority: 1 }))
+    let job = yield* claim("claim by key")
+    yield* step("renew", op.renew(job))
+    yield* step("nack", op.settle(job, op.nack(0, "key")))
+    yield* step("die", op.settle(yield* claim("end a hold"), op.dead()))
+    for (let crashes = 0; crashes < 2; crashes++) yield* step("crash", op.settle(yield* claim("claim"), op.crashed))
+    job = yield* claim("claim a suspect")
+    yield* step("outcomes", op.outcomes(parent.id))
+    yield* step("ack", op.transaction(op.ack(job)))
+    yield* step("await", op.awaitEnd(job.id))
+    yield* step("cancel", op.cancel((yield* op.enqueue("z")).id))
+    return costs
+  })
+  yield* sql("vacuum analyze")
+  for (let warming = 0; warming < 6; warming++) yield* round()
+  const few = yield* round()
+
+  const others = { wants: { other: {} }, slots: size }
+  yield* fill(size, () => ({ name: "other" }))
+  const ended = yield* op.claim(others)
+  yield* op.settleAll(ended)
+  const waiting = yield* op.enqueueAll(op.many(size, { name: "other" }))
+  yield* op.enqueue("parent", { name: "other", after: [...ended, ...waiting].map(({ id }) => id) })
+  yield* fill(size / 5, (index) => ({ name: "other", ...dedupe(`${index}`, "ignore") }))
+  yield* round()
+  return { few, many: yield* round() }
+}

@@ -1,0 +1,43 @@
+import { beforeAll, describe, expect, it } from "vitest"
+import { needs } from "../support/index.js"
+import { backlog, fanIn, kinds, obstacles, oldSnapshot, rareOperations, startMeter } from "./costs.js"
+
+// An index that has grown a level costs a little more. A scan of this many jobs costs hundreds of buffers more.
+const size = 20_000
+const flat = 1.5
+
+describe.runIf(needs("postgres-server"))("with plans made on empty tables, the buffers read", () => {
+  let measure
+  beforeAll(async () => {
+    measure = await startMeter()
+  })
+
+  describe.for(Object.keys(kinds))("by a %s claim", (kind) => {
+    it("do not grow with the backlog", async () => {
+      const { few, many } = await measure(() => backlog(kinds[kind], size))
+      expect(many).toBeLessThan(few * flat)
+    })
+
+    it("do not grow with the delayed, foreign and limit-blocked jobs ahead", async () => {
+      const { few, many } = await measure(() => obstacles(kinds[kind], size))
+      expect(many).toBeLessThan(few * flat)
+    })
+
+    it("stay bounded under an old snapshot, and are as before once it has gone", async () => {
+      const { before, during, after } = await measure((snapshot) => oldSnapshot(kinds[kind], size, snapshot))
+      // A key has no bookmark, so a claim steps over the finished jobs of the keys that it visits: here a tenth of all.
+      expect(during).toBeLessThan(kind === "keyed" ? size / 2 : before * flat)
+      expect(after).toBeLessThan(before * flat)
+    })
+  })
+
+  it("for each child of a fan-in do not grow with their number", async () => {
+    const { few, many } = await measure(() => fanIn(size))
+    for (const step in few) expect(many[step], step).toBeLessThan(few[step] * flat)
+  })
+
+  it("by every other operation do not grow with the tables", async () => {
+    const { few, many } = await measure(() => rareOperations(size / 4))
+    for (const step in few) expect(many[step], step).toBeLessThan(few[step] * flat + 15)
+  })
+})

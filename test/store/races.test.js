@@ -1,0 +1,241 @@
+// What happens while someone else's transaction is open. Only a PostgreSQL server runs two at once.
+import { Deferred, Effect, Fiber, Schedule } from "effect"
+import { SqlClient } from "effect/sql"
+import { describe, expect } from "vitest"
+import { needs } from "../support/index.js"
+import { backends, sql } from "./backends.js"
+import { testsOn } from "./harness.js"
+import * as op from "./operations.js"
+
+/** Runs `first` in a transaction and leaves that open. `commit` takes what else to do in it, and gives its exit. */
+const open = Effect.fnUntraced(function* (first, isolation = "read committed") {
+  const [opened, rest] = [yield* Deferred.make(), yield* Deferred.make()]
+  const fiber = yield* op
+    .transaction(Effect.andThen(Deferred.complete(opened, first), Effect.flatten(Deferred.await(rest))))
+    .pipe(Effect.provideService(SqlClient.BeginTransaction, `begin isolation level ${isolation}`), Effect.forkChild)
+  const commit = (last = Effect.void) => Effect.andThen(Deferred.succeed(rest, last), Fiber.await(fiber))
+  return { value: yield* Deferred.await(opened), commit, rollBack: commit(Effect.fail("roll back")) }
+})
+
+/** Starts an effect, and returns its fiber once it is waiting for a lock. */
+const blocked = Effect.fnUntraced(function* (effect) {
+  const fiber = yield* Effect.forkChild(effect)
+  yield* sql("select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'").pipe(
+    Effect.repeat({ until: (rows) => rows.length > 0, schedule: Schedule.spaced(5) })
+  )
+  return fiber
+})
+
+const together = (effects) => Effect.all(effects, { concurrency: "unbounded" })
+const parents = { wants: { parent: {} } }
+const parentOf = (...jobs) => op.enqueue("parent", { name: "parent", after: jobs.map(({ id }) => id) })
+const inOrder = { limits: { ordered: true } }
+const ordered = { key: "k", ordered: true }
+const dedupe = (onConflict, key = "k") => ({ dedupe: { key, onConflict } })
+
+describe.runIf(needs("postgres"))("beside an open transaction", () => {
+  const test = testsOn(backends.PostgreSQL)
+
+  describe("an ack", () => {
+    test("keeps its job from the reaper, and holds up no renewal or other outcome", function* () {
+      yield* op.enqueueAll(op.many(2))
+      const [acked, other] = yield* op.claim()
+      const acking = yield* open(op.ack(acked))
+      expect(yield* op.renew(acked)).toEqual([])
+      expect([...(yield* op.settleAll([acked, other])).discrepancies]).toEqual([[0, "busy"]])
+      yield* op.advance(op.lease)
+      yield* op.maintain
+      yield* acking.commit()
+      yield* op.maintain
+      expect(yield* op.states()).toEqual({ 0: "completed", 1: "completed" })
+    })
+
+    test("leaves its job to the reaper if it rolls back", function* () {
+      const acking = yield* open(op.ack(yield* op.running("x")))
+      yield* op.advance(op.lease)
+      yield* acking.rollBack
+      yield* op.maintain
+      expect(yield* op.claim()).toMatchObject([{ crashes: 1 }])
+    })
+
+    test("frees its key and its slot only when it commits", function* () {
+      const demand = { limits: { ordered: true, maxConcurrency: 1 } }
+      yield* op.enqueueAll(op.many(2, ordered))
+      const acking = yield* open(op.ack((yield* op.claim(demand))[0]))
+      expect([yield* op.claim(demand), yield* op.claim(inOrder)]).toEqual([[], []])
+      yield* acking.commit()
+      expect(yield* op.claimLabels(demand)).toEqual([1])
+    })
+
+    test("beats a cancel that comes after it", function* () {
+      const job = yield* op.running("x")
+      const acking = yield* open(op.ack(job))
+      const cancelling = yield* blocked(op.cancel(job.id))
+      yield* acking.commit()
+      expect(yield* Fiber.join(cancelling)).toBe(false)
+    })
+
+    test("is seen by a dependant that was being enqueued as it committed", function* () {
+      const child = yield* op.running("child")
+      const acking = yield* open(op.ack(child, 7))
+      const enqueueing = yield* blocked(parentOf(child))
+      yield* acking.commit()
+      expect(yield* op.outcomes((yield* Fiber.join(enqueueing)).id)).toMatchObject([{ result: "7" }])
+      expect(yield* op.claim(parents)).toHaveLength(1)
+    })
+
+    for (const isolation of ["repeatable read", "serializable"]) {
+      test(`commits under ${isolation} after a renewal, and frees a dependant that it cannot see`, function* () {
+        const child = yield* op.running("child")
+        const handler = yield* open(sql("select 1"), isolation)
+        yield* op.renew(child)
+        const { id } = yield* parentOf(child)
+        expect((yield* handler.commit(op.ack(child, 7)))._tag).toBe("Success")
+        expect(yield* op.claim(parents)).toHaveLength(1)
+        expect(yield* op.outcomes(id)).toMatchObject([{ result: "7" }])
+      })
+
+      test(`commits nothing under ${isolation} if the job has been reaped since its snapshot`, function* () {
+        const job = yield* op.running("x")
+        const handler = yield* open(op.enqueue("write"), isolation)
+        yield* op.advance(op.lease)
+        yield* op.maintain
+        expect((yield* handler.commit(Effect.exit(op.ack(job))))._tag).toBe("Failure")
+        expect(yield* op.states()).toEqual({ x: "waiting" })
+      })
+
+      test(`commits nothing under ${isolation} if it is stale and a savepoint swallows the error`, function* () {
+        const job = yield* op.running("x")
+        const handler = yield* open(op.enqueue("write"), isolation)
+        yield* op.settle(job, op.released)
+        expect((yield* handler.commit(Effect.exit(op.transaction(op.ack(job)))))._tag).toBe("Failure")
+        expect(yield* op.states()).toEqual({ x: "waiting" })
+      })
+    }
+  })
+
+  describe("an enqueue", () => {
+    test("is not lost when a claim visits its key before it commits", function* () {
+      yield* op.enqueue("early", ordered)
+      const enqueueing = yield* open(op.enqueue("late", ordered))
+      yield* op.settleAll(yield* op.claim(inOrder))
+      expect(yield* op.claim(inOrder)).toEqual([])
+      yield* enqueueing.commit()
+      expect(yield* op.claimLabels(inOrder)).toEqual(["late"])
+    })
+
+    test("does not overtake an ordered job that started before it committed", function* () {
+      const enqueueing = yield* open(op.enqueue("slow", ordered))
+      yield* op.settle(yield* op.running("started", ordered, inOrder), op.retry(1_000))
+      yield* enqueueing.commit()
+      expect(yield* op.claim(inOrder)).toEqual([])
+      yield* op.advance(1_000)
+      expect(yield* op.claimLabels(inOrder)).toEqual(["started"])
+    })
+
+    test("does not let an ordered key skip the head that it has locked", function* () {
+      yield* op.enqueueAll([op.job("old", { ...ordered, ...dedupe("replace") }), op.job("second", ordered)])
+      const replacing = yield* open(op.enqueue("new", { ...ordered, ...dedupe("replace") }))
+      expect(yield* op.exchange([], inOrder)).toMatchObject({ grants: [], dueIn: expect.any(Number) })
+      yield* replacing.rollBack
+      expect(yield* op.claimLabels(inOrder)).toEqual(["old"])
+    })
+
+    for (const [end, status, label] of [
+      ["rollBack", "inserted", "second"],
+      ["commit", "duplicate", "first"]
+    ]) {
+      test(`leaves one job if another with its dedupe key waits for it to ${end}`, function* () {
+        const first = yield* open(op.enqueue("first", dedupe("ignore")))
+        const second = yield* blocked(op.transaction(op.enqueue("second", dedupe("ignore"))))
+        yield* end === "commit" ? first.commit() : first.rollBack
+        expect((yield* Fiber.join(second)).status).toBe(status)
+        expect(yield* op.claimLabels()).toEqual([label])
+      })
+    }
+
+    test("holds up no worker by locking a dedupe entry, which is cleared afterwards", function* () {
+      const job = yield* op.running("first", dedupe("ignore"))
+      const duplicate = yield* open(op.enqueue("second", dedupe("ignore")))
+      expect(yield* op.settleAll([job])).toMatchObject({ discrepancies: new Map(), dueIn: expect.any(Number) })
+      yield* duplicate.commit()
+      expect((yield* op.exchange([])).dueIn).toBeUndefined()
+      expect(yield* sql("select from millrace.dedupe union all select from millrace.ended")).toEqual([])
+    })
+
+    test(
+      "keeps a dependency from ending until the dependant is there to be told",
+      function* () {
+        const child = yield* op.running("child")
+        const enqueueing = yield* open(parentOf(child))
+        expect(yield* op.settle(child, op.completed(7))).toBe("busy")
+        yield* enqueueing.commit()
+        yield* op.settle(child, op.completed(7))
+        expect(yield* op.claim(parents)).toHaveLength(1)
+        expect(yield* op.outcomes(enqueueing.value.id)).toMatchObject([{ result: "7" }])
+      },
+      { retention: 0 }
+    )
+
+    for (const [what, end] of [
+      ["acked", (child) => op.transaction(op.ack(child))],
+      ["cancelled", (child) => Effect.andThen(op.cancel(child.id), op.settle(child, op.released))]
+    ]) {
+      test(`has its dependant freed by a dependency that is ${what} meanwhile`, function* () {
+        const child = yield* op.running("child")
+        const enqueueing = yield* open(parentOf(child))
+        const ending = what === "acked" ? Fiber.join(yield* blocked(end(child))) : end(child)
+        yield* enqueueing.commit()
+        yield* ending
+        expect(yield* op.claim(parents)).toHaveLength(1)
+      })
+    }
+
+    test("delays no outcome of a job whose dependant it has locked", function* () {
+      const child = yield* op.running("child")
+      const parent = yield* parentOf(child)
+      const cancelling = yield* open(op.cancel(parent.id))
+      expect(yield* op.settleAll([child])).toMatchObject({ discrepancies: new Map(), dueIn: expect.any(Number) })
+      yield* cancelling.rollBack
+      expect(yield* op.claim(parents)).toMatchObject([{ id: parent.id }])
+    })
+  })
+
+  describe("at random", () => {
+    test("gives each expired job either to its own late outcome or to one reaper", function* () {
+      yield* op.enqueueAll(op.many(100))
+      const jobs = yield* op.claim()
+      yield* op.advance(op.lease)
+      const reclaim = Effect.andThen(op.maintain, op.claim())
+      const answers = yield* together(
+        jobs.map((job, index) => together([op.settle(job), index % 20 === 10 ? reclaim : Effect.succeed([])]))
+      )
+      const again = [...answers.flatMap(([, claimed]) => claimed), ...(yield* reclaim)]
+      const refused = jobs.filter((_, index) => answers[index][0] !== undefined)
+      expect(again.map(({ id, crashes }) => [id, crashes]).toSorted()).toEqual(
+        refused.map(({ id }) => [id, 1]).toSorted()
+      )
+    })
+
+    test("runs every dependant that is enqueued as its dependencies move and end", function* () {
+      const children = yield* op.enqueueAll(op.many(60))
+      const work = Effect.gen(function* () {
+        for (const job of yield* op.claim({ slots: 2 })) {
+          const outcome = job.attempts === 0 ? op.retry(0) : op.completed()
+          yield* Effect.repeat(op.settle(job, outcome), { while: (answer) => answer === "busy" })
+        }
+        return (yield* op.backlog).some(({ name }) => name === "a")
+      }).pipe(Effect.repeat({ while: Boolean }))
+      const produce = Effect.forEach(children, (_, index) => parentOf(...children.slice(index, index + 5)))
+      yield* together([work, work, produce, produce])
+      expect(yield* op.claim({ slots: 200, ...parents })).toHaveLength(120)
+    })
+
+    test("takes the same dedupe keys in opposite orders without a deadlock", function* () {
+      const jobs = op.many(30).map((job, index) => ({ ...job, ...dedupe("replace", `${index}`) }))
+      const orders = [jobs, jobs.toReversed(), jobs, jobs.toReversed()]
+      yield* together(orders.map((order) => op.transaction(op.enqueueAll(order))))
+      expect(yield* op.list()).toHaveLength(30)
+    })
+  })
+})
