@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises"
 import { connect } from "millrace/app"
 import { describe, expect, it } from "vitest"
 import { jsonLines, openApp, projectWith } from "../project/support.js"
-import { defer, needs, until } from "../support/index.js"
+import { defer, freePort, needs, until } from "../support/index.js"
 
 const entry = async (worker, text) => JSON.parse(await worker.waitForLine(text))
 
@@ -97,6 +97,14 @@ describe.runIf(needs("postgres"))("run", () => {
     await app.files.write("go", "")
     await Promise.all(pushed.map(({ id }) => app.queue.wait(id)))
     await until(() => workers.flatMap(({ lines }) => lines.filter((line) => line.includes("started"))).length === 6)
+  })
+
+  it("answers health checks on --health-port", async () => {
+    const { spawn } = await projectWith({ hello: "{ handler() {} }" })
+    const port = await freePort()
+    await spawn(["run", "--health-port", `${port}`, "--health-host", "127.0.0.1"]).waitForLine("Ready")
+    await until(async () => (await fetch(`http://127.0.0.1:${port}/health/ready`)).ok)
+    expect((await fetch(`http://127.0.0.1:${port}/health/live`)).status).toBe(200)
   })
 
   it("exports traces, logs and metrics when OTEL_EXPORTER_OTLP_ENDPOINT is set", async () => {

@@ -47,10 +47,17 @@ describe("log", () => {
     ])
   })
 
-  it("is one readable line on a terminal, where a user's text stays text", () => {
-    const text = logged((log) => log.warn("a\nb\x1b[2J", { name: "Ada L", tags: [1] }), { isTTY: true })
-    expect(text.slice(4).replace(/^[\d:]{8}/, "TIME")).toBe(
-      'TIME WARN  a\\nb\\u001b[2J job=send id=7 name="Ada L" tags=[ 1 ]\n'
+  const onTerminal = (use) => logged(use, { isTTY: true }).replace(/^.*?[\d:]{8}/s, "TIME")
+
+  it("is readable on a terminal, where a user's text stays text", () => {
+    expect(onTerminal((log) => log.warn("a\x1b[2J\nb", { name: "Ada\nL", tags: [1] }))).toBe(
+      'TIME WARN  a\\u001b[2J job=send id=7 name="Ada\\nL" tags=[ 1 ]\n    b\n'
     )
+  })
+
+  it("shows the user's part of a stack on a terminal", () => {
+    const text = onTerminal((log) => log.error(new Error("declined").stack))
+    expect(text).toMatch(/^TIME ERROR Error: declined job=send id=7\n +at .*logger.test.js/)
+    expect(text).not.toContain("node_modules/effect")
   })
 })

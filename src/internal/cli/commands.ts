@@ -28,7 +28,7 @@ const run = Command.make(
     drain: toggle("drain", "Start no schedules, and exit when no job is left to work"),
     json: toggle("json", "Log as JSON even on a terminal"),
     healthPort: optional(Flag.Int("health-port"), "Serve health checks and metrics on this port"),
-    healthHost: optional(Flag.String("health-host"), "The address to serve them on")
+    healthHost: optional(Flag.String("health-host"), "The address for --health-port; the default is every interface")
   },
   lazily(async () => (await import("./run.ts")).run)
 ).pipe(Command.withDescription("Work the jobs in jobs/"))

@@ -44,6 +44,11 @@ const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArra
   const readable = process.stdout.isTTY && !input.json
   yield* logStrayRejections
 
+  if (input.healthPort !== undefined) {
+    const { serveHealth } = yield* Effect.promise(() => import("./operations/health.ts"))
+    yield* Layer.build(serveHealth({ port: input.healthPort, host: input.healthHost }))
+  }
+
   const signalled = yield* (yield* Signals).take
   yield* announce(settings, jobs)
   yield* listLoaded(settings, blueprints, input.drain)

@@ -73,15 +73,24 @@ type Style = Parameters<typeof styleText>[0]
 
 const levelStyles: Readonly<Record<string, Style>> = { info: "green", warn: "yellow", error: "red", fatal: "red" }
 
+const ownFolder = new URL("../../", import.meta.url).pathname
+
+/** The frames below a handler are always the same, and would hide its own. */
+const isOurFrame = (line: string): boolean =>
+  /^\s+at /.test(line) && (line.includes(ownFolder) || /node_modules[\\/]effect[\\/]|\(<anonymous>\)/.test(line))
+
 const readable = ({ time, level, message, fields, cause }: Entry, colours: boolean): string => {
   const paint = (style: Style, text: string) => (colours ? styleText(style, text, { validateStream: false }) : text)
+  const [headline, ...more] = printableLines(cause === undefined ? message : `${message}\n${cause}`).split("\n")
   const head = [
     paint("dim", time.toTimeString().slice(0, 8)),
     paint(levelStyles[level] ?? "dim", level.toUpperCase().padEnd(5)),
-    printable(message),
+    headline,
     ...Object.entries(fields).map(([name, value]) => paint("dim", `${printable(name)}=`) + printable(fieldText(value)))
   ].join(" ")
-  return cause === undefined ? head : `${head}\n${printableLines(cause).replace(/^/gm, "    ")}`
+  // Indented, so that no line of a user's text can pass for an entry.
+  const rest = more.filter((line) => !isOurFrame(line)).map((line) => `    ${line}`)
+  return [head, ...rest].join("\n")
 }
 
 const fieldText = (value: unknown): string => {
