@@ -61,6 +61,23 @@ describe.runIf(needs("postgres"))("a long history", () => {
     await expectExactCounts()
   })
 
+  it("is counted and searched without reading what has been summarised", async () => {
+    const { url, sql, maintain } = await setUp()
+    await sql(fill(1, 60_500))
+    await sql("update millrace.history set name = 'single' where id = 5")
+    await maintain()
+    const client = await connect(url)
+    await client.query(`begin; select millrace.history_counts()`)
+    const page = await client.query(
+      "select millrace.history_page(false, null, 'single', null, 'infinity', 0, 51) as ids"
+    )
+    expect(page.rows).toEqual([{ ids: ["5"] }])
+    const { rows } = await client.query(
+      "select (seq_tup_read + idx_tup_fetch)::int as read from pg_stat_xact_user_tables where relname = 'history'"
+    )
+    expect(rows[0].read).toBeLessThan(2000)
+  })
+
   it("is listed in full and in order across its segments", async () => {
     const { admin, sql, maintain } = await setUp()
     await sql(fill(1, 25_000))

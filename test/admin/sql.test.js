@@ -1,11 +1,12 @@
 import { DateTime, Effect, Schema } from "effect"
 import { Job, WorkerConfig, WorkerPool } from "millrace"
 import { describe, expect, it } from "vitest"
-import { connect, freshDatabase, needs } from "../support/index.js"
+import { connect, freshDatabase, needs, query } from "../support/index.js"
 import { onPostgres, open } from "./support.js"
 
 async function setUp() {
   const url = await freshDatabase()
+  await query(url, `alter database ${new URL(url).pathname.slice(1)} set timezone = 'Asia/Kolkata'`)
   const opened = await open(onPostgres(url))
   const client = await connect(url)
   const enqueue = async (args, values) =>
@@ -34,13 +35,15 @@ describe.runIf(needs("postgres"))("millrace.enqueue in SQL", () => {
 
   it("takes a queue, key, priority, time and dedupe key", async () => {
     const { admin, enqueue } = await setUp()
-    const job = await admin.job(await enqueue(`'a', queue => 'q', key => 'k', priority => -3, run_at => '2100-01-01Z'`))
+    const job = await admin.job(
+      await enqueue(`'a', queue => 'q', key => 'k', priority => -3, run_at => '9999-12-31 23:59:59Z'`)
+    )
     expect(job).toMatchObject({
       queue: "q",
       key: "k",
       priority: -3,
       stage: "delayed",
-      at: DateTime.makeUnsafe("2100-01-01")
+      at: DateTime.makeUnsafe("9999-12-31T23:59:59Z")
     })
     const delayed = await admin.job(await enqueue(`'a', delay => '90 minutes'`))
     expect(delayed.at.epochMilliseconds - delayed.enqueuedAt.epochMilliseconds).toBe(90 * 60_000)

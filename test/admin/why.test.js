@@ -125,7 +125,7 @@ onBothStores((fresh) => {
   })
 
   it("answers for a job that is not waiting", async () => {
-    const { why, add, addEnded, start } = await setUp()
+    const { why, add, addEnded, start, run, store } = await setUp()
     expect(await why(await addEnded("a", completed()))).toMatchObject([{ kind: "ended" }])
     expect(await why(await addEnded("a", dead("Card declined")))).toMatchObject([
       { kind: "ended", message: saying("Card declined") }
@@ -133,5 +133,7 @@ onBothStores((fresh) => {
     const id = await add("a")
     await start()
     expect(await why(id)).toMatchObject([{ kind: "running", message: saying("attempt 1") }])
+    await run(store.worker.leave(["default"]))
+    expect(await why(id)).toMatchObject([{ kind: "no-worker", message: saying("has gone") }])
   })
 })

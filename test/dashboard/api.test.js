@@ -74,6 +74,15 @@ describe("the HTTP API", () => {
     expect(await admin.countDead()).toBe(1)
   })
 
+  it("shows a payload as it was stored, however odd", async () => {
+    const { call, add } = await serve()
+    const deep = JSON.parse("[".repeat(1500) + "]".repeat(1500))
+    for (const payload of [deep, "\0\ud800", JSON.parse('{"__proto__": {"a": 1}}'), null]) {
+      const { body } = await call("GET", `/jobs/${await add("a", { payload })}`)
+      expect(JSON.stringify(body.payload)).toBe(JSON.stringify(payload))
+    }
+  })
+
   it("gives a typed client", async () => {
     const { url, add } = await serve({ auth: "none", prefix: "/ops" })
     const id = await add("a")

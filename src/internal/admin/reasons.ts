@@ -132,9 +132,12 @@ export const reasonsOfWaiting = (facts: Facts): ReadonlyArray<Reason> => {
   return reasons.length > 0 ? reasons : [inLine(facts)]
 }
 
-export const reasonOfOther = ({ state, attempts, error }: JobDetail): Reason => {
-  if (state === "running") return reason("running", `A worker holds it, for attempt ${attempts}.`)
-  if (state === "dead")
-    return reason("ended", `It stays dead until it is retried. It died of: ${firstLine(error ?? "")}`)
-  return reason("ended", "It has ended, and waits for nothing.")
-}
+export const running = ({ attempts }: JobDetail, hasWorker: boolean): Reason =>
+  hasWorker
+    ? reason("running", `A worker holds it, for attempt ${attempts}.`)
+    : reason("no-worker", "The worker that claimed it has gone. It runs again once its lease ends and a worker starts.")
+
+export const ended = ({ state, error }: JobDetail): Reason =>
+  state === "dead"
+    ? reason("ended", `It stays dead until it is retried. It died of: ${firstLine(error ?? "")}`)
+    : reason("ended", "It has ended, and waits for nothing.")

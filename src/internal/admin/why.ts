@@ -4,7 +4,7 @@ import type { AdminStore } from "../store/admin.ts"
 import type { NotFound } from "./errors.ts"
 import { find } from "./jobs.ts"
 import type { Why } from "./model.ts"
-import { reasonsOfWaiting, reasonOfOther } from "./reasons.ts"
+import { ended, reasonsOfWaiting, running } from "./reasons.ts"
 import { handlersOf } from "./status.ts"
 
 /** Gathers the facts. reasons.ts says what they mean. */
@@ -14,11 +14,13 @@ export const why = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Why, NotFound | StoreError> {
   while (true) {
     const job = yield* find(store, id)
-    if (job.state !== "waiting") return { id, state: job.state, reasons: [reasonOfOther(job)] }
+    if (job.state !== "waiting" && job.state !== "running") return { id, state: job.state, reasons: [ended(job)] }
 
     const [workers, controls, now] = yield* Effect.all([store.workers, store.controls, store.now])
     const pools = workers.filter(({ queue }) => queue === job.queue)
     const handler = handlersOf(pools, job.name).at(-1)
+    if (job.state === "running") return { id, state: job.state, reasons: [running(job, handler !== undefined)] }
+
     const override = controls.overrides.get(job.name) ?? {}
     const limits = { ...handler?.limits, ...override }
     const obstacles = yield* store.obstacles(id, limits)

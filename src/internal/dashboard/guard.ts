@@ -1,3 +1,4 @@
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as HttpEffect from "effect/http/HttpEffect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
@@ -57,6 +58,10 @@ const addHeaders = (headers: Record<string, string>) =>
     Effect.succeed(HttpServerResponse.setHeaders(response, headers))
   )
 
+/** The caller learns only that it was a 500, and no request log may be on. */
+const logDefects = <A, E, R>(answer: Effect.Effect<A, E, R>) =>
+  Effect.tapDefect(answer, (defect) => Effect.logError("The dashboard could not answer", Cause.die(defect)))
+
 /** Throws if `auth` is not an explicit, sound choice. */
 export const makeGuard = (auth: Auth): Guard["Service"] => {
   const admits = admitsOf(auth)
@@ -75,6 +80,6 @@ export const makeGuard = (auth: Auth): Guard["Service"] => {
         return yield* new Forbidden({ message: "A page of another origin may not change anything here." })
       }
       return yield* endpoint
-    })
+    }, logDefects)
   })
 }

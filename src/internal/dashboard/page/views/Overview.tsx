@@ -36,21 +36,21 @@ const Tiles = ({ queues, queue }: { queues: ReadonlyArray<Queue>; queue: string 
 }
 
 /** Ready jobs that nothing will start until somebody acts. */
-const stuckIn = ({ name: queue, paused, ready, jobs }: Queue) => {
-  if (paused && ready > 0) return [{ text: `The queue ${queue} is paused`, ready, filter: { queue } }]
+const stuckIn = ({ name: queue, paused, ready, waiting, jobs }: Queue) => {
+  if (paused && ready > 0) return [{ text: `The queue ${queue} is paused`, waiting, filter: { queue } }]
   return jobs
     .filter((job) => job.ready > 0 && job.workers === 0)
-    .map(({ name, ready }) => ({ text: `No live worker handles ${name}`, ready, filter: { queue, name } }))
+    .map(({ name, waiting }) => ({ text: `No live worker handles ${name}`, waiting, filter: { queue, name } }))
 }
 
 const Stuck = ({ queues }: { queues: ReadonlyArray<Queue> }) => {
-  const stuck = queues.flatMap(stuckIn).toSorted((a, b) => b.ready - a.ready)
+  const stuck = queues.flatMap(stuckIn).toSorted((a, b) => b.waiting - a.waiting)
   if (stuck.length === 0) return null
   return (
     <Notice tone="warn">
-      {stuck.slice(0, 3).map(({ text, ready, filter }) => (
+      {stuck.slice(0, 3).map(({ text, waiting, filter }) => (
         <span key={JSON.stringify(filter)} class="line">
-          {text}: <a href={link("jobs", { state: "waiting", ...filter })}>{plural(ready, "job")} waiting</a>
+          {text}: <a href={link("jobs", { state: "waiting", ...filter })}>{plural(waiting, "job")} waiting</a>
         </span>
       ))}
       {stuck.length > 3 && `And ${stuck.length - 3} more, marked below.`}

@@ -11,6 +11,9 @@ import { makeParams, type Params, readRows } from "./read.ts"
 export const stageNow = (s: string): string =>
   `case when stage = 'delayed' and run_at <= (select ${s}.clock()) then 'ready' else stage end`
 
+/** In the session's own zone, a job put off until the end of 9999 could have a year that JavaScript cannot read. */
+const inUtc = (time: string): string => `to_char(${time} at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')`
+
 const lastError = `errors -> -1 ->> 'message'`
 
 /** How each table gives the fields that differ between them. */
@@ -37,7 +40,7 @@ type Table = keyof ReturnType<typeof sources>
 const summary = (s: string, table: Table): string => {
   const { state, stage, attempts, at, error } = sources(s)[table]
   return `id::text, queue, name, key, priority, enqueued_at as "enqueuedAt", ${state} as state, (${stage})::text as stage,
-    ${attempts} as attempts, ${at} as at, ${error} as error, coalesce(left(payload::text, ${previewLength}), '') as preview`
+    ${attempts} as attempts, ${inUtc(at)} as at, ${error} as error, coalesce(left(payload::text, ${previewLength}), '') as preview`
 }
 
 const detail = (s: string, table: Table): string => {
