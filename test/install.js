@@ -36,10 +36,8 @@ async function runReadmeExample(cwd) {
 async function runNewProject(cwd) {
   const millrace = (...args) => run(join(cwd, "node_modules/.bin/millrace"), args, { cwd, env })
   await millrace("init")
-  await millrace("push", "hello")
-  await millrace("run", "--drain")
-  const { queues } = JSON.parse(await millrace("status", "--json"))
-  assert.equal(queues[0].completed, 1)
+  await millrace("push", "hello", '{"name":"installer"}')
+  assert.match(await millrace("run", "--drain"), /Hello, installer/)
 }
 
 await scoped(async () => {
