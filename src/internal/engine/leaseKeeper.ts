@@ -128,7 +128,9 @@ export const makeLeaseKeeper = (
       }
       yield* sleep
     })
-    return yield* Effect.raceFirst(Effect.forever(round), Effect.andThen(FiberSet.join(renewals), Effect.never))
+    // A yield between rounds would be a moment at which a blocked event loop goes unnoticed.
+    const rounds = Effect.forever(round, { disableYield: true })
+    return yield* Effect.raceFirst(rounds, Effect.andThen(FiberSet.join(renewals), Effect.never))
   }).pipe(Effect.scoped)
 
   return {

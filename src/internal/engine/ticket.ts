@@ -4,8 +4,9 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { type ForeignTransaction, LeaseLost, Nack, type StoreError } from "../../Errors.ts"
 import type { Attempt, Claim } from "../../WorkerConfig.ts"
-import { describe } from "../failure.ts"
+import { describe, forLog } from "../failure.ts"
 import type { Handler, UserEffect } from "../member.ts"
+import { printableLines } from "../printable.ts"
 import type { Store } from "../store/store.ts"
 import type { Transaction } from "../store/transactions.ts"
 import type { ClaimedJob, Outcome } from "../store/worker.ts"
@@ -23,15 +24,13 @@ export interface Desk {
 export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
   switch (outcome._tag) {
     case "Completed":
-      return outcome.unstored === undefined ? Effect.void : Effect.logError(outcome.unstored)
+      return outcome.unstored === undefined ? Effect.void : Effect.logError(printableLines(outcome.unstored))
     case "Retry":
       return Effect.logWarning(
-        `The attempt failed; the next is in ${Math.round(outcome.delay) / 1000} s: ${outcome.failure.message}`
+        `The attempt failed; the next is in ${Math.round(outcome.delay) / 1000} s: ${printableLines(outcome.failure.message)}`
       )
     case "Dead":
-      return Effect.logError(
-        `The job goes to the dead-letter queue: ${outcome.failure.stack ?? outcome.failure.message}`
-      )
+      return Effect.logError(`The job goes to the dead-letter queue: ${forLog(outcome.failure)}`)
     case "Crashed":
       return Effect.logWarning(outcome.failure.message)
     default:
@@ -39,10 +38,8 @@ export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
   }
 }
 
-const logHookFailure = (cause: Cause.Cause<unknown>): Effect.Effect<void> => {
-  const { message, stack } = describe(Cause.squash(cause))
-  return Effect.logError(`A hook failed: ${stack ?? message}`)
-}
+const logHookFailure = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
+  Effect.logError(`A hook failed: ${forLog(describe(Cause.squash(cause)))}`)
 
 export class Ticket {
   readonly payload: unknown
