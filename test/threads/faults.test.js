@@ -74,9 +74,10 @@ describe.runIf(needs("postgres"))("a handler that blocks for three leases beside
   })
 
   it("gets the others fenced inline, and the log names the blocked event loop", async () => {
-    const { app, gate } = await runBeside(0, 1000)
+    const { app, gate, others } = await runBeside(0, 1000)
     await app.heard("cleaned up", 5)
     gate.open()
+    for (const { id } of others) expect(await app.outcome(waiting, id)).toBe(true)
     expect((await mentioned(app, "The event loop was blocked"))[0].level).toBe("Warn")
   })
 })
