@@ -3,6 +3,7 @@
  * no store holds any retry policy. Times are milliseconds: since the epoch on the store's clock, or from now.
  */
 import type { PgClient } from "@effect/sql-pg/PgClient"
+import type * as Scope from "effect/Scope"
 import type { AdminStore } from "./admin.ts"
 import type { ProducerStore } from "./producer.ts"
 import type { RecurringStore } from "./recurring.ts"
@@ -18,6 +19,8 @@ export interface Store {
   readonly worker: WorkerStore
   readonly recurring: RecurringStore
   readonly admin: AdminStore
+  /** The scope of its connections, if it has any. A finalizer added to it runs while they are still open. */
+  readonly scope?: Scope.Scope | undefined
 }
 
 /** What kind of store this is, with enough to open it again in a thread. */

@@ -99,6 +99,7 @@ export const makePgStore = Effect.fnUntraced(function* (
   }
   return {
     origin,
+    scope: yield* Effect.scope,
     transactions: database.transactions,
     signals: database.signals,
     producer: yield* makeProducer(database),
