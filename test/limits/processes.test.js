@@ -95,12 +95,13 @@ describe.runIf(needs("postgres"))("across three processes", () => {
     await completed(10)
     await stopFirst()
     first.run(pool)
-    // The log of starts also has any that the restart handed back.
+    // The log of starts also has any that were handed back.
     const admitted = "select sum(count)::int as count from millrace.starts where name = 'rated'"
     await until(async () => (await query(fleet.url, admitted))[0].count >= 30)
     await until(async () => (await fleet.count("rated", ["running"])) === 0)
+    const inFirstMinute = await fleet.count("rated", ["completed"])
     await fleet.skip(58_000)
-    await completed(45)
+    await completed(inFirstMinute + 11)
 
     const rows = await query(
       fleet.url,

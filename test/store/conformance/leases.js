@@ -64,10 +64,12 @@ export default (test) => {
       yield* op.settle(yield* op.running("backoff"), op.retry(5_000))
       const { id } = yield* op.running("running")
       yield* op.enqueueAll([op.job("ready"), op.job("delayed", { delay: 5_000 }), op.job("blocked", { after: [id] })])
+      yield* op.enqueue("paused", { queue: "paused" })
+      yield* op.store(({ admin }) => admin.setPaused("paused", true))
       yield* op.advance(999)
       yield* op.maintain
       const { completed, cancelled, ...kept } = yield* op.states()
-      expect([completed, cancelled, Object.keys(kept).length]).toEqual(["completed", "cancelled", 6])
+      expect([completed, cancelled, Object.keys(kept).length]).toEqual(["completed", "cancelled", 7])
       yield* op.advance(1)
       yield* op.maintain
       expect(yield* op.states()).toEqual(kept)

@@ -1,11 +1,14 @@
 import { Effect } from "effect"
 import { expect } from "vitest"
+import { presenceLasts } from "#internal/store/constants.js"
 import * as op from "../operations.js"
 
-const declare = (version = "1", name = "s") =>
+const declare = (version = "1", fields = {}) =>
   op.store(({ recurring }) =>
     Effect.map(
-      recurring.declare([{ name, queue: "q", job: "a", expression: "* * * * *", zone: "UTC", version }]),
+      recurring.declare([
+        { name: "s", queue: "q", job: "a", expression: "* * * * *", zone: "UTC", version, ...fields }
+      ]),
       ({ states }) => states[0]
     )
   )
@@ -37,6 +40,13 @@ export default (test) => {
     expect(yield* declare()).toEqual(state)
     yield* tick(state.cursor, ["x"])
     expect(yield* declare()).toEqual({ ...state, cursor: state.cursor + 1_000, nextAt: state.cursor + 2_000 })
+  })
+
+  test("follows a schedule to another job and queue, without starting it afresh", function* () {
+    const state = yield* declare()
+    yield* op.advance(5_000)
+    expect(yield* declare("1", { queue: "other", job: "b" })).toEqual(state)
+    expect((yield* op.store(({ admin }) => admin.recurring)).schedules).toMatchObject([{ queue: "other", job: "b" }])
   })
 
   test("enqueues a tick once, however many try", function* () {
@@ -87,6 +97,17 @@ export default (test) => {
     expect((yield* declare("1")).active).toBe(false)
     yield* op.store(({ worker }) => worker.leave(["new"]))
     expect((yield* declare("1")).active).toBe(true)
+  })
+
+  test("lets another version take over from a pool that was killed", function* () {
+    yield* announce("killed", "1")
+    yield* declare("1")
+    yield* op.advance(presenceLasts - 1)
+    expect((yield* declare("2")).active).toBe(false)
+    yield* op.advance(1)
+    // A pool in memory cannot be killed without its store.
+    const { origin } = yield* op.store(Effect.succeed)
+    expect((yield* declare("2")).active).toBe(origin.kind !== "memory")
   })
 
   test("never moves a cursor back when another version takes over", function* () {

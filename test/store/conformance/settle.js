@@ -1,5 +1,6 @@
 import { Effect, Fiber } from "effect"
 import { expect } from "vitest"
+import { describe } from "#internal/failure.js"
 import * as op from "../operations.js"
 
 export default (test) => {
@@ -65,6 +66,16 @@ export default (test) => {
     expect(Object.values(yield* op.states())).toEqual(["completed", "dead", "waiting", "running", "completed"])
     expect((yield* op.awaitEnd(jobs[0].id)).result).toBe('"zero"')
     expect((yield* op.awaitEnd(jobs[4].id)).result).toBe('"four"')
+  })
+
+  test("records an error that PostgreSQL's text cannot hold, beside the other outcomes", function* () {
+    yield* op.enqueueAll(op.many(3))
+    const jobs = yield* op.claim()
+    const failure = describe(new Error("a\0b\ud800c"))
+    const outcomes = [{ ...op.retry(10), failure }, { ...op.dead(), failure }, op.completed()]
+    yield* op.exchange(jobs.map((job, index) => ({ ...job, outcome: outcomes[index] })))
+    expect(Object.values(yield* op.states())).toEqual(["waiting", "dead", "completed"])
+    expect((yield* op.awaitEnd(jobs[1].id)).reason).toBe("a\uFFFDb\uFFFDc")
   })
 
   for (const [outcome, state] of [

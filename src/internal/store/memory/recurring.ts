@@ -21,6 +21,7 @@ const declare = (state: State, declaration: Declaration): ScheduleState => {
           cursor: Math.max(stored?.cursor ?? -Infinity, state.now()),
           nextAt: undefined
         }
+  if (schedule.version === version) Object.assign(schedule, { queue: declaration.queue, job: declaration.job })
   state.schedules.set(name, schedule)
   const { cursor, nextAt, runRequested } = schedule
   return { active: schedule.version === version, cursor, nextAt, runRequested }

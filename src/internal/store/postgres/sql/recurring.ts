@@ -12,11 +12,14 @@ const declareSchedules = (s: string): string => `
     from jsonb_populate_recordset(null::${s}.schedule, p_schedules) order by name
     on conflict (name) do update set
       queue = excluded.queue, job = excluded.job, expression = excluded.expression, zone = excluded.zone,
-      version = excluded.version, cursor = greatest(stored.cursor, v_now), next_at = null
-    where stored.version <> excluded.version and not exists (
-      select from ${s}.worker
-      where schedules ->> stored.name = stored.version
-        and seen_at > v_now - ${millis(presenceLasts)});
+      version = excluded.version, next_at = case when stored.version = excluded.version then stored.next_at end,
+      cursor = greatest(stored.cursor, case when stored.version <> excluded.version then v_now end)
+    where case
+      when stored.version = excluded.version then (stored.queue, stored.job) <> (excluded.queue, excluded.job)
+      else not exists (
+        select from ${s}.worker
+        where schedules ->> stored.name = stored.version and seen_at > v_now - ${millis(presenceLasts)})
+    end;
 
     return json_build_object('now', round(${toEpochMillis("v_now")}), 'states', array(
       select json_build_object(
