@@ -240,6 +240,19 @@ describe.runIf(needs("postgres")).concurrent("a run", () => {
     yield* rows(url, "alter schema millrace rename to gone")
     expect((yield* Effect.flip(Fiber.join(fiber))).message).toMatch(/cannot go on: .*"millrace.*does not exist/)
   })
+
+  it("that was forked and outlives its store is drained before that closes", async () => {
+    const url = await freshDatabase()
+    const job = makeJob()
+    const started = makeGate()
+    const handler = () => Effect.as(Effect.andThen(started.open, Effect.sleep(200)), "")
+    await runWith(onPostgres(url), function* () {
+      yield* job.enqueue("a")
+      yield* Effect.forkChild(WorkerPool.run([WorkerPool.named("default", [WorkerConfig.transactional(job, handler)])]))
+      yield* started.opened
+    })
+    expect(await query(url, "select state from millrace.jobs")).toEqual([{ state: "completed" }])
+  })
 })
 
 describe.runIf(needs("postgres"))("two workers", () => {

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
 import type { StoreError } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
 import type { Store } from "../store/store.ts"
@@ -50,14 +51,17 @@ export const withRun = <A, E, R>(
       ended: Latch.makeUnsafe(false),
       health: () => ({ live: true, ready: false })
     }
+    // A run that was forked can outlive its store, whose connections would then wait for it for ever.
+    const tie = Scope.forkUnsafe(store.scope ?? Scope.makeUnsafe())
+    const drain = Effect.andThen(run.shutdown.open, () => (runs.has(run) ? run.ended.await : Effect.void))
     return Effect.acquireUseRelease(
-      Effect.sync(() => runsByStore.set(store, runs.add(run))),
+      Effect.map(Scope.addFinalizer(tie, drain), () => runsByStore.set(store, runs.add(run))),
       () => Effect.provideService(use(run), CurrentRun, run),
-      () =>
-        Effect.andThen(
-          Effect.sync(() => runs.delete(run)),
-          run.ended.open
-        )
+      (_, exit) =>
+        Effect.suspend(() => {
+          runs.delete(run)
+          return Effect.andThen(run.ended.open, Scope.close(tie, exit))
+        })
     )
   })
 
