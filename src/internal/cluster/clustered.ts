@@ -1,12 +1,9 @@
 /** Actors on PostgreSQL or the embedded database: the parts, put together. */
-import * as NodeCrypto from "@effect/platform-node/NodeCrypto"
-import type * as MessageStorage from "effect/cluster/MessageStorage"
-import * as SqlMessageStorage from "effect/cluster/SqlMessageStorage"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { identity } from "effect/Function"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
 import { SqlClient } from "effect/sql/SqlClient"
 import { ForeignTransaction, StoreError } from "../../Errors.ts"
 import { describe } from "../failure.ts"
@@ -23,7 +20,8 @@ import { makeRegistry } from "./registry.ts"
 import type { Role } from "./role.ts"
 import { makeSender } from "./sender.ts"
 import * as Sharding from "./sharding.ts"
-import { makeSuspects, type Suspects } from "./suspects.ts"
+import { type Database, makeMessages } from "./storage.ts"
+import { makeSuspects } from "./suspects.ts"
 import { migrate, prefixIn } from "./tables.ts"
 import { makeTurns } from "./turn.ts"
 
@@ -32,46 +30,33 @@ const ownConnections = 4
 
 const refuse = (message: string): StoreError => new StoreError({ message, retryable: false })
 
-/** A reply is only ever saved inside a turn, where a savepoint around it would be two round trips for nothing. */
-const withoutSavepoints = (sql: SqlClient): SqlClient => {
-  const client: SqlClient = Object.assign(sql.bind(undefined), sql, {
-    withTransaction: identity,
-    withoutTransforms: () => client
-  })
-  return client
-}
-
-/** Writes go through the application's client, to join its transactions. The cluster's reading must not wait on that. */
-const makeMessages = Effect.fnUntraced(function* (prefix: string, app: SqlClient, own: SqlClient, suspects: Suspects) {
-  const on = (sql: SqlClient) => Effect.provideService(SqlMessageStorage.makeEncodedStorage({ prefix }), SqlClient, sql)
-  const { saveEnvelope, saveReply } = yield* on(withoutSavepoints(app))
-  const messages = yield* on(own)
-  return identity<MessageStorage.Encoded>({
-    ...messages,
-    saveEnvelope,
-    saveReply,
-    resetShards: (shards) =>
-      Effect.andThen(Effect.ignore(suspects.noteUnfinished(shards)), messages.resetShards(shards))
-  })
-}, Effect.provide(NodeCrypto.layerDigest))
+const openDatabase = Effect.fnUntraced(function* (store: Store, origin: SqlOrigin, role: Role) {
+  const { client: own } = yield* makeConnections(origin, ownConnections, {})
+  yield* migrate(own, origin)
+  const { max } = yield* origin.client.poolStats
+  const prefix = prefixIn(origin.schema)
+  return {
+    store,
+    // A `PgClient` is a `SqlClient`, though its type leaves out the brand.
+    sql: origin.client.withoutTransforms() as unknown as SqlClient,
+    own,
+    prefix,
+    slots: Semaphore.makeUnsafe(origin.kind === "embedded" ? 1 : (role.concurrency ?? Math.ceil(max / 2))),
+    suspects: makeSuspects(own, prefix)
+  } satisfies Database
+})
 
 export const makeClusteredActors = Effect.fnUntraced(function* (
   store: Store,
   origin: SqlOrigin,
   role: Role
 ): Effect.fn.Return<Actors["Service"], StoreError, Scope.Scope> {
-  const singleSession = origin.kind === "embedded"
-  if (singleSession && role.mode === "runner") {
+  if (origin.kind === "embedded" && role.mode === "runner") {
     return yield* refuse(`Runners need a PostgreSQL server. On the embedded database, use mode "single".`)
   }
-  // A `PgClient` is a `SqlClient`, though its type leaves out the brand.
-  const sql = origin.client.withoutTransforms() as unknown as SqlClient
-  const { client: own } = yield* makeConnections(origin, ownConnections, {})
-  yield* migrate(own, origin)
-
-  const prefix = prefixIn(origin.schema)
-  const suspects = makeSuspects(own, prefix)
-  const messages = yield* makeMessages(prefix, sql, own, suspects)
+  const database = yield* openDatabase(store, origin, role)
+  const { sql, own, prefix } = database
+  const messages = yield* makeMessages(database)
   const cluster = yield* Layer.build(Sharding.layer(role, { prefix, messages, signals: store.signals })).pipe(
     Effect.provideService(SqlClient, own),
     Effect.mapError((error) => refuse(`The runner could not listen: ${describe(error).message}`))
@@ -89,9 +74,7 @@ export const makeClusteredActors = Effect.fnUntraced(function* (
     )
 
   if (role.mode !== "client") {
-    const { max } = yield* origin.client.poolStats
-    const turnsAtOnce = singleSession ? 1 : (role.concurrency ?? Math.ceil(max / 2))
-    yield* makeMailboxes({ store, sql, own, prefix, messages, suspects, concurrency: turnsAtOnce, singleSession }).pipe(
+    yield* makeMailboxes(database, messages).pipe(
       Effect.flatMap((mailboxes) => host(mailboxes, makeTurns(store, registry), store.signals)),
       Effect.provideContext(cluster)
     )

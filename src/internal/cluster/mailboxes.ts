@@ -2,29 +2,11 @@ import type * as MessageStorage from "effect/cluster/MessageStorage"
 import { Sharding } from "effect/cluster/Sharding"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import * as Semaphore from "effect/Semaphore"
-import type { SqlClient } from "effect/sql/SqlClient"
-import type { Store } from "../store/store.ts"
 import { inRealTime } from "../time.ts"
 import { type Address, keyOf, Message, Reply } from "./message.ts"
-import type { Suspects } from "./suspects.ts"
+import type { Database } from "./storage.ts"
 import { Timings } from "./timings.ts"
 import type { Mailbox, Turn } from "./turn.ts"
-
-export interface Options {
-  readonly store: Store
-  /** The application's client, which the store's transactions are on. */
-  readonly sql: SqlClient
-  /** The cluster's own connections. */
-  readonly own: SqlClient
-  /** The schema and the prefix of the tables. */
-  readonly prefix: string
-  readonly messages: MessageStorage.Encoded
-  readonly suspects: Suspects
-  /** How many turns may hold a connection at once. */
-  readonly concurrency: number
-  readonly singleSession: boolean
-}
 
 /** An actor's state as this process last saw it. The version is the row's `xmin`, which any writer changes. */
 interface Snapshot {
@@ -50,14 +32,15 @@ const lockRetryDelay = 50
  * next. Around a failover the cluster can deliver a message twice, out of order or on two runners at once, so a turn
  * locks the actor and takes its oldest unprocessed message, whichever one was delivered.
  */
-export const makeMailboxes = Effect.fnUntraced(function* (options: Options) {
-  const { store, sql, own, prefix, messages } = options
+export const makeMailboxes = Effect.fnUntraced(function* (database: Database, messages: MessageStorage.Encoded) {
+  const { store, sql, own, prefix, slots, suspects } = database
   const sharding = yield* Sharding
   const { transactionExpiry, strandedAfter } = yield* Timings
   const messageTable = sql(`${prefix}_messages`)
   const stateTable = sql(`${prefix}_state`)
-  const connections = yield* Semaphore.make(options.concurrency)
-  const idleLimit = options.singleSession ? "0" : String(transactionExpiry)
+  // Its one session cannot be ended for idling.
+  const isEmbedded = store.origin.kind === "embedded"
+  const idleLimit = isEmbedded ? "0" : String(transactionExpiry)
 
   const lock = (key: string) => sql<{ locked: boolean }>`
     select pg_try_advisory_xact_lock(hashtextextended(${`${prefix}/${key}`}, 0)) as locked,
@@ -92,8 +75,7 @@ export const makeMailboxes = Effect.fnUntraced(function* (options: Options) {
     Effect.forever,
     inRealTime
   )
-  const keptAlive = <A, E>(turn: Effect.Effect<A, E>) =>
-    options.singleSession ? turn : Effect.raceFirst(turn, keepAlive)
+  const keptAlive = <A, E>(turn: Effect.Effect<A, E>) => (isEmbedded ? turn : Effect.raceFirst(turn, keepAlive))
 
   /** An active actor's mailbox, up to and including the message `through`. */
   const open = (address: Address): ((through: string) => Mailbox) => {
@@ -125,9 +107,9 @@ export const makeMailboxes = Effect.fnUntraced(function* (options: Options) {
           const [[{ locked }], [row]] = yield* sql.batch([lock(keyOf(address)), selectNext(address, through, known)])
           if (row === undefined) return undefined
           return locked ? yield* keptAlive(Effect.flatMap(toTurn(row), take)) : taken
-        }).pipe(store.transactions.run, (transaction) => untilFree(connections.withPermit(transaction)))
+        }).pipe(store.transactions.run, (transaction) => untilFree(slots.withPermit(transaction)))
 
-    return (through) => options.suspects.watch(upTo(through))
+    return (through) => suspects.watch(upTo(through))
   }
 
   /** The reply to a message that an earlier turn has ended, unless it has been pruned. */
