@@ -81,11 +81,14 @@ export const makeClusteredActors = Effect.fnUntraced(function* (
     yield* startMessageJobs(store, tell)
   }
 
+  const stateTable = sql(`${prefix}_state`)
   const state = ({ actor, id }: Address) =>
-    sql<{
-      state: string
-    }>`select state::text from ${sql(`${prefix}_state`)} where actor = ${actor} and id = ${id}`.pipe(
-      Effect.mapBoth({ onSuccess: (rows) => rows.at(0)?.state, onFailure: toStoreError })
+    Effect.mapBoth(
+      sql<{ state: string }>`select state::text from ${stateTable} where actor = ${actor} and id = ${id}`,
+      {
+        onSuccess: (rows) => rows.at(0)?.state,
+        onFailure: toStoreError
+      }
     )
 
   return { store, tell, ask: sender.ask, state, register: registry.register }

@@ -71,7 +71,9 @@ export const migrate = Effect.fnUntraced(
     if (lacking[sets.indexOf(ours)] < 0) return yield* refuse("are newer than this release knows. Upgrade Millrace.")
     if (lacking.every((count) => count <= 0)) return
     if (origin.migrate) return yield* apply(sql, origin.schema)
-    return yield* refuse("are missing or behind, but migrate is off. Start Actor.layer once with migrate: true.")
+    return yield* refuse(
+      'are missing or behind, but migrate is off. Run "millrace migrate", or start Actor.layer once with migrate: true.'
+    )
   },
   Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(error)))
 )

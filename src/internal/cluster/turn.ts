@@ -3,7 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { backoffAfter, doubling } from "../engine/backoff.ts"
-import { outcomeOfFailure } from "../engine/outcome.ts"
+import { maxCrashes, outcomeOfFailure } from "../engine/outcome.ts"
 import type { Store } from "../store/store.ts"
 import type { Failure } from "../store/worker.ts"
 import { type Behaviour, Refusal } from "./behaviour.ts"
@@ -42,8 +42,6 @@ interface Progress {
   readonly verdict?: Refusal | Failure
 }
 
-const maxCrashes = 5
-
 const crashed: Failure = { message: `The message crashed ${maxCrashes} times: each time its process died or froze.` }
 
 /** 100 ms, 200 ms and so on, at most 2 s. */
@@ -77,8 +75,7 @@ export const makeTurns = (store: Store, registry: Registry): Turns => {
       const exit = yield* Effect.exit(
         mailbox<Ended>((turn) => {
           if (turn.id === progress?.id && progress.verdict) return conclude(turn, progress.verdict)
-          if (turn.crashes > maxCrashes)
-            return Effect.andThen(Effect.logError(crashed.message), conclude(turn, crashed))
+          if (turn.crashes > maxCrashes) return Effect.tap(conclude(turn, crashed), Effect.logError(crashed.message))
           attempted = turn
           return attempt(behaviour, turn)
         })
