@@ -107,6 +107,7 @@ onBothStores((fresh) => {
     await fails(admin.retry(ready), "Refused", "only a dead job")
     await fails(admin.purge(done), "Refused", "only a dead job")
     await fails(admin.purgeAll({ qeueu: "other" }), "InvalidInput", "qeueu")
+    await fails(admin.purgeAll({ error: "" }), "InvalidInput", "error")
     await fails(admin.purgeAll(), "InvalidInput", "object")
     await fails(admin.list({ limit: 1001 }), "InvalidInput", "1000")
     await fails(admin.list({ key: "\0" }), "InvalidInput", "NUL")

@@ -227,8 +227,8 @@ export const DeadFilter = Schema.Struct({
   queue: Schema.optional(Text),
   name: Schema.optional(Text),
   key: Schema.optional(Text),
-  /** Text that the reason contains, in any case. */
-  error: Schema.optional(Text),
+  /** Text that the reason contains, in any case. Not empty, as from an unset variable: that would match all. */
+  error: Schema.optional(Text.check(Schema.isNonEmpty())),
   /** The `group` of a `DeadGroup`. */
   group: Schema.optional(Text),
   /** Only jobs that had died by then. */

@@ -5,14 +5,14 @@ import { skipLengthCheck } from "../../dashboard/contentLength.ts"
 import { messageOf } from "../../project/error.ts"
 import { CommandError } from "../output.ts"
 
-class Response<Request extends IncomingMessage> extends ServerResponse<Request> {
+class UncheckedResponse<Request extends IncomingMessage> extends ServerResponse<Request> {
   constructor(...args: [Request]) {
     super(...args)
     skipLengthCheck(this)
   }
 }
 
-const makeServer = () => createServer({ ServerResponse: Response })
+const makeServer = () => createServer({ ServerResponse: UncheckedResponse })
 
 /** A listening server for as long as the scope is open. `flag` is the one that chooses its port. */
 export const listen = (address: { readonly port: number; readonly host?: string | undefined }, flag: string) =>
