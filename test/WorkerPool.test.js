@@ -2,16 +2,20 @@ import { Clock, ConfigProvider, Context, Effect, Fiber, Layer } from "effect"
 import { TestClock } from "effect/testing"
 import { JobStore, Recurring, StoreError, WorkerConfig, WorkerPool } from "millrace"
 import { TestJobs } from "millrace/testing"
-import { describe, expect } from "vitest"
+import { beforeEach, describe, expect } from "vitest"
 import { ended, eventually, makeGate, makeJob, memoryTest, pass, stored, work } from "./engine/support.js"
 
 const [Mail, Image] = ["mail", "image"].map((name) => makeJob({ queue: name }, name))
 const echo = (job, options) => WorkerConfig.make(job, Effect.succeed, options)
 const poolOf = (config, options) => WorkerPool.named(config.job.queue, [config], options)
-const slowly = (job, duration) => WorkerConfig.make(job, () => Effect.as(Effect.sleep(duration), ""))
+const started = new Set()
+const slowly = (job, duration) =>
+  WorkerConfig.make(job, () => (started.add(job), Effect.as(Effect.sleep(duration), "")))
 const withEnv = (env) => Effect.provideService(ConfigProvider.ConfigProvider, ConfigProvider.fromEnv({ env }))
 const states = (job) => Effect.map(stored(job), (jobs) => jobs.map(({ state }) => state))
-const running = (job) => eventually(Effect.map(states(job), (all) => all.includes("running")))
+const running = (job) => eventually(() => started.delete(job))
+
+beforeEach(() => started.clear())
 
 /** A store whose claims on the queues in `broken` fail for good, as they would if a table were dropped. */
 const breakable = JobStore.JobStore.useSync((store) => {
@@ -208,7 +212,9 @@ describe("a pool that fails", () => {
     const { provide, breakQueue } = yield* breakable
     const stopped = makeGate()
     yield* Mail.enqueue("a")
-    const pools = [poolOf(WorkerConfig.make(Mail, () => Effect.ensuring(Effect.never, stopped.open)))]
+    const pools = [
+      poolOf(WorkerConfig.make(Mail, () => (started.add(Mail), Effect.ensuring(Effect.never, stopped.open))))
+    ]
     const run = yield* Effect.forkChild(provide(WorkerPool.run(pools)))
     yield* running(Mail)
     breakQueue("mail")

@@ -130,17 +130,22 @@ describe.runIf(needs("postgres")).concurrent("over a faulty network", () => {
       expect([yield* ended(job), runs]).toEqual([["completed/1"], 2])
     }))
 
-  it("polling delivers while the listener is silent, which is found and mended", () =>
-    withProxy(function* ({ proxy, through, logs }) {
-      const job = makeJob()
-      yield* through(work(WorkerConfig.make(job, Effect.succeed), { pollInterval: 300 }))
-      yield* eventually(() => proxy.listeners === 1)
-      proxy.stallListeners()
-      expect(yield* job.await((yield* job.enqueue("a")).id)).toBe("a")
-      yield* eventually(() => logs.some(({ text }) => text === "Listening for wake-ups again"))
-      expect([logs[0].text, proxy.listeners]).toEqual([expect.stringContaining("Not listening for wake-ups"), 1])
-      proxy.resume()
-    }))
+  it.each(["listen", "pg_notify"])(
+    "polling delivers when the listener goes silent after %s, and that is mended",
+    (word) =>
+      withProxy(function* ({ proxy, through, logs }) {
+        const job = makeJob()
+        const stalled = proxy
+          .nextStatement((sql) => sql.toLowerCase().includes(word) && proxy.listeners > 0)
+          .then(() => proxy.stallListeners())
+        yield* through(work(WorkerConfig.make(job, Effect.succeed), { pollInterval: 300 }))
+        yield* Effect.promise(() => stalled)
+        expect(yield* job.await((yield* job.enqueue("a")).id)).toBe("a")
+        yield* eventually(() => logs.some(({ text }) => text === "Listening for wake-ups again"))
+        expect([logs[0].text, proxy.listeners]).toEqual([expect.stringContaining("Not listening for wake-ups"), 1])
+        proxy.resume()
+      })
+  )
 
   it("another store's enqueue and cancel arrive with no poll or heartbeat, also after a reconnect", () =>
     withProxy(function* ({ proxy, through }) {

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import type * as Latch from "effect/Latch"
 import type { StoreError } from "../../Errors.ts"
 import type { Presence } from "../store/worker.ts"
+import { inRealTime } from "../time.ts"
 import type { Blueprint } from "./blueprint.ts"
 import { reconnectDelay } from "./connectivity.ts"
 import type { Runtime } from "./runtime.ts"
@@ -34,13 +35,24 @@ export const runWakeups = Effect.fnUntraced(function* (
   const checkEvery = clamp(2 * Math.min(...blueprints.map(({ pollInterval }) => pollInterval)), 1_000, 10_000)
   let failures = 0
   let warned = false
+  let listening = false
   const onListening = Effect.suspend(() => {
     const resumed = warned
-    ;[failures, warned] = [0, false]
+    listening = true
+    failures = 0
+    warned = false
     return resumed ? Effect.logInfo("Listening for wake-ups again") : Effect.void
   })
+  // The store's checks begin once LISTEN has been answered, and a connection can go silent before that.
+  const unanswered =
+    store.origin.kind === "postgres"
+      ? Effect.flatMap(inRealTime(Effect.sleep(checkEvery + 5_000)), () =>
+          listening ? Effect.never : Effect.fail({ message: "LISTEN was not answered." })
+        )
+      : Effect.never
   while (true) {
-    const error = yield* Effect.flip(store.signals.listen(checkEvery, onListening))
+    listening = false
+    const error = yield* Effect.flip(Effect.raceFirst(store.signals.listen(checkEvery, onListening), unanswered))
     if (!warned && connectivity.isUp()) {
       warned = true
       yield* Effect.logWarning(`Not listening for wake-ups, so jobs wait for the next poll: ${error.message}`)
