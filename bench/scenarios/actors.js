@@ -138,9 +138,14 @@ export const memory = (url, scale) =>
     return figures
   })
 
+/** At 100 messages a second: under a load that saturates the machine, the time to resume is mostly time in the queue. */
 export async function faults(url, scale) {
-  const outcome = await surviveFaults(url, { accounts: Math.ceil(200 * scale), calm: 5000 * scale })
+  const accounts = Math.ceil(100 * scale)
+  const outcome = await surviveFaults(url, { accounts, calm: 3000 * scale, pause: accounts * 20 })
   deepStrictEqual(outcome.faults, { lost: 0, twice: 0, overtaken: 0, receipts: 0, dead: 0, money: 0 })
-  const resumed = Object.entries(outcome.resumed).map(([fault, seconds]) => [`s to resume after ${fault}`, seconds])
+  const resumed = Object.entries(outcome.resumed).map(([fault, seconds]) => [
+    `s until every actor has answered, after ${fault}`,
+    seconds
+  ])
   return { transfers: outcome.transfers, ...Object.fromEntries(resumed) }
 }
