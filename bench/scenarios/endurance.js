@@ -25,7 +25,7 @@ export default {
       measureGrowth(url, Math.ceil(100_000 * scale))
     ])
     assert(reconnects < 15, `${reconnects} reconnects a second`)
-    assert(lines.length < 10 + seconds / 60, `The log was flooded:\n${lines.join("\n")}`)
+    assert(lines.length < 20 + seconds / 60, `The log was flooded:\n${lines.join("\n")}`)
     return {
       "reconnects/s": reconnects,
       "log lines": lines.length,

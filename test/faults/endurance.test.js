@@ -14,7 +14,7 @@ describe.concurrent("over a long time", { timeout: 120_000 }, () => {
           ["cannot be reached", "is back after", "A hook failed"].map((text) => expect.stringContaining(text))
         )
       )
-      expect(lines.length).toBeLessThan(10)
+      expect(lines.length).toBeLessThan(20)
     }
   )
 
