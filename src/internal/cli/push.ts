@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import { setFlagsFromString } from "node:v8"
 import type { EnqueueOptions } from "../../Job.ts"
 import { JobStore, withTransaction } from "../../JobStore.ts"
 import type { Definition } from "../definition.ts"
@@ -67,6 +68,8 @@ const pushOne: Push = Effect.fnUntraced(function* (settings, definition, options
  * the embedded database would stop every worker.
  */
 const pushLines: Push = Effect.fnUntraced(function* (settings, definition, options, { json }) {
+  // Little is alive at any time, but V8 answers a long stream of garbage by growing its young generation to 130 MB.
+  setFlagsFromString("--semi-space-growth-factor=1")
   const placement = yield* toPlacement(definition, options)
   const toJob = ({ number, value }: Line) =>
     Effect.mapErrorEager(toNewJob(definition, value, placement), ({ message }) =>
