@@ -134,6 +134,7 @@ describe.runIf(needs("postgres"))("run --drain", () => {
       flaky: "{ retries: 1, backoffMs: 400, handler({ job }) { if (job.attempt === 1) throw new Error('once') } }",
       limited: "{ throughput: { maxPerSecond: 1 }, handler: ({ queue, payload }) => payload && queue.push('broken') }",
       broken: "{ handler() { throw new Error('always') } }",
+      held: "{ queue: 'held', handler() {} }",
       elsewhere: "{ queue: 'other', handler() {} }",
       tick: "{ schedule: '* * * * * *', handler() {} }",
       poll: "{ schedule: 'continuous', handler: ({ log }) => log.info('polled') }"
@@ -143,14 +144,16 @@ describe.runIf(needs("postgres"))("run --drain", () => {
     const later = await app.queue.push("flaky", null, { delayMs: 3_600_000 })
     await app.queue.push("flaky", null, { after: [later.id] })
     await app.queue.push("elsewhere")
+    await app.queue.push("held")
+    await cli(["pause", "held"])
 
-    const { code, stdout } = await cli(["run", "--drain"], { env: { MILLRACE_ENABLED_QUEUES: "default" } })
+    const { code, stdout } = await cli(["run", "--drain"], { env: { MILLRACE_ENABLED_QUEUES: "default,held" } })
     expect(code).toBe(0)
     expect(jsonLines(stdout).at(-1)).toMatchObject({
       message:
-        "Done: 3 completed, 1 retried, 1 dead. Left: 1 delayed, 1 waiting for other jobs, 1 with no handler here",
+        "Done: 3 completed, 1 retried, 1 dead. Left: 1 delayed, 1 waiting for other jobs, 1 in paused queues, 1 with no handler here",
       completed: 3,
-      left: { workable: 0, delayed: 1, blocked: 1, paused: 0, unhandled: 1 }
+      left: { workable: 0, delayed: 1, blocked: 1, paused: 1, unhandled: 1 }
     })
     expect(stdout).not.toContain("polled")
     expect((await rows()).map(({ name }) => name)).not.toContain("tick")

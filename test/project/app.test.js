@@ -1,7 +1,7 @@
 /* Job files at work, seen through the app that `start` gives. */
 import { connect, defineJob, start } from "millrace/app"
 import { beforeAll, describe, expect, it } from "vitest"
-import { needs, until } from "../support/index.js"
+import { needs, query, until } from "../support/index.js"
 import { call, configFile, jobFiles, makeProject, openApp, projectWith } from "./support.js"
 
 const jobs = {
@@ -268,6 +268,34 @@ describe.runIf(needs("postgres"))("connect", () => {
       }
     )
     expect(await node("main.js")).toMatchObject({ code: 0, stdout: "inserted [ { n: 1 } ]\n" })
+  })
+})
+
+describe.runIf(needs("postgres"))("start", () => {
+  it("checks a stored payload again before the handler, and aborts the signal on cancel", async () => {
+    const waits = `{ handler: async ({ signal, cache }) => { await cache.set("started", true); await once(signal, "abort") } }`
+    const project = await projectWith({ waits }, { jobs: { workerPoolSize: 0 } }, written)
+    const stale = await (await openApp(connect, project)).queue.push("effect", { n: "1" })
+    await query(project.url, `update millrace.waiting set payload = '{"n": true}'`)
+    const app = await openApp(start, project)
+    await expect(app.queue.wait(stale.id)).rejects.toMatchObject({
+      state: "dead",
+      reason: expect.stringContaining("n: ")
+    })
+
+    const { id } = await app.queue.push("waits")
+    await until(() => app.cache.get("started"))
+    await project.cli(["jobs", "cancel", id])
+    await expect(app.queue.wait(id)).rejects.toMatchObject({ state: "cancelled" })
+  })
+
+  it("gives each job its own thread with a tasksPerThread of 1", async () => {
+    const meet = `{ handler: async ({ files, payload }) => {
+      await files.write(payload, "")
+      while ((await files.list()).length < 2) await sleep(10)
+      return threadId } }`
+    const app = await openApp(start, await projectWith({ meet }, { jobs: { workerPoolSize: 2, tasksPerThread: 1 } }))
+    expect(new Set(await Promise.all(["a", "b"].map((name) => call(app, "meet", name)))).size).toBe(2)
   })
 })
 

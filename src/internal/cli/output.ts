@@ -2,7 +2,7 @@ import * as CliOutput from "effect/cli/CliOutput"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { printable } from "../project/printable.ts"
+import { printable } from "../printable.ts"
 
 export { printable }
 

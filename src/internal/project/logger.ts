@@ -9,8 +9,8 @@ import * as References from "effect/References"
 import type { WriteStream } from "node:tty"
 import { inspect, styleText } from "node:util"
 import { oneOf } from "../options.ts"
+import { printable, printableLines } from "../printable.ts"
 import { type ProjectError, refusal } from "./error.ts"
-import { printable, printableLines } from "./printable.ts"
 
 interface Entry {
   readonly time: Date

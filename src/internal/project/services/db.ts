@@ -113,6 +113,8 @@ const remember = (open: Set<Knex.Transaction>, trx: Knex.Transaction) => {
 const endWith = (signal: AbortSignal, trx: Knex.Transaction, client: Knex.Client) => {
   const close = async () => {
     const connection: Connection = await trx.client.acquireConnection()
+    // Once its COMMIT or ROLLBACK is on the way, the connection is as good as another caller's.
+    if (trx.isCompleted()) return
     Object.assign(connection, { __knex__disposed: signal.reason })
     void connection.end()
     await client.releaseConnection(connection)
