@@ -88,6 +88,11 @@ const stepThrough = Effect.fnUntraced(function* (span: number, settled: Effect.E
     return yield* Effect.die(
       new Error("TestJobs.drain can advance only a TestClock: use it.effect, or provide TestClock.layer().")
     )
+  const { origin } = yield* JobStore
+  if (origin.kind === "memory" && origin.clock !== clock) {
+    const mend = "Layer.provideMerge(TestJobs.layer, TestClock.layer())"
+    return yield* Effect.die(new Error(`The job store does not follow this TestClock. Build it on the clock: ${mend}.`))
+  }
   const end = clock.currentTimeMillisUnsafe() + span
   while (true) {
     const next = clock.stateUnsafe().sleeps[0]?.[0] ?? Infinity

@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises"
 import { Clock, Context, Effect, Layer, Schedule, Schema } from "effect"
+import { TestClock } from "effect/testing"
 import { Job, Nack, WorkerConfig, WorkerPool } from "millrace"
 import { TestJobs } from "millrace/testing"
 import { describe, expect, it } from "vitest"
@@ -9,6 +10,12 @@ const poolsOf = (...configs) => [WorkerPool.named("default", configs)]
 const states = (job) => Effect.map(TestJobs.list(job), (jobs) => jobs.map(({ state }) => state))
 
 describe("TestJobs.drain", () => {
+  it("refuses a store that was built beside the test clock, and so keeps real time", async () => {
+    const drain = TestJobs.drain(poolsOf(), { advance: "1 hour" })
+    await expect(Effect.runPromise(Effect.provide(drain, [TestJobs.layer, TestClock.layer()]))).rejects.toThrow(
+      "does not follow this TestClock"
+    )
+  })
   for (const [what, wait] of [
     ["waits for nothing", Effect.void],
     ["awaits promises", Effect.promise(async () => await Promise.resolve())],

@@ -7,13 +7,14 @@ import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import type { StoreError } from "../../Errors.ts"
 import type { Alarm } from "../alarm.ts"
-import { describe } from "../failure.ts"
+import { describe, forLog } from "../failure.ts"
 import type { LoopMember } from "../member.ts"
 import { isTracing } from "../tracing.ts"
 import { doubling } from "./backoff.ts"
-import { supervised } from "./execute.ts"
+
 import { safeFor } from "./leaseKeeper.ts"
 import type { Runtime } from "./runtime.ts"
+import { supervised } from "./supervised.ts"
 
 const terms = { lease: 10_000, heartbeat: 2_500 }
 
@@ -50,8 +51,8 @@ const iterate = Effect.fnUntraced(function* (
       failures = 0
     } else {
       rest = Math.max(rest, doubling(++failures, longestBackoff))
-      const { message, stack } = describe(Cause.squash(exit.cause))
-      yield* Effect.logError(`The iteration failed; the next is in ${Math.round(rest) / 1000} s: ${stack ?? message}`)
+      const error = forLog(describe(Cause.squash(exit.cause)))
+      yield* Effect.logError(`The iteration failed; the next is in ${Math.round(rest) / 1000} s: ${error}`)
     }
     // A timer can fire a moment early, and the cooldown is a promise.
     const resumeAt = now() + rest

@@ -13,8 +13,6 @@ import { crashed, dead, maxCrashes, refusalOf, released } from "./outcome.ts"
 import { supervised } from "./supervised.ts"
 import { type Desk, logOutcome, Ticket } from "./ticket.ts"
 
-export { supervised, timedOut } from "./supervised.ts"
-
 /** Each mode gives every ticket an outcome, and then fails as the handler did, for the span's sake. */
 type Run = (desk: Desk, tickets: ReadonlyArray<Ticket>) => Effect.Effect<unknown, unknown>
 

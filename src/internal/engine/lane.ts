@@ -38,7 +38,8 @@ export class Lane {
   readonly executor: Executor
   /** Starts a fiber that has the handler's services. */
   readonly fork: (attempt: Effect.Effect<void>) => Fiber.Fiber<void>
-  readonly admissionDelays: Delays = []
+  /** Starts as if there were no delay, since a process's first claim is often its slowest. */
+  readonly admissionDelays: Delays = [0]
   running = 0
   private batches: Array<Batch> = []
   private first = 0

@@ -3,6 +3,7 @@
  * no store holds any retry policy. Times are milliseconds: since the epoch on the store's clock, or from now.
  */
 import type { PgClient } from "@effect/sql-pg/PgClient"
+import type { Clock } from "effect/Clock"
 import type * as Scope from "effect/Scope"
 import type { AdminStore } from "./admin.ts"
 import type { ProducerStore } from "./producer.ts"
@@ -24,7 +25,7 @@ export interface Store {
 }
 
 /** What kind of store this is, with enough to open it again in a thread. */
-export type Origin = { readonly kind: "memory" } | SqlOrigin
+export type Origin = { readonly kind: "memory"; readonly clock?: Clock } | SqlOrigin
 
 export interface SqlOrigin {
   /** `embedded` runs one transaction at a time, so there a statement may rightly wait for minutes. */

@@ -11,7 +11,7 @@ import { makeWorker } from "./worker.ts"
 export const makeMemoryStore = (clock: Clock.Clock, retention: number): Store => {
   const state = makeState(clock, retention)
   return {
-    origin: { kind: "memory" },
+    origin: { kind: "memory", clock },
     transactions,
     signals: state.signals,
     producer: makeProducer(state),
