@@ -73,25 +73,20 @@ export const makeEnqueue = Effect.fnUntraced(function* ({
   signals,
   transactions
 }: Database): Effect.fn.Return<ProducerStore["enqueue"], never, Scope.Scope> {
-  const wake = (jobs: ReadonlyArray<NewJob>): void => {
+  /** Holds on to the queues alone: a transaction keeps this until its commit, and may enqueue millions of jobs. */
+  const wake = (jobs: ReadonlyArray<NewJob>): Effect.Effect<void> => {
     // A dependency could not be claimed while it was locked, and it may be in any queue.
     const queues = new Set(jobs.map((job) => (job.after === undefined ? job.queue : undefined)))
-    for (const queue of queues) signals.send({ kind: "jobs", queue })
+    return Effect.sync(() => queues.forEach((queue) => signals.send({ kind: "jobs", queue })))
   }
   const insertAndWake = (jobs: ReadonlyArray<NewJob>): Effect.Effect<Array<Enqueued>, StoreError> =>
-    Effect.map(insert(app, s, jobs), (enqueued) => {
-      wake(jobs)
-      return enqueued
-    })
+    Effect.tap(insert(app, s, jobs), wake(jobs))
   const insertShared = yield* coalesce(insertAndWake, fitting)
 
   const enqueue: ProducerStore["enqueue"] = (jobs) =>
     Effect.flatMap(transactions.current, (transaction) => {
       if (transaction !== undefined) {
-        return Effect.tap(
-          insertInParts(transaction.query, s, jobs),
-          transaction.afterCommit(Effect.sync(() => wake(jobs)))
-        )
+        return Effect.tap(insertInParts(transaction.query, s, jobs), transaction.afterCommit(wake(jobs)))
       }
       // A job with dedupe or dependencies can wait on a lock, and would hold up its whole group. The embedded
       // database has to see who is asking, to refuse a caller that is waiting on its own transaction.
