@@ -28,7 +28,7 @@ if (!(rounds >= 1 && scale > 0)) fail("--rounds takes a whole number from 1, and
 if (Number.parseInt(process.versions.node) < 24) restartOnNode24()
 
 const known = [...cells, ...(await findScenarios())]
-const chosen = known.filter(({ id }) => new RegExp(positionals.join("|")).test(id))
+const chosen = known.filter(({ id }) => new RegExp(positionals.join("|") || "^(?!scenario/)").test(id))
 if (chosen.length === 0) fail(`Nothing matches. The measurements are:\n${known.map(({ id }) => id).join("\n")}`)
 if (chosen.some(({ adapter }) => adapter?.includes("peers"))) installPeers()
 mkdirSync(resultsFolder, { recursive: true })
