@@ -3,6 +3,8 @@ import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import { SqlClient } from "effect/sql/SqlClient"
 import { anything } from "./internal/options.ts"
 import { makeMemoryStore } from "./internal/store/memory/store.ts"
 import { checkOptions, toRetention } from "./internal/store/settings.ts"
@@ -19,7 +21,8 @@ export const layerWith = (options: Options): Layer.Layer<JobStore> =>
     JobStore,
     Effect.gen(function* () {
       yield* checkOptions({ retention: anything }, options)
-      return makeMemoryStore(yield* Clock.Clock, yield* toRetention(options.retention))
+      const sql = Option.getOrUndefined(yield* Effect.serviceOption(SqlClient))
+      return makeMemoryStore(yield* Clock.Clock, yield* toRetention(options.retention), sql)
     }).pipe(Effect.orDie)
   )
 

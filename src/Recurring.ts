@@ -18,7 +18,8 @@ import {
   problemsOf,
   required,
   show,
-  timer
+  timer,
+  wholeFrom
 } from "./internal/options.ts"
 import { toMillis } from "./internal/time.ts"
 import type { Job } from "./Job.ts"
@@ -59,10 +60,7 @@ const cronShape = {
 
 const continuousShape = {
   cooldown: duration,
-  maxConcurrency: must(
-    "a whole number from 1 to 1000",
-    (value) => Number.isInteger(value) && Number(value) >= 1 && Number(value) <= 1000
-  ),
+  maxConcurrency: wholeFrom(1, 1000),
   maxJobDuration: timer
 }
 

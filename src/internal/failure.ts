@@ -20,10 +20,10 @@ const headline = (error: unknown): string => {
   if (typeof error === "string") return error
   if (!(error instanceof Error)) return inspect(error, { depth: 2, breakLength: Infinity, maxStringLength: maxMessage })
   const isPlain = error.name === "Error" || isChosen(error)
-  // A tagged error often has fields and no message.
-  const message =
-    error.message ||
-    headline(Object.fromEntries(Object.entries(error).filter(([key]) => key !== "_tag" && key !== "cause")))
+  // A tagged error often has fields and no message. Those of other errors can hold a request with its credentials.
+  const isTelling = ([key]: [string, unknown]): boolean =>
+    "_tag" in error ? key !== "_tag" && key !== "cause" : key === "code"
+  const message = error.message || headline(Object.fromEntries(Object.entries(error).filter(isTelling)))
   return isPlain && error.message ? message : `${error.name}: ${message}`
 }
 

@@ -25,10 +25,10 @@ export const required =
 
 const maxInt = 2 ** 31 - 1
 
-export const wholeFrom = (least: number): Check =>
+export const wholeFrom = (least: number, most = maxInt): Check =>
   must(
-    `a whole number from ${least} to ${maxInt}`,
-    (value) => Predicate.isNumber(value) && Number.isInteger(value) && value >= least && value <= maxInt
+    `a whole number from ${least} to ${most}`,
+    (value) => Predicate.isNumber(value) && Number.isInteger(value) && value >= least && value <= most
   )
 
 /** Nothing is put off for longer, which keeps every time within what a timestamp holds. */

@@ -15,7 +15,7 @@ const payloads = (count, keyOf) =>
 
 /** A call that fails may have committed all the same, so its jobs may run, but not twice. */
 const offer = (kind, given, enqueue = jobs[kind].enqueueAll(given)) =>
-  Effect.matchEffect(enqueue, {
+  Effect.matchCauseEffect(enqueue, {
     onSuccess: () =>
       Effect.sync(() => {
         note("accepted", { kind, payloads: given })
@@ -34,7 +34,7 @@ const inSlowTransaction = (kind, given) =>
 
 const rolledBack = (kind, given) => {
   note("rolledBack", { payloads: given })
-  return Effect.ignore(JobStore.withTransaction(Effect.andThen(jobs[kind].enqueueAll(given), Effect.fail("no"))))
+  return Effect.ignoreCause(JobStore.withTransaction(Effect.andThen(jobs[kind].enqueueAll(given), Effect.fail("no"))))
 }
 
 /** The children are already being worked when the parent is enqueued. */

@@ -1,6 +1,6 @@
 /** What only a real server shows: other clients, isolation levels, locks, and a claim that takes a round trip. */
 import { PgClient } from "@effect/sql-pg"
-import { Effect, Fiber, Layer, Redacted, Schedule, Schema, Scope, String as Text } from "effect"
+import { Context, Effect, Fiber, Layer, Redacted, Schedule, Schema, Scope, String as Text } from "effect"
 import { SqlClient } from "effect/sql"
 import { Admin, JobStore, MemoryStore, WorkerConfig, WorkerPool } from "millrace"
 import { describe, expect, it } from "vitest"
@@ -28,6 +28,41 @@ describe.runIf(needs("postgres")).concurrent("transactions", () => {
     expect(yield* refusal(job.await(id))).toBe("StoreError")
     yield* work(WorkerConfig.manual(job, (claim) => Effect.flatMap(refusal(claim.ack("apart")), claim.ack)))
     expect([yield* job.await(id), yield* ended(job)]).toEqual(["ForeignTransaction", ["completed/1"]])
+  })
+
+  test("of a handler that has another client than the store's are refused at the start", function* (url) {
+    const config = WorkerConfig.provide(clientOf(url))(WorkerConfig.transactional(makeJob(), () => Effect.void))
+    const { message } = yield* Effect.flip(WorkerPool.run([WorkerPool.named("default", [config])]))
+    expect(message).toContain("its SqlClient is not the job store's")
+  })
+
+  test("complete a job whose handler cancels it, and run it once", function* () {
+    const job = makeJob()
+    const { id } = yield* job.enqueue("a")
+    yield* work(WorkerConfig.transactional(job, (_, attempt) => Effect.as(job.cancel(attempt.id), "done")))
+    expect([yield* job.await(id), yield* ended(job)]).toEqual(["done", ["completed/1"]])
+  })
+
+  it("on the memory store are those of the client that it was built with", async () => {
+    const client = clientOf(await freshDatabase())
+    await runWith(Layer.provideMerge(MemoryStore.layer, client), function* () {
+      const [job, sql] = [makeJob(), yield* SqlClient.SqlClient]
+      const withoutClient = Effect.updateContext(Context.omit(SqlClient.SqlClient))
+      yield* withoutClient(sql.withTransaction(job.enqueue("kept")))
+      yield* Effect.flip(withoutClient(sql.withTransaction(Effect.andThen(job.enqueue("dropped"), Effect.fail("no")))))
+      expect(yield* stored(job)).toHaveLength(1)
+    })
+  })
+
+  it("fail, and do not hang, once the store has closed", async () => {
+    const job = makeJob()
+    const store = await runWith(onPostgres(await freshDatabase()), function* () {
+      return yield* JobStore.JobStore
+    })
+    for (const call of [job.enqueue("a"), job.await("1")]) {
+      const late = Effect.provideService(call, JobStore.JobStore, store)
+      await expect(Effect.runPromise(late)).rejects.toThrow("has been closed")
+    }
   })
 
   it("on the memory store are those of the application's client", async () => {

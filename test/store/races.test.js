@@ -36,6 +36,15 @@ const dedupe = (onConflict, key = "k") => ({ dedupe: { key, onConflict } })
 describe.runIf(needs("postgres"))("beside an open transaction", () => {
   const test = testsOn(backends.PostgreSQL)
 
+  test("a name whose jobs are all locked leaves its slots to the others", function* () {
+    const locked = yield* op.enqueueAll(op.many(3))
+    yield* op.enqueueAll(op.many(3, { name: "b" }))
+    const enqueueing = yield* open(parentOf(...locked))
+    const { grants } = yield* op.exchange([], { slots: 2, wants: { a: {}, b: {} } })
+    expect(grants).toMatchObject([{ name: "b", jobs: { length: 2 } }])
+    yield* enqueueing.commit()
+  })
+
   describe("an ack", () => {
     test("keeps its job from the reaper, and holds up no renewal or other outcome", function* () {
       yield* op.enqueueAll(op.many(2))

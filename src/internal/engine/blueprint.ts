@@ -40,6 +40,8 @@ interface Fields extends Timings, Pick<Handler, "handler" | "hooks"> {
   readonly batchSize?: number
 }
 
+const defaultLease = 60_000
+
 const poolShape = {
   name: required(aQueueName),
   members: required(must("an array of worker configs", Array.isArray)),
@@ -58,17 +60,12 @@ const handlerShape = {
   hooks: { onSuccess: aFunction, onRetry: aFunction, onDeadLetter: aFunction }
 }
 
-const batchSize = required(
-  must(
-    "a whole number from 1 to 10000",
-    (size) => Number.isInteger(size) && Number(size) >= 1 && Number(size) <= 10_000
-  )
-)
+const batchSize = required(wholeFrom(1, 10_000))
 
 /** For a config that has passed `configProblems`. */
 export const toHandler = (config: AnyConfig, mode: Mode): Handler => {
   const fields = config as AnyConfig & Fields
-  const lease = toMillis(fields.visibilityTimeout ?? 60_000)
+  const lease = toMillis(fields.visibilityTimeout ?? defaultLease)
   const maxDuration = toMillis(fields.maxJobDuration ?? Infinity)
   return {
     definition: fields.job[JobTypeId],
@@ -100,7 +97,7 @@ const configProblems = (config: AnyConfig, queue: string): Array<string> => {
   }
   const job = jobOf(config)
   const problems = problemsOf(member.mode === "batched" ? { ...handlerShape, batchSize } : handlerShape, fields)
-  const lease = toMillis(config.visibilityTimeout ?? 60_000)
+  const lease = toMillis(config.visibilityTimeout ?? defaultLease)
   if (toMillis(config.jobHeartbeatInterval ?? 0) >= lease && lease > 0) {
     problems.push(
       `jobHeartbeatInterval must be shorter than the visibilityTimeout of ${lease} ms, or the lease runs out between renewals`

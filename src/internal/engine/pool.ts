@@ -7,10 +7,12 @@ import * as Fiber from "effect/Fiber"
 import type * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
+import { SqlClient } from "effect/sql/SqlClient"
 import { PoolError, type StoreError } from "../../Errors.ts"
 import { type Alarm, makeAlarm } from "../alarm.ts"
-import type { Member } from "../member.ts"
+import type { Handler, Member } from "../member.ts"
 import { show } from "../options.ts"
+import type { Store } from "../store/store.ts"
 import { inRealTime } from "../time.ts"
 import type { Blueprint } from "./blueprint.ts"
 import { runContinuous } from "./continuous.ts"
@@ -46,12 +48,26 @@ const servicesOf = Effect.fnUntraced(function* ({ layer }: Pick<Member, "layer">
   return Context.makeUnsafe<Scope.Scope>(new Map([...own.mapUnsafe, ...provided.mapUnsafe]))
 })
 
+/** Through any other client a transactional handler's writes would commit at once, and so again with every retry. */
+const checkClient = (
+  { origin }: Store,
+  { mode, definition }: Handler,
+  services: Context.Context<never>
+): Effect.Effect<void, PoolError> => {
+  const sql = Context.getOrUndefined(services, SqlClient)
+  if (mode !== "transactional" || origin.kind === "memory" || sql === undefined) return Effect.void
+  if (sql.transactionService.key === origin.client.transactionService.key) return Effect.void
+  const problem = `Job ${show(definition.name)} is transactional, but its SqlClient is not the job store's, so its writes would commit apart from its ack. Give both the same layer.`
+  return Effect.fail(new PoolError({ problems: [problem] }))
+}
+
 const prepare = Effect.fnUntraced(function* ({ runtime, memoMap }: Supervision, blueprint: Blueprint) {
   const lanes = yield* Effect.forEach(
     blueprint.handlers,
     Effect.fnUntraced(function* (member) {
       const { config } = member
       const services = yield* servicesOf(member, memoMap)
+      if (member.makeExecutor === undefined) yield* checkClient(runtime.store, config, services)
       const executor = member.makeExecutor
         ? yield* Effect.provideContext(member.makeExecutor(config), services)
         : makeExecutor(config, runtime.store)

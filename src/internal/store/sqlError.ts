@@ -1,3 +1,4 @@
+import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { isSqlError } from "effect/sql/SqlError"
 import { StoreError } from "../../Errors.ts"
@@ -23,3 +24,7 @@ export const toStoreError = (error: unknown): StoreError => {
     cause: error
   })
 }
+
+export const storeClosed: Effect.Effect<never, StoreError> = Effect.failSync(
+  () => new StoreError({ message: "The job store has been closed.", retryable: false })
+)

@@ -6,13 +6,15 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import { ForeignTransaction, InvalidPayload, LeaseLost, StoreError } from "../../Errors.ts"
-import { transactions } from "../store/memory/transactions.ts"
+import { makeTransactions } from "../store/memory/transactions.ts"
 import { makeLocalSignals, type Signal } from "../store/signals.ts"
 import type { Store } from "../store/store.ts"
 import { OuterTransaction, type Transaction } from "../store/transactions.ts"
 import { pack, type Portable, unpack } from "./pool/portable.ts"
 import type { Host } from "./pool/runner.ts"
 import type { Peer } from "./pool/task.ts"
+
+const transactions = makeTransactions()
 
 const GROUPS = ["producer", "worker", "recurring", "admin"] as const
 

@@ -3,7 +3,6 @@ import { InvalidPayload } from "../../../Errors.ts"
 import { type Enqueued, type NewJob, type ProducerStore, unknownDependency } from "../producer.ts"
 import type { Transaction } from "../transactions.ts"
 import { type Dependency, getOrAdd, keyOf, type Row, type State } from "./state.ts"
-import { transactions } from "./transactions.ts"
 import { detach, endingOf, newRow, wait } from "./transitions.ts"
 
 const dedupeKeyOf = (job: NewJob): string | undefined => job.dedupe && keyOf(job.name, job.dedupe.key)
@@ -91,7 +90,7 @@ const stage = (state: State, staged: Staged, id: number, job: NewJob): Enqueued 
 
 export const makeEnqueue = (state: State): ProducerStore["enqueue"] =>
   Effect.fnUntraced(function* (jobs) {
-    const transaction = yield* transactions.current
+    const transaction = yield* state.transactions.current
     const staged = transaction && stagedIn(state, transaction)
     // Found now, since one of them may end and be pruned before the commit.
     const needed = new Map(jobs.flatMap((job) => job.after ?? []).map((id) => [id, state.jobs.get(id)]))

@@ -4,12 +4,11 @@ import { outcomesPage } from "../constants.ts"
 import type { ProducerStore } from "../producer.ts"
 import { makeEnqueue, stagedIn } from "./enqueue.ts"
 import { isLive, type Row, type State } from "./state.ts"
-import { transactions } from "./transactions.ts"
 import { detach, end, endingOf, newRow, recordFailure, watchers } from "./transitions.ts"
 
-const onCommit = (change: () => void): Effect.Effect<void, ForeignTransaction> =>
+const onCommit = (state: State, change: () => void): Effect.Effect<void, ForeignTransaction> =>
   Effect.flatMap(
-    transactions.current,
+    state.transactions.current,
     (transaction) => transaction?.afterCommit(Effect.sync(change)) ?? Effect.sync(change)
   )
 
@@ -43,11 +42,11 @@ export const makeProducer = (state: State): ProducerStore => ({
         state.jobs.set(String(row.id), Object.assign(row, { attempts: 1, reason: failure.message }))
         end(state, row, "dead")
       }
-      return Effect.as(onCommit(bury), String(row.id))
+      return Effect.as(onCommit(state, bury), String(row.id))
     }),
 
   cancel: Effect.fnUntraced(function* (id, name) {
-    const transaction = yield* transactions.current
+    const transaction = yield* state.transactions.current
     const staged = transaction && stagedIn(state, transaction)
     const row = state.jobs.get(id)
     const found = row === undefined ? staged?.names.get(id) : isLive(row) && !row.cancelled ? row.name : undefined
@@ -55,7 +54,7 @@ export const makeProducer = (state: State): ProducerStore => ({
     const isFirst = !staged?.cancelled.has(id)
     staged?.cancelled.add(id)
     // Even if it is not the first: the earlier one's savepoint may have rolled back.
-    yield* onCommit(() => cancel(state, state.jobs.get(id)))
+    yield* onCommit(state, () => cancel(state, state.jobs.get(id)))
     return isFirst
   }),
 

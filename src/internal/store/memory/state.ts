@@ -3,6 +3,7 @@ import type * as Clock from "effect/Clock"
 import type { Ending, JobState, Json } from "../producer.ts"
 import type { Declaration, LoopLease, Skip } from "../recurring.ts"
 import { makeLocalSignals, type Signals } from "../signals.ts"
+import type { Transactions } from "../transactions.ts"
 import type { Activity, Failure, Limits, Presence } from "../worker.ts"
 import { SortedList } from "./sortedList.ts"
 
@@ -69,6 +70,7 @@ export interface State {
   readonly now: () => number
   readonly retention: number
   readonly signals: Signals
+  readonly transactions: Transactions
   lastId: number
   lastToken: number
   readonly jobs: Map<string, Row>
@@ -98,7 +100,8 @@ export interface State {
   readonly rounds: Map<string, number>
 }
 
-export const makeState = (clock: Clock.Clock, retention: number): State => ({
+export const makeState = (clock: Clock.Clock, retention: number, transactions: Transactions): State => ({
+  transactions,
   now: () => clock.currentTimeMillisUnsafe(),
   retention,
   signals: makeLocalSignals(),

@@ -40,13 +40,16 @@ const runAlone = <A, E, R>(
   )
 }
 
-export const transactions: Transactions = {
-  current: Effect.withFiber(({ context }) =>
-    findTransaction(context, Context.getOrUndefined(context, SqlClient.SqlClient))
-  ),
-  run: (effect) =>
-    Effect.withFiber(({ context }) => {
-      const sql = Context.getOrUndefined(context, SqlClient.SqlClient)
-      return sql === undefined ? runAlone(effect, Context.get(context, OuterTransaction)) : runOnClient(sql, effect)
-    })
+/** The client is the calling fiber's or else `builtWith`, since code often keeps a client and drops it from its context. */
+export const makeTransactions = (builtWith?: SqlClient.SqlClient): Transactions => {
+  const clientIn = (context: Context.Context<never>): SqlClient.SqlClient | undefined =>
+    Context.getOrUndefined(context, SqlClient.SqlClient) ?? builtWith
+  return {
+    current: Effect.withFiber(({ context }) => findTransaction(context, clientIn(context))),
+    run: (effect) =>
+      Effect.withFiber(({ context }) => {
+        const sql = clientIn(context)
+        return sql === undefined ? runAlone(effect, Context.get(context, OuterTransaction)) : runOnClient(sql, effect)
+      })
+  }
 }

@@ -4,7 +4,6 @@ import { activityBucket, activityKept, leaseExpired, minuteWindow } from "../con
 import type { Activity, Backlog, Discrepancy, Fence, Settlement, WorkerStore } from "../worker.ts"
 import { claimJobs } from "./claim.ts"
 import { getOrAdd, isLive, keyOf, type Row, type State } from "./state.ts"
-import { transactions } from "./transactions.ts"
 import { applyOutcome } from "./transitions.ts"
 
 const heldBy = (state: State, { id, token }: Fence): Row | undefined => {
@@ -100,7 +99,7 @@ export const makeWorker = (state: State): WorkerStore => ({
     }),
 
   ack: Effect.fnUntraced(function* (fence, outcome) {
-    const transaction = yield* transactions.current
+    const transaction = yield* state.transactions.current
     if (transaction === undefined) return yield* Effect.die("An ack needs an open transaction")
     if (heldBy(state, fence)?.cancelled !== false) {
       yield* transaction.doom

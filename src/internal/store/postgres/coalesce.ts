@@ -4,6 +4,8 @@ import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import type { StoreError } from "../../../Errors.ts"
 
+import { storeClosed } from "../sqlError.ts"
+
 interface Call<A, B> {
   readonly item: A
   readonly resume: (result: Effect.Effect<B, StoreError>) => void
@@ -42,8 +44,7 @@ export const coalesce = Effect.fnUntraced(function* <A, B>(
         if (refused && calls.length > 1) return Effect.forEach(calls, (call) => send([call]), { discard: true })
         for (const call of calls) call.resume(Effect.failCause(exit.cause))
         return Effect.void
-      }),
-      Effect.onInterrupt(() => Effect.sync(() => calls.forEach((call) => call.resume(Effect.interrupt))))
+      })
     )
 
   const flush = (): void => {
@@ -51,7 +52,8 @@ export const coalesce = Effect.fnUntraced(function* <A, B>(
       const calls = queued.splice(0, fitting(queued.map((call) => call.item))).filter((call) => !call.abandoned)
       if (calls.length === 0) continue
       inFlight++
-      fork(send(calls)).addObserver(() => {
+      fork(send(calls)).addObserver((exit) => {
+        if (Exit.isFailure(exit)) for (const call of calls) call.resume(storeClosed)
         inFlight--
         flush()
       })

@@ -5,6 +5,7 @@ import type { StoreError } from "../../../Errors.ts"
 import { makeAlarm } from "../../alarm.ts"
 import { inRealTime } from "../../time.ts"
 import type { Ending, JobState, ProducerStore } from "../producer.ts"
+import { storeClosed } from "../sqlError.ts"
 import type { Database } from "./database.ts"
 import { arrayOf, toId } from "./values.ts"
 
@@ -54,8 +55,17 @@ export const makeAwaitEnd = Effect.fnUntraced(function* ({
     yield* Effect.sleep(1 + waiters.size / 20)
   }).pipe(Effect.forever, inRealTime, Effect.forkScoped)
 
+  let closed = false
+  yield* Effect.addFinalizer(() =>
+    Effect.sync(() => {
+      closed = true
+      for (const waiter of [...waiters.values()].flatMap((waiting) => [...waiting])) waiter(storeClosed)
+    })
+  )
+
   return (given) =>
     Effect.callback((resume) => {
+      if (closed) return resume(storeClosed)
       const id = toId(given)
       const waiting = waiters.get(id) ?? new Set()
       const leave = (): void => {

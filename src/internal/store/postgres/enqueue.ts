@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { InvalidPayload, type StoreError } from "../../../Errors.ts"
 import { type Enqueued, type NewJob, type ProducerStore, unknownDependency } from "../producer.ts"
-import type { Query } from "../transactions.ts"
+import type { Query, Transaction } from "../transactions.ts"
 import { coalesce } from "./coalesce.ts"
 import type { Database } from "./database.ts"
 import { raised } from "./sql/fragments.ts"
@@ -66,6 +66,15 @@ const insertInParts = Effect.fnUntraced(function* (query: Query, s: string, jobs
   return enqueued
 })
 
+/** `undefined` stands for all queues. */
+type Queues = Set<string | undefined>
+
+const addQueues = (queues: Queues, jobs: ReadonlyArray<NewJob>): Queues => {
+  // A dependency could not be claimed while it was locked, and it may be in any queue.
+  for (const job of jobs) queues.add(job.after === undefined ? job.queue : undefined)
+  return queues
+}
+
 export const makeEnqueue = Effect.fnUntraced(function* ({
   s,
   app,
@@ -73,20 +82,25 @@ export const makeEnqueue = Effect.fnUntraced(function* ({
   signals,
   transactions
 }: Database): Effect.fn.Return<ProducerStore["enqueue"], never, Scope.Scope> {
-  /** Holds on to the queues alone: a transaction keeps this until its commit, and may enqueue millions of jobs. */
-  const wake = (jobs: ReadonlyArray<NewJob>): Effect.Effect<void> => {
-    // A dependency could not be claimed while it was locked, and it may be in any queue.
-    const queues = new Set(jobs.map((job) => (job.after === undefined ? job.queue : undefined)))
-    return Effect.sync(() => queues.forEach((queue) => signals.send({ kind: "jobs", queue })))
+  const wake = (queues: Queues): Effect.Effect<void> =>
+    Effect.sync(() => queues.forEach((queue) => signals.send({ kind: "jobs", queue })))
+
+  // One callback for each transaction or savepoint, which holds only queue names: there may be millions of enqueues.
+  const toWake = new WeakMap<object, Queues>()
+  const wakeAfter = ({ level, afterCommit }: Transaction, jobs: ReadonlyArray<NewJob>): Effect.Effect<void> => {
+    const known = toWake.get(level)
+    const queues = addQueues(known ?? new Set(), jobs)
+    toWake.set(level, queues)
+    return known ? Effect.void : afterCommit(wake(queues))
   }
   const insertAndWake = (jobs: ReadonlyArray<NewJob>): Effect.Effect<Array<Enqueued>, StoreError> =>
-    Effect.tap(insert(app, s, jobs), wake(jobs))
+    Effect.tap(insert(app, s, jobs), wake(addQueues(new Set(), jobs)))
   const insertShared = yield* coalesce(insertAndWake, fitting)
 
   const enqueue: ProducerStore["enqueue"] = (jobs) =>
     Effect.flatMap(transactions.current, (transaction) => {
       if (transaction !== undefined) {
-        return Effect.tap(insertInParts(transaction.query, s, jobs), transaction.afterCommit(wake(jobs)))
+        return Effect.tap(insertInParts(transaction.query, s, jobs), () => wakeAfter(transaction, jobs))
       }
       // A job with dedupe or dependencies can wait on a lock, and would hold up its whole group. The embedded
       // database has to see who is asking, to refuse a caller that is waiting on its own transaction.

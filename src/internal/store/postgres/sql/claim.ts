@@ -18,7 +18,7 @@ const lane = (s: string): string => `
     head_priority int, head_run_at timestamptz, head_id bigint, last_key text collate "C", low_token bigint,
     -- What this claim finds and takes.
     ready boolean, keyed boolean, suspects boolean, limited boolean, throttled boolean, searched float8,
-    room int, opens_at timestamptz, token bigint, taken int
+    room int, opens_at timestamptz, token bigint
   )`
 
 /** Makes delayed jobs ready and ends holds. Answers with when there will be more of either. */
@@ -167,12 +167,13 @@ const exchange = (s: string): string => `
     v_keyed    record;
     v_lanes    ${s}.lane[] := '{}';
     v_busy     int := 0;
+    v_were_busy int;
     v_shares   jsonb;
     v_now      timestamptz;
     v_due      timestamptz;
     v_rows     tid[];
     v_most     int;
-    v_moved    boolean;
+    v_taken    int;
     l          ${s}.lane;
   begin
     if p_ids is not null then
@@ -187,75 +188,79 @@ const exchange = (s: string): string => `
       for i in 0 .. jsonb_array_length(p_lanes) - 1 loop
         l := ${s}.survey(p_queue, jsonb_populate_record(null::${s}.lane, p_lanes -> i));
         v_lanes := array_append(v_lanes, l);
+        v_due := least(v_due, nullif(l.opens_at, '-infinity'));
         v_busy := v_busy + (l.room > 0)::int;
       end loop;
+    end if;
+
+    -- A name may be dealt slots for jobs that it cannot take, such as locked ones. The others then get those slots.
+    while v_busy > 0 and p_slots > 0 loop
+      v_shares := null;
       if v_busy > 1 then
         -- A slot is set aside for a suspect only if one could start.
         p_suspects := least(p_suspects, (select count(*) from unnest(v_lanes) where suspects and room > 0));
         v_shares := coalesce(${s}.share_slots(p_queue, v_lanes, p_slots - p_suspects), '{}');
       end if;
-    end if;
+      v_were_busy := v_busy;
 
-    for n in 1 .. cardinality(v_lanes) loop
-      l := v_lanes[n];
-      v_due := least(v_due, nullif(l.opens_at, '-infinity'));
-      continue when l.room = 0;
-      l.taken := 0;
-      v_moved := false;
-      v_now := ${s}.clock();
-      v_most := least(l.room, l.batch * case when v_shares is null then p_slots else
-        coalesce((v_shares ->> n::text)::int, 0) + (l.suspects and p_suspects > 0)::int end);
+      for n in 1 .. cardinality(v_lanes) loop
+        l := v_lanes[n];
+        continue when l.room = 0;
+        v_taken := 0;
+        v_now := ${s}.clock();
+        v_most := least(l.room, l.batch * least(p_slots, case when v_shares is not null then
+          coalesce((v_shares ->> n::text)::int, 0) + (l.suspects and p_suspects > 0)::int end));
 
-      -- Round 1 takes a suspect, round 2 the jobs without a key, and the others go round the keys.
-      for round in 1 .. 100 loop
-        exit when l.taken >= v_most;
-        if round = 1 then
-          continue when not l.suspects or p_suspects = 0;
-          v_rows := array(select ctid from ${s}.waiting where queue = p_queue and name = l.name and ${isSuspect}
-                          and key is null order by id limit 1 for update skip locked);
-          p_suspects := p_suspects - cardinality(v_rows);
-        elsif round = 2 then
-          continue when not l.ready;
-          v_rows := array(select ctid from ${readyFrom(s, "l")} limit v_most - l.taken for update skip locked);
-        else
-          exit when not l.keyed;
-          v_keyed := ${s}.pick_keyed(p_queue, l.name, l.limits, v_most - l.taken, v_now, l.last_key, p_suspects);
-          v_rows := coalesce(v_keyed.picked, '{}');
-          v_due := least(v_due, v_keyed.opens_at);
-          l.last_key := v_keyed.last_key;
-          p_suspects := v_keyed.suspects;
-          if not v_keyed.moved then
-            -- Any turn that is left belongs to a job that is locked, or to a suspect.
-            if v_keyed.picked is not null then v_due := least(v_due, v_now + interval '100 milliseconds'); end if;
-            exit;
+        -- Round 1 takes a suspect, round 2 the jobs without a key, and the others go round the keys.
+        for round in 1 .. 100 loop
+          exit when v_taken >= v_most;
+          if round = 1 then
+            continue when not l.suspects or p_suspects = 0;
+            v_rows := array(select ctid from ${s}.waiting where queue = p_queue and name = l.name and ${isSuspect}
+                            and key is null order by id limit 1 for update skip locked);
+            p_suspects := p_suspects - cardinality(v_rows);
+          elsif round = 2 then
+            continue when not l.ready;
+            v_rows := array(select ctid from ${readyFrom(s, "l")} limit v_most - v_taken for update skip locked);
+          else
+            exit when not l.keyed;
+            v_keyed := ${s}.pick_keyed(p_queue, l.name, l.limits, v_most - v_taken, v_now, l.last_key, p_suspects);
+            v_rows := coalesce(v_keyed.picked, '{}');
+            v_due := least(v_due, v_keyed.opens_at);
+            l.last_key := v_keyed.last_key;
+            p_suspects := v_keyed.suspects;
+            if not v_keyed.moved then
+              -- Any turn that is left belongs to a job that is locked, or to a suspect.
+              if v_keyed.picked is not null then v_due := least(v_due, v_now + interval '100 milliseconds'); end if;
+              exit;
+            end if;
+            if round = 100 then v_due := v_now; end if;
           end if;
-          v_moved := true;
-          if round = 100 then v_due := v_now; end if;
+          continue when v_rows = '{}';
+
+          l.token := coalesce(l.token, nextval('${s}.claim_token'));
+          v_taken := v_taken + cardinality(v_rows);
+          return query
+            with job as (
+              delete from ${s}.waiting where ctid = any (v_rows) returning ${carried}
+            )
+            insert into ${s}.running (${carried}, ordered, token, started_at, lease_until)
+            select *, (select l.limits @> '{"ordered": true}'), (select l.token), v_now, (select v_now + ${millis("l.lease")})
+            from job
+            returning n - 1, id::text, key::text, priority, ${toEpochMillis("enqueued_at")},
+                      ${toEpochMillis("v_now - run_at")}, attempts, crashes, trace, payload::text;
+        end loop;
+
+        if v_taken > 0 and l.limits ?| '{maxPerSecond,maxPerMinute}' then
+          perform ${s}.log_starts(l.name, '', v_taken);
+          if v_taken = l.room and l.opens_at is not null then v_due := v_now; end if;
         end if;
-        continue when v_rows = '{}';
-
-        l.token := coalesce(l.token, nextval('${s}.claim_token'));
-        l.taken := l.taken + cardinality(v_rows);
-        return query
-          with job as (
-            delete from ${s}.waiting where ctid = any (v_rows) returning ${carried}
-          )
-          insert into ${s}.running (${carried}, ordered, token, started_at, lease_until)
-          select *, (select l.limits @> '{"ordered": true}'), (select l.token), v_now, (select v_now + ${millis("l.lease")})
-          from job
-          returning n - 1, id::text, key::text, priority, ${toEpochMillis("enqueued_at")},
-                    ${toEpochMillis("v_now - run_at")}, attempts, crashes, trace, payload::text;
+        p_slots := p_slots - (v_taken + l.batch - 1) / l.batch;
+        l.room := case when v_taken < v_most then 0 else l.room - v_taken end;
+        v_busy := v_busy - (l.room = 0)::int;
+        v_lanes[n] := l;
       end loop;
-
-      if l.taken > 0 and l.limits ?| '{maxPerSecond,maxPerMinute}' then
-        perform ${s}.log_starts(l.name, '', l.taken);
-        if l.taken = l.room and l.opens_at is not null then v_due := v_now; end if;
-      end if;
-      -- Slots were set aside for this name and not used, and another name may want them.
-      if v_shares is not null and l.taken <= v_most - l.batch then
-        v_due := least(v_due, v_now + case when l.taken > 0 or v_moved then interval '0' else interval '20 milliseconds' end);
-      end if;
-      v_lanes[n] := l;
+      exit when v_busy = v_were_busy;
     end loop;
 
     o_payload := json_build_object(

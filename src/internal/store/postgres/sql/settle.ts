@@ -195,7 +195,9 @@ const ack = (s: string): string => `
     v_job ${s}.running;
   begin
     with job as (
-      delete from ${s}.running where id = p_id and token = p_token and not cancelled returning *
+      -- A handler that cancels its own job completes it: refusing would roll the cancel back, and run it again for ever.
+      delete from ${s}.running
+      where id = p_id and token = p_token and (not cancelled or cancel_xid = pg_current_xact_id()) returning *
     ), kept as (
       insert into ${s}.history (${completed}, result, unstored)
       select ${completedFrom(`${s}.clock()`)}, p_result, p_unstored from job where p_keep
@@ -223,7 +225,7 @@ const cancel = (s: string): string => `
     loop
       delete from ${s}.waiting where id = p_id and name = coalesce(p_name, name)
       returning id, run_at, enqueued_at, place, null, priority, attempts, crashes, pending, ordered,
-                queue, name, key, dedupe_key, trace, payload, errors, null, null, true
+                queue, name, key, dedupe_key, trace, payload, errors, null, null, true, null
       into v_job;
       if found then
         perform ${s}.end_job(v_job, 'cancelled', null, null, p_keep);
@@ -231,7 +233,8 @@ const cancel = (s: string): string => `
         return;
       end if;
 
-      update ${s}.running set cancelled = true where id = p_id and name = coalesce(p_name, name) and not cancelled
+      update ${s}.running set cancelled = true, cancel_xid = pg_current_xact_id()
+      where id = p_id and name = coalesce(p_name, name) and not cancelled
       returning 'running', queue into was, in_queue;
       -- If it is still there to be cancelled, it moved between the two statements.
       exit when found or not (

@@ -61,7 +61,8 @@ const jobs = (s: string): Array<string> => [
   `create table ${s}.running (${liveColumns},
      started_at  timestamptz not null,
      lease_until timestamptz not null,
-     cancelled   boolean not null default false
+     cancelled   boolean not null default false,
+     cancel_xid  xid8                           -- the transaction that cancelled it
    ) with (${shortLived})`,
   // Every row meets this predicate. It keeps queries that do not state it from choosing the index.
   `create index running_name on ${s}.running (name, token) where token > 0`,

@@ -1,6 +1,6 @@
 import type * as Context from "effect/Context"
-import type { JobStore } from "../../JobStore.ts"
-import type { App } from "./types.ts"
+import type { JobStore } from "../JobStore.ts"
+import type { App } from "./project/types.ts"
 
 /** The store and the logger behind each open `app`, which its own type keeps free of Effect. */
 export const contexts = new WeakMap<App, Context.Context<JobStore>>()
