@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Result from "effect/Result"
+import * as Semaphore from "effect/Semaphore"
 import { InvalidPayload } from "../../Errors.ts"
 import { toNewJob } from "../newJob.ts"
 import { show } from "../options.ts"
@@ -60,13 +61,16 @@ export const makeCatalog = (
 ): Catalog => {
   const byName = new Map(listings.map((listing) => [listing.name, listing]))
   const byFile = new Map(loaded.map((job) => [job.file, job]))
+  // Files that load together would each evaluate a TypeScript module that they share.
+  const oneAtATime = Semaphore.makeUnsafe(1)
 
   const load = ({ file }: Listing): Effect.Effect<JobFile, ProjectError> => {
     const known = byFile.get(file)
     if (known !== undefined) return Effect.succeed(known)
     return readJobFile(root, file).pipe(
       Effect.flatMap(({ job }) => Effect.fromResult(job)),
-      Effect.tap((job) => Effect.sync(() => byFile.set(file, job)))
+      Effect.tap((job) => Effect.sync(() => byFile.set(file, job))),
+      oneAtATime.withPermit
     )
   }
 

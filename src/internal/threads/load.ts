@@ -1,13 +1,21 @@
 import type { Jiti } from "jiti"
 
+type Module = Record<string, unknown>
+
 let loader: Promise<Jiti> | undefined
+
+/** jiti evaluates a module anew each time it is asked for one that has not finished. */
+const loading = new Map<string, Promise<Module>>()
 
 /**
  * Imports a module as people write it: ES module or CommonJS under any `"type"`, JavaScript or TypeScript.
  * `default` is the module's `export default`, or else its `module.exports`.
  */
-export const loadModule = async (pathOrUrl: string): Promise<Record<string, unknown>> => {
+export const loadModule = (pathOrUrl: string): Promise<Module> => {
   loader ??= import("jiti").then(({ createJiti }) => createJiti(import.meta.url))
-  const jiti = await loader
-  return jiti.import(pathOrUrl)
+  const module =
+    loading.get(pathOrUrl) ??
+    loader.then((jiti) => jiti.import<Module>(pathOrUrl)).finally(() => loading.delete(pathOrUrl))
+  loading.set(pathOrUrl, module)
+  return module
 }

@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
 import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
 import { JobStore } from "../../JobStore.ts"
 import type { WorkerConfig } from "../../WorkerConfig.ts"
 import { isJob } from "../definition.ts"
@@ -81,9 +82,12 @@ const runTimeoutHook = Effect.fnUntraced(function* (desk: Desk, job: ClaimedJob,
   yield* ticket.runHook()
 })
 
+/** Modules that load together would each evaluate a TypeScript module that they share. */
+const oneAtATime = Semaphore.makeUnsafe(1)
+
 const program: Program<Args, Input> = Effect.fnUntraced(function* ({ locator, name, recipe }, host) {
   const scope = yield* Effect.scope
-  const exports = yield* Effect.promise(() => loadModule(locator.module))
+  const exports = yield* oneAtATime.withPermit(Effect.promise(() => loadModule(locator.module)))
   const exported = locator.exported ? yield* findExported(exports, locator, name) : undefined
   const placement = exported && placementOf(exported[MemberTypeId])
   const { layer, memoMap } = servicesFor(recipe, placement?.client, host)
