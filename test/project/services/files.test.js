@@ -1,5 +1,5 @@
 import { makeFiles } from "#internal/project/services/files.js"
-import { existsSync, linkSync, readdirSync, readFileSync, symlinkSync } from "node:fs"
+import { createReadStream, existsSync, linkSync, readdirSync, readFileSync, symlinkSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { tempFolder } from "../../support/index.js"
@@ -24,6 +24,13 @@ describe("files", () => {
     expect([await files.exists("..dots"), await files.delete("..dots")]).toEqual([true, true])
     expect([await files.exists("..dots"), await files.delete("..dots")]).toEqual([false, false])
     await expect(files.read("..dots")).rejects.toMatchObject({ code: "ENOENT" })
+  })
+
+  it("rejects when a stream fails before it is read", async () => {
+    const { files, folder } = setUp()
+    const missing = createReadStream(join(folder, "missing"))
+    await expect(files.write("a.txt", missing)).rejects.toMatchObject({ code: "ENOENT", path: missing.path })
+    expect(await files.list()).toEqual([])
   })
 
   it("keeps the old content when a write fails halfway", async () => {

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto"
 import * as fs from "node:fs/promises"
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path"
+import { Stream } from "node:stream"
 import { show } from "../../options.ts"
 import type { Files } from "../types.ts"
 
@@ -54,7 +55,11 @@ export const makeFiles = (root: string, signal: AbortSignal): Files => {
 
   return {
     read,
-    write: async (path, data) => writeWhole(await locateFile(path), data, signal),
+    write: async (path, data) => {
+      // A stream may fail before it is read, which unheard ends the process. Reading it then throws that error.
+      if (data instanceof Stream) data.on("error", () => {})
+      await writeWhole(await locateFile(path), data, signal)
+    },
     list: async (folder = ".") => (await list(folder)).toSorted(),
     exists: async (path) => (await unlessMissing(fs.stat(await locate(path)))) !== undefined,
     delete: async (path) => {
