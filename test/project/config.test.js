@@ -25,6 +25,22 @@ describe("the config", () => {
     })
   })
 
+  it.each(["postgres://u:p@/db?host=/cloudsql/a:b:c", "postgres://db.example/prod?user=app@corp"])(
+    "takes the URL %s",
+    async (DATABASE_URL) => {
+      expect((await load({}, { DATABASE_URL })).database.connection).toEqual({ connectionString: DATABASE_URL })
+    }
+  )
+
+  it.each(["/", "?", "#"])("refuses a password with a bare %s, and does not show it", async (character) => {
+    const connectionString = `postgres://app:42${character}Xk9+s@db.example/prod`
+    for (const connection of [connectionString, { connectionString }]) {
+      const { message } = await failure(configured({ database: { connection } }))
+      expect(message).toContain("percent-encoded")
+      expect(message).not.toContain("Xk9")
+    }
+  })
+
   it.each([
     ["millrace.config.js", "\uFEFFmodule.exports = {\r\n  jobs: { concurrency: 3 }\r\n}\r\n"],
     ["millrace.config.ts", "const concurrency: number = 3\nexport default { jobs: { concurrency } }"],

@@ -40,23 +40,32 @@ export const unnamedDatabase =
   "NODE_ENV is production and no database is named. Set DATABASE_URL or database.connection; or, to keep jobs on " +
   'this machine\'s disk, say database: { embedded: "folder" } in millrace.config.js.'
 
+/** A bare `/`, `?` or `#` in a password moves the `@` past the host, and the password's parts would pass for an address. */
+const isWhole = ({ pathname, searchParams, hash }: URL): boolean =>
+  ![pathname, ...searchParams.keys(), hash].some((part) => part.includes("@"))
+
+const isUrl = (text: string, schemes: ReadonlyArray<string>): boolean => {
+  const url = URL.canParse(text) ? new URL(text) : undefined
+  return url !== undefined && schemes.includes(url.protocol.slice(0, -1)) && isWhole(url)
+}
+
 /** An empty string passes: it is what a variable set to nothing gives, and counts as left out. */
 const aUrl = (...schemes: ReadonlyArray<string>): Check =>
   secretly(
     `a ${schemes[0]}:// URL, with any special character in its password percent-encoded`,
-    (value) =>
-      value === "" ||
-      (Predicate.isString(value) && URL.canParse(value) && schemes.includes(new URL(value).protocol.slice(0, -1)))
+    (value) => value === "" || (Predicate.isString(value) && isUrl(value, schemes))
   )
 
-const aPostgresUrl = aUrl("postgres", "postgresql")
+/** Unlike `URL`, `pg` takes a user with no host, which is how a socket is named: `postgres://user@/db?host=/folder`. */
+const aPostgresUrl: Check = (value) =>
+  aUrl("postgres", "postgresql")(Predicate.isString(value) ? value.replace(/^([^/]*\/\/[^/]*@)\//, "$1host/") : value)
 
 const shape = {
   database: {
     client: oneOf("pg", "postgres", "postgresql"),
     // A filename is Knex's form for SQLite.
     connection: (value: unknown) =>
-      Predicate.isObject(value) && !("filename" in value) ? undefined : aPostgresUrl(value),
+      aPostgresUrl(Predicate.isObject(value) && !("filename" in value) ? (value.connectionString ?? undefined) : value),
     embedded: someText,
     schema: someText,
     migrate: aBoolean,
