@@ -11,7 +11,7 @@ import { MemberTypeId } from "./internal/member.ts"
 import { must, problemsOf, required, wholeFrom } from "./internal/options.ts"
 import { makeInline } from "./internal/threads/inline.ts"
 import { inThread, Threads } from "./internal/threads/inThread.ts"
-import { shareOf } from "./internal/threads/share.ts"
+import { defaultTasksPerThread, shareOf } from "./internal/threads/share.ts"
 import type { WorkerConfig } from "./WorkerConfig.ts"
 
 export { Threads }
@@ -81,7 +81,11 @@ const START_IN_THREAD =
 /** A pool of threads, each started when it is first needed, and closed with the layer. */
 export const layer = (options: Options = {}): Layer.Layer<Threads> => {
   check("Threads.layer", problemsOf(layerShape, options))
-  const { maxConnections = 20, size = Math.max(1, availableParallelism() - 1), tasksPerThread = 10 } = options
+  const {
+    maxConnections = 20,
+    size = Math.max(1, availableParallelism() - 1),
+    tasksPerThread = defaultTasksPerThread
+  } = options
   const threaded = Effect.gen(function* () {
     // Each thread would start threads of its own, without end.
     if (Predicate.hasProperty(workerData, "millrace")) return yield* Effect.die(new Error(START_IN_THREAD))

@@ -37,8 +37,11 @@ export const poolsOf = (resources: Resources, jobs: ReadonlyArray<JobFile>, sche
   )
 }
 
+/** The threads' own clients serve only pushes and the cache, in short statements. `ctx.db` has a pool of its own. */
+const storeConnections = 6
+
 export const threadsLayer = ({ workerPoolSize, tasksPerThread, maxConnections }: Settings) =>
-  Threads.layer({ size: workerPoolSize, tasksPerThread, maxConnections })
+  Threads.layer({ size: workerPoolSize, tasksPerThread, maxConnections: Math.min(maxConnections, storeConnections) })
 
 export const loadJobsToWork = ({ root }: Settings): Effect.Effect<ReadonlyArray<JobFile>, ProjectError> =>
   Effect.filterOrFail(

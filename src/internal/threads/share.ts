@@ -11,6 +11,8 @@ export const ThreadShare = Context.Reference<Share | undefined>("millrace/thread
   defaultValue: () => undefined
 })
 
+export const defaultTasksPerThread = 10
+
 /** Splits the budget evenly. Two is the least that lets a handler make a query beside its open transaction. */
 export const shareOf = (maxConnections: number, size: number): Share => ({
   connections: Math.max(2, Math.floor(maxConnections / size))

@@ -15,6 +15,8 @@ export interface PoolOptions {
   /** Asked when the first connection opens. */
   readonly connection: () => Promise<object>
   readonly max: number
+  /** While transactions hold `max` connections or more, the pool grows to one more than they hold, up to this. */
+  readonly ceiling: number
   /** The embedded database runs one transaction at a time. */
   readonly singleSession: boolean
   readonly log: Log
@@ -29,13 +31,25 @@ export interface Holder {
 
 /** Knex copies its config into transactions and clones, so what is kept there reaches every query. */
 interface Carried extends Knex.Config {
-  readonly millrace: Pick<PoolOptions, "singleSession"> & { readonly database: () => object }
+  readonly millrace: Pick<PoolOptions, "singleSession"> & {
+    readonly database: () => object
+    readonly countTransactions: (change: 1 | -1) => void
+  }
   holder?: () => Holder
 }
 
 const require = createRequire(import.meta.url)
 
-export const openPool = ({ connection, database, log, max, singleSession }: PoolOptions): Knex => {
+export const openPool = ({ ceiling, connection, database, log, max, singleSession }: PoolOptions): Knex => {
+  let transactions = 0
+  const countTransactions = (change: 1 | -1) => {
+    transactions += change
+    const { pool } = knex.client
+    if (pool === undefined) return
+    pool.max = Math.max(max, Math.min(transactions + 1, ceiling))
+    // Those already waiting would otherwise not see the new limit until the next request or release.
+    pool["_tryAcquireOrCreate"]()
+  }
   const config: Carried = {
     client: (guardedClient ??= defineClient()),
     connection,
@@ -49,9 +63,10 @@ export const openPool = ({ connection, database, log, max, singleSession }: Pool
       deprecate: (old, instead) => log.warn(`Knex: ${old} is deprecated`, { instead }),
       error: log.error
     },
-    millrace: { singleSession, database: () => database }
+    millrace: { singleSession, database: () => database, countTransactions }
   }
-  return require("knex")(config)
+  const knex: Knex = require("knex")(config)
+  return knex
 }
 
 export const handleOn = (pool: Knex, holder: Holder): Knex => {
@@ -82,9 +97,14 @@ const defineClient = (): typeof Knex.Client => {
 
     override transaction(container: (trx: Knex.Transaction) => unknown, config: unknown, outer: unknown) {
       const holder = this.config.holder?.()
+      const { countTransactions, database } = this.config.millrace
       const follow = (trx: Knex.Transaction) => {
+        if (!outer) {
+          countTransactions(1)
+          whenOver(trx, () => countTransactions(-1))
+        }
         if (holder !== undefined && !outer) endWith(holder.signal, trx, this)
-        const result = Transactions.inside(this.config.millrace.database(), trx, () => container(trx))
+        const result = Transactions.inside(database(), trx, () => container(trx))
         if (holder !== undefined && result === undefined) remember(holder.unmanaged, trx)
         return result
       }

@@ -10,7 +10,7 @@ import { JobStore } from "../../../JobStore.ts"
 import { type Database as Embedded, open } from "../../embedded/database.ts"
 import { queryOn } from "../../store/postgres/connections.ts"
 import type { Query } from "../../store/transactions.ts"
-import { ThreadShare } from "../../threads/share.ts"
+import { defaultTasksPerThread, shareOf, ThreadShare } from "../../threads/share.ts"
 import type { Catalog } from "../catalog.ts"
 import { type Settings, unnamedDatabase } from "../config.ts"
 import type { ProjectError } from "../error.ts"
@@ -33,7 +33,7 @@ export interface Resources {
 export const makeResources = Effect.fnUntraced(function* (settings: Settings, catalog: Catalog, pushRefusal?: string) {
   const { database, redisUrl } = settings
   const log = makeLog(yield* Effect.context<never>())
-  const max = (yield* ThreadShare)?.connections ?? settings.maxConnections
+  const size = poolSize(settings, (yield* ThreadShare) !== undefined)
   let pool: Knex | undefined
   let redis: RedisClientType | undefined
   let embedded: Embedded | undefined
@@ -64,7 +64,7 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
     settings,
     catalog,
     pushRefusal,
-    pool: () => (pool ??= openPool({ database: resources, connection, max, singleSession, log })),
+    pool: () => (pool ??= openPool({ database: resources, connection, ...size, singleSession, log })),
     redis: () => (redisUrl === undefined ? undefined : (redis ??= openRedis(redisUrl, log))),
     query: Effect.flatMap(Effect.scoped(RcRef.get(sqlStore)), ({ origin }) =>
       origin.kind === "memory" ? Effect.die("The database's store has no SQL") : Effect.succeed(queryOn(origin.client))
@@ -72,6 +72,15 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
   }
   return resources
 })
+
+/** However small its share, each of a thread's jobs can hold a transaction and still make a query beside it. */
+const poolSize = ({ maxConnections, tasksPerThread, workerPoolSize }: Settings, inThread: boolean) =>
+  inThread
+    ? {
+        max: shareOf(maxConnections, workerPoolSize).connections,
+        ceiling: (tasksPerThread ?? defaultTasksPerThread) + 1
+      }
+    : { max: maxConnections, ceiling: maxConnections }
 
 /** With jobs in memory, the database is opened and migrated only if something asks for it. */
 const sqlStoreFor = Effect.fnUntraced(function* (settings: Settings) {
