@@ -7,7 +7,7 @@
 export type Delay = number | `${number} ${"milli" | "second" | "minute" | "hour" | "day" | "week"}${"" | "s"}`
 
 interface Reason {
-  readonly reason: string
+  readonly reason?: string | undefined
   readonly cause?: unknown
 }
 
@@ -20,8 +20,10 @@ interface Delayed {
 class Explained extends Error {
   readonly reason: string
 
-  constructor(given: string | Reason) {
-    const { reason, cause }: Reason = typeof given === "string" ? { reason: given } : given
+  constructor(given: string | Error | Reason, fallback: string) {
+    const { reason: stated, cause }: Reason =
+      typeof given === "string" ? { reason: given } : given instanceof Error ? { cause: given } : given
+    const reason = stated ?? ((cause instanceof Error && cause.message) || fallback)
     super(reason, cause === undefined ? {} : { cause })
     this.reason = reason
   }
@@ -33,9 +35,10 @@ export class Retry extends Explained {
   override readonly name = "Retry"
   readonly delay: Delay | undefined
 
-  constructor(options: string | (Reason & Delayed) = "The handler asked for a retry.") {
-    super(options)
-    this.delay = typeof options === "string" ? undefined : (options.delayMs ?? options.delay)
+  constructor(options: string | Error | (Reason & Delayed) = {}) {
+    super(options, "The handler asked for a retry.")
+    this.delay =
+      typeof options === "string" || options instanceof Error ? undefined : (options.delayMs ?? options.delay)
   }
 }
 
@@ -59,7 +62,7 @@ export class DeadLetter extends Explained {
   readonly _tag = "DeadLetter"
   override readonly name = "DeadLetter"
 
-  constructor(options: string | Reason = "The handler gave the job up.") {
-    super(options)
+  constructor(options: string | Error | Reason = {}) {
+    super(options, "The handler gave the job up.")
   }
 }
