@@ -47,6 +47,16 @@ describe.runIf(needs("postgres"))("run", () => {
     expect([code, jsonLines(stdout).at(-1).message]).toEqual([0, "Stopped"])
   })
 
+  it("logs a promise that fails unawaited in a thread, and lets its job finish", async () => {
+    const { cli, app, rows } = await setUp({
+      careless: "{ async handler() { Promise.reject(new Error('forgotten')); await sleep(20) } }"
+    })
+    await app.queue.push("careless")
+    const lines = jsonLines((await cli(["run", "--drain"])).stdout)
+    expect(lines.find(({ message }) => message.includes("nothing awaits")).cause).toContain("forgotten")
+    expect(await rows()).toMatchObject([{ state: "completed" }])
+  })
+
   it("lets running jobs finish after a first Ctrl-C, even one that arrives twice, and takes no more", async () => {
     const { spawn, app, rows } = await setUp({ slow: gated() })
     await app.queue.push("slow")

@@ -1,4 +1,3 @@
-import * as Cause from "effect/Cause"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -7,7 +6,7 @@ import { type Blueprint, toBlueprints } from "../engine/blueprint.ts"
 import { catalogOf } from "../project/catalog.ts"
 import { findSettings, type Settings } from "../project/config.ts"
 import type { JobFile } from "../project/jobFile.ts"
-import { loggerLayer } from "../project/logger.ts"
+import { loggerLayer, logStrayRejections } from "../project/logger.ts"
 import { announce, loadJobsToWork, poolsOf, threadsLayer } from "../project/pools.ts"
 import { makeResources } from "../project/services/resources.ts"
 import { storeLayer } from "../project/store.ts"
@@ -91,10 +90,3 @@ const listLoaded = Effect.fnUntraced(function* (
 
 const nextTick = ({ next, zone }: Blueprint["crons"][number]["timetable"]): string =>
   DateTime.formatIsoOffset(DateTime.makeZonedUnsafe(next(Date.now()), { timeZone: zone })).replace(".000", "")
-
-/** By default Node would exit, and one inline handler's forgotten `await` would take every running job with it. */
-const logStrayRejections = Effect.flatMap(Effect.context<never>(), (context) => {
-  const onRejection = (error: unknown) =>
-    Effect.runForkWith(context)(Effect.logError("A promise failed that nothing awaits", Cause.fail(error)))
-  return Effect.sync(() => void process.on("unhandledRejection", onRejection))
-})

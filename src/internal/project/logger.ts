@@ -48,6 +48,13 @@ export const logLevelLayer: Layer.Layer<never, ProjectError> = Layer.effect(
   })
 )
 
+/** By default Node would exit, and one handler's forgotten `await` would take every running job with it. */
+export const logStrayRejections = Effect.flatMap(Effect.context<never>(), (context) => {
+  const onRejection = (error: unknown) =>
+    Effect.runForkWith(context)(Effect.logError("A promise failed that nothing awaits", Cause.fail(error)))
+  return Effect.sync(() => void process.on("unhandledRejection", onRejection))
+})
+
 const entryOf = ({ cause, date, fiber, logLevel, message }: Logger.Options<unknown>): Entry => ({
   time: date,
   level: logLevel.toLowerCase(),

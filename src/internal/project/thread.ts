@@ -4,6 +4,7 @@ import * as Semaphore from "effect/Semaphore"
 import { makeCatalog } from "./catalog.ts"
 import { loadSettings } from "./config.ts"
 import type { Listing } from "./jobFile.ts"
+import { logStrayRejections } from "./logger.ts"
 import { handlerOf } from "./members.ts"
 import { makeResources, type Resources } from "./services/resources.ts"
 
@@ -19,7 +20,10 @@ const oneAtATime = Semaphore.makeUnsafe(1)
 
 /** The config is read again rather than sent, since it may hold functions. */
 const sharedResources = Effect.fnUntraced(function* ({ root, listings }: ThreadArgs) {
-  return (shared ??= yield* makeResources(yield* loadSettings(root), makeCatalog(root, listings, [])))
+  if (shared !== undefined) return shared
+  shared = yield* makeResources(yield* loadSettings(root), makeCatalog(root, listings, []))
+  yield* logStrayRejections
+  return shared
 }, oneAtATime.withPermit)
 
 export default Effect.fnUntraced(function* (args: ThreadArgs) {
