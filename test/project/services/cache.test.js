@@ -68,3 +68,21 @@ it.runIf(needs("postgres", "redis"))("the cache works again when Redis is back",
   await app.cache.set("a", 2)
   expect(await app.cache.get("a")).toBe(2)
 })
+
+it.runIf(needs("postgres", "redis"))(
+  "closing the shared Redis client does nothing, and a duplicate closes",
+  async () => {
+    const app = await openApp(connect, await projectWith({}, { redis: { url: (await startRedis()).url } }))
+    for (const method of ["quit", "close", "disconnect", "destroy"]) {
+      await app.redis[method]()
+      await app.cache.set("last", method)
+      expect([await app.cache.get("last"), await app.redis.ping()]).toEqual([method, "PONG"])
+    }
+    const own = await app.redis.duplicate().connect()
+    await own.close()
+    expect(own.isOpen).toBe(false)
+    const { redis } = app
+    await app.stop()
+    expect(redis.isOpen).toBe(false)
+  }
+)

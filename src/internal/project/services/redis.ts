@@ -2,8 +2,18 @@ import { createRequire } from "node:module"
 import type { RedisClientType } from "redis"
 import type { Log } from "../types.ts"
 
+export interface Redis {
+  readonly client: RedisClientType
+  readonly close: () => void
+}
+
+const stayOpen = async () => "OK"
+
+/** The client outlives a job, and other jobs and the cache are using it. */
+const unclosable = { quit: stayOpen, QUIT: stayOpen, close: stayOpen, disconnect: stayOpen, destroy: () => {} }
+
 /** `ctx.redis` is a plain property, so the client is made at once; commands wait in it until it has connected. */
-export const openRedis = (url: string, log: Log): RedisClientType => {
+export const openRedis = (url: string, log: Log): Redis => {
   const { createClient }: typeof import("redis") = createRequire(import.meta.url)("redis")
   const client: RedisClientType = createClient({ url })
   let reported = false
@@ -16,5 +26,8 @@ export const openRedis = (url: string, log: Log): RedisClientType => {
   })
   // Every failure to connect is also an "error" event, and the client keeps trying.
   client.connect().catch(() => {})
-  return client
+  const close = client.destroy.bind(client)
+  // The client, and every view of it such as `withAbortSignal` gives, inherit from this object.
+  Object.assign(Reflect.get(client, "_self"), unclosable)
+  return { client, close }
 }

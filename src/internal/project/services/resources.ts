@@ -17,7 +17,7 @@ import type { ProjectError } from "../error.ts"
 import { databaseLayer } from "../store.ts"
 import { openPool } from "./db.ts"
 import { makeLog } from "./log.ts"
-import { openRedis } from "./redis.ts"
+import { openRedis, type Redis } from "./redis.ts"
 
 export interface Resources {
   readonly settings: Settings
@@ -35,7 +35,7 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
   const log = makeLog(yield* Effect.context<never>())
   const size = poolSize(settings, (yield* ThreadShare) !== undefined)
   let pool: Knex | undefined
-  let redis: RedisClientType | undefined
+  let redis: Redis | undefined
   let embedded: Embedded | undefined
 
   const connection = async (): Promise<object> => {
@@ -49,7 +49,7 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
 
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
-      redis?.destroy()
+      redis?.close()
       embedded?.close()
     })
   )
@@ -65,7 +65,7 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
     catalog,
     pushRefusal,
     pool: () => (pool ??= openPool({ database: resources, connection, ...size, singleSession, log })),
-    redis: () => (redisUrl === undefined ? undefined : (redis ??= openRedis(redisUrl, log))),
+    redis: () => (redisUrl === undefined ? undefined : (redis ??= openRedis(redisUrl, log)).client),
     query: Effect.flatMap(Effect.scoped(RcRef.get(sqlStore)), ({ origin }) =>
       origin.kind === "memory" ? Effect.die("The database's store has no SQL") : Effect.succeed(queryOn(origin.client))
     )
