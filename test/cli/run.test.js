@@ -117,7 +117,7 @@ describe.runIf(needs("postgres"))("run", () => {
     expect((await fetch(`http://127.0.0.1:${port}/health/live`)).status).toBe(200)
   })
 
-  it("exports traces, logs and metrics when OTEL_EXPORTER_OTLP_ENDPOINT is set", async () => {
+  it("exports traces, logs and metrics when OTEL_EXPORTER_OTLP_ENDPOINT is set, even by the config", async () => {
     const received = {}
     const collector = createServer(async (request, response) => {
       received[request.url] = (received[request.url] ?? "") + JSON.stringify(await json(request))
@@ -125,10 +125,14 @@ describe.runIf(needs("postgres"))("run", () => {
     }).listen(0, "127.0.0.1")
     defer(() => collector.close().closeAllConnections())
     await once(collector, "listening")
-    const { cli, app } = await setUp({ hello: "{ handler: ({ log }) => log.info('greeted') }" })
+    const { cli, app, url, write } = await setUp({ hello: "{ handler: ({ log }) => log.debug('greeted') }" })
     await app.queue.push("hello")
     const endpoint = `http://127.0.0.1:${collector.address().port}`
-    const env = { OTEL_EXPORTER_OTLP_ENDPOINT: endpoint, OTEL_EXPORTER_OTLP_PROTOCOL: "http/json" }
+    write({
+      ".env": `OTEL_EXPORTER_OTLP_ENDPOINT=${endpoint}\nOTEL_EXPORTER_OTLP_PROTOCOL=http/json\nMILLRACE_LOG_LEVEL=debug\n`,
+      "millrace.config.js": `if (!process.env.MILLRACE_LOG_LEVEL) process.loadEnvFile()\nexport default {}`
+    })
+    const env = { DATABASE_URL: url }
     expect((await cli(["run", "--drain"], { env })).stdout).toContain("greeted")
     expect(received).toEqual({
       "/v1/traces": expect.stringMatching(/"stringValue":"millrace".*"process hello"/),

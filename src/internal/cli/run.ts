@@ -1,12 +1,14 @@
+import * as GlobalFlag from "effect/cli/GlobalFlag"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import * as WorkerPool from "../../WorkerPool.ts"
 import { type Blueprint, toBlueprints } from "../engine/blueprint.ts"
 import { catalogOf } from "../project/catalog.ts"
 import { findSettings, type Settings } from "../project/config.ts"
 import type { JobFile } from "../project/jobFile.ts"
-import { loggerLayer, logStrayRejections } from "../project/logger.ts"
+import { loggerLayer, logLevelLayer, logStrayRejections } from "../project/logger.ts"
 import { announce, loadJobsToWork, poolsOf, threadsLayer } from "../project/pools.ts"
 import { makeResources } from "../project/services/resources.ts"
 import { storeLayer } from "../project/store.ts"
@@ -24,10 +26,21 @@ export interface RunInput {
 export const run = Effect.fnUntraced(
   function* (input: RunInput) {
     const settings = yield* findSettings(process.cwd())
-    const jobs = yield* loadJobsToWork(settings)
-    yield* Effect.provide(work(settings, jobs, input), Layer.provideMerge(threadsLayer(settings), storeLayer(settings)))
+    const services = Layer.provideMerge(threadsLayer(settings), storeLayer(settings))
+    yield* loadJobsToWork(settings).pipe(
+      Effect.flatMap((jobs) => Effect.provide(work(settings, jobs, input), services)),
+      // These read the environment, which the config may have added to.
+      Effect.provide(Layer.provideMerge(telemetry, logLevel))
+    )
   },
-  (effect, { json }) => Effect.provide(effect, Layer.provideMerge(telemetry, loggerLayer(process.stdout, json)))
+  (effect, { json }) => Effect.provide(effect, loggerLayer(process.stdout, json))
+)
+
+/** `--log-level` wins. Layers are remembered, and this one was built before the config was read. */
+const logLevel = Layer.unwrap(
+  Effect.map(Effect.serviceOption(GlobalFlag.LogLevel), (flag) =>
+    Option.isSome(Option.flatten(flag)) ? Layer.empty : Layer.fresh(logLevelLayer)
+  )
 )
 
 const telemetry = Layer.unwrap(

@@ -56,8 +56,11 @@ const open = async <E>(
   let stopped: Promise<void> | undefined
   const stop = () => (stopped ??= Effect.runPromise(Scope.close(scope, Exit.void)))
   const source = await findSettings(folder).pipe(
-    Effect.flatMap((settings) => provideScoped(storeLayer(settings))(build(settings))),
-    provideScoped(Layer.merge(loggerLayer(process.stdout), logLevelLayer)),
+    // The level comes from the environment, which the config may have added to.
+    Effect.flatMap((settings) =>
+      provideScoped(Layer.provideMerge(storeLayer(settings), logLevelLayer))(build(settings))
+    ),
+    provideScoped(loggerLayer(process.stdout)),
     Scope.provide(scope),
     Effect.onError(() => Effect.promise(stop)),
     Effect.runPromise
