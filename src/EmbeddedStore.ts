@@ -6,7 +6,9 @@ import * as Layer from "effect/Layer"
 import type * as SqlClient from "effect/sql/SqlClient"
 import { StoreError } from "./Errors.ts"
 import * as EmbeddedClient from "./internal/embedded/sqlClient.ts"
+import { anything } from "./internal/options.ts"
 import { makePgStore } from "./internal/store/postgres/store.ts"
+import { checkOptions } from "./internal/store/settings.ts"
 import { JobStore } from "./JobStore.ts"
 
 export { type Database, open } from "./internal/embedded/database.ts"
@@ -19,16 +21,19 @@ export interface Options {
   readonly retention?: Duration.Input | undefined
 }
 
+const acquire = (directory: string) =>
+  Effect.mapError(
+    EmbeddedClient.acquire(directory),
+    ({ message, reason }) => new StoreError({ message, retryable: false, cause: reason.cause })
+  )
+
 /** Provides the store, and a client for the application's own tables, whose transactions enqueues and acks join. */
-export const layer = ({
-  directory,
-  retention
-}: Options): Layer.Layer<JobStore | SqlClient.SqlClient | PgClient.PgClient, StoreError> =>
-  EmbeddedClient.acquire(directory).pipe(
-    Effect.mapError(({ message, reason }) => new StoreError({ message, retryable: false, cause: reason.cause })),
+export const layer = (options: Options): Layer.Layer<JobStore | SqlClient.SqlClient | PgClient.PgClient, StoreError> =>
+  checkOptions({ directory: anything, retention: anything }, options).pipe(
+    Effect.andThen(() => acquire(options.directory)),
     Effect.map((database) =>
       // The real path, so that a thread finds the same folder after the process has changed its own.
-      Layer.effect(JobStore, makePgStore({ directory: database.directory, retention })).pipe(
+      Layer.effect(JobStore, makePgStore({ directory: database.directory, retention: options.retention })).pipe(
         Layer.provideMerge(Layer.orDie(EmbeddedClient.layerOn(database)))
       )
     ),

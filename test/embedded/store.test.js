@@ -99,3 +99,8 @@ describe("EmbeddedStore", () => {
     })
   )
 })
+
+it("refuses an unknown option", async () => {
+  const built = Effect.scoped(Layer.build(EmbeddedStore.layer({ directory, retension: 0 })))
+  await expect(Effect.runPromise(built)).rejects.toThrow("retension is not an option")
+})

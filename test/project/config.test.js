@@ -1,5 +1,8 @@
+import { toBlueprints } from "#internal/engine/blueprint.js"
+import { loadJobFiles } from "#internal/project/catalog.js"
 import { loadSettings } from "#internal/project/config.js"
 import { findRoot } from "#internal/project/locate.js"
+import { poolsOf } from "#internal/project/pools.js"
 import { Effect } from "effect"
 import { availableParallelism } from "node:os"
 import { join } from "node:path"
@@ -23,6 +26,15 @@ describe("the config", () => {
       staleTimeoutMs: 300_000,
       filesRoot: join(settings.root, "storage")
     })
+  })
+
+  it("gives the pools their poll interval", async () => {
+    const settings = await load({
+      "millrace.config.js": "export default { jobs: { pollIntervalMs: 250 } }",
+      "jobs/a.js": "export default { handler() {} }"
+    })
+    const pools = poolsOf({ settings }, await Effect.runPromise(loadJobFiles(settings.root)), true)
+    expect(await Effect.runPromise(toBlueprints(pools))).toMatchObject([{ pollInterval: 250 }])
   })
 
   it.each(["postgres://u:p@/db?host=/cloudsql/a:b:c", "postgres://db.example/prod?user=app@corp"])(

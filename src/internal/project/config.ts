@@ -28,6 +28,7 @@ export interface Settings {
   readonly concurrency: number
   readonly staleTimeoutMs: number
   readonly shutdownTimeoutMs: number | undefined
+  readonly pollIntervalMs: number | undefined
   readonly retentionMs: number | undefined
   readonly mail: NonNullable<Config["mail"]>
   readonly redisUrl: string | undefined
@@ -79,6 +80,7 @@ const shape = {
     tasksPerThread: wholeFrom(1),
     staleTimeoutMs: aTimeout,
     shutdownTimeoutMs: millisecondsFrom(0),
+    pollIntervalMs: aTimeout,
     retentionMs: millisecondsFrom(0)
   },
   mail: { url: aUrl("smtp", "smtps"), outbox: someText, from: someText },
@@ -159,6 +161,7 @@ const settingsOf = (root: string, config: Config, database: Database, ignored: R
   concurrency: config.jobs?.concurrency ?? 10,
   staleTimeoutMs: config.jobs?.staleTimeoutMs ?? 300_000,
   shutdownTimeoutMs: config.jobs?.shutdownTimeoutMs,
+  pollIntervalMs: config.jobs?.pollIntervalMs,
   retentionMs: config.jobs?.retentionMs,
   mail: {
     url: config.mail?.url || undefined,

@@ -20,7 +20,7 @@ export type Pool = WorkerPool.WorkerPool<Threads.Threads, unknown>
 
 /** Without `schedules`, no cron ticks and no continuous job runs. */
 export const poolsOf = (resources: Resources, jobs: ReadonlyArray<JobFile>, schedules: boolean): Array<Pool> => {
-  const { root, concurrency, shutdownTimeoutMs } = resources.settings
+  const { root, concurrency, pollIntervalMs, shutdownTimeoutMs } = resources.settings
   const listings = jobs.map(({ file, name, events, continuous }) => ({ file, name, events, continuous }))
   const membersOf = (job: JobFile) => {
     if (job.continuous) return schedules ? [loopOf(resources, job)] : []
@@ -32,6 +32,7 @@ export const poolsOf = (resources: Resources, jobs: ReadonlyArray<JobFile>, sche
   return [...new Set(jobs.map(({ definition }) => definition.queue))].map((queue) =>
     WorkerPool.named(queue, jobs.filter(({ definition }) => definition.queue === queue).flatMap(membersOf), {
       concurrency,
+      pollInterval: pollIntervalMs,
       gracefulShutdownTimeout: shutdownTimeoutMs
     })
   )

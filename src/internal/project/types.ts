@@ -76,6 +76,8 @@ export interface Config {
     readonly staleTimeoutMs?: number | undefined
     /** How long running jobs may take to finish at shutdown. Default: 25 seconds. */
     readonly shutdownTimeoutMs?: number | undefined
+    /** How long a job can wait if its wake-up is lost, as it is behind a pooler. Default: 5 seconds. */
+    readonly pollIntervalMs?: number | undefined
     /** How long completed and cancelled jobs are kept. Default: 7 days. */
     readonly retentionMs?: number | undefined
   }
