@@ -3,18 +3,12 @@ import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
-import { jsonFlag } from "./output.ts"
+import { jsonFlag, optional, toggle } from "./flags.ts"
 
 const lazily =
   <Input, E, R>(load: () => Promise<(input: Input) => Effect.Effect<void, E, R>>) =>
   (input: Input) =>
     Effect.flatMap(Effect.promise(load), (handler) => handler(input))
-
-const toggle = (name: string, description: string) =>
-  Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(false))
-
-const optional = <A>(flag: Flag.Flag<A>, description: string) =>
-  flag.pipe(Flag.withDescription(description), Flag.withDefault(undefined))
 
 const init = Command.make(
   "init",

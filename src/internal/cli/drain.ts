@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import * as Schedule from "effect/Schedule"
 import { JobStore } from "../../JobStore.ts"
+import { numeral } from "../admin/words.ts"
 import type { Blueprint } from "../engine/blueprint.ts"
 import type { Backlog } from "../store/worker.ts"
 
@@ -56,7 +57,7 @@ const tally = Effect.map(Metric.snapshot, (metrics) => {
 
 const inWords = (counts: Record<string, number>): string =>
   Object.entries(counts)
-    .map(([label, n]) => `${n.toLocaleString("en-US")} ${label}`)
+    .map(([label, n]) => `${numeral(n)} ${label}`)
     .join(", ")
 
 const logEveryMs = 5_000

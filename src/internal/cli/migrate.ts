@@ -2,9 +2,10 @@ import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { JobStore } from "../../JobStore.ts"
 import * as ActorTables from "../cluster/tables.ts"
+import { printable } from "../printable.ts"
 import { findSettings } from "../project/config.ts"
 import { databaseLayer, describeDatabase } from "../project/store.ts"
-import { printable, report } from "./output.ts"
+import { report } from "./output.ts"
 
 /** Opening the store has migrated the jobs' tables. */
 const migrateActors = JobStore.use(({ origin }) =>

@@ -1,15 +1,11 @@
 import * as CliOutput from "effect/cli/CliOutput"
-import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { numeral } from "../admin/words.ts"
 import { printable } from "../printable.ts"
-
-export { printable }
 
 /** Ends a command with its message on standard error, and exit code 1. */
 export class CommandError extends Schema.TaggedError<CommandError>()("CommandError", { message: Schema.String }) {}
-
-export const jsonFlag = Flag.Boolean("json").pipe(Flag.withDescription("Print JSON"), Flag.withDefault(false))
 
 /** Ends when the text has left the process, so a slow reader holds the command back instead of filling memory. */
 const writeLine = (stream: NodeJS.WriteStream, text: string): Effect.Effect<void> =>
@@ -23,10 +19,6 @@ export const printJson = (value: unknown): Effect.Effect<void> => print(JSON.str
 
 export const report = <A>(json: boolean, value: A, render: (value: A) => string): Effect.Effect<void> =>
   json ? printJson(value) : print(render(value))
-
-const numeral = (n: number): string => n.toLocaleString("en-US")
-
-export const count = (n: number, noun: string): string => `${numeral(n)} ${noun}${n === 1 ? "" : "s"}`
 
 /** Aligned columns; those that hold numbers are aligned right. */
 export const table = (rows: ReadonlyArray<ReadonlyArray<string | number>>): string => {

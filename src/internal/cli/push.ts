@@ -3,6 +3,7 @@ import * as Stream from "effect/Stream"
 import { setFlagsFromString } from "node:v8"
 import type { EnqueueOptions } from "../../Job.ts"
 import { JobStore, withTransaction } from "../../JobStore.ts"
+import { plural } from "../admin/words.ts"
 import type { Definition } from "../definition.ts"
 import { fromDefinition } from "../job.ts"
 import { toNewJob, toPlacement } from "../newJob.ts"
@@ -12,7 +13,7 @@ import { messageOf } from "../project/error.ts"
 import { awaitResult } from "../project/services/queue.ts"
 import type { Enqueued, NewJob } from "../store/producer.ts"
 import { badLine, type Line, parseJson, readJsonLines } from "./jsonLines.ts"
-import { CommandError, count, note, print, printJson } from "./output.ts"
+import { CommandError, note, print, printJson } from "./output.ts"
 import { makeSpool } from "./spool.ts"
 import { withStoreOf } from "./store.ts"
 
@@ -92,7 +93,7 @@ const pushLines: Push = Effect.fnUntraced(function* (settings, definition, optio
   if (process.stdin.isTTY) yield* note("Type one JSON payload a line, then Ctrl-D.")
   yield* withStoreOf(settings, Effect.andThen(read, withTransaction(Stream.runForEach(jobs.all, enqueue))))
   yield* Stream.runForEach(answers.all, print)
-  yield* note(`Pushed ${count(total, "job")}.`)
+  yield* note(`Pushed ${plural(total, "job")}.`)
 }, Effect.scoped)
 
 const toCommandError = (error: unknown) => new CommandError({ message: messageOf(error) })

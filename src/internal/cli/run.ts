@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as WorkerPool from "../../WorkerPool.ts"
+import { plural } from "../admin/words.ts"
 import { type Blueprint, toBlueprints } from "../engine/blueprint.ts"
 import { catalogOf } from "../project/catalog.ts"
 import { findSettings, type Settings } from "../project/config.ts"
@@ -13,7 +14,6 @@ import { announce, loadJobsToWork, poolsOf, threadsLayer } from "../project/pool
 import { makeResources } from "../project/services/resources.ts"
 import { storeLayer } from "../project/store.ts"
 import { reportDrain, untilDrained } from "./drain.ts"
-import { count } from "./output.ts"
 import { Signals } from "./signals.ts"
 
 export interface RunInput {
@@ -97,8 +97,8 @@ const listLoaded = Effect.fnUntraced(function* (
     for (const { name } of loops) yield* loaded(name, { schedule: "continuous" })
     total += handlers.length + loops.length
   }
-  const where = workerPoolSize === 0 ? "inline" : `in up to ${count(workerPoolSize, "thread")}`
-  yield* Effect.logInfo(`${drain ? "Draining" : "Ready to run"} ${count(total, "kind")} of job ${where}`)
+  const where = workerPoolSize === 0 ? "inline" : `in up to ${plural(workerPoolSize, "thread")}`
+  yield* Effect.logInfo(`${drain ? "Draining" : "Ready to run"} ${plural(total, "kind")} of job ${where}`)
 })
 
 const nextTick = ({ next, zone }: Blueprint["crons"][number]["timetable"]): string =>

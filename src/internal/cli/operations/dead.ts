@@ -4,8 +4,8 @@ import { Admin } from "../../../Admin.ts"
 import type { StoreError } from "../../../Errors.ts"
 import type { NotFound, Refused } from "../../admin/errors.ts"
 import type { DeadFilter, JobFilter } from "../../admin/model.ts"
-import { describeRetried, firstLine } from "../../admin/words.ts"
-import { CommandError, count, report, table } from "../output.ts"
+import { describeRetried, firstLine, plural } from "../../admin/words.ts"
+import { CommandError, report, table } from "../output.ts"
 import { clip, listJobs } from "./jobs.ts"
 import { fromNow } from "./times.ts"
 
@@ -70,7 +70,7 @@ const confirm = Effect.fnUntraced(function* ({ ids, filter }: Chosen) {
   const admin = yield* Admin
   const doomed = ids.length > 0 ? new Set(ids).size : yield* admin.countDead(filter)
   if (doomed === 0) return
-  const what = count(doomed, "dead job")
+  const what = plural(doomed, "dead job")
   if (!process.stdin.isTTY || !process.stdout.isTTY) {
     return yield* new CommandError({ message: `This would delete ${what} for good. Add --yes to do that.` })
   }
@@ -83,7 +83,7 @@ const confirm = Effect.fnUntraced(function* ({ ids, filter }: Chosen) {
 export const purge = Effect.fnUntraced(function* (chosen: Chosen & { yes: boolean }) {
   const { ids, filter, yes, json } = chosen
   const admin = yield* Admin
-  const tell = (purged: number) => report(json, { purged }, () => `Purged ${count(purged, "job")}.`)
+  const tell = (purged: number) => report(json, { purged }, () => `Purged ${plural(purged, "job")}.`)
   yield* refuseBoth(chosen)
   // Jobs that die while the question stands were not in its count, and stay.
   const counted = { ...filter, diedBy: yield* admin.now }

@@ -3,14 +3,8 @@ import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
-import { jsonFlag as json } from "../output.ts"
+import { jsonFlag as json, optional, toggle } from "../flags.ts"
 import type { Operation } from "./work.ts"
-
-const optional = <A>(flag: Flag.Flag<A>, description: string) =>
-  flag.pipe(Flag.withDescription(description), Flag.withDefault(undefined))
-
-const toggle = (name: string, description: string) =>
-  Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(false))
 
 const argument = (name: string, description: string) =>
   Argument.String(name).pipe(Argument.withDescription(description))

@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
 import type { JobDetail, JobFilter, JobPage, JobSummary, Reason } from "../../admin/model.ts"
 import { firstLine, timeLabels } from "../../admin/words.ts"
-import { printableLines } from "../../printable.ts"
-import { printable, report, table } from "../output.ts"
+import { printable, printableLines } from "../../printable.ts"
+import { report, table } from "../output.ts"
 import { exactly, fromNow } from "./times.ts"
 
 interface OneJob {

@@ -3,9 +3,10 @@ import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import { Admin } from "../../../Admin.ts"
 import type { Counts, JobCounts, Limits, Queue, Status } from "../../admin/model.ts"
-import { describeLimits, span } from "../../admin/words.ts"
+import { describeLimits, plural, span } from "../../admin/words.ts"
+import { printable } from "../../printable.ts"
 import { misspelt } from "../../project/nearest.ts"
-import { CommandError, count, note, printable, report, table } from "../output.ts"
+import { CommandError, note, report, table } from "../output.ts"
 
 const cells = (counts: Counts) => [
   counts.waiting,
@@ -21,7 +22,7 @@ const jobNotes = (job: JobCounts) => [
 ]
 
 const queueRows = (queue: Queue) => [
-  [queue.name, ...cells(queue), `${queue.paused ? "PAUSED, " : ""}${count(queue.workers, "worker")}`],
+  [queue.name, ...cells(queue), `${queue.paused ? "PAUSED, " : ""}${plural(queue.workers, "worker")}`],
   ...queue.jobs.map((job) => [`  ${job.name}`, ...cells(job), jobNotes(job).join(", ")])
 ]
 

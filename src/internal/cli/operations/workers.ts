@@ -3,7 +3,8 @@ import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
 import type { Recurring, Schedule, Worker } from "../../admin/model.ts"
 import { skipReasons } from "../../admin/words.ts"
-import { printable, report, table } from "../output.ts"
+import { printable } from "../../printable.ts"
+import { report, table } from "../output.ts"
 import { fromNow } from "./times.ts"
 
 const workerRow = (worker: Worker, now: DateTime.Utc) => [
