@@ -1,6 +1,6 @@
 // A worker process of a chaos run: `node worker.js DATABASE_URL`.
 import { NodeRuntime } from "@effect/platform-node"
-import { DateTime, Effect, Layer, References, Stream } from "effect"
+import { DateTime, Effect, Fiber, Layer, References, Stream } from "effect"
 import { SqlClient } from "effect/sql"
 import { DeadLetter, JobStore, Recurring, Threads, WorkerConfig, WorkerPool } from "millrace"
 import { failsOnce, isDoomed, jobs, storeAt, timings, writeEffect } from "./jobs.js"
@@ -17,14 +17,17 @@ const mishap = ({ n }, attempt) => {
 
 let spans = 0
 
-/** Records when the effect started and stopped, however it stops. */
+/**
+ * Records when the effect started, and when it ended or was interrupted. The fork keeps that record from waiting while
+ * the driver cancels a query on a stalled connection, during which the handler can do nothing more.
+ */
 const spanned = (kind, payload, effect) =>
   Effect.acquireUseRelease(
     Effect.sync(() => {
       note("start", { kind, span: ++spans, ...payload })
       return spans
     }),
-    () => effect,
+    () => Effect.flatMap(Effect.forkScoped(effect, { startImmediately: true }), Fiber.join),
     (span) => noted("stop", { span })
   )
 
