@@ -63,9 +63,22 @@ function findScenarios() {
   return Promise.all(files.map(load))
 }
 
+/** A server that has been running reuses its log files. A new one would make whoever is measured first wait for them. */
+async function createLogFiles(url) {
+  for (let file = 0; file < 64 * Math.min(scale, 1); file++)
+    await query(url, "select pg_current_xact_id(), pg_logical_emit_message(false, '', ''), pg_switch_wal()")
+  await query(url, "checkpoint")
+}
+
 async function measureAll() {
   // Sized as for a small server. Durability is PostgreSQL's default.
-  const postgres = await startPostgres({ max_connections: 200, shared_buffers: "1GB", max_wal_size: "8GB" })
+  const postgres = await startPostgres({
+    max_connections: 200,
+    shared_buffers: "1GB",
+    max_wal_size: "8GB",
+    min_wal_size: "2GB"
+  })
+  await createLogFiles(postgres.url)
   process.env.MILLRACE_TEST_DATABASE_URL = postgres.url
   const setting = { postgres, scale, profileFolder: options.profile ? resultsFolder : undefined }
   const results = chosen.map(({ id, label }) => ({ id, label, rounds: [] }))

@@ -16,6 +16,9 @@ interface Call<A, B> {
 /** Two, so that the database writes one group while this process gathers the next. */
 const maxInFlight = 2
 
+/** Fewer calls than this are not worth two statements. */
+const splitAt = 32
+
 /**
  * Turns a bulk write into a single one. A call goes out at once if it can; calls that come while others are in flight
  * go out together, so they share a statement and a commit, and nobody waits for a timer.
@@ -29,6 +32,9 @@ export const coalesce = Effect.fnUntraced(function* <A, B>(
   const fork = yield* FiberSet.makeRuntime()
   const queued: Array<Call<A, B>> = []
   let inFlight = 0
+  let scheduled = false
+  /** Whether the last group had more than one call. */
+  let crowded = false
 
   const send = (calls: ReadonlyArray<Call<A, B>>): Effect.Effect<void> =>
     write(calls.map((call) => call.item)).pipe(
@@ -48,23 +54,35 @@ export const coalesce = Effect.fnUntraced(function* <A, B>(
     )
 
   const flush = (): void => {
+    scheduled = false
     while (inFlight < maxInFlight && queued.length > 0) {
-      const calls = queued.splice(0, fitting(queued.map((call) => call.item))).filter((call) => !call.abandoned)
+      const share = queued.length < splitAt ? queued.length : Math.ceil(queued.length / (maxInFlight - inFlight))
+      const calls = queued
+        .splice(0, fitting(queued.slice(0, share).map((call) => call.item)))
+        .filter((call) => !call.abandoned)
       if (calls.length === 0) continue
+      crowded = calls.length > 1
       inFlight++
       fork(send(calls)).addObserver((exit) => {
         if (Exit.isFailure(exit)) for (const call of calls) call.resume(storeClosed)
         inFlight--
-        flush()
+        if (queued.length > 0) flushSoon()
       })
     }
+  }
+
+  /** At the end of this turn of the event loop, by when the callers that were just answered have called again. */
+  const flushSoon = (): void => {
+    if (!scheduled) setImmediate(flush)
+    scheduled = true
   }
 
   return (item) =>
     Effect.callback((resume) => {
       const call = { item, resume, abandoned: false }
       queued.push(call)
-      flush()
+      if (inFlight > 0 || crowded || scheduled) flushSoon()
+      else flush()
       return Effect.sync(() => (call.abandoned = true))
     })
 })

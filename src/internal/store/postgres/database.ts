@@ -1,6 +1,6 @@
-import type { Signals } from "../signals.ts"
 import type { SqlOrigin } from "../store.ts"
 import type { Query, Transactions } from "../transactions.ts"
+import type { Notifications } from "./notifications.ts"
 
 /** What the parts of the PostgreSQL store share. */
 export interface Database {
@@ -14,5 +14,5 @@ export interface Database {
   /** The engine's connections for renewals, which must never wait behind a claim. */
   readonly leases: Query
   readonly transactions: Transactions
-  readonly signals: Signals
+  readonly signals: Notifications
 }

@@ -5,6 +5,7 @@ import { type Enqueued, type NewJob, type ProducerStore, unknownDependency } fro
 import type { Query, Transaction } from "../transactions.ts"
 import { coalesce } from "./coalesce.ts"
 import type { Database } from "./database.ts"
+import { enqueueStatements } from "./sql/enqueue.ts"
 import { raised } from "./sql/fragments.ts"
 import { columnOf, toId } from "./values.ts"
 
@@ -24,13 +25,26 @@ const fitting = (jobs: ReadonlyArray<NewJob>, from = 0): number => {
   return count
 }
 
-const insertPlain = (
+type Statements = ReturnType<typeof enqueueStatements>
+
+/** One statement. `signal` is a payload for it to NOTIFY with. */
+type Insert = (
   query: Query,
-  s: string,
-  jobs: ReadonlyArray<NewJob>
-): Effect.Effect<Array<Enqueued>, StoreError> =>
+  statements: Statements,
+  jobs: ReadonlyArray<NewJob>,
+  signal: string | null
+) => Effect.Effect<Array<Enqueued>, StoreError>
+
+const inserted = ([[ids]]: ReadonlyArray<[string]>): Array<Enqueued> =>
+  ids.split(",").map((id) => ({ id, status: "inserted" }))
+
+const insertOne: Insert = (query, { one }, [{ queue, name, payload, trace }], signal) =>
+  Effect.map(query<[string]>(one, [signal, queue, name, payload ?? null, trace ?? null]), inserted)
+
+const insertPlain: Insert = (query, { plain }, jobs, signal) =>
   Effect.map(
-    query<[string]>(`select ${s}.insert_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9)`, [
+    query<[string]>(plain, [
+      signal,
       jobs[0].queue,
       jobs[0].name,
       String(jobs[0].ordered === true),
@@ -41,27 +55,27 @@ const insertPlain = (
       columnOf(jobs, (job) => job.runAt),
       columnOf(jobs, (job) => job.trace)
     ]),
-    ([[ids]]) => ids.split(",").map((id) => ({ id, status: "inserted" }))
+    inserted
   )
 
-const insertAny = (query: Query, s: string, jobs: ReadonlyArray<NewJob>): Effect.Effect<Array<Enqueued>, StoreError> =>
-  Effect.map(query<[string]>(`select ${s}.enqueue_jobs($1)`, [JSON.stringify(jobs)]), ([[json]]) => {
+const insertAny: Insert = (query, { any }, jobs, signal) =>
+  Effect.map(query<[string]>(any, [signal, JSON.stringify(jobs)]), ([[json]]) => {
     const answers: Array<[number, string, Enqueued["status"]]> = JSON.parse(json)
     return answers.toSorted(([a], [b]) => a - b).map(([, id, status]) => ({ id, status }))
   })
 
-/** One statement. */
-const insert = (query: Query, s: string, jobs: ReadonlyArray<NewJob>): Effect.Effect<Array<Enqueued>, StoreError> => {
-  const { queue, name, ordered } = jobs[0]
+const insert: Insert = (query, statements, jobs, signal) => {
+  const { queue, name, ordered, key, priority, delay, runAt } = jobs[0]
   const alike = jobs.every((job) => isPlain(job) && job.name === name && job.queue === queue && job.ordered === ordered)
-  return alike ? insertPlain(query, s, jobs) : insertAny(query, s, jobs)
+  const isBare = jobs.length === 1 && (key ?? priority ?? delay ?? runAt) === undefined
+  return (alike ? (isBare ? insertOne : insertPlain) : insertAny)(query, statements, jobs, signal)
 }
 
-const insertInParts = Effect.fnUntraced(function* (query: Query, s: string, jobs: ReadonlyArray<NewJob>) {
+const insertInParts = Effect.fnUntraced(function* (query: Query, statements: Statements, jobs: ReadonlyArray<NewJob>) {
   const enqueued: Array<Enqueued> = []
   while (enqueued.length < jobs.length) {
     const from = enqueued.length
-    enqueued.push(...(yield* insert(query, s, jobs.slice(from, from + fitting(jobs, from)))))
+    enqueued.push(...(yield* insert(query, statements, jobs.slice(from, from + fitting(jobs, from)), null)))
   }
   return enqueued
 })
@@ -82,6 +96,7 @@ export const makeEnqueue = Effect.fnUntraced(function* ({
   signals,
   transactions
 }: Database): Effect.fn.Return<ProducerStore["enqueue"], never, Scope.Scope> {
+  const statements = enqueueStatements(s, origin.schema)
   const wake = (queues: Queues): Effect.Effect<void> =>
     Effect.sync(() => queues.forEach((queue) => signals.send({ kind: "jobs", queue })))
 
@@ -94,13 +109,13 @@ export const makeEnqueue = Effect.fnUntraced(function* ({
     return known ? Effect.void : afterCommit(wake(queues))
   }
   const insertAndWake = (jobs: ReadonlyArray<NewJob>): Effect.Effect<Array<Enqueued>, StoreError> =>
-    Effect.tap(insert(app, s, jobs), wake(addQueues(new Set(), jobs)))
+    Effect.suspend(() => signals.after(addQueues(new Set(), jobs), (signal) => insert(app, statements, jobs, signal)))
   const insertShared = yield* coalesce(insertAndWake, fitting)
 
   const enqueue: ProducerStore["enqueue"] = (jobs) =>
     Effect.flatMap(transactions.current, (transaction) => {
       if (transaction !== undefined) {
-        return Effect.tap(insertInParts(transaction.query, s, jobs), () => wakeAfter(transaction, jobs))
+        return Effect.tap(insertInParts(transaction.query, statements, jobs), () => wakeAfter(transaction, jobs))
       }
       // A job with dedupe or dependencies can wait on a lock, and would hold up its whole group. The embedded
       // database has to see who is asking, to refuse a caller that is waiting on its own transaction.

@@ -26,15 +26,27 @@ const silent = (): Effect.Effect<never, StoreError> =>
     })
   )
 
+export interface Notifications extends Signals {
+  /**
+   * Runs a statement that commits by itself, and signals its queues. If this process has been quiet, the statement is
+   * given a payload to NOTIFY with, which saves its jobs a round trip.
+   */
+  readonly after: <A, E>(
+    queues: ReadonlySet<string | undefined>,
+    statement: (payload: string | null) => Effect.Effect<A, E>
+  ) => Effect.Effect<A, E>
+}
+
 export const makeNotifications = Effect.fnUntraced(function* (
   channel: string,
   engine: Connections,
   listener: Connections
-): Effect.fn.Return<Signals, never, Scope.Scope> {
+): Effect.fn.Return<Notifications, never, Scope.Scope> {
   const self = randomBytes(6).toString("hex")
   const local = makeLocalSignals()
   const unsent = new Set<string>()
   const alarm = makeAlarm()
+  let signalledAt = -Infinity
 
   const notify = (payloads: ReadonlyArray<string>): Effect.Effect<unknown, StoreError> =>
     engine.query("select count(pg_notify($1, payload)) from unnest($2::text[]) as payload", [
@@ -90,11 +102,21 @@ export const makeNotifications = Effect.fnUntraced(function* (
     inRealTime
   )
 
+  const send: Signals["send"] = (signal) => {
+    local.send(signal)
+    unsent.add(`${signal.kind}:${signal.queue ?? ""}`)
+    alarm.ring()
+  }
+
   return {
-    send: (signal) => {
-      local.send(signal)
-      unsent.add(`${signal.kind}:${signal.queue ?? ""}`)
-      alarm.ring()
+    send,
+    after: (queues, statement) => {
+      const carried = queues.size === 1 && performance.now() - signalledAt > gap
+      signalledAt = performance.now()
+      return Effect.map(statement(carried ? `${self}:jobs:${[...queues][0] ?? ""}` : null), (answer) => {
+        for (const queue of queues) (carried ? local.send : send)({ kind: "jobs", queue })
+        return answer
+      })
     },
     subscribe: local.subscribe,
     listen

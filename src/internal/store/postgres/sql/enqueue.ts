@@ -205,3 +205,17 @@ const enqueueJobs = (s: string): string => `
 
 export const enqueueFunctions = (s: string): Array<string> =>
   [insertJobs, link, takeDedupeKey, replaceJob, enqueueJob, enqueueJobs].map((define) => define(s))
+
+/** What the client sends. `$1` is a payload to NOTIFY with, or null. */
+export const enqueueStatements = (s: string, channel: string): Record<"one" | "plain" | "any", string> => {
+  const notify = `case when $1::text is not null then pg_notify('${channel}', $1)::text end`
+  return {
+    // The commonest call of all, a job with no options, costs half as much without a function around it.
+    one: `insert into ${s}.waiting (id, place, run_at, enqueued_at, queue, name, payload, trace, stage)
+          select id, id, now, now, $2, $3, $4, $5, 'ready'
+          from (select nextval('${s}.job_id'), ${s}.clock()) as job (id, now)
+          returning id::text, ${notify}`,
+    plain: `select ${s}.insert_jobs($2, $3, $4, $5, $6, $7, $8, $9, $10), ${notify}`,
+    any: `select ${s}.enqueue_jobs($2), ${notify}`
+  }
+}
