@@ -111,6 +111,8 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
       settler.answered(entries, result.success.discrepancies)
       if (demand) planNextClaim(demand, result.success, taken)
       else claimAt = -Infinity
+      // With a backlog the next claim goes out first, so that the store works while the handlers do.
+      if (taken > 0 && claimAt > now()) slots.startNow()
       return
     }
     claimAt = -Infinity

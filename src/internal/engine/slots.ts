@@ -17,6 +17,8 @@ export interface Slots {
   readonly demand: () => Omit<Demand, "suspect"> | undefined
   /** Answers with how many slots the claims will take. None starts after `deadline`, when its lease may have ended. */
   readonly accept: (lane: Lane, grant: Grant, claims: ReadonlyArray<Claim>, askedAt: number, deadline: number) => number
+  /** Starts what it can without waiting for its loop's turn. */
+  readonly startNow: () => void
   readonly hasWaiting: () => boolean
   /** Starts nothing more, and hands back what has not started. */
   readonly close: () => void
@@ -159,6 +161,7 @@ export const makeSlots = (
   return {
     demand,
     accept,
+    startNow: startAttempts,
     hasWaiting: () => lanes.some((lane) => lane.waiting > 0),
     close: () => {
       closed = true

@@ -28,7 +28,7 @@ const completeJobs = (s: string): string => `
     with job as (
       delete from ${s}.running where ctid = any (p_rows)
       -- width_bucket is a binary search, and unlike a join it leaves the planner no way to go wrong.
-      returning *, (p_results ->> (width_bucket(id, p_ids) - 1))::json as result
+      returning ${unchanged}, attempts, dedupe_key, pending, (p_results ->> (width_bucket(id, p_ids) - 1))::json as result
     ), kept as (
       insert into ${s}.history (${completed}, result)
       select ${completedFrom("v_now")}, result from job where p_keep
