@@ -91,7 +91,8 @@ async function enqueue() {
   // Opens the connections and warms the compiler.
   await rate(one, 100, 500)
   const rates = {
-    "serial jobs/s": await rate(one, 1),
+    // Each waits for its own flush, so a slow moment of the disk weighs heavily on a short run.
+    "serial jobs/s": await rate(one, 1, 3000),
     "concurrent jobs/s": await rate(one, 100),
     "bulk jobs/s": await rate(thousand, 1)
   }
