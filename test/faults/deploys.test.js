@@ -16,7 +16,8 @@ describe.runIf(needs("postgres")).concurrent("SIGTERM", () => {
     await worker.waitForMessage("start")
 
     proxy.stall()
-    await proxy.nextStatement("exchange")
+    // No further claim is sent if the stall has already caught one.
+    await Promise.race([proxy.nextStatement("exchange"), cluster.rows("select pg_sleep(0.5)")])
     worker.process.kill("SIGTERM")
     await cluster.rows("select millrace.enqueue('script', $1)", [{ name: "late", steps: [] }])
     await cluster.rows("select pg_sleep(0.3)")
