@@ -126,14 +126,16 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
 
   const round = Effect.suspend(() => {
     const settleAt = settler.dueAt(slots.hasWaiting())
-    const room = claimAt <= now() || settleAt <= now() ? slots.demand() : undefined
-    if (room !== undefined || settleAt <= now()) {
+    // Read once: a claim that came due between two readings would be neither made nor waited for.
+    const at = now()
+    const room = claimAt <= at || settleAt <= at ? slots.demand() : undefined
+    if (room !== undefined || settleAt <= at) {
       // A store in memory answers at once, so without this a long backlog would never let the event loop turn.
       return runtime.polls ? exchange(room) : Effect.andThen(exchange(room), Effect.yieldNow)
     }
     if (settler.isEmpty()) flushed.openUnsafe()
     // With no room, a claim that is due has to wait for a slot, which rings.
-    return alarm.wait(Math.min(settleAt, claimAt <= now() ? Infinity : claimAt) - now())
+    return alarm.wait(Math.min(settleAt, claimAt <= at ? Infinity : claimAt) - at)
   })
 
   // At high rates one connection cannot keep up with both settling and claiming, so a second shares the work.
