@@ -12,8 +12,8 @@ export const suspectAt = 2
 export const secondWindow = 1_060
 export const minuteWindow = 60_500
 
-/** How much of that padding a late start may use up. */
-export const slackUnder = (limits: Limits): number => ((limits.maxPerSecond ?? limits.keyMaxPerSecond) ? 50 : 450)
+/** How much of that padding a late claim may use up. The rest is for its jobs to start one after another. */
+export const slackUnder = (limits: Limits): number => ((limits.maxPerSecond ?? limits.keyMaxPerSecond) ? 35 : 450)
 
 /** How many of its latest errors a job keeps, and how many of its latest skips a schedule does. */
 export const errorsKept = 10
