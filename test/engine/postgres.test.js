@@ -164,7 +164,7 @@ describe.runIf(needs("postgres")).concurrent("the reaper", () => {
     const store = yield* JobStore.JobStore
     yield* makeJob().enqueue("a")
     const [job] = yield* claim(store, 1, 1)
-    const ack = store.worker.ack(job, completed, 60_000)
+    const ack = store.worker.ack(job, completed, 60_000, false)
     yield* JobStore.withTransaction(Effect.all([ack, Effect.sleep(5), store.worker.maintain]))
     yield* store.worker.maintain
     expect(yield* rows(url, "select state, errors from millrace.jobs")).toEqual([{ state: "completed", errors: null }])

@@ -115,12 +115,19 @@ export function transactions(test, kind) {
     expect([yield* written, logs]).toEqual([["a"], []])
   })
 
-  test("a transaction that acks one claim from two savepoints never commits without the ack", function* () {
+  test("a second ack from another savepoint does nothing", function* (logs) {
     const job = makeJob({ retries: 0 })
-    const handler = (claim) => transaction(Effect.all([write("a"), transaction(claim.ack("")), claim.ack("")]))
-    yield* job.enqueue("a")
-    yield* work(WorkerConfig.manual(job, handler))
-    expect([yield* ended(job), yield* written]).toEqual(kind === "memory" ? [["completed/1"], ["a"]] : [["dead/1"], []])
+    const announced = []
+    const hooks = { onSuccess: ({ result }) => Effect.sync(() => announced.push(result)) }
+    const handler = (claim) =>
+      transaction(
+        Effect.all([write("a"), transaction(claim.ack("first")), claim.ack("second"), transaction(claim.ack("third"))])
+      )
+    const { id } = yield* job.enqueue("a")
+    yield* work(WorkerConfig.manual(job, handler, { hooks }))
+    expect(yield* job.await(id)).toBe("first")
+    yield* eventually(() => announced.length > 0)
+    expect([yield* written, announced, logs]).toEqual([["a"], ["first"], []])
   })
 
   test("a batch is made transactional by acking in one transaction", function* () {

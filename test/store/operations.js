@@ -103,7 +103,8 @@ export const settleAll = (jobs, outcome) => exchange(settlements(jobs, outcome))
 export const settle = (job, outcome) =>
   Effect.map(settleAll([job], outcome), ({ discrepancies }) => discrepancies.get(0))
 
-export const ack = (job, result) => store(({ worker }) => worker.ack(job, completed(result), lease))
+export const ack = (job, result, again = false) =>
+  store(({ worker }) => worker.ack(job, completed(result), lease, again))
 
 export const renew = ({ id, token }) => store(({ worker }) => worker.renew([{ token, lease, ids: [id] }]))
 

@@ -67,6 +67,21 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
       expect(yield* op.claim()).toMatchObject([{ crashes: 1 }])
     })
 
+    for (const retention of [0, 60_000]) {
+      test(
+        `is refused if its earlier try was rolled back and another claim has finished, with a retention of ${retention}`,
+        function* () {
+          const job = yield* op.running("x")
+          const acking = yield* open(op.rolledBack(op.ack(job)))
+          yield* op.advance(op.lease)
+          yield* op.maintain
+          yield* op.transaction(op.ack((yield* op.claim())[0]))
+          expect(yield* acking.commit(op.ack(job, "", true))).toMatchObject({ _tag: "Failure" })
+        },
+        { retention }
+      )
+    }
+
     test("frees its key and its slot only when it commits", function* () {
       const demand = { limits: { ordered: true, maxConcurrency: 1 } }
       yield* op.enqueueAll(op.many(2, ordered))
@@ -199,6 +214,34 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
         expect(yield* op.claim(parents)).toHaveLength(1)
       })
     }
+
+    test("does not get ahead of a dependency that joins the tail of its key meanwhile", function* () {
+      const child = yield* op.running("child", ordered, inOrder)
+      yield* op.settle(child, op.dead())
+      // The dependant has its id by the time it waits for this dedupe key.
+      const rival = yield* open(op.enqueue("rival", dedupe("ignore")))
+      const enqueueing = yield* blocked(op.enqueue("parent", { ...ordered, ...dedupe("ignore"), after: [child.id] }))
+      yield* op.retryDead(child.id)
+      yield* rival.rollBack
+      yield* Fiber.join(enqueueing)
+      yield* op.settleAll(yield* op.claim(inOrder))
+      expect(yield* op.claimLabels(inOrder)).toEqual(["parent"])
+    })
+
+    test("waits for the retry of a dead job whose death it kept from another dependant", function* () {
+      const child = yield* op.running("child")
+      const early = yield* parentOf(child)
+      const cancelling = yield* open(op.cancel(early.id))
+      yield* op.settle(child, op.dead("why"))
+      yield* cancelling.rollBack
+      expect(yield* op.retryDead(child.id)).toBe("retried")
+      const late = yield* parentOf(child)
+      expect(yield* op.claim(parents)).toMatchObject([{ id: early.id }])
+      expect(yield* op.outcomes(early.id)).toMatchObject([{ state: "dead", reason: "why" }])
+      yield* op.settleAll(yield* op.claim())
+      expect(yield* op.claim(parents)).toMatchObject([{ id: late.id }])
+      expect(yield* op.outcomes(late.id)).toMatchObject([{ state: "completed" }])
+    })
 
     test("delays no outcome of a job whose dependant it has locked", function* () {
       const child = yield* op.running("child")

@@ -50,8 +50,8 @@ export class Ticket {
   private outcome: Outcome | undefined
   private cause: Cause.Cause<unknown> = Cause.empty
   private success: { readonly result: unknown } | undefined
-  /** The savepoint of the latest ack. While that is open, the ack stands. */
-  private ackedIn: object | undefined
+  /** Where the latest ack was made. While that savepoint is open, the ack stands. */
+  private ackedIn: Transaction | undefined
   private settledByHandler = false
 
   constructor(desk: Desk, index: number, job: ClaimedJob, payload: unknown) {
@@ -91,24 +91,27 @@ export class Ticket {
    * Completes the job in the open transaction, and answers with what to run once that has committed. Nothing is decided
    * until then, so a rollback needs no undoing.
    */
-  ack(result: unknown): Effect.Effect<Effect.Effect<void>, LeaseLost | ForeignTransaction | StoreError> {
+  ack(result: unknown, again = false): Effect.Effect<Effect.Effect<void>, LeaseLost | ForeignTransaction | StoreError> {
     const { config, store, ledger } = this.desk
     return Effect.flatMap(outcomeOfResult(config.definition, result), (outcome) => {
       this.success = { result }
       ledger.acking(this.index)
       const committed = Effect.suspend(() => {
+        // Of two acks that commit together, the first counts.
+        if (this.outcome?._tag === "Completed") return Effect.void
+        this.success = { result }
         this.outcome = outcome
         this.settledByHandler = true
         ledger.acked(this.index)
         return this.annotated(logOutcome(outcome))
       })
-      return Effect.as(store.worker.ack(this.job, outcome, config.lease), committed)
+      return Effect.as(store.worker.ack(this.job, outcome, config.lease, again), committed)
     })
   }
 
   ackIn(transaction: Transaction, result: unknown): Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError> {
-    return Effect.flatMap(this.ack(result), (committed) => {
-      this.ackedIn = transaction.level
+    return Effect.flatMap(this.ack(result, transaction.root === this.ackedIn?.root), (committed) => {
+      this.ackedIn = transaction
       return transaction.afterCommit(committed)
     })
   }
@@ -128,7 +131,7 @@ export class Ticket {
       Effect.flatMap(Effect.result(this.desk.store.transactions.current), (found) => {
         const fail = Effect.suspend(() => this.fail(Cause.fail(error)))
         if (found._tag === "Success" && found.success === undefined) return this.settleNow(fail)
-        if (found._tag === "Success" && found.success?.level === this.ackedIn) return Effect.void
+        if (found._tag === "Success" && found.success?.level === this.ackedIn?.level) return Effect.void
         // The write is not part of the transaction, and on the embedded database it has to wait for its end.
         this.settledByHandler = true
         return fail
@@ -139,7 +142,7 @@ export class Ticket {
       ack: (result) =>
         Effect.flatMap(this.desk.store.transactions.current, (transaction) => {
           if (transaction === undefined) return this.settleNow(Effect.suspend(() => this.succeed(result)))
-          if (this.settledByHandler || transaction.level === this.ackedIn) return Effect.void
+          if (this.settledByHandler || transaction.level === this.ackedIn?.level) return Effect.void
           return this.ackIn(transaction, result)
         }),
       fail: failWith,

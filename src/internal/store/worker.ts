@@ -151,11 +151,15 @@ export interface WorkerStore {
     settlements: ReadonlyArray<Settlement>,
     demand: Demand | undefined
   ) => Effect.Effect<Exchanged, StoreError>
-  /** Completes a job in the open transaction. If the claim is stale, that transaction can no longer commit. */
+  /**
+   * Completes a job in the open transaction. If the claim is stale, that transaction can no longer commit. `again` says
+   * that the claim was acked in it before: unless that ack has been rolled back, this one does nothing.
+   */
   readonly ack: (
     fence: Fence,
     outcome: Completed,
-    maxIdle: number
+    maxIdle: number,
+    again: boolean
   ) => Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError>
   /** Extends leases, and answers with the claims that should stop. */
   readonly renew: (

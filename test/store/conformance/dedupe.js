@@ -84,6 +84,19 @@ export default (test) => {
     expect(yield* op.claim()).toMatchObject([{ payload: '"new"', attempts: 0, priority: 4 }])
   })
 
+  test("keeps a replaced job ahead of one in its new key that waits for it", function* () {
+    const inOrder = { limits: { ordered: true } }
+    const { id } = yield* op.enqueue("old", { ...replacing, key: "from", ordered: true })
+    const between = yield* op.enqueue("between", { after: [id], key: "other", ordered: true })
+    yield* op.enqueue("dependant", { after: [between.id], key: "to", ordered: true })
+    yield* op.enqueue("new", { ...replacing, key: "to", ordered: true })
+    for (const label of ["new", "between", "dependant"]) {
+      const jobs = yield* op.claim(inOrder)
+      expect(op.labels(jobs)).toEqual([label])
+      yield* op.settleAll(jobs)
+    }
+  })
+
   test("moves a replaced job to the tail of its new key, and frees the old one", function* () {
     const inOrder = { limits: { ordered: true } }
     const [x, y] = ["x", "y"].map((key) => ({ key, ordered: true }))

@@ -32,6 +32,16 @@ export default (test) => {
     expect(yield* op.settle(job)).toBeUndefined()
   })
 
+  test(
+    "takes a repeated ack as done even with no history kept",
+    function* () {
+      const job = yield* op.running("x")
+      yield* op.transaction(Effect.all([op.transaction(op.ack(job)), op.ack(job, "", true), op.enqueue("next")]))
+      expect(yield* op.states()).toEqual({ next: "waiting" })
+    },
+    { retention: 0 }
+  )
+
   test("treats a nested transaction as a savepoint", function* () {
     yield* op.transaction(function* () {
       yield* op.enqueue("before")

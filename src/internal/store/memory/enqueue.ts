@@ -19,7 +19,8 @@ const foresee = (state: State, id: number, job: NewJob): Enqueued => {
 
 const replace = (state: State, row: Row, newer: Row): void => {
   detach(state, row)
-  if (row.key !== newer.key) row.place = newer.place
+  // It joins the tail of its new key, unless a job waits for it: that one could then be ahead of it for ever.
+  if (row.key !== newer.key) row.place = row.dependants.length > 0 ? Math.max(row.place, row.id) : newer.place
   // A ready job keeps its place, or replacing it often enough would keep it at the back for ever.
   if (row.stage !== "ready" || newer.runAt > state.now()) row.runAt = newer.runAt
   const { payload, trace, priority, key } = newer

@@ -8,7 +8,7 @@ import { adminStatements } from "./admin/sql.ts"
 import { type Connections, queryOn } from "./connections.ts"
 import { claimFunctions } from "./sql/claim.ts"
 import { enqueueFunctions } from "./sql/enqueue.ts"
-import { followUp, outcomes } from "./sql/followUp.ts"
+import { followUpFunctions } from "./sql/followUp.ts"
 import { limitFunctions } from "./sql/limits.ts"
 import { maintenanceFunctions } from "./sql/maintenance.ts"
 import { recurringFunctions } from "./sql/recurring.ts"
@@ -21,8 +21,7 @@ const migrations: ReadonlyArray<(s: string) => ReadonlyArray<string>> = [
     ...tables(s),
     ...enqueueFunctions(s),
     ...settleFunctions(s),
-    followUp(s),
-    outcomes(s),
+    ...followUpFunctions(s),
     ...limitFunctions(s),
     ...claimFunctions(s),
     ...maintenanceFunctions(s),

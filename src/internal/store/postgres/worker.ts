@@ -45,19 +45,19 @@ const backlog = (s: string): string => `
 
 export const makeWorker = (database: Database): WorkerStore => {
   const { s, engine, leases, origin, signals, transactions } = database
-  const ack = `select ${s}.ack($1, $2, $3, $4, $5, $6)::text`
+  const ack = `select ${s}.ack($1, $2, $3, $4, $5, $6, $7)::text`
   return {
     exchange: makeExchange(database),
     maintain: makeMaintain(database),
 
-    ack: ({ id, token }, { result, unstored }, maxIdle) =>
+    ack: ({ id, token }, { result, unstored }, maxIdle, again) =>
       Effect.flatMap(transactions.current, (transaction) => {
         if (transaction === undefined) return Effect.die("An ack needs an open transaction")
         // The embedded database has one session for everyone, so there the bound would punish a slow transaction
         // for nothing: no reaper can run until it ends anyway.
         const bound = origin.kind === "embedded" ? null : String(Math.ceil(maxIdle))
         return transaction
-          .query(ack, [id, token, result ?? null, unstored ?? null, String(origin.retention > 0), bound])
+          .query(ack, [id, token, result ?? null, unstored ?? null, String(origin.retention > 0), bound, String(again)])
           .pipe(
             // Above READ COMMITTED, a claim that went stale after the snapshot shows as a serialization failure.
             Effect.catchIf(

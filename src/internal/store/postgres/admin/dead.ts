@@ -28,12 +28,12 @@ const retry = Effect.fnUntraced(function* (database: Database, given: ReadonlyAr
   )
   const answers: Array<Retried> = []
   for (const run of runsOf(ids, new Set(deduped.flat()))) {
-    const rows = yield* app<[string | null, Retried]>(
-      `select in_queue, status from unnest($1::bigint[]) as id, lateral ${s}.retry_dead(id)`,
+    const rows = yield* app<[string, Retried]>(
+      `select to_json(coalesce(woken, '{}'))::text, status from unnest($1::bigint[]) as id, lateral ${s}.retry_dead(id)`,
       [arrayOf(run)]
     )
     for (const [, status] of rows) answers.push(status)
-    for (const queue of new Set(rows.flatMap(([queue]) => queue ?? [])))
+    for (const queue of new Set(rows.flatMap(([woken]): Array<string> => JSON.parse(woken))))
       yield* signal(database, { kind: "jobs", queue })
   }
   return answers

@@ -1,4 +1,4 @@
-import { fromEpochMillis, isLive, millis, pinnedPlans, raised, stageAt } from "./fragments.ts"
+import { fromEpochMillis, hasDependant, isLive, millis, pinnedPlans, raised, stageAt } from "./fragments.ts"
 
 const runAt = (at: string, delay: string): string =>
   `coalesce(${fromEpochMillis(at)}, v_now + ${millis(`(${delay})::float8`)}, v_now)`
@@ -99,15 +99,21 @@ const takeDedupeKey = (s: string): string => `
 const replaceJob = (s: string): string => `
   create function ${s}.replace_job(p_id bigint, p_new ${s}.waiting) returns boolean language plpgsql as $$
   declare
-    v_old ${s}.waiting;
+    v_old   ${s}.waiting;
+    v_place bigint;
   begin
     select * into v_old from ${s}.waiting where id = p_id for no key update;
     if not found then return false; end if;
 
+    if v_old.key is distinct from p_new.key then
+      -- It joins the tail of its new key, unless a job waits for it: that one could then be ahead of it for ever.
+      perform from ${s}.waiting where id = p_id for update;
+      v_place := case when ${hasDependant(s, "p_id")} then greatest(v_old.place, p_id) else p_new.place end;
+    end if;
+
     update ${s}.waiting set
       payload = p_new.payload, trace = p_new.trace, priority = p_new.priority, key = p_new.key,
-      attempts = 0, crashes = 0,
-      place = case when key is distinct from p_new.key then p_new.place else place end,
+      attempts = 0, crashes = 0, place = coalesce(v_place, place),
       -- A ready job keeps its place, or replacing it often enough would keep it at the back for ever.
       run_at = case when stage = 'ready' then case when p_new.stage = 'ready' then run_at else p_new.run_at end
                     else p_new.run_at end,
@@ -171,6 +177,10 @@ const enqueueJob = (s: string): string => `
 
     if v_after <> '{}' then
       v_new.pending := ${s}.link(p_id, v_after, true);
+      -- A dependency may have joined the tail of the key since this job was given its id.
+      if v_new.ordered and exists (select from ${s}.waiting where id = any (v_after) and place > p_id) then
+        v_new.place := nextval('${s}.job_id');
+      end if;
     end if;
     if p_behind is not null and p_behind <> all (v_after) then
       v_new.pending := coalesce(v_new.pending, 0) + ${s}.link(p_id, array[p_behind], false);

@@ -2,22 +2,43 @@ import { outcomesPage } from "../../constants.ts"
 import { isLive, pinnedPlans, stageAt } from "./fragments.ts"
 
 /**
+ * Copies outcomes from `ended` to some of a dependant's rows in `dependency`. The caller has the dependant locked.
+ * Answers with its queue if it now waits for nothing more.
+ */
+const countEnded = (s: string): string => `
+  create function ${s}.count_ended(p_id bigint, p_rows tid[]) returns text language plpgsql as $$
+  declare
+    v_now timestamptz := ${s}.clock();
+    v_job record;
+  begin
+    update ${s}.dependency set (state, name, payload, result, reason) =
+      (select state, name, payload, result, reason from ${s}.ended where id = needs_id limit 1)
+    where ctid = any (p_rows);
+
+    update ${s}.waiting set pending = pending - cardinality(p_rows) where id = p_id
+    returning pending, queue, name, key into v_job;
+    if v_job.pending > 0 then return null; end if;
+    update ${s}.waiting set stage = ${stageAt(s, "run_at", "v_now")}, run_at = greatest(run_at, v_now) where id = p_id;
+    insert into ${s}.turn select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
+    return v_job.queue;
+  end $$`
+
+/**
  * Passes the outcomes of ended jobs to their dependants and clears their dedupe entries. This is apart from ending a
  * job so that it can skip what a producer has locked, and so that transactional acks do not queue on one dependant.
  * Answers with the queues where a job became free to run, and with how soon the rest should be tried.
  */
-export const followUp = (s: string): string => `
+const followUp = (s: string): string => `
   create function ${s}.follow_up(out woken text[], out again_in float8) language plpgsql as $$
   declare
     c_most  constant int := 2000;
-    v_now   timestamptz := ${s}.clock();
     v_notes tid[];
     v_ids   bigint[];
     v_stuck bigint[] := '{}';
     v_seen  int := 0;
     v_group record;
     v_note  record;
-    v_job   record;
+    v_queue text;
     v_entry ${s}.dedupe;
   begin
     select array_agg(ctid), array_agg(id) into v_notes, v_ids
@@ -34,17 +55,8 @@ export const followUp = (s: string): string => `
       v_seen := v_seen + cardinality(v_group.needs);
       perform from ${s}.waiting where id = v_group.job_id for no key update skip locked;
       if found then
-        update ${s}.dependency set (state, name, payload, result, reason) =
-          (select state, name, payload, result, reason from ${s}.ended where id = needs_id limit 1)
-        where ctid = any (v_group.rows);
-
-        update ${s}.waiting set pending = pending - cardinality(v_group.needs) where id = v_group.job_id
-        returning pending, queue, name, key into v_job;
-        continue when v_job.pending > 0;
-        update ${s}.waiting set stage = ${stageAt(s, "run_at", "v_now")}, run_at = greatest(run_at, v_now)
-        where id = v_group.job_id;
-        insert into ${s}.turn select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
-        woken := array_append(array_remove(woken, v_job.queue), v_job.queue);
+        v_queue := ${s}.count_ended(v_group.job_id, v_group.rows);
+        if v_queue is not null then woken := array_append(array_remove(woken, v_queue), v_queue); end if;
       elsif exists (select from ${s}.waiting where id = v_group.job_id) then
         v_stuck := v_stuck || v_group.needs;
       else
@@ -77,8 +89,30 @@ export const followUp = (s: string): string => `
                      when v_stuck <> '{}' then 100 end;
   end $$`
 
+/**
+ * Follows up a dead job before it is retried, waiting for any lock. Left for later, its note would also free the jobs
+ * that come to wait for the retry. Answers with the queues where a job became free to run.
+ */
+const followUpNow = (s: string): string => `
+  create function ${s}.follow_up_now(p_id bigint, out woken text[]) language plpgsql as $$
+  declare
+    v_edge record;
+  begin
+    perform from ${s}.ended where id = p_id for update;
+    if not found then return; end if;
+    for v_edge in select ctid, job_id from ${s}.dependency where needs_id = p_id and state is null order by needs_id loop
+      perform from ${s}.waiting where id = v_edge.job_id for no key update;
+      if found then
+        woken := array_remove(array_append(woken, ${s}.count_ended(v_edge.job_id, array[v_edge.ctid])), null);
+      else
+        delete from ${s}.dependency where ctid = v_edge.ctid;
+      end if;
+    end loop;
+    delete from ${s}.ended where id = p_id;
+  end $$`
+
 /** One page of a job's outcomes. A function for its plan's sake: a scan of all of them for each page is quadratic. */
-export const outcomes = (s: string): string => `
+const outcomes = (s: string): string => `
   create function ${s}.outcomes(p_id bigint, p_name text, p_after bigint) returns setof ${s}.dependency
   language plpgsql ${pinnedPlans} as $$
   begin
@@ -86,3 +120,6 @@ export const outcomes = (s: string): string => `
       select * from ${s}.dependency where job_id = p_id and needs_id > p_after and name = p_name and listed
       order by needs_id limit ${outcomesPage};
   end $$`
+
+export const followUpFunctions = (s: string): Array<string> =>
+  [countEnded, followUp, followUpNow, outcomes].map((define) => define(s))

@@ -17,6 +17,10 @@ export const carried = `id, run_at, enqueued_at, place, priority, attempts, cras
 export const isLive = (s: string, id: string): string =>
   `(exists (select from ${s}.waiting where id = ${id}) or exists (select from ${s}.running where id = ${id}))`
 
+/** True, or else false or null. */
+export const hasDependant = (s: string, id: string): string =>
+  `(select needs_id from ${s}.dependency where needs_id >= ${id} and state is null order by needs_id limit 1) = ${id}`
+
 /** The stage of a job that waits for no other. */
 export const stageAt = (s: string, runAt: string, now: string): string =>
   `case when ${runAt} > ${now} then 'delayed' else 'ready' end::${s}.stage`

@@ -3,7 +3,7 @@
  * holds a lock on the row until it commits, so only a snapshot taken after ours is sure to show that dependant.
  */
 import { errorsKept } from "../../constants.ts"
-import { millis, pinnedPlans, raised, stageAt, toEpochMillis } from "./fragments.ts"
+import { hasDependant, millis, pinnedPlans, raised, stageAt, toEpochMillis } from "./fragments.ts"
 
 /** Above READ COMMITTED there is no later snapshot, so every job is followed up in case it has a dependant. */
 const needsFollowUp = (job: string, isNeeded: string): string => `(
@@ -45,20 +45,17 @@ const completeJobs = (s: string): string => `
     )};
   end $$`
 
-const hasDependant = (s: string, id: string): string =>
-  `(select needs_id from ${s}.dependency where needs_id >= ${id} and state is null order by needs_id limit 1) = ${id}`
-
 /** Leaves word that a job has ended, for its key, its dependants and its dedupe entry. */
 const passOn = (s: string): string => `
-  create function ${s}.pass_on(p_job ${s}.running, p_state text, p_reason text, p_result json)
+  create function ${s}.pass_on(p_job ${s}.running, p_state text, p_reason text, p_result json, p_always boolean)
   returns void language plpgsql as $$
   begin
     if p_job.key is not null then
       insert into ${s}.turn values (p_job.queue, p_job.name, p_job.key);
     end if;
-    if ${needsFollowUp("p_job", hasDependant(s, "p_job.id"))} then
-      insert into ${s}.ended values
-        (p_job.id, p_job.pending is not null, p_state, p_job.name, p_job.dedupe_key, p_job.payload, p_result, p_reason);
+    if p_always or ${needsFollowUp("p_job", hasDependant(s, "p_job.id"))} then
+      insert into ${s}.ended values (p_job.id, p_job.token, p_job.pending is not null, p_state, p_job.name,
+                                     p_job.dedupe_key, p_job.payload, p_result, p_reason);
     end if;
   end $$`
 
@@ -79,7 +76,7 @@ const endJob = (s: string): string => `
       values (p_job.id, p_job.enqueued_at, p_job.started_at, ${s}.clock(), p_job.token, p_job.priority, p_job.attempts,
               p_job.queue, p_job.name, p_job.key, p_job.payload, p_job.errors, p_state = 'cancelled', p_result, p_reason);
     end if;
-    perform ${s}.pass_on(p_job, p_state, p_reason, p_result);
+    perform ${s}.pass_on(p_job, p_state, p_reason, p_result, false);
   end $$`
 
 /** Carries out any outcome for one locked row, and answers with whether the job had been cancelled instead. */
@@ -187,10 +184,14 @@ const settle = (s: string): string => `
 /**
  * Completes a job in the caller's transaction, which a stale claim aborts. PL/pgSQL prepares each of its expressions
  * anew in every transaction, and this runs once a transaction, so it has as few as it can.
+ *
+ * With `p_again`, the claim was acked earlier in this transaction, in a savepoint that may have rolled back. If it did
+ * not, the job is in `history` or, where none is kept, in `ended`.
  */
 const ack = (s: string): string => `
-  create function ${s}.ack(p_id bigint, p_token bigint, p_result json, p_unstored text, p_keep boolean, p_max_idle int)
-  returns void language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+  create function ${s}.ack(
+    p_id bigint, p_token bigint, p_result json, p_unstored text, p_keep boolean, p_max_idle int, p_again boolean
+  ) returns void language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
   declare
     v_job ${s}.running;
   begin
@@ -208,10 +209,14 @@ const ack = (s: string): string => `
                                            and current_setting('${idleTimeout}')::interval <= ${millis("p_max_idle")})
                then true else set_config('${idleTimeout}', p_max_idle::text, true) <> '' end;
     if not found then
+      if p_again and (exists (select from ${s}.history where id = p_id and token = p_token and not cancelled) or
+                      exists (select from ${s}.ended where id = p_id and token = p_token and state = 'completed')) then
+        return;
+      end if;
       raise exception 'millrace: the lease of job % was lost', p_id using errcode = '${raised.staleAck}';
     end if;
-    if v_job.key is not null or ${needsFollowUp("v_job", hasDependant(s, "p_id"))} then
-      perform ${s}.pass_on(v_job, 'completed', p_unstored, p_result);
+    if v_job.key is not null or not p_keep or ${needsFollowUp("v_job", hasDependant(s, "p_id"))} then
+      perform ${s}.pass_on(v_job, 'completed', p_unstored, p_result, not p_keep);
     end if;
   end $$`
 

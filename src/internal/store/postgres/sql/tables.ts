@@ -167,6 +167,7 @@ const relations = (s: string): Array<string> => [
   // Jobs that have ended and whose dependants or dedupe entry are still to be dealt with.
   `create table ${s}.ended (
      id         bigint not null,
+     token      bigint,
      had_needs  boolean not null,
      state      text not null,
      name       ${word} not null,
