@@ -1,11 +1,15 @@
 import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
 import { writeFileSync } from "node:fs"
 import { join } from "node:path"
+import { Job, WorkerConfig } from "millrace"
 import { describe, expect, it } from "vitest"
 import { loadModule } from "#internal/threads/load.js"
 import { needs, query, tempFolder, tempProject, until } from "../support/index.js"
 import { blocking, killing, marking, slowHook, waiting, where } from "./fixtures/handlers.js"
 import { startApp } from "./support.js"
+
+const Inline = Job.make("inline")
 
 function makeGate() {
   const path = join(tempFolder(), "open")
@@ -134,7 +138,7 @@ describe.runIf(needs("postgres"))("an interrupted job", () => {
 
 describe.runIf(needs("postgres"))("a module that fails to load in a thread", () => {
   /** A thread runs `failure` as it loads the module, for as long as the file "mended" is missing. */
-  async function brokenModule(failure) {
+  async function brokenModule(failure, options = {}) {
     const folder = tempProject({
       "broken.js": `
         import * as Effect from "effect/Effect"
@@ -142,17 +146,34 @@ describe.runIf(needs("postgres"))("a module that fails to load in a thread", () 
         import { isMainThread } from "node:worker_threads"
         import { Job, Threads, WorkerConfig } from "millrace"
         if (!isMainThread && !existsSync(new URL("mended", import.meta.url))) ${failure}
-        export default Threads.make(import.meta.url, WorkerConfig.make(Job.make("broken", { retries: 0 }), () => Effect.void))`
+        const job = Job.make("broken", ${JSON.stringify({ retries: 0, ...options })})
+        export default Threads.make(import.meta.url, WorkerConfig.make(job, () => Effect.void))`
     })
     const config = (await loadModule(join(folder, "broken.js"))).default
     return { config, mend: () => writeFileSync(join(folder, "mended"), "") }
   }
 
+  const throttled = { throughput: { maxPerSecond: 5 } }
+
+  it.concurrent("in good time has no job counted against its throughput until it has loaded", async () => {
+    const stall =
+      'while (!existsSync(new URL("mended", import.meta.url))) await new Promise((go) => setTimeout(go, 10))'
+    const { config, mend } = await brokenModule(stall, throttled)
+    const app = await startApp([config, WorkerConfig.make(Inline, () => Effect.void)])
+    const id = await app.enqueue(config)
+    await app.call({ job: Inline })
+    expect(await app.row(id)).toMatchObject({ state: "waiting" })
+    expect(await query(app.url, "select from millrace.starts")).toEqual([])
+    mend()
+    expect(await app.outcome(config, id)).toBeUndefined()
+  })
+
   it.concurrent.for([
     ['throw new Error("no licence key")', "no licence key"],
-    ["process.exit(7)", "exited with code 7"]
-  ])("once, by %s, names the cause and costs no retry", async ([failure, cause]) => {
-    const { config, mend } = await brokenModule(failure)
+    ["process.exit(7)", "exited with code 7"],
+    ['throw new Error("no quota")', "no quota", throttled]
+  ])("once, by %s, names the cause and costs no retry", async ([failure, cause, options]) => {
+    const { config, mend } = await brokenModule(failure, options)
     const app = await startApp([config])
     const id = await app.enqueue(config)
     const [log] = await mentioned(app, "could not be loaded")

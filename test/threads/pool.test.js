@@ -19,11 +19,12 @@ async function makePool(limits) {
   const pool = await run(Scope.provide(Pool.make({ size: 1, tasksPerThread: 10, connections: 20, ...limits }), scope))
   const closed = cells(1)
 
+  const source = { key: "test", module, args: closed }
+  const requestFor = (act, state) => ({ source, input: () => ({ act, state }), makeProgramPeer: () => ({}) })
+
   async function submit(act, options) {
     const state = cells(4)
-    const source = { key: "test", module, args: closed }
-    const request = { source, input: () => ({ act, state }), makeProgramPeer: () => ({}), ...options }
-    const { ending, interrupt } = await run(pool.submit(request))
+    const { ending, interrupt } = await run(pool.submit({ ...requestFor(act, state), ...options }))
     const task = {
       ended: false,
       ending: run(ending).finally(() => (task.ended = true)),
@@ -46,7 +47,7 @@ async function makePool(limits) {
     return task
   }
 
-  return { submit, start, close, closedThreads: () => Atomics.load(closed, 0) }
+  return { requestFor, submit, start, close, closedThreads: () => Atomics.load(closed, 0) }
 }
 
 describe.concurrent("taking tasks", () => {
@@ -70,6 +71,23 @@ describe.concurrent("taking tasks", () => {
     await blocker.release()
     await pool.close()
     expect(tasks.map((task) => task.runs())).toEqual([1, 1, 1, 1, 1, 1])
+  })
+
+  it("gives a prompt task to the first thread that has its program and is free, and has another load it", async () => {
+    const pool = await makePool({ size: 2, tasksPerThread: 1 })
+    const warming = cells(4)
+    const prompt = { warmUp: pool.requestFor("wait", warming) }
+    await (
+      await pool.submit("return")
+    ).ending
+    const first = await pool.start("wait", prompt)
+    const second = await pool.submit("return", prompt)
+    await until(() => Atomics.load(warming, RUNS) === 1)
+    expect(Atomics.load(warming, THREAD)).not.toBe(first.thread())
+    await first.release()
+    expect(await second.ending).toEqual({ _tag: "Returned", value: first.thread() })
+    Atomics.store(warming, GATE, 1)
+    Atomics.notify(warming, GATE)
   })
 
   it("counts a task's time from when a thread takes it", async () => {

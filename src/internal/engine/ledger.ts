@@ -21,4 +21,8 @@ export interface Ledger {
  * Runs one attempt: one job, or a batch. The pool interrupts it on a lost lease, a cancel or a shutdown, waits for it to
  * end, and then decides for every job that has no outcome. A job left without one for any other reason counts a crash.
  */
-export type Executor = (jobs: ReadonlyArray<ClaimedJob>, ledger: Ledger) => Effect.Effect<void>
+export interface Executor {
+  (jobs: ReadonlyArray<ClaimedJob>, ledger: Ledger): Effect.Effect<void>
+  /** While this answers false, no job is claimed for it. It calls `onReady` once it is worth asking again. */
+  readonly isReady?: ((onReady: () => void) => boolean) | undefined
+}

@@ -128,7 +128,7 @@ export const makeSlots = (
       const most = Math.min(own + aheads[index], slots)
       // At least one, or a name under a throughput limit would starve while another keeps the pool topped up.
       const promptSlots = Math.max(Math.min(own, Math.max(free, lanes.length > 1 ? 1 : 0)), 0)
-      return most > 0
+      return most > 0 && (lane.executor.isReady?.(onRoom) ?? true)
         ? [{ name: definition.name, limits: definition.limits, lease, batchSize, slots: most, promptSlots }]
         : []
     })

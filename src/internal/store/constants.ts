@@ -12,6 +12,9 @@ export const suspectAt = 2
 export const secondWindow = 1_060
 export const minuteWindow = 60_500
 
+export const isThrottled = (limits: Limits): boolean =>
+  Boolean(limits.maxPerSecond ?? limits.maxPerMinute ?? limits.keyMaxPerSecond ?? limits.keyMaxPerMinute)
+
 /** How much of that padding a late claim may use up. The rest is for its jobs to start one after another. */
 export const slackUnder = (limits: Limits): number => ((limits.maxPerSecond ?? limits.keyMaxPerSecond) ? 35 : 450)
 

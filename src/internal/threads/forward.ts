@@ -1,6 +1,7 @@
 /** The main thread's half of a config: hands each attempt to the pool, and decides for what a thread could not. */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import { JobStore } from "../../JobStore.ts"
 import { backoffAfter } from "../engine/backoff.ts"
@@ -10,7 +11,7 @@ import { timedOut } from "../engine/supervised.ts"
 import { logOutcome } from "../engine/ticket.ts"
 import { describe, storable } from "../failure.ts"
 import type { Handler } from "../member.ts"
-import { suspectAt } from "../store/constants.ts"
+import { isThrottled, suspectAt } from "../store/constants.ts"
 import type { ClaimedJob, Outcome } from "../store/worker.ts"
 import type { MakeExecutor } from "./inThread.ts"
 import type { Args, Entry, Input } from "./messages.ts"
@@ -75,7 +76,38 @@ const runTask = (pool: Pool.Pool, request: Request): Effect.Effect<Ending> =>
     )
   )
 
-type Shared = Pick<Request, "source" | "holdsConnection" | "makeProgramPeer">
+type Shared = Pick<Request, "source" | "holdsConnection" | "makeProgramPeer" | "warmUp">
+
+/** A task with no jobs, which only has a thread load the program. */
+const warmUpOf = ({ lease }: Handler, shared: Shared): Request => ({
+  ...shared,
+  input: (): Input => ({ jobs: [], lease, maxDuration: undefined, hooksOnly: false }),
+  timeLimit: undefined,
+  alone: false,
+  taskPeer: { answer: () => Effect.void, hear: () => {} }
+})
+
+/**
+ * Under a throughput limit a job is counted when it is claimed. If it then waited for a thread to start, it would run
+ * together with the jobs of the next window. So none is claimed until a thread has loaded the handler, or has tried to:
+ * if that failed, the jobs are the ones to record why.
+ */
+const readyWhenWarm = Effect.fnUntraced(function* (pool: Pool.Pool, warmUp: Request) {
+  const fork = yield* FiberSet.makeRuntime()
+  let state: "untried" | "trying" | "tried" = "untried"
+  return (onReady: () => void): boolean => {
+    if (state === "trying") return false
+    if (pool.hasLoaded(warmUp.source.key)) state = "untried"
+    else if (state === "untried") {
+      state = "trying"
+      fork(Effect.flatMap(pool.submit(warmUp), ({ ending }) => ending)).addObserver(() => {
+        state = "tried"
+        onReady()
+      })
+    }
+    return state !== "trying"
+  }
+})
 
 const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor =>
   Effect.fnUntraced(function* (jobs, ledger) {
@@ -111,11 +143,16 @@ export const makeForwarder = Effect.fnUntraced(function* (
     const { name } = handler.definition
     const { makePeer, recipe } = yield* makeRecipe(handler, placement)
     const args: Args = { name, locator: placement.locator, recipe }
-    return forwardTo(pool, handler, {
+    const shared: Shared = {
       // The same across restarts of the pools, so that a thread keeps the services that it has built.
       source: { key: `${recipe.id} ${placement.locator.module} ${name}`, module: PROGRAM, args },
       holdsConnection: handler.mode === "transactional" && (yield* JobStore).origin.kind === "postgres",
       makeProgramPeer: makePeer
+    }
+    if (!isThrottled(handler.definition.limits)) return forwardTo(pool, handler, shared)
+    const warmUp = warmUpOf(handler, shared)
+    return Object.assign(forwardTo(pool, handler, { ...shared, warmUp }), {
+      isReady: yield* readyWhenWarm(pool, warmUp)
     })
   })
 })

@@ -1,5 +1,5 @@
 /** The memory store's claim: one slot at a time, to whichever name is next in line. */
-import { slackUnder, suspectAt } from "../constants.ts"
+import { isThrottled, slackUnder, suspectAt } from "../constants.ts"
 import type { ClaimedJob, Demand, Exchanged, Grant, Limits, Want } from "../worker.ts"
 import { keyRule, logStart, nameRule, roomUnder } from "./limits.ts"
 import { byAge, delayedIn, type Lane, laneOf, type Row, type State } from "./state.ts"
@@ -116,7 +116,7 @@ export const claimJobs = (
       want,
       lane: laneOf(state, queue, want.name),
       limits,
-      throttled: [nameRule("", limits), keyRule("", "", limits)].some((rule) => rule.windows.length > 0),
+      throttled: isThrottled(limits),
       rotation: (index + round) % demand.wants.length,
       jobs: [],
       slots: 0,

@@ -41,6 +41,8 @@ export class Member implements Rules.Load {
   retired = false
   reserved = false
   heldConnections = 0
+  /** The keys of the programs that it has loaded. */
+  readonly loaded = new Set<string>()
 
   readonly #pool: Pool
   readonly #thread = Deferred.makeUnsafe<Thread>()
@@ -189,6 +191,7 @@ export class Member implements Rules.Load {
       return
     }
     const answer = exit.value
+    if (answer._tag !== "LoadFailed") this.loaded.add(passenger.task.request.source.key)
     if (answer._tag === "Withdrawn") return
     if (answer._tag === "Returned") this.#finish(passenger, answer)
     else if (answer._tag === "LoadFailed") this.#loadFailed(passenger, unpackCause(answer.cause))

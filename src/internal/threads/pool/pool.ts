@@ -21,6 +21,8 @@ export interface Submitted {
 
 export interface Pool {
   readonly submit: (request: Request) => Effect.Effect<Submitted>
+  /** Whether a thread that takes tasks has loaded the program with this key. */
+  readonly hasLoaded: (key: string) => boolean
 }
 
 /** Remembers which programs have failed to load, so that threads are not started for them in a tight loop. */
@@ -46,6 +48,8 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
   const own = Context.add(yield* Effect.context<never>(), Clock.Clock, Clock.Clock.defaultValue())
   const members = new Set<Member>()
   const backoffs = makeBackoffs()
+  /** The keys of the programs that one more thread is loading. */
+  const warming = new Set<string>()
   const changed = yield* Latch.make()
   const occupied = yield* Latch.make()
   /** Tasks that run alone are first, so that the rest can be passed over as soon as the threads are full. */
@@ -82,6 +86,31 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
 
   const active = () => Array.from(members).filter((member) => !member.retired)
 
+  const withProgram = (key: string) => active().filter((member) => member.loaded.has(key))
+
+  /** Answers with whether a thread was given the task. */
+  const tryToOffer = (task: Task): boolean => {
+    const { holdsConnection, source, warmUp } = task.request
+    const needs = { alone: task.alone, holdsConnection }
+    const warm = warmUp === undefined || task.alone ? [] : withProgram(source.key)
+    const place = Rules.leastLoaded(warm, needs, limits) ?? Rules.place(active(), needs, limits)
+    if (place === "wait") return false
+    const offer = (offered: Task) => (place === "new" ? start() : place).offer(offered)
+    if (warmUp === undefined || warm.length === 0 || warm.some((member) => member === place)) {
+      offer(task)
+      return true
+    }
+    if (!warming.has(source.key)) {
+      warming.add(source.key)
+      const end = (how: Ending) => {
+        backoffs.record(source.key, how)
+        warming.delete(source.key)
+      }
+      offer({ request: warmUp, context: task.context, alone: false, end })
+    }
+    return false
+  }
+
   const dispatch = () => {
     const postponed: Array<Task> = []
     let full = false
@@ -91,10 +120,9 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
         postponed.push(task)
         return false
       }
-      const place = Rules.place(active(), { alone: task.alone, holdsConnection: task.request.holdsConnection }, limits)
-      if (place === "wait") full = !task.alone && Rules.place(active(), ANY_TASK, limits) === "wait"
-      else (place === "new" ? start() : place).offer(task)
-      return place === "wait"
+      if (tryToOffer(task)) return false
+      full = !task.alone && Rules.place(active(), ANY_TASK, limits) === "wait"
+      return true
     })
     for (const task of postponed) task.end({ _tag: "Postponed", delay: backoffs.remaining(task.request.source.key) })
     // A thread that is no longer reserved can leave the pool over its size.
@@ -146,5 +174,5 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
   // Added last, so that it runs while the two loops still do.
   yield* Effect.addFinalizer(() => close)
 
-  return { submit }
+  return { submit, hasLoaded: (key) => withProgram(key).length > 0 }
 })

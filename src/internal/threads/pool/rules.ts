@@ -46,6 +46,10 @@ const hasRoom = (load: Load, needs: Needs, limits: Limits): boolean =>
   // One connection stays free, or transactions that each want a second would wait on one another for ever.
   (!needs.holdsConnection || load.heldConnections < limits.connections - 1)
 
+/** The least loaded of the threads that can take the task now. */
+export const leastLoaded = <T extends Load>(threads: ReadonlyArray<T>, needs: Needs, limits: Limits): T | undefined =>
+  threads.filter((thread) => hasRoom(thread, needs, limits)).toSorted((a, b) => a.tasks - b.tasks)[0]
+
 /**
  * Where a task goes: to an idle thread, else a new one, else the least loaded. A reserved thread does not count
  * towards `size`, so that a suspect job cannot hold up the others; at most `size` are reserved.
@@ -56,8 +60,7 @@ export const place = <T extends Load>(threads: ReadonlyArray<T>, needs: Needs, l
   const idle = threads.find((thread) => thread.tasks === 0)
   if (idle !== undefined) return idle
   if (needs.alone || threads.length - reserved < limits.size) return "new"
-  const open = threads.filter((thread) => hasRoom(thread, needs, limits))
-  return open.length === 0 ? "wait" : open.reduce((least, thread) => (thread.tasks < least.tasks ? thread : least))
+  return leastLoaded(threads, needs, limits) ?? "wait"
 }
 
 /** Why a task has been told to stop. */

@@ -18,6 +18,11 @@ export interface Request extends Needs {
   /** Milliseconds, counted from when a thread takes the task. */
   readonly timeLimit: number | undefined
   readonly taskPeer: Peer
+  /**
+   * For a task that has to start promptly: one that does nothing but load the same program. The task itself then waits
+   * for no thread's start-up, as long as any thread has the program.
+   */
+  readonly warmUp?: Request | undefined
   /** Called once for each thread that starts the program. */
   readonly makeProgramPeer: () => Peer
 }
