@@ -4,15 +4,13 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as SqlClient from "effect/sql/SqlClient"
-import { StoreError } from "./Errors.ts"
+import type { StoreError } from "./Errors.ts"
 import * as EmbeddedClient from "./internal/embedded/sqlClient.ts"
 import { anything } from "./internal/options.ts"
+import { storeRefusal } from "./internal/problems.ts"
 import { makePgStore } from "./internal/store/postgres/store.ts"
 import { checkOptions } from "./internal/store/settings.ts"
 import { JobStore } from "./JobStore.ts"
-
-export { type Database, open } from "./internal/embedded/database.ts"
-export { guardKnex } from "./internal/embedded/guard.ts"
 
 export interface Options {
   /** The database's folder, made on first use. Any number of processes on this machine may share it. */
@@ -22,10 +20,7 @@ export interface Options {
 }
 
 const acquire = (directory: string) =>
-  Effect.mapError(
-    EmbeddedClient.acquire(directory),
-    ({ message, reason }) => new StoreError({ message, retryable: false, cause: reason.cause })
-  )
+  Effect.mapError(EmbeddedClient.acquire(directory), ({ message, reason }) => storeRefusal(message, reason.cause))
 
 /** Provides the store, and a client for the application's own tables, whose transactions enqueues and acks join. */
 export const layer = (options: Options): Layer.Layer<JobStore | SqlClient.SqlClient | PgClient.PgClient, StoreError> =>

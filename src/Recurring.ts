@@ -4,7 +4,6 @@ import type * as DateTime from "effect/DateTime"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { InvalidDefinition } from "./Errors.ts"
 import { isJob, JobTypeId } from "./internal/definition.ts"
 import { makeTimetable } from "./internal/engine/timetable.ts"
 import { toConfig, type UserEffect } from "./internal/member.ts"
@@ -21,6 +20,7 @@ import {
   timer,
   wholeFrom
 } from "./internal/options.ts"
+import { invalidDefinition } from "./internal/problems.ts"
 import { toMillis } from "./internal/time.ts"
 import type { Job } from "./Job.ts"
 import type { Needs, WorkerConfig } from "./WorkerConfig.ts"
@@ -64,9 +64,6 @@ const continuousShape = {
   maxJobDuration: timer
 }
 
-const invalid = (subject: string, problems: ReadonlyArray<string>): InvalidDefinition =>
-  new InvalidDefinition({ problems: problems.map((problem) => `${subject}: ${problem}.`) })
-
 /** Enqueues the job once a tick, however many processes run. Throws `InvalidDefinition` if an option is bad. */
 export const cron = <Input>(job: Job<unknown, unknown, Input>, options: CronOptions<NoInfer<Input>>): WorkerConfig => {
   const name = options?.name ?? job?.name
@@ -76,7 +73,7 @@ export const cron = <Input>(job: Job<unknown, unknown, Input>, options: CronOpti
     ...problemsOf(cronShape, options),
     ...(Result.isFailure(timetable) ? timetable.failure : [])
   ]
-  if (Result.isFailure(timetable) || problems.length > 0) throw invalid(`Schedule ${show(name)}`, problems)
+  if (Result.isFailure(timetable) || problems.length > 0) throw invalidDefinition(`Schedule ${show(name)}`, problems)
   return toConfig({
     kind: "cron",
     name,
@@ -104,7 +101,7 @@ export const continuous = <R>(
     ),
     ...problemsOf(continuousShape, options)
   ]
-  if (problems.length > 0) throw invalid(`Continuous job ${show(name)}`, problems)
+  if (problems.length > 0) throw invalidDefinition(`Continuous job ${show(name)}`, problems)
   return toConfig({
     kind: "continuous",
     name,

@@ -6,12 +6,12 @@ import type * as SqlClient from "effect/sql/SqlClient"
 import { availableParallelism } from "node:os"
 import { isAbsolute } from "node:path"
 import { workerData } from "node:worker_threads"
-import { InvalidDefinition } from "./Errors.ts"
 import { MemberTypeId } from "./internal/member.ts"
 import { must, problemsOf, required, wholeFrom } from "./internal/options.ts"
+import { invalidDefinition } from "./internal/problems.ts"
 import { makeInline } from "./internal/threads/inline.ts"
 import { inThread, Threads } from "./internal/threads/inThread.ts"
-import { defaultTasksPerThread, shareOf } from "./internal/threads/share.ts"
+import { defaultTasksPerThread, maxTasksPerThread, shareOf } from "./internal/threads/share.ts"
 import type { WorkerConfig } from "./WorkerConfig.ts"
 
 export { Threads }
@@ -25,7 +25,7 @@ export interface MakeOptions<E> {
 }
 
 const check = (subject: string, problems: ReadonlyArray<string>): void => {
-  if (problems.length > 0) throw new InvalidDefinition({ problems: problems.map((one) => `${subject}: ${one}.`) })
+  if (problems.length > 0) throw invalidDefinition(subject, problems)
 }
 
 const makeShape = {
@@ -68,14 +68,11 @@ export interface Options {
 
 const layerShape = {
   size: wholeFrom(0),
-  tasksPerThread: must(
-    "a whole number from 1 to 10000",
-    (count) => Number.isInteger(count) && Number(count) >= 1 && Number(count) <= 10_000
-  ),
+  tasksPerThread: wholeFrom(1, maxTasksPerThread),
   maxConnections: wholeFrom(1)
 }
 
-const START_IN_THREAD =
+const startedInThread =
   "A worker thread has imported a module that starts the application. Move Threads.make to a module of its own."
 
 /** A pool of threads, each started when it is first needed, and closed with the layer. */
@@ -88,7 +85,7 @@ export const layer = (options: Options = {}): Layer.Layer<Threads> => {
   } = options
   const threaded = Effect.gen(function* () {
     // Each thread would start threads of its own, without end.
-    if (Predicate.hasProperty(workerData, "millrace")) return yield* Effect.die(new Error(START_IN_THREAD))
+    if (Predicate.hasProperty(workerData, "millrace")) return yield* Effect.die(new Error(startedInThread))
     // Imported here, so that an application without threads does not load RPC and the driver.
     const { makeForwarder } = yield* Effect.promise(() => import("./internal/threads/forward.ts"))
     return yield* makeForwarder({ size, tasksPerThread, ...shareOf(maxConnections, size) })

@@ -7,7 +7,7 @@ import type { PoolError } from "./Errors.ts"
 import { type Blueprint, toBlueprints } from "./internal/engine/blueprint.ts"
 import { startInBackground } from "./internal/engine/restart.ts"
 import { CurrentRun, type Health, runsOn, supervise, withRun } from "./internal/engine/supervisor.ts"
-import type { MemberTypeId } from "./internal/member.ts"
+import type { AnyConfig, MemberTypeId } from "./internal/member.ts"
 import { JobStore } from "./JobStore.ts"
 import type { WorkerConfig } from "./WorkerConfig.ts"
 
@@ -28,7 +28,6 @@ export interface WorkerPool<out R = never, out E = never> extends Options {
   readonly members: ReadonlyArray<WorkerConfig<R, E>>
 }
 
-type AnyConfig = WorkerConfig<unknown, unknown>
 type Of<Config extends AnyConfig, Key extends "_R" | "_E"> = ReturnType<NonNullable<Config[typeof MemberTypeId][Key]>>
 
 export type Any = WorkerPool<unknown, unknown>

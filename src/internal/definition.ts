@@ -2,9 +2,10 @@
 import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import { InvalidDefinition } from "../Errors.ts"
+import type { Limits as LimitOptions } from "../Job.ts"
 import { type Codec, fromSchema, noValue } from "./codec.ts"
 import { aBoolean, aFunction, aName, aQueueName, must, problemsOf, required, show, wholeFrom } from "./options.ts"
+import { invalidDefinition } from "./problems.ts"
 import type { Limits } from "./store/worker.ts"
 
 export const JobTypeId = "~millrace/Job"
@@ -18,13 +19,6 @@ export interface Definition {
   readonly keyOf: ((payload: unknown) => string) | undefined
   readonly payload: Codec
   readonly result: Codec
-}
-
-interface LimitOptions {
-  readonly maxConcurrency?: number | undefined
-  readonly throughput?:
-    | { readonly maxPerSecond?: number | undefined; readonly maxPerMinute?: number | undefined }
-    | undefined
 }
 
 export interface DefinitionOptions extends LimitOptions {
@@ -62,9 +56,7 @@ export const definitionProblems = (name: unknown, options: DefinitionOptions): A
 /** Throws `InvalidDefinition`. */
 export const define = (name: string, options: DefinitionOptions): Definition => {
   const problems = definitionProblems(name, options)
-  if (problems.length > 0) {
-    throw new InvalidDefinition({ problems: problems.map((problem) => `Job ${show(name)}: ${problem}.`) })
-  }
+  if (problems.length > 0) throw invalidDefinition(`Job ${show(name)}`, problems)
   const { perKey } = options
   return {
     name,

@@ -3,25 +3,28 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
-import { JobFailed, StoreError } from "../Errors.ts"
+import { JobFailed, type StoreError } from "../Errors.ts"
 import type { EnqueueOptions, Job, Settled } from "../Job.ts"
 import { JobStore } from "../JobStore.ts"
+import type { Codec } from "./codec.ts"
 import { type Definition, JobTypeId } from "./definition.ts"
 import { refuse, toNewJob, toPlacement } from "./newJob.ts"
 import { show } from "./options.ts"
+import { storeRefusal } from "./problems.ts"
 import { cancelledReason, outcomesPage } from "./store/constants.ts"
 import type { Ending, Json, NewJob } from "./store/producer.ts"
-import { isTracing, toTraceparent } from "./tracing.ts"
+import { attributesOf, isTracing, toTraceparent } from "./tracing.ts"
 
 const traced = <A, E, R>(
-  { name, queue }: Definition,
+  definition: Definition,
   enqueue: (trace: string | undefined) => Effect.Effect<A, E, R>
 ): Effect.Effect<A, E, R> =>
   Effect.withFiber((fiber) => {
     if (!isTracing(fiber)) return enqueue(undefined)
-    const attributes = { "messaging.system": "millrace", "messaging.destination.name": queue, "millrace.job": name }
-    return Effect.useSpan(`enqueue ${name}`, { kind: "producer", attributes }, (span) =>
-      Effect.withParentSpan(enqueue(toTraceparent(span)), span)
+    return Effect.useSpan(
+      `enqueue ${definition.name}`,
+      { kind: "producer", attributes: attributesOf(definition) },
+      (span) => Effect.withParentSpan(enqueue(toTraceparent(span)), span)
     )
   })
 
@@ -43,11 +46,11 @@ const toNewJobs = Effect.fnUntraced(function* (
   return jobs
 })
 
-const resultOf = (definition: Definition, { id, state, result, reason }: Ending): Effect.Effect<unknown, JobFailed> => {
+export const resultOf = (codec: Codec, { id, state, result, reason }: Ending): Effect.Effect<unknown, JobFailed> => {
   if (state !== "completed") return Effect.fail(new JobFailed({ id, state, reason: reason ?? cancelledReason }))
   if (reason !== undefined) return Effect.fail(new JobFailed({ id, state: "no-result", reason }))
   return Effect.mapError(
-    definition.result.decode(result),
+    codec.decode(result),
     (problem) =>
       new JobFailed({ id, state: "no-result", reason: `The stored result does not fit the schema: ${problem}` })
   )
@@ -57,12 +60,12 @@ const awaitResult = Effect.fnUntraced(function* (definition: Definition, id: str
   const store = yield* JobStore
   const inTransaction = yield* Effect.match(store.transactions.current, { onFailure: () => true, onSuccess: Boolean })
   if (inTransaction) {
-    const message =
+    return yield* storeRefusal(
       "await was called inside a transaction. The job may not start until that commits: await it afterwards."
-    return yield* new StoreError({ message, retryable: false })
+    )
   }
   const ending = yield* store.producer.awaitEnd(id)
-  if (ending?.name === definition.name) return yield* resultOf(definition, ending)
+  if (ending?.name === definition.name) return yield* resultOf(definition.result, ending)
   const reason = `There is no job ${show(definition.name)} with this id. It was never enqueued, or has been pruned.`
   return yield* new JobFailed({ id: String(id), state: "not-found", reason })
 })
@@ -72,10 +75,10 @@ const toSettled = Effect.fnUntraced(function* (definition: Definition, ending: E
   const decoded = yield* Effect.result(definition.payload.decode(ending.payload))
   if (decoded._tag === "Failure") {
     const message = `The stored payload of job ${id} does not fit the schema of ${show(definition.name)}: ${decoded.failure}`
-    return yield* new StoreError({ message, retryable: false })
+    return yield* storeRefusal(message)
   }
   const payload = decoded.success
-  return yield* Effect.match(resultOf(definition, ending), {
+  return yield* Effect.match(resultOf(definition.result, ending), {
     onSuccess: (result): Settled<unknown, unknown> => ({ id, payload, state: "completed", result }),
     onFailure: ({ reason }): Settled<unknown, unknown> => ({
       id,

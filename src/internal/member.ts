@@ -15,6 +15,8 @@ export const MemberTypeId = "~millrace/WorkerConfig"
 /** A user's effect with its types forgotten. `WorkerPool.run` requires its services, and runs it with them. */
 export type UserEffect = Effect.Effect<unknown, unknown>
 
+export type AnyConfig = WorkerConfig<unknown, unknown>
+
 export type Mode = "make" | "transactional" | "manual" | "batched"
 
 export interface Hooks {

@@ -20,6 +20,9 @@ export const toMillis = (input: unknown): number => {
   return Option.match(Duration.fromInput(input as Duration.Input), { onNone: () => NaN, onSome: Duration.toMillis })
 }
 
+/** 1 s, 2 s, 4 s and so on. */
+export const doubling = (failures: number, most: number): number => Math.min(1000 * 2 ** (failures - 1), most)
+
 export const monotonic = (clock: Clock.Clock): number => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 
 /** A database keeps real time, so the timers of its store must too, even under `TestClock`. */

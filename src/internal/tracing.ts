@@ -6,6 +6,12 @@ import * as Tracer from "effect/Tracer"
 export const isTracing = ({ cache }: Fiber.Fiber<unknown, unknown>): boolean =>
   cache.tracerEnabled && cache.tracer !== undefined && cache.tracer !== Tracer.nativeTracer
 
+export const attributesOf = ({ queue, name }: { readonly queue: string; readonly name: string }) => ({
+  "messaging.system": "millrace",
+  "messaging.destination.name": queue,
+  "millrace.job": name
+})
+
 export const toTraceparent = (span: Tracer.AnySpan): string =>
   `00-${span.traceId}-${span.spanId}-${span.sampled ? "01" : "00"}`
 

@@ -2,11 +2,9 @@ import { PgClient } from "@effect/sql-pg"
 import { describe, expect, it } from "@effect/vitest"
 import { Context, Deferred, Effect, Fiber, Queue } from "effect"
 import { SqlClient } from "effect/sql"
-import createKnex from "knex"
 import { beforeAll } from "vitest"
-import { guardKnex } from "#internal/embedded/guard.js"
 import { layer } from "#internal/embedded/sqlClient.js"
-import { defer, tempFolder } from "../support/index.js"
+import { tempFolder } from "../support/index.js"
 import { killServer, openDatabase } from "./support.js"
 
 const secondConnection = /holds a transaction on the embedded database and asked for a second connection/
@@ -97,37 +95,4 @@ describe("Effect's client", () => {
       expect(heard.payload).toBe("hello")
     })
   )
-})
-
-describe("Knex", () => {
-  function connectKnex() {
-    const knex = guardKnex(database, createKnex({ client: "pg", connection: database.pg, pool: { min: 0, max: 3 } }))
-    defer(() => knex.destroy())
-    return knex
-  }
-
-  it("fails at once when a transaction asks for a second connection, even with the pool used up", async () => {
-    const knex = connectKnex()
-    const mistakes = [
-      () => knex.raw("select 1"),
-      async () => await knex.raw("select 1"),
-      () => knex.transaction(async () => {})
-    ]
-    const attempts = [...mistakes, ...mistakes].map((mistake) =>
-      expect(knex.transaction(mistake)).rejects.toThrow(secondConnection)
-    )
-    await Promise.all(attempts)
-  })
-
-  it("allows savepoints, queries from elsewhere, and queries after the commit", async () => {
-    const knex = connectKnex()
-    await knex.schema.createTable("orders", (table) => table.integer("id"))
-    const inside = (id) => knex.transaction((trx) => trx.transaction((nested) => nested("orders").insert({ id })))
-    let later
-    await knex.transaction(async (trx) => {
-      later = trx.executionPromise.then(() => knex("orders").insert({ id: 4 }))
-    })
-    await Promise.all([inside(1), knex("orders").insert({ id: 2 }), inside(3), later])
-    expect(await knex("orders").orderBy("id").pluck("id")).toEqual([1, 2, 3, 4])
-  })
 })

@@ -7,6 +7,7 @@ import { Job, JobStore, MemoryStore, WorkerPool } from "millrace"
 import { EmbeddedStore } from "millrace/embedded"
 import { PgStore } from "millrace/postgres"
 import { beforeAll, describe, it } from "vitest"
+import { open } from "#internal/embedded/database.js"
 import { defer, freshDatabase, needs, tempFolder } from "../support/index.js"
 
 const live = Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
@@ -60,7 +61,7 @@ export function onEachStore(declare) {
     const makeLayer = async () => {
       const directory = tempFolder()
       // Keeps the server up between tests.
-      defer((await EmbeddedStore.open(directory)).close)
+      defer((await open(directory)).close)
       return EmbeddedStore.layer({ directory })
     }
     onSqlStore("embedded", makeLayer, declare)

@@ -10,7 +10,7 @@ export const State = Schema.Literals(states)
 export type State = typeof State.Type
 
 /** What a waiting job needs first: a worker, its time, or other jobs to end. */
-export const Stage = Schema.Literals(["ready", "delayed", "blocked"])
+const Stage = Schema.Literals(["ready", "delayed", "blocked"])
 
 /** In an override, `null` lifts a limit and an absent field leaves the job's own. */
 export const Limits = Schema.Struct({
@@ -87,7 +87,7 @@ export const JobPage = Schema.Struct({
 })
 export type JobPage = typeof JobPage.Type
 
-export const AttemptError = Schema.Struct({
+const AttemptError = Schema.Struct({
   attempt: Count,
   at: Time,
   message: Schema.String,
@@ -204,7 +204,7 @@ export const Worker = Schema.Struct({
 }).annotate({ identifier: "Worker" })
 export type Worker = typeof Worker.Type
 
-export const ActivityPoint = Schema.Struct({
+const ActivityPoint = Schema.Struct({
   at: Time,
   completed: Count,
   retried: Count,
@@ -212,7 +212,6 @@ export const ActivityPoint = Schema.Struct({
   /** The mean time from due to started. */
   waitMs: Schema.NullOr(Schema.Finite)
 })
-export type ActivityPoint = typeof ActivityPoint.Type
 
 export const Activity = Schema.Struct({ stepSeconds: Count, points: Schema.Array(ActivityPoint) })
 export type Activity = typeof Activity.Type

@@ -1,14 +1,9 @@
-/** Definitions only. Each command loads its work when it is chosen, which keeps the bin quick to start. */
+/** Definitions only. Each command loads its work when it is chosen. */
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
-import * as Effect from "effect/Effect"
 import { jsonFlag, optional, toggle } from "./flags.ts"
-
-const lazily =
-  <Input, E, R>(load: () => Promise<(input: Input) => Effect.Effect<void, E, R>>) =>
-  (input: Input) =>
-    Effect.flatMap(Effect.promise(load), (handler) => handler(input))
+import { lazily } from "./lazily.ts"
 
 const init = Command.make(
   "init",

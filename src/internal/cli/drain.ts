@@ -9,7 +9,7 @@ import type { Blueprint } from "../engine/blueprint.ts"
 import type { Backlog } from "../store/worker.ts"
 
 /** The live jobs, as this process sees them. */
-export interface Remainder {
+interface Remainder {
   /** Ready, held by a limit, running or in backoff, and with a handler here. */
   readonly workable: number
   readonly delayed: number
@@ -18,7 +18,7 @@ export interface Remainder {
   readonly unhandled: number
 }
 
-export const remainderOf = (backlog: ReadonlyArray<Backlog>, works: (row: Backlog) => boolean): Remainder => {
+const remainderOf = (backlog: ReadonlyArray<Backlog>, works: (row: Backlog) => boolean): Remainder => {
   const left = { workable: 0, delayed: 0, blocked: 0, paused: 0, unhandled: 0 }
   for (const row of backlog) {
     const { ready, running, backoff, delayed, blocked } = row

@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import type { SqlClient } from "effect/sql/SqlClient"
 import { JobStore } from "../../JobStore.ts"
 import * as ActorTables from "../cluster/tables.ts"
 import { printable } from "../printable.ts"
@@ -9,10 +8,7 @@ import { report } from "./output.ts"
 
 /** Opening the store has migrated the jobs' tables. */
 const migrateActors = JobStore.use(({ origin }) =>
-  origin.kind === "memory"
-    ? Effect.void
-    : // A `PgClient` is a `SqlClient`, though its type leaves out the brand.
-      ActorTables.migrate(origin.client as unknown as SqlClient, origin)
+  origin.kind === "memory" ? Effect.void : ActorTables.migrate(origin.client, origin)
 )
 
 export const migrate = Effect.fnUntraced(function* ({ json }: { readonly json: boolean }) {

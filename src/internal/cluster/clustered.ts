@@ -5,8 +5,9 @@ import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { SqlClient } from "effect/sql/SqlClient"
-import { ForeignTransaction, StoreError } from "../../Errors.ts"
+import { ForeignTransaction, type StoreError } from "../../Errors.ts"
 import { describe } from "../failure.ts"
+import { storeRefusal } from "../problems.ts"
 import { makeConnections } from "../store/postgres/connections.ts"
 import { toStoreError } from "../store/sqlError.ts"
 import type { SqlOrigin, Store } from "../store/store.ts"
@@ -28,8 +29,6 @@ import { makeTurns } from "./turn.ts"
 /** One holds the shard locks, one reads messages, and two are for the rest. */
 const ownConnections = 4
 
-const refuse = (message: string): StoreError => new StoreError({ message, retryable: false })
-
 const openDatabase = Effect.fnUntraced(function* (store: Store, origin: SqlOrigin, role: Role) {
   const { client: own } = yield* makeConnections(origin, ownConnections, {})
   yield* migrate(own, origin)
@@ -37,8 +36,7 @@ const openDatabase = Effect.fnUntraced(function* (store: Store, origin: SqlOrigi
   const prefix = prefixIn(origin.schema)
   return {
     store,
-    // A `PgClient` is a `SqlClient`, though its type leaves out the brand.
-    sql: origin.client.withoutTransforms() as unknown as SqlClient,
+    sql: origin.client.withoutTransforms(),
     own,
     prefix,
     slots: Semaphore.makeUnsafe(origin.kind === "embedded" ? 1 : (role.concurrency ?? Math.ceil(max / 2))),
@@ -52,14 +50,14 @@ export const makeClusteredActors = Effect.fnUntraced(function* (
   role: Role
 ): Effect.fn.Return<Actors["Service"], StoreError, Scope.Scope> {
   if (origin.kind === "embedded" && role.mode === "runner") {
-    return yield* refuse(`Runners need a PostgreSQL server. On the embedded database, use mode "single".`)
+    return yield* storeRefusal(`Runners need a PostgreSQL server. On the embedded database, use mode "single".`)
   }
   const database = yield* openDatabase(store, origin, role)
   const { sql, own, prefix } = database
   const messages = yield* makeMessages(database)
   const cluster = yield* Layer.build(Sharding.layer(role, { prefix, messages, signals: store.signals })).pipe(
     Effect.provideService(SqlClient, own),
-    Effect.mapError((error) => refuse(`The runner could not listen: ${describe(error).message}`))
+    Effect.mapError((error) => storeRefusal(`The runner could not listen: ${describe(error).message}`))
   )
   const sender = yield* Effect.provideContext(makeSender(sql, store.signals), cluster)
   const registry = makeRegistry()

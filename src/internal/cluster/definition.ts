@@ -8,9 +8,10 @@ import * as Rpc from "effect/rpc/Rpc"
 import * as RpcSchema from "effect/rpc/RpcSchema"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import { InvalidDefinition } from "../../Errors.ts"
+import type { InvalidDefinition } from "../../Errors.ts"
 import { type Codec, fromSchema } from "../codec.ts"
 import { anything, must, problemsOf, required, show, timer, wholeFrom } from "../options.ts"
+import { invalidDefinition } from "../problems.ts"
 import { toMillis } from "../time.ts"
 
 /** Like a job's codec, but there is always some text. */
@@ -94,7 +95,7 @@ const toMessage = (rpc: Rpc.AnyWithProps): MessageDefinition => ({
 })
 
 export const invalid = (name: unknown, problems: ReadonlyArray<string>): InvalidDefinition =>
-  new InvalidDefinition({ problems: problems.map((problem) => `Actor ${show(name)}: ${problem}.`) })
+  invalidDefinition(`Actor ${show(name)}`, problems)
 
 /** Throws `InvalidDefinition`. */
 export const define = (name: string, options: DefinitionOptions): Definition => {

@@ -5,6 +5,7 @@ import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { Store } from "../store/store.ts"
+import { onCommit } from "../store/transactions.ts"
 import type { Actors } from "./Actors.ts"
 import { keyOf, type Message, type Reply } from "./message.ts"
 import { startMessageJobs } from "./messageJobs.ts"
@@ -21,15 +22,11 @@ export const makeMemoryActors = Effect.fnUntraced(function* (
   const fork = yield* FiberSet.makeRuntime()
   const context = yield* Effect.context<Scope.Scope>()
 
-  const afterCommit = (change: () => void) =>
-    Effect.flatMap(store.transactions.current, (transaction) =>
-      transaction ? transaction.afterCommit(Effect.sync(change)) : Effect.sync(change)
-    )
-
   const mailboxOf =
     (message: Message, key: string): Mailbox =>
     (take) => {
-      const settle = (_: Reply, state?: string) => afterCommit(() => state === undefined || states.set(key, state))
+      const settle = (_: Reply, state?: string) =>
+        onCommit(store.transactions, () => state === undefined || states.set(key, state))
       return store.transactions.run(
         Effect.suspend(() => take({ id: key, message, state: states.get(key), crashes: 0, settle }))
       )
@@ -42,7 +39,7 @@ export const makeMemoryActors = Effect.fnUntraced(function* (
     return fork(queue.withPermit(turns.endNext(message, mailboxOf(message, key))))
   }
 
-  const tell = (message: Message) => afterCommit(() => send(message))
+  const tell = (message: Message) => onCommit(store.transactions, () => send(message))
   // Not until there is an actor, so that a test of jobs alone has no pool that it did not start.
   const startOnce = yield* Effect.cached(Effect.setContext(startMessageJobs(store, tell), context))
 

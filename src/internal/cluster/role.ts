@@ -2,8 +2,9 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type { LayerOptions } from "../../Actor.ts"
-import { StoreError } from "../../Errors.ts"
+import type { StoreError } from "../../Errors.ts"
 import { must, oneOf, problemsOf, required, wholeFrom } from "../options.ts"
+import { storeRefusal } from "../problems.ts"
 
 export type Role = { readonly concurrency?: number | undefined } & (
   | { readonly mode: "single" | "client" }
@@ -17,12 +18,7 @@ const client = { mode: required(oneOf("single", "client", "runner")) }
 const single = { ...client, concurrency: wholeFrom(1) }
 const runner = {
   ...single,
-  port: required(
-    must(
-      "a whole number from 1 to 65535",
-      (port) => Number.isInteger(port) && Number(port) >= 1 && Number(port) <= 65_535
-    )
-  ),
+  port: required(wholeFrom(1, 65_535)),
   host: must(
     "the name or address that other runners reach this one by (0.0.0.0 and :: are for listenHost)",
     (host) => isHost(host) && host !== "0.0.0.0" && host !== "::"
@@ -32,9 +28,7 @@ const runner = {
 
 export const toRole = (options: LayerOptions): Effect.Effect<Role, StoreError> => {
   const problems = problemsOf({ client, single, runner }[options?.mode] ?? client, options)
-  if (problems.length > 0) {
-    return Effect.fail(new StoreError({ message: `Actor.layer: ${problems.join("; ")}.`, retryable: false }))
-  }
+  if (problems.length > 0) return Effect.fail(storeRefusal(`Actor.layer: ${problems.join("; ")}.`))
   if (options.mode !== "runner") return Effect.succeed(options)
   const host = options.host ?? "127.0.0.1"
   return Effect.succeed({ ...options, host, listenHost: options.listenHost ?? host })

@@ -3,7 +3,8 @@ import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
 import * as Effect from "effect/Effect"
 import * as Migrator from "effect/sql/Migrator"
 import * as SqlClient from "effect/sql/SqlClient"
-import { StoreError } from "../../Errors.ts"
+import type { StoreError } from "../../Errors.ts"
+import { storeRefusal } from "../problems.ts"
 import { toStoreError } from "../store/sqlError.ts"
 import type { SqlOrigin } from "../store/store.ts"
 
@@ -63,17 +64,17 @@ const apply = (sql: SqlClient.SqlClient, schema: string) =>
   )
 
 /** Creates the cluster's tables and ours. Takes no lock unless there is something to apply. */
-export const migrate = Effect.fnUntraced(
-  function* (sql: SqlClient.SqlClient, origin: Pick<SqlOrigin, "schema" | "migrate">) {
-    const refuse = (problem: string): StoreError =>
-      new StoreError({ message: `The actors' tables in the schema "${origin.schema}" ${problem}`, retryable: false })
-    const lacking = yield* Effect.forEach(sets, (set) => behind(sql, origin.schema, set))
-    if (lacking[sets.indexOf(ours)] < 0) return yield* refuse("are newer than this release knows. Upgrade Millrace.")
-    if (lacking.every((count) => count <= 0)) return
-    if (origin.migrate) return yield* apply(sql, origin.schema)
-    return yield* refuse(
-      'are missing or behind, but migrate is off. Run "millrace migrate", or start Actor.layer once with migrate: true.'
-    )
-  },
-  Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(error)))
-)
+export const migrate = Effect.fnUntraced(function* (
+  sql: SqlClient.SqlClient,
+  origin: Pick<SqlOrigin, "schema" | "migrate">
+) {
+  const refuse = (problem: string): StoreError =>
+    storeRefusal(`The actors' tables in the schema "${origin.schema}" ${problem}`)
+  const lacking = yield* Effect.forEach(sets, (set) => behind(sql, origin.schema, set))
+  if (lacking[sets.indexOf(ours)] < 0) return yield* refuse("are newer than this release knows. Upgrade Millrace.")
+  if (lacking.every((count) => count <= 0)) return
+  if (origin.migrate) return yield* apply(sql, origin.schema)
+  return yield* refuse(
+    'are missing or behind, but migrate is off. Run "millrace migrate", or start Actor.layer once with migrate: true.'
+  )
+}, Effect.mapError(toStoreError))

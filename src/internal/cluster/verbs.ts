@@ -5,9 +5,10 @@ import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import type { TellOptions } from "../../Actor.ts"
-import { InvalidPayload, StoreError } from "../../Errors.ts"
+import { InvalidPayload, type StoreError } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
 import { anything, problemsOf, show } from "../options.ts"
+import { storeRefusal } from "../problems.ts"
 import { Actors } from "./Actors.ts"
 import { checkHandlers, type Handlers, toHandle } from "./behaviour.ts"
 import { type Definition, idRule, isId } from "./definition.ts"
@@ -18,7 +19,7 @@ const refuse = ({ name }: Definition, problem: string): InvalidPayload =>
   new InvalidPayload({ message: `Actor ${show(name)}: ${problem}` })
 
 const unreadable = (what: string) => (problem: string) =>
-  new StoreError({ message: `The stored ${what} does not fit the schema: ${problem}`, retryable: false })
+  storeRefusal(`The stored ${what} does not fit the schema: ${problem}`)
 
 const toAddress = (definition: Definition, id: string) =>
   isId(id) ? Effect.succeed({ actor: definition.name, id }) : Effect.fail(refuse(definition, `an id must be ${idRule}`))
@@ -54,11 +55,9 @@ export const tell = Effect.fnUntraced(function* (
 })
 
 const askedInTransaction = (): StoreError =>
-  new StoreError({
-    message:
-      "ask was called inside a transaction or an actor's handler. The message could not be delivered until that commits: use tell, or ask afterwards.",
-    retryable: false
-  })
+  storeRefusal(
+    "ask was called inside a transaction or an actor's handler. The message could not be delivered until that commits: use tell, or ask afterwards."
+  )
 
 export const ask = Effect.fnUntraced(function* (definition: Definition, id: string, tag: string, input: unknown) {
   const actors = yield* Actors

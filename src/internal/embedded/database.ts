@@ -27,7 +27,7 @@ export interface Database {
 export interface OpenOptions {
   /** Abandons the wait for the server. */
   readonly signal?: AbortSignal
-  /** @internal Shorter limits, for tests. They apply only to servers that this handle starts. */
+  /** Shorter limits, for tests. They apply only to servers that this handle starts. */
   readonly limits?: Partial<Limits>
 }
 

@@ -6,12 +6,10 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
 import type { Definition } from "../definition.ts"
+import { doubling } from "../time.ts"
 
 /** An uncapped exponential Schedule reaches infinity. */
 const longestBackoff = 30 * 24 * 60 * 60_000
-
-/** 1 s, 2 s, 4 s and so on. */
-export const doubling = (failures: number, most: number): number => Math.min(1000 * 2 ** (failures - 1), most)
 
 const byDefault = (failures: number): number => doubling(failures, 60 * 60_000)
 

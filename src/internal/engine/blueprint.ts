@@ -3,10 +3,11 @@ import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { PoolError } from "../../Errors.ts"
-import type { Timings, WorkerConfig } from "../../WorkerConfig.ts"
+import type { Timings } from "../../WorkerConfig.ts"
 import type { WorkerPool } from "../../WorkerPool.ts"
 import { type Defined, isJob, JobTypeId } from "../definition.ts"
 import {
+  type AnyConfig,
   type CronMember,
   type Handler,
   type HandlerMember,
@@ -19,7 +20,6 @@ import { aFunction, aQueueName, duration, must, problemsOf, required, show, time
 import { toMillis } from "../time.ts"
 
 export type AnyPool = WorkerPool<unknown, unknown>
-type AnyConfig = WorkerConfig<unknown, unknown>
 type Provided = Pick<Member, "layer">
 
 /** A pool, ready to start. Times are in milliseconds. */

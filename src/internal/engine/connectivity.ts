@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import type { StoreError } from "../../Errors.ts"
+import { isOutage } from "../store/sqlError.ts"
 
 export interface Connectivity {
   readonly isUp: () => boolean
@@ -21,8 +22,7 @@ export const makeConnectivity = (now: () => number): Connectivity => {
   let outage: { readonly since: number; loggedAt: number } | undefined
 
   const failed = (error: StoreError): Effect.Effect<void> => {
-    // A deadlock or serialization failure says nothing about the connection.
-    if (!error.retryable || error.code?.startsWith("40")) return Effect.void
+    if (!isOutage(error)) return Effect.void
     outage ??= { since: now(), loggedAt: -Infinity }
     if (now() - outage.loggedAt < remindEvery) return Effect.void
     outage.loggedAt = now()

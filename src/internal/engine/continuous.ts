@@ -9,8 +9,8 @@ import type { StoreError } from "../../Errors.ts"
 import type { Alarm } from "../alarm.ts"
 import { describe, forLog } from "../failure.ts"
 import type { LoopMember } from "../member.ts"
-import { isTracing } from "../tracing.ts"
-import { doubling } from "./backoff.ts"
+import { doubling } from "../time.ts"
+import { attributesOf, isTracing } from "../tracing.ts"
 
 import { safeFor } from "./leaseKeeper.ts"
 import type { Runtime } from "./runtime.ts"
@@ -32,13 +32,14 @@ export interface Post {
 const iterate = Effect.fnUntraced(function* (
   { now }: Runtime,
   loop: LoopMember,
-  stopping: Latch.Latch,
+  { queue, stopping }: Pick<Post, "queue" | "stopping">,
   unpaused: Latch.Latch,
   isHeld: () => boolean
 ) {
   const once = supervised(() => loop.iteration, loop.maxDuration)
+  const span = { root: true, attributes: attributesOf({ queue, name: loop.name }) }
   const iteration = Effect.withFiber((fiber) =>
-    isTracing(fiber) ? Effect.withSpan(once, `process ${loop.name}`, { root: true }) : once
+    isTracing(fiber) ? Effect.withSpan(once, `process ${loop.name}`, span) : once
   )
   for (let failures = 0; ;) {
     if (!unpaused.isOpen()) yield* Effect.raceFirst(unpaused.await, stopping.await)
@@ -102,7 +103,7 @@ export const runContinuous = Effect.fnUntraced(
         Effect.logWarning("The continuous job has lost its lease here, and stops until it can have it again")
       )
       yield* Effect.raceFirst(
-        iterate(runtime, loop, stopping, unpaused, () => now() < deadline),
+        iterate(runtime, loop, { queue, stopping }, unpaused, () => now() < deadline),
         lost
       )
     }).pipe(Effect.scoped)

@@ -3,11 +3,12 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { CurrentLogAnnotations } from "effect/References"
-import { LeaseLost, Retry, StoreError } from "../../Errors.ts"
+import { LeaseLost, Retry } from "../../Errors.ts"
 import type { Handler, Mode } from "../member.ts"
+import { isOutage } from "../store/sqlError.ts"
 import type { Store } from "../store/store.ts"
 import type { ClaimedJob, Outcome } from "../store/worker.ts"
-import { fromTraceparent, isTracing } from "../tracing.ts"
+import { attributesOf, fromTraceparent, isTracing } from "../tracing.ts"
 import type { Executor } from "./ledger.ts"
 import { crashed, dead, maxCrashes, refusalOf, released } from "./outcome.ts"
 import { supervised } from "./supervised.ts"
@@ -24,9 +25,6 @@ const plain: Run = ({ config }, [ticket]) =>
       onFailure: (cause) => Effect.andThen(ticket.fail(cause), Effect.failCause(cause))
     }
   )
-
-const isOutage = (error: unknown): error is StoreError =>
-  error instanceof StoreError && error.retryable && !error.code?.startsWith("40")
 
 const transactional: Run = ({ config, store }, [ticket]) => {
   let step: "begin" | "handler" | "commit" = "begin"
@@ -103,11 +101,7 @@ const inSpan = <A, E>(
   effect: Effect.Effect<A, E>
 ): Effect.Effect<A, E> => {
   const parents = jobs.map((job) => fromTraceparent(job.trace)).filter(Predicate.isNotUndefined)
-  const attributes = {
-    "messaging.system": "millrace",
-    "messaging.destination.name": definition.queue,
-    "millrace.job": definition.name
-  }
+  const attributes = attributesOf(definition)
   // A batch has many enqueues behind it and can have only one parent, so it links to them instead.
   const options =
     mode === "batched"

@@ -3,6 +3,7 @@ import * as Predicate from "effect/Predicate"
 import { availableParallelism } from "node:os"
 import { resolve } from "node:path"
 import { aBoolean, type Check, oneOf, wholeFrom } from "../options.ts"
+import { maxTasksPerThread } from "../threads/share.ts"
 import { aTimeout, check, millisecondsFrom, secretly, someText } from "./checks.ts"
 import { problemsIn, type ProjectError, refusal } from "./error.ts"
 import { loadDefault } from "./load.ts"
@@ -77,7 +78,7 @@ const shape = {
     driver: oneOf("knex", "memory"),
     workerPoolSize: wholeFrom(0),
     concurrency: wholeFrom(1),
-    tasksPerThread: wholeFrom(1),
+    tasksPerThread: wholeFrom(1, maxTasksPerThread),
     staleTimeoutMs: aTimeout,
     shutdownTimeoutMs: millisecondsFrom(0),
     pollIntervalMs: aTimeout,

@@ -37,7 +37,7 @@ const callHandler = (resources: Resources, { options }: JobFile, payload: unknow
 const longestRecovery = 2 * 60_000
 
 /** A dead process's job must be back within its `staleTimeout`, and noticing that a lease has run out takes a while. */
-export const leaseFor = (staleTimeout: number): number => {
+const leaseFor = (staleTimeout: number): number => {
   const recovery = Math.min(staleTimeout, longestRecovery)
   // Any shorter, and a pause for garbage collection would cost a healthy job its lease.
   return Math.max(recovery - Math.min(recovery / 5, 5_000), 1_000)
@@ -55,7 +55,7 @@ export const handlerOf = (resources: Resources, file: JobFile): WorkerConfig.Wor
 }
 
 /** Loops keep within a throughput by their pace: each gets an equal share of every window. */
-export const paceOf = ({ maxConcurrency = 1, cooldownMs = 1000, throughput }: JobFile["options"]) => {
+const paceOf = ({ maxConcurrency = 1, cooldownMs = 1000, throughput }: JobFile["options"]) => {
   const { maxPerSecond = Infinity, maxPerMinute = Infinity } = throughput ?? {}
   const loops = Math.min(maxConcurrency, maxPerSecond, maxPerMinute, mostLoops)
   const gap = (window: number, most: number) => window / Math.floor(most / loops)

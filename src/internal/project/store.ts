@@ -29,7 +29,7 @@ export const databaseLayer = (settings: Settings): Layer.Layer<JobStore, Project
   return Layer.effect(JobStore, makePgStore({ schema, migrate, retention, directory })).pipe(
     Layer.provide(client),
     Layer.catch((error) => {
-      const { message } = error._tag === "StoreError" ? error : toStoreError(error)
+      const { message } = toStoreError(error)
       return Layer.effect(JobStore, Effect.fail(refusal(`Cannot use ${describeDatabase(database)}: ${message}`)))
     })
   )

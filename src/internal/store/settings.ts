@@ -1,7 +1,8 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import { StoreError } from "../../Errors.ts"
+import type { StoreError } from "../../Errors.ts"
 import { maxDelay, problemsOf, type Shape } from "../options.ts"
+import { storeRefusal } from "../problems.ts"
 import { toMillis } from "../time.ts"
 import { defaultRetention } from "./constants.ts"
 
@@ -9,12 +10,10 @@ export const toRetention = (input: Duration.Input | undefined): Effect.Effect<nu
   const millis = toMillis(input ?? defaultRetention)
   return millis >= 0
     ? Effect.succeed(Math.min(millis, maxDelay))
-    : Effect.fail(new StoreError({ message: `retention must be a duration such as "7 days", or 0.`, retryable: false }))
+    : Effect.fail(storeRefusal(`retention must be a duration such as "7 days", or 0.`))
 }
 
 export const checkOptions = (shape: Shape, options: unknown): Effect.Effect<void, StoreError> => {
   const problems = problemsOf(shape, options)
-  return problems.length === 0
-    ? Effect.void
-    : Effect.fail(new StoreError({ message: `${problems.join("; ")}.`, retryable: false }))
+  return problems.length === 0 ? Effect.void : Effect.fail(storeRefusal(`${problems.join("; ")}.`))
 }

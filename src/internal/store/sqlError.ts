@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { isSqlError } from "effect/sql/SqlError"
 import { StoreError } from "../../Errors.ts"
+import { storeRefusal } from "../problems.ts"
 
 /**
  * SQLSTATEs that pass: a lost or refused connection (08, 28, 57, 25P03), a conflict (40, 55P03), a server short of
@@ -14,6 +15,7 @@ const textOf = (value: unknown, field: string): string | undefined =>
 
 /** Takes Effect's `SqlError`, or another driver's error that has `message` and `code`. */
 export const toStoreError = (error: unknown): StoreError => {
+  if (error instanceof StoreError) return error
   const reason = isSqlError(error) ? error.reason : undefined
   const source = reason?.cause ?? reason ?? error
   const code = textOf(source, "code")?.match(/^[0-9A-Z][0-9A-Z]\w\d\d$|^[0-9]{2}\w{3}$/)?.[0]
@@ -25,6 +27,12 @@ export const toStoreError = (error: unknown): StoreError => {
   })
 }
 
-export const storeClosed: Effect.Effect<never, StoreError> = Effect.failSync(
-  () => new StoreError({ message: "The job store has been closed.", retryable: false })
+/** A serialization failure or a deadlock. The transaction wrote nothing, and its connection is sound. */
+export const lostConflict = ({ code }: StoreError): boolean => code === "40001" || code === "40P01"
+
+export const isOutage = (error: unknown): error is StoreError & { readonly retryable: true } =>
+  error instanceof StoreError && error.retryable && !lostConflict(error)
+
+export const storeClosed: Effect.Effect<never, StoreError> = Effect.failSync(() =>
+  storeRefusal("The job store has been closed.")
 )

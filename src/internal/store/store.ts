@@ -5,6 +5,7 @@
 import type { PgClient } from "@effect/sql-pg/PgClient"
 import type { Clock } from "effect/Clock"
 import type * as Scope from "effect/Scope"
+import type { SqlClient } from "effect/sql/SqlClient"
 import type { AdminStore } from "./admin.ts"
 import type { ProducerStore } from "./producer.ts"
 import type { RecurringStore } from "./recurring.ts"
@@ -30,7 +31,8 @@ export type Origin = { readonly kind: "memory"; readonly clock?: Clock } | SqlOr
 export interface SqlOrigin {
   /** `embedded` runs one transaction at a time, so there a statement may rightly wait for minutes. */
   readonly kind: "postgres" | "embedded"
-  readonly client: PgClient
+  /** A `PgClient` is a `SqlClient`, though its type leaves out the brand. */
+  readonly client: PgClient & SqlClient
   readonly schema: string
   readonly migrate: boolean
   readonly retention: number

@@ -31,6 +31,10 @@ export interface Transactions {
   readonly current: Effect.Effect<Transaction | undefined, ForeignTransaction>
 }
 
+/** Makes a change once the open transaction has committed, or now if there is none. */
+export const onCommit = ({ current }: Transactions, change: () => void): Effect.Effect<void, ForeignTransaction> =>
+  Effect.flatMap(current, (transaction) => transaction?.afterCommit(Effect.sync(change)) ?? Effect.sync(change))
+
 /** A transaction that no `SqlClient` opened, such as Knex's. */
 export const OuterTransaction = Context.Reference<Transaction | undefined>("millrace/OuterTransaction", {
   defaultValue: () => undefined

@@ -8,24 +8,24 @@ import { toMillis } from "../time.ts"
 /** The settings as plain data. `password: true` means that it has to be asked for at each connection. */
 export type ClientSettings = Readonly<Record<string, unknown>>
 
-const DURATIONS = ["connectTimeout", "keepAlive", "idleTimeout", "connectionTTL", "acquireTimeout"]
-const TRANSFORMS = ["transformResultNames", "transformQueryNames"]
+const durations = ["connectTimeout", "keepAlive", "idleTimeout", "connectionTTL", "acquireTimeout"]
+const transforms = ["transformResultNames", "transformQueryNames"]
 /** The size of a thread's pool is its share of the budget, and a job that cannot connect has retries of its own. */
-const LEFT_OUT = ["maxConnections", "minConnections", "connectRetrySchedule"]
+const leftOut = ["maxConnections", "minConnections", "connectRetrySchedule"]
 
 const namedTransforms = new Map<unknown, string>(Object.entries(String).map(([name, transform]) => [transform, name]))
 
 const toPlain = (name: string, value: unknown): unknown => {
   if (Redacted.isRedacted(value)) return Redacted.value(value)
   if (name === "password") return true
-  if (DURATIONS.includes(name)) return toMillis(value)
-  return TRANSFORMS.includes(name) ? (namedTransforms.get(value) ?? value) : value
+  if (durations.includes(name)) return toMillis(value)
+  return transforms.includes(name) ? (namedTransforms.get(value) ?? value) : value
 }
 
 const fromPlain = (name: string, value: unknown, password: Effect.Effect<string>): unknown => {
   if (name === "password" && value === true) return Effect.map(password, Redacted.make)
   if (name === "password" || name === "url") return Redacted.make(value)
-  return TRANSFORMS.includes(name) && typeof value === "string" ? Reflect.get(String, value) : value
+  return transforms.includes(name) && typeof value === "string" ? Reflect.get(String, value) : value
 }
 
 const crosses = (name: string, value: unknown): boolean => {
@@ -42,7 +42,7 @@ const crosses = (name: string, value: unknown): boolean => {
 /** `stuck` names the settings that cannot be copied. */
 export const toSettings = (config: PgClient.PgPoolConfig): { settings: ClientSettings; stuck: Array<string> } => {
   const entries = Object.entries(config)
-    .filter(([name, value]) => value !== undefined && !LEFT_OUT.includes(name))
+    .filter(([name, value]) => value !== undefined && !leftOut.includes(name))
     .map(([name, value]) => [name, toPlain(name, value)] as const)
   const stuck = entries.filter(([name, value]) => !crosses(name, value)).map(([name]) => name)
   return { settings: Object.fromEntries(entries), stuck }

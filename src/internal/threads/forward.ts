@@ -20,7 +20,7 @@ import type { Limits } from "./pool/rules.ts"
 import type { Ending, Peer, Request } from "./pool/task.ts"
 import { makeRecipe } from "./recipe.ts"
 
-const PROGRAM = new URL("./program.js", import.meta.url).href
+const programModule = new URL("./program.js", import.meta.url).href
 
 /** Writes a thread's entries in the pool's ledger, and knows which jobs are still without an outcome. */
 const keepBooks = (jobs: ReadonlyArray<ClaimedJob>, ledger: Ledger) => {
@@ -145,7 +145,7 @@ export const makeForwarder = Effect.fnUntraced(function* (
     const args: Args = { name, locator: placement.locator, recipe }
     const shared: Shared = {
       // The same across restarts of the pools, so that a thread keeps the services that it has built.
-      source: { key: `${recipe.id} ${placement.locator.module} ${name}`, module: PROGRAM, args },
+      source: { key: `${recipe.id} ${placement.locator.module} ${name}`, module: programModule, args },
       holdsConnection: handler.mode === "transactional" && (yield* JobStore).origin.kind === "postgres",
       makeProgramPeer: makePeer
     }

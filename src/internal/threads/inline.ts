@@ -14,9 +14,7 @@ export const makeInline: Effect.Effect<MakeExecutor> = Effect.contextWith((outer
     Effect.fnUntraced(function* (handler, { layer = Layer.empty }) {
       const store = yield* JobStore
       const { origin } = store
-      // The store took its client from this very service.
-      const client = origin.kind === "memory" ? undefined : (origin.client as SqlClient.Base as SqlClient.SqlClient)
-      const sql = client === undefined ? Context.empty() : Context.make(SqlClient.SqlClient, client)
+      const sql = origin.kind === "memory" ? Context.empty() : Context.make(SqlClient.SqlClient, origin.client)
       const provided = yield* Effect.provideContext(Layer.buildWithMemoMap(layer, memoMap, yield* Effect.scope), sql)
       const services = Context.merge(sql, provided)
       const execute = makeExecutor(handler, store)

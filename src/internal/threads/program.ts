@@ -8,14 +8,13 @@ import * as References from "effect/References"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { JobStore } from "../../JobStore.ts"
-import type { WorkerConfig } from "../../WorkerConfig.ts"
 import { isJob } from "../definition.ts"
 import { toHandler } from "../engine/blueprint.ts"
 import { makeExecutor } from "../engine/execute.ts"
 import type { Ledger, Verdict } from "../engine/ledger.ts"
 import { supervised, timedOut } from "../engine/supervised.ts"
 import { type Desk, Ticket } from "../engine/ticket.ts"
-import { type Handler, MemberTypeId, type UserEffect } from "../member.ts"
+import { type AnyConfig, type Handler, MemberTypeId, type UserEffect } from "../member.ts"
 import { show } from "../options.ts"
 import type { ClaimedJob } from "../store/worker.ts"
 import { type Locator, placementOf } from "./inThread.ts"
@@ -24,7 +23,6 @@ import type { Args, Entry, Input } from "./messages.ts"
 import type { Host, Program } from "./pool/runner.ts"
 import { servicesFor } from "./services.ts"
 
-type AnyConfig = WorkerConfig<unknown, unknown>
 type MakeConfig = (args: unknown) => Effect.Effect<AnyConfig, unknown, Scope.Scope | JobStore>
 
 const findExported = (

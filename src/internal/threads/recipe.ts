@@ -1,12 +1,11 @@
 /** Describes the application's store for a thread, and serves what only the main thread can. */
-import * as PgClient from "@effect/sql-pg/PgClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import * as SqlClient from "effect/sql/SqlClient"
 import { JobStore } from "../../JobStore.ts"
 import type { Handler } from "../member.ts"
+import { isPgClient } from "../store/postgres/connections.ts"
 import type { Store } from "../store/store.ts"
 import { toSettings } from "./client.ts"
 import { type Placement, refuse } from "./inThread.ts"
@@ -18,8 +17,6 @@ const storeIds = new WeakMap<Store, number>()
 let lastStoreId = 0
 
 const idOf = (store: Store): number => storeIds.get(store) ?? (storeIds.set(store, ++lastStoreId), lastStoreId)
-
-const isPgClient = (client: unknown): client is PgClient.PgClient => Predicate.hasProperty(client, PgClient.TypeId)
 
 export const makeRecipe = Effect.fnUntraced(function* (handler: Handler, placement: Placement) {
   const context = yield* Effect.context<JobStore>()

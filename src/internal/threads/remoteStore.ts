@@ -16,9 +16,9 @@ import type { Peer } from "./pool/task.ts"
 
 const transactions = makeTransactions()
 
-const GROUPS = ["producer", "worker", "recurring", "admin"] as const
+const groups = ["producer", "worker", "recurring", "admin"] as const
 
-type Group = (typeof GROUPS)[number]
+type Group = (typeof groups)[number]
 
 /** The operations of a store. One that takes no arguments is an effect, not a function. */
 export type Operations = ReadonlyArray<{ readonly group: Group; readonly name: string; readonly isEffect: boolean }>
@@ -43,7 +43,7 @@ export type News =
   | { readonly _tag: "Signal"; readonly signal: Signal }
 
 export const operationsOf = (store: Store): Operations =>
-  GROUPS.flatMap((group) =>
+  groups.flatMap((group) =>
     Object.entries(store[group]).map(([name, operation]) => ({ group, name, isEffect: Effect.isEffect(operation) }))
   )
 
@@ -133,6 +133,6 @@ export const connect = (operations: Operations, host: Host<Call, News>): Store =
     transactions,
     signals: { ...makeLocalSignals(), send: (signal) => host.tell({ _tag: "Signal", signal }) },
     // Each group has the operations that the main thread's has, with the same arguments and results.
-    ...(Object.fromEntries(GROUPS.map((group) => [group, proxyOf(group)])) as unknown as Pick<Store, Group>)
+    ...(Object.fromEntries(groups.map((group) => [group, proxyOf(group)])) as unknown as Pick<Store, Group>)
   }
 }

@@ -12,6 +12,7 @@ export const ThreadShare = Context.Reference<Share | undefined>("millrace/thread
 })
 
 export const defaultTasksPerThread = 10
+export const maxTasksPerThread = 10_000
 
 /** Splits the budget evenly. Two is the least that lets a handler make a query beside its open transaction. */
 export const shareOf = (maxConnections: number, size: number): Share => ({

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { ThreadShare } from "./share.ts"
 
-const INLINE_PATIENCE = "1 second"
+const inlinePatience = "1 second"
 
 /**
  * Runs promise code, and fails with whatever it throws. Interruption aborts the signal and then waits for the code to
@@ -16,6 +16,6 @@ export const stoppable = <A>(run: (signal: AbortSignal) => A | PromiseLike<A>): 
         (error) => resume(Effect.fail(error))
       )
       const stopped = Effect.promise(() => settled)
-      return share === undefined ? Effect.asVoid(Effect.timeoutOption(stopped, INLINE_PATIENCE)) : stopped
+      return share === undefined ? Effect.asVoid(Effect.timeoutOption(stopped, inlinePatience)) : stopped
     })
   )

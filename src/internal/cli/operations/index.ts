@@ -1,9 +1,10 @@
-/** Definitions only. Each command loads its work when it is chosen, which keeps the bin quick to start. */
+/** Definitions only. Each command loads its work when it is chosen. */
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import { jsonFlag as json, optional, toggle } from "../flags.ts"
+import { lazily } from "../lazily.ts"
 import type { Operation } from "./work.ts"
 
 const argument = (name: string, description: string) =>
@@ -119,11 +120,7 @@ const dashboard = Command.make(
     port: optional(Flag.Int("port"), "The port: by default 4680, or any free one if that is taken"),
     host: Flag.String("host").pipe(Flag.withDescription("The address to listen on"), Flag.withDefault("127.0.0.1"))
   },
-  (options) =>
-    Effect.flatMap(
-      Effect.promise(() => import("./dashboard.ts")),
-      (module) => module.dashboard(options)
-    )
+  lazily(async () => (await import("./dashboard.ts")).dashboard)
 ).pipe(Command.withDescription("Serve the dashboard and the HTTP API"))
 
 export const commands = [

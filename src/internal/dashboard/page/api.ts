@@ -14,7 +14,7 @@ export type Worker = typeof Model.Worker.Encoded
 export type Activity = typeof Model.Activity.Encoded
 
 /** The page is served at the dashboard's root, wherever that is mounted. */
-export const apiRoot = `${location.origin}${location.pathname.replace(/\/+$/, "")}/api`
+const apiRoot = `${location.origin}${location.pathname.replace(/\/+$/, "")}/api`
 
 // Not a cookie: browsers send those to every port of a host, and with requests that other sites make.
 const tokenKey = `millrace-token ${apiRoot}`

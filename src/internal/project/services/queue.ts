@@ -6,14 +6,13 @@ import type { Knex } from "knex"
 import { JobFailed } from "../../../Errors.ts"
 import type { EnqueueOptions } from "../../../Job.ts"
 import { JobStore } from "../../../JobStore.ts"
-import { fromDefinition } from "../../job.ts"
+import { fromDefinition, resultOf } from "../../job.ts"
 import { toNewJob } from "../../newJob.ts"
 import { anything, must, show } from "../../options.ts"
-import { cancelledReason } from "../../store/constants.ts"
 import { OuterTransaction } from "../../store/transactions.ts"
 import { toTraceparent } from "../../tracing.ts"
 import { checkCall, isText, millisecondsFrom } from "../checks.ts"
-import { fromJson } from "../payload.ts"
+import { resultCodec } from "../payload.ts"
 import type { Events, PushOptions, Queue } from "../types.ts"
 import type { Caller } from "./caller.ts"
 import * as Transactions from "./transactions.ts"
@@ -96,17 +95,9 @@ export const makeQueue = (caller: Caller): Queue => {
 
 export const awaitResult = Effect.fnUntraced(function* (id: string) {
   const ending = yield* (yield* JobStore).producer.awaitEnd(id)
-  if (ending === undefined) {
-    const reason = "There is no job with this id. It was never pushed, or has been pruned."
-    return yield* new JobFailed({ id, state: "not-found", reason })
-  }
-  const { state, reason, result } = ending
-  if (state === "completed" && reason === undefined) return fromJson(result)
-  return yield* new JobFailed({
-    id,
-    state: state === "completed" ? "no-result" : state,
-    reason: reason ?? cancelledReason
-  })
+  if (ending !== undefined) return yield* resultOf(resultCodec, ending)
+  const reason = "There is no job with this id. It was never pushed, or has been pruned."
+  return yield* new JobFailed({ id, state: "not-found", reason })
 })
 
 export const makeEvents = (caller: Caller): Events => ({

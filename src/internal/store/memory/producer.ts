@@ -1,16 +1,10 @@
 import * as Effect from "effect/Effect"
-import type { ForeignTransaction } from "../../../Errors.ts"
 import { outcomesPage } from "../constants.ts"
 import type { ProducerStore } from "../producer.ts"
+import { onCommit } from "../transactions.ts"
 import { makeEnqueue, stagedIn } from "./enqueue.ts"
 import { isLive, type Row, type State } from "./state.ts"
 import { detach, end, endingOf, newRow, recordFailure, watchers } from "./transitions.ts"
-
-const onCommit = (state: State, change: () => void): Effect.Effect<void, ForeignTransaction> =>
-  Effect.flatMap(
-    state.transactions.current,
-    (transaction) => transaction?.afterCommit(Effect.sync(change)) ?? Effect.sync(change)
-  )
 
 const cancel = (state: State, row: Row | undefined): void => {
   if (row?.state === "running") {
@@ -42,7 +36,7 @@ export const makeProducer = (state: State): ProducerStore => ({
         state.jobs.set(String(row.id), Object.assign(row, { attempts: 1, reason: failure.message }))
         end(state, row, "dead")
       }
-      return Effect.as(onCommit(state, bury), String(row.id))
+      return Effect.as(onCommit(state.transactions, bury), String(row.id))
     }),
 
   cancel: Effect.fnUntraced(function* (id, name) {
@@ -54,7 +48,7 @@ export const makeProducer = (state: State): ProducerStore => ({
     const isFirst = !staged?.cancelled.has(id)
     staged?.cancelled.add(id)
     // Even if it is not the first: the earlier one's savepoint may have rolled back.
-    yield* onCommit(state, () => cancel(state, state.jobs.get(id)))
+    yield* onCommit(state.transactions, () => cancel(state, state.jobs.get(id)))
     return isFirst
   }),
 

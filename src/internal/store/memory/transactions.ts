@@ -2,11 +2,11 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as SqlClient from "effect/sql/SqlClient"
-import { StoreError } from "../../../Errors.ts"
+import type { StoreError } from "../../../Errors.ts"
+import { storeRefusal } from "../../problems.ts"
 import { findTransaction, OuterTransaction, runOnClient, type Transaction, type Transactions } from "../transactions.ts"
 
-const refuse = (message: string): Effect.Effect<never, StoreError> =>
-  Effect.fail(new StoreError({ message, retryable: false }))
+const refuse = (message: string): Effect.Effect<never, StoreError> => Effect.fail(storeRefusal(message))
 
 const runAlone = <A, E, R>(
   effect: Effect.Effect<A, E, R>,

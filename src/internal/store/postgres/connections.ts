@@ -1,13 +1,14 @@
 /** The engine's own connections. They are apart from the application's pool, so no handler can starve them. */
 import * as PgClient from "@effect/sql-pg/PgClient"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Reactivity from "effect/reactivity/Reactivity"
 import * as References from "effect/References"
 import type * as Scope from "effect/Scope"
 import type * as SqlClient from "effect/sql/SqlClient"
 import { StoreError } from "../../../Errors.ts"
 import { inRealTime } from "../../time.ts"
-import { toStoreError } from "../sqlError.ts"
+import { lostConflict, toStoreError } from "../sqlError.ts"
 import type { SqlOrigin } from "../store.ts"
 import type { Query } from "../transactions.ts"
 
@@ -17,8 +18,8 @@ const patience = 30_000
 const noAnswer = (): Effect.Effect<never, StoreError> =>
   Effect.fail(new StoreError({ message: `The database did not answer within ${patience / 1000} s.`, retryable: true }))
 
-/** A serialization failure, and a deadlock. */
-const lostConflict = new Set<string | undefined>(["40001", "40P01"])
+export const isPgClient = (client: unknown): client is SqlOrigin["client"] =>
+  Predicate.hasProperty(client, PgClient.TypeId)
 
 const untraced = Effect.provideService(References.TracerEnabled, false)
 
@@ -39,14 +40,14 @@ export const repeatingQueryOn = (sql: SqlClient.Base): Query => {
   const query: Query = (text, params) =>
     Effect.catch(once(text, params), (error) =>
       Effect.flatMap(Effect.serviceOption(sql.transactionService), (transaction) =>
-        transaction._tag === "None" && lostConflict.has(error.code) ? query(text, params) : Effect.fail(error)
+        transaction._tag === "None" && lostConflict(error) ? query(text, params) : Effect.fail(error)
       )
     )
   return query
 }
 
 export interface Connections {
-  readonly client: PgClient.PgClient & SqlClient.SqlClient
+  readonly client: SqlOrigin["client"]
   readonly query: Query
 }
 

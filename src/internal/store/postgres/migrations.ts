@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
 import * as Migrator from "effect/sql/Migrator"
 import * as SqlClient from "effect/sql/SqlClient"
-import { StoreError } from "../../../Errors.ts"
+import type { StoreError } from "../../../Errors.ts"
+import { storeRefusal } from "../../problems.ts"
 import { toStoreError } from "../sqlError.ts"
 import type { SqlOrigin } from "../store.ts"
 import { adminStatements } from "./admin/sql.ts"
@@ -55,15 +56,14 @@ const apply = ({ client }: Connections, schema: string, s: string): Effect.Effec
     Effect.provideService(SqlClient.SqlClient, client),
     Effect.catchDefect((defect) => Effect.fail(defect)),
     Effect.mapError((error) => (error instanceof Migrator.MigrationError ? (error.cause ?? error) : error)),
-    Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(error)))
+    Effect.mapError(toStoreError)
   )
 
 /** Takes no lock unless there is something to apply, so a start never waits for a busy database, or delays one. */
 export const migrate = Effect.fnUntraced(function* (connections: Connections, origin: SqlOrigin, s: string) {
   const version = yield* storedVersion(connections, s)
   if (version === migrations.length) return
-  const refuse = (problem: string): StoreError =>
-    new StoreError({ message: `The schema "${origin.schema}" ${problem}`, retryable: false })
+  const refuse = (problem: string): StoreError => storeRefusal(`The schema "${origin.schema}" ${problem}`)
   if (version > migrations.length) {
     return yield* refuse(
       `has format ${version}, which is newer than the ${migrations.length} that this release of Millrace knows. Upgrade Millrace.`

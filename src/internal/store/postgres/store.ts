@@ -1,14 +1,13 @@
-import * as PgClient from "@effect/sql-pg/PgClient"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import * as SqlClient from "effect/sql/SqlClient"
-import { StoreError } from "../../../Errors.ts"
+import type { StoreError } from "../../../Errors.ts"
+import { storeRefusal } from "../../problems.ts"
 import { toRetention } from "../settings.ts"
 import type { SqlOrigin, Store } from "../store.ts"
 import { makeAdmin } from "./admin/index.ts"
-import { type Connections, makeConnections, queryOn, repeatingQueryOn } from "./connections.ts"
+import { type Connections, isPgClient, makeConnections, queryOn, repeatingQueryOn } from "./connections.ts"
 import type { Database } from "./database.ts"
 import { migrate } from "./migrations.ts"
 import { makeNotifications } from "./notifications.ts"
@@ -27,21 +26,16 @@ export interface Options {
   readonly checked?: boolean | undefined
 }
 
-const refuse = (message: string): StoreError => new StoreError({ message, retryable: false })
-
-const isPgClient = (client: SqlClient.SqlClient): client is PgClient.PgClient & SqlClient.SqlClient =>
-  Predicate.hasProperty(client, PgClient.TypeId)
-
 const toOrigin = Effect.fnUntraced(function* (
   options: Options
 ): Effect.fn.Return<SqlOrigin, StoreError, SqlClient.SqlClient> {
   const client = yield* SqlClient.SqlClient
   if (!isPgClient(client))
-    return yield* refuse("The job store needs the SqlClient of @effect/sql-pg: provide PgClient.layer.")
+    return yield* storeRefusal("The job store needs the SqlClient of @effect/sql-pg: provide PgClient.layer.")
   const schema = options.schema ?? "millrace"
   // The name is written into the bodies of functions, so it is kept to characters that mean nothing there.
   if (!/^[a-z_][a-z0-9_]{0,62}$/.test(schema)) {
-    return yield* refuse(
+    return yield* storeRefusal(
       `schema: ${JSON.stringify(schema)} must be at most 63 lower-case letters, digits and underscores.`
     )
   }
@@ -60,7 +54,7 @@ const engineSettings = Effect.fnUntraced(function* (origin: SqlOrigin) {
   const [[version, isolation]] = yield* queryOn(origin.client)<[string, string]>(
     "select current_setting('server_version_num'), current_setting('default_transaction_isolation')"
   )
-  if (Number(version) < 14_00_00) return yield* refuse("Millrace needs PostgreSQL 14 or later.")
+  if (Number(version) < 14_00_00) return yield* storeRefusal("Millrace needs PostgreSQL 14 or later.")
   // A claim depends on each of its statements seeing what was committed before it.
   const settings: Record<string, string> = {}
   if (isolation !== "read committed") settings.default_transaction_isolation = "read committed"
@@ -71,7 +65,7 @@ const engineSettings = Effect.fnUntraced(function* (origin: SqlOrigin) {
 const checkIsolation = Effect.fnUntraced(function* ({ query }: Connections) {
   const [[isolation]] = yield* query<[string]>("select current_setting('transaction_isolation')")
   if (isolation === "read committed") return
-  return yield* refuse(
+  return yield* storeRefusal(
     `Millrace's own connections need READ COMMITTED, but a pooler keeps them ${isolation.toUpperCase()}. Leave the default at READ COMMITTED, and raise it for each transaction that needs more.`
   )
 })

@@ -12,7 +12,7 @@ import * as Runner from "./runner.ts"
 import { ThreadShare } from "../share.ts"
 import { forwarding } from "./telemetry.ts"
 
-const MAIN_THREAD = 0
+const mainThread = 0
 
 /** A thread's console writes through the main thread, and what is still buffered at termination is lost. */
 const flushConsole = Effect.forEach(
@@ -24,7 +24,7 @@ const flushConsole = Effect.forEach(
 const main = Effect.gen(function* () {
   const { seats, share }: Setup = workerData
   const port = yield* (yield* WorkerRunnerPlatform).start<Link.Message | Note, Link.Message>()
-  const note = (message: Note) => port.sendUnsafe(MAIN_THREAD, message)
+  const note = (message: Note) => port.sendUnsafe(mainThread, message)
 
   // Node's own report of the error travels by another port, and could overtake the outcomes sent before it.
   process.on("uncaughtException", (error) => {
@@ -51,7 +51,7 @@ const main = Effect.gen(function* () {
   const link = yield* Link.make({
     calls: HostRpcs,
     serves: ThreadRpcs,
-    send: (message) => port.send(MAIN_THREAD, message)
+    send: (message) => port.send(mainThread, message)
   }).pipe(Effect.provide(handlers))
 
   yield* port.run((_, message) => link.receive(message))

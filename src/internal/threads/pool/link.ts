@@ -16,7 +16,7 @@ export type Message =
   | { readonly _tag: "Success"; readonly requestId: RpcMessage.RequestId; readonly value: unknown }
   | { readonly _tag: "Failure"; readonly requestId: RpcMessage.RequestId; readonly cause: PortableCause }
 
-const ONLY_CLIENT = 0
+const onlyClient = 0
 
 export const make = Effect.fnUntraced(function* <Calls extends Rpc.Any, Serves extends Rpc.Any>(options: {
   readonly calls: RpcGroup.RpcGroup<Calls>
@@ -45,10 +45,10 @@ export const make = Effect.fnUntraced(function* <Calls extends Rpc.Any, Serves e
   // The casts hold because the other end is a link with the same two groups, swapped.
   const receive = (message: Message): Effect.Effect<void> => {
     if (message._tag !== "Success" && message._tag !== "Failure") {
-      return server.write(ONLY_CLIENT, message as RpcMessage.FromClient<Serves>)
+      return server.write(onlyClient, message as RpcMessage.FromClient<Serves>)
     }
     const exit = message._tag === "Success" ? Exit.succeed(message.value) : Exit.failCause(unpackCause(message.cause))
-    return write({ _tag: "Exit", clientId: ONLY_CLIENT, requestId: message.requestId, exit: exit as Rpc.Exit<Calls> })
+    return write({ _tag: "Exit", clientId: onlyClient, requestId: message.requestId, exit: exit as Rpc.Exit<Calls> })
   }
 
   return { client, receive }

@@ -32,7 +32,7 @@ interface Passenger extends Seats.Ticket {
   ticks: number
 }
 
-const CLOSE_TIMEOUT = "5 seconds"
+const closeTimeout = "5 seconds"
 
 export class Member implements Rules.Load {
   /** Ends when the thread has, and every task aboard has been dealt with. */
@@ -69,7 +69,7 @@ export class Member implements Rules.Load {
 
   /** Blocked by a task. A thread that is silent with none running is starting up, and will soon be free. */
   get busy(): boolean {
-    return (this.#silence ?? 0) >= Rules.BUSY_TICKS && this.#running().length > 0
+    return (this.#silence ?? 0) >= Rules.busyTicks && this.#running().length > 0
   }
 
   offer(task: Task): void {
@@ -124,10 +124,10 @@ export class Member implements Rules.Load {
   #inspect(passenger: Passenger): void {
     passenger.ticks++
     if (passenger.stop !== undefined) {
-      if (passenger.ticks >= Rules.STOP_TICKS && this.#isStopping(passenger)) this.retire()
+      if (passenger.ticks >= Rules.stopTicks && this.#isStopping(passenger)) this.retire()
     } else if (!Seats.isTaken(this.#seats, passenger)) {
-      if (passenger.ticks < Rules.LOAD_TICKS || !Seats.withdraw(this.#seats, passenger)) return
-      this.#loadFailed(passenger, Cause.die(new Error(`It did not load within ${Rules.LOAD_LIMIT_SECONDS} seconds`)))
+      if (passenger.ticks < Rules.loadTicks || !Seats.withdraw(this.#seats, passenger)) return
+      this.#loadFailed(passenger, Cause.die(new Error(`It did not load within ${Rules.loadLimitSeconds} seconds`)))
     } else if (Seats.timeUsed(this.#seats, passenger) >= (passenger.task.request.timeLimit ?? Infinity)) {
       this.#abort(passenger, "timeout")
       this.retire()
@@ -138,12 +138,12 @@ export class Member implements Rules.Load {
   #enforce(stopping: ReadonlyArray<Passenger>, running: number): void {
     const waited = stopping.map((passenger) => passenger.ticks)
     const atOnce = this.#pool.limits.tasksPerThread === 1 && stopping[0]?.stop === "timeout"
-    const cleanup = atOnce ? 0 : Rules.CLEANUP_TICKS
+    const cleanup = atOnce ? 0 : Rules.cleanupTicks
     const silence = Math.min(this.#silence ?? 0, Math.max(...waited))
-    if (silence >= Rules.SILENT_TICKS) return this.#terminate("silent")
+    if (silence >= Rules.silentTicks) return this.#terminate("silent")
     if (stopping.length < running || Math.min(...waited) < cleanup) return
     // Several that time out together may all be victims of one: only an answer shows that nothing blocks the thread.
-    if (running === 1 || silence < Rules.CLEANUP_TICKS) this.#terminate("dismissed")
+    if (running === 1 || silence < Rules.cleanupTicks) this.#terminate("dismissed")
   }
 
   #live(): Effect.Effect<void> {
@@ -250,7 +250,7 @@ export class Member implements Rules.Load {
     if (!this.retired || this.tasks > 0 || this.#end !== undefined) return
     this.#end = "dismissed"
     this.#call((thread) =>
-      thread.client.Close().pipe(Effect.timeoutOption(CLOSE_TIMEOUT), Effect.ensuring(thread.terminate))
+      thread.client.Close().pipe(Effect.timeoutOption(closeTimeout), Effect.ensuring(thread.terminate))
     )
   }
 

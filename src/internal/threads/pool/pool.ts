@@ -39,9 +39,9 @@ const makeBackoffs = () => {
 }
 
 /** Longer than a thread takes to be told to stop, close its services and be terminated. */
-const CLOSE_LIMIT = "10 seconds"
+const closeLimit = "10 seconds"
 
-const ANY_TASK: Rules.Needs = { alone: false, holdsConnection: false }
+const anyTask: Rules.Needs = { alone: false, holdsConnection: false }
 
 export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.fn.Return<Pool, never, Scope.Scope> {
   // Threads live in real time, whatever clock the application runs on.
@@ -121,7 +121,7 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
         return false
       }
       if (tryToOffer(task)) return false
-      full = !task.alone && Rules.place(active(), ANY_TASK, limits) === "wait"
+      full = !task.alone && Rules.place(active(), anyTask, limits) === "wait"
       return true
     })
     for (const task of postponed) task.end({ _tag: "Postponed", delay: backoffs.remaining(task.request.source.key) })
@@ -159,7 +159,7 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
   }).pipe(
     Effect.interruptible,
     Effect.timeoutOrElse({
-      duration: CLOSE_LIMIT,
+      duration: closeLimit,
       orElse: () => Effect.logWarning("A worker thread cannot be terminated until a blocking native call returns")
     }),
     Effect.provideContext(own)
@@ -170,7 +170,7 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
   // The yield keeps a dispatch out of the middle of whatever asked for it, and lets changes gather.
   yield* loop(changed.whenOpen(Effect.yieldNow.pipe(Effect.andThen(changed.close), Effect.map(dispatch))))
   const tick = Effect.sync(() => members.forEach((member) => member.tick()))
-  yield* loop(occupied.whenOpen(Effect.delay(tick, Rules.TICK_MS)))
+  yield* loop(occupied.whenOpen(Effect.delay(tick, Rules.tickMillis)))
   // Added last, so that it runs while the two loops still do.
   yield* Effect.addFinalizer(() => close)
 

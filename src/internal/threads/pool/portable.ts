@@ -18,10 +18,10 @@ export type Portable =
 
 export type PortableCause = ReadonlyArray<readonly [tag: Cause.Reason<unknown>["_tag"], value: Portable]>
 
-const MAX_DEPTH = 32
+const maxDepth = 32
 /** A logged socket or client reaches most of the heap, along more paths than could ever be walked. */
-const MAX_OBJECTS = 10_000
-const HIDDEN_ERROR_KEYS = ["name", "message", "stack", "cause", "errors"]
+const maxObjects = 10_000
+const hiddenErrorKeys = ["name", "message", "stack", "cause", "errors"]
 
 const clone = (value: unknown): Portable => ({ kind: "clone", value })
 
@@ -46,7 +46,7 @@ export const pack = (root: unknown): Portable => {
     if (typeof value === "symbol") return clone(value.toString())
     if (typeof value !== "object" || value === null || clonesWhole(value)) return clone(value)
     if (ancestors.has(value)) return clone("[Circular]")
-    if (ancestors.size >= MAX_DEPTH || ++objects > MAX_OBJECTS) return clone("[Truncated]")
+    if (ancestors.size >= maxDepth || ++objects > maxObjects) return clone("[Truncated]")
     ancestors.add(value)
     try {
       return packObject(value)
@@ -62,7 +62,7 @@ export const pack = (root: unknown): Portable => {
   const packObject = (value: object): Portable => {
     if (value instanceof Error) {
       const own = Object.keys(value)
-      const hidden = HIDDEN_ERROR_KEYS.filter((key) => key in value && !own.includes(key))
+      const hidden = hiddenErrorKeys.filter((key) => key in value && !own.includes(key))
       return { kind: "error", hidden: fields(value, hidden), fields: fields(value, own) }
     }
     if (Predicate.hasProperty(value, "toJSON") && typeof value.toJSON === "function") return item(value.toJSON())

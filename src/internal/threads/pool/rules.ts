@@ -1,21 +1,22 @@
 /** The pool's decisions. The fibers in `pool.ts` and `member.ts` only carry them out. */
+import { doubling } from "../../time.ts"
 
 /**
  * How often a busy pool looks at its threads. Patience is counted in ticks, not read from a clock: while the main
  * thread is itself blocked no ticks pass, so it does not blame a thread for an answer that it has yet to read.
  */
-export const TICK_MS = 20
+export const tickMillis = 20
 
 /** A thread that leaves a ping unanswered this long is busy, and what it has not taken goes to another. */
-export const BUSY_TICKS = 1
+export const busyTicks = 1
 /** A thread that leaves a ping unanswered this long, while it should be stopping a task, is terminated. */
-export const SILENT_TICKS = 1000 / TICK_MS
+export const silentTicks = 1000 / tickMillis
 /** An interrupted task that has not stopped after this long gets its thread retired, as a timeout does at once. */
-export const STOP_TICKS = 1000 / TICK_MS
+export const stopTicks = 1000 / tickMillis
 /** What a timed-out task gets to see its signal and run its finalizers when nothing else keeps its thread alive. */
-export const CLEANUP_TICKS = 200 / TICK_MS
-export const LOAD_LIMIT_SECONDS = 60
-export const LOAD_TICKS = (LOAD_LIMIT_SECONDS * 1000) / TICK_MS
+export const cleanupTicks = 200 / tickMillis
+export const loadLimitSeconds = 60
+export const loadTicks = (loadLimitSeconds * 1000) / tickMillis
 
 export interface Limits {
   readonly size: number
@@ -87,4 +88,4 @@ export const fate = (
 }
 
 /** Milliseconds before a module that has failed to load this many times in a row is tried again. */
-export const loadBackoff = (failures: number): number => Math.min(1000 * 2 ** (failures - 1), 60_000)
+export const loadBackoff = (failures: number): number => doubling(failures, 60_000)

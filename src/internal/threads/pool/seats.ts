@@ -3,7 +3,7 @@
  * event loop is blocked, so each offered task has a seat, and one atomic exchange decides whether the thread took the
  * task or the main thread withdrew it.
  *
- * A seat holds minus the offer's id until the task is taken, then the time at which it was, then `WINDING_UP`.
+ * A seat holds minus the offer's id until the task is taken, then the time at which it was, then `windingUp`.
  */
 import * as SharedMemory from "effect/workers/SharedMemory"
 
@@ -14,8 +14,8 @@ export interface Ticket {
   readonly seat: number
 }
 
-const EMPTY = 0n
-const WINDING_UP = 1n
+const empty = 0n
+const windingUp = 1n
 
 const exchange = (seats: Seats, { id, seat }: Ticket, next: bigint): boolean =>
   Atomics.compareExchange(seats, seat, BigInt(-id), next) === BigInt(-id)
@@ -28,17 +28,17 @@ export const offer = (seats: Seats, { id, seat }: Ticket): void => void Atomics.
 export const take = (seats: Seats, ticket: Ticket): boolean => exchange(seats, ticket, process.hrtime.bigint())
 
 /** False if the task was taken first. */
-export const withdraw = (seats: Seats, ticket: Ticket): boolean => exchange(seats, ticket, EMPTY)
+export const withdraw = (seats: Seats, ticket: Ticket): boolean => exchange(seats, ticket, empty)
 
-export const isTaken = (seats: Seats, { seat }: Ticket): boolean => Atomics.load(seats, seat) > EMPTY
+export const isTaken = (seats: Seats, { seat }: Ticket): boolean => Atomics.load(seats, seat) > empty
 
 /** Marks that the part of a taken task which its time limit applies to has ended. */
-export const windUp = (seats: Seats, { seat }: Ticket): void => void Atomics.store(seats, seat, WINDING_UP)
+export const windUp = (seats: Seats, { seat }: Ticket): void => void Atomics.store(seats, seat, windingUp)
 
-export const isWindingUp = (seats: Seats, { seat }: Ticket): boolean => Atomics.load(seats, seat) === WINDING_UP
+export const isWindingUp = (seats: Seats, { seat }: Ticket): boolean => Atomics.load(seats, seat) === windingUp
 
 /** Milliseconds since the task was taken, or 0 if it has not been or is winding up. */
 export const timeUsed = (seats: Seats, { seat }: Ticket): number => {
   const takenAt = Atomics.load(seats, seat)
-  return takenAt > WINDING_UP ? Number(process.hrtime.bigint() - takenAt) / 1e6 : 0
+  return takenAt > windingUp ? Number(process.hrtime.bigint() - takenAt) / 1e6 : 0
 }

@@ -30,7 +30,7 @@ export interface Options {
 }
 
 // A thread inherits the process's flags, and under `--input-type` Node refuses a file as its entry.
-const ENTRY = new URL(
+const entryModule = new URL(
   `data:text/javascript,${encodeURIComponent(`import ${JSON.stringify(new URL("./entry.js", import.meta.url))}`)}`
 )
 
@@ -43,7 +43,7 @@ export const spawn = Effect.fnUntraced(function* (options: Options) {
   let lastWords: Error | undefined
 
   const start = () => {
-    worker = new Worker(ENTRY, { name: "millrace", workerData: options.setup })
+    worker = new Worker(entryModule, { name: "millrace", workerData: options.setup })
     worker.once("error", (error) => (lastWords ??= asError(Cause.die(error))))
     worker.once("exit", (code) => (lastWords ??= new Error(`It exited with code ${code}`)))
     return worker
