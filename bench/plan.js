@@ -61,6 +61,14 @@ export const cells = [
     }
   ),
   ...group(
+    "ordered-snapshot",
+    { ...drain, jobs: 100_000, keys: 1000 },
+    {
+      millrace: { ...millrace({ ordered: true }), holdSnapshot: true },
+      "millrace-without": { ...millrace({ ordered: true }), label: "Millrace without" }
+    }
+  ),
+  ...group(
     "enqueue",
     { workload: "enqueue" },
     {
@@ -107,6 +115,7 @@ export const comparisons = [
   rate("The same, at equal batch sizes", "limits/millrace", "limits/millrace-none", { must: 0.75, aim: 0.85 }),
   rate("Drain with ten times the backlog", "backlog/millrace", "drain/millrace", { must: 0.85, aim: 0.95 }),
   rate("Drain under a held snapshot", "snapshot/millrace", "drain/millrace", { must: 0.6, aim: 0.9 }),
+  rate("1,000 ordered keys under a held snapshot", "ordered-snapshot/millrace", "ordered-snapshot/millrace-without"),
   rate("Drain with network delay", "network-drain/millrace", "network-drain/graphile-tuned"),
   row("Enqueue to start with network delay", "p50 ms", "network-latency/millrace", "network-latency/graphile", {
     atMost: true
