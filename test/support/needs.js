@@ -8,6 +8,7 @@ const requirements = {
   "postgres-server": { find: findPostgres, install: "postgresql" },
   redis: { find: () => findProgram("redis-server"), install: "redis-server" },
   pgbouncer: { find: () => findProgram("pgbouncer"), install: "pgbouncer" },
+  openssl: { find: () => findProgram("openssl"), install: "openssl" },
   chromium: { find: findChromium, install: "chromium" }
 }
 

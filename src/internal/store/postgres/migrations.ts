@@ -31,6 +31,8 @@ const migrations: ReadonlyArray<(s: string) => ReadonlyArray<string>> = [
   ]
 ]
 
+const insufficientPrivilege = "42501"
+
 const storedVersion = Effect.fnUntraced(function* ({ query }: Connections, s: string) {
   const [[exists]] = yield* query<[boolean]>("select to_regclass($1) is not null", [`${s}.migrations`])
   if (!exists) return 0
@@ -74,5 +76,11 @@ export const migrate = Effect.fnUntraced(function* (connections: Connections, or
       `has format ${version} and needs ${migrations.length}, but migrate is off. Run "millrace migrate", or start once with migrate: true.`
     )
   }
-  yield* apply(connections, origin.schema, s)
+  yield* Effect.mapError(apply(connections, origin.schema, s), (error) =>
+    error.code === insufficientPrivilege
+      ? refuse(
+          `cannot be migrated: ${error.message}. Let this role create it, or run "millrace migrate" as one that may.`
+        )
+      : error
+  )
 })

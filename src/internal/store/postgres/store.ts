@@ -51,10 +51,15 @@ const toOrigin = Effect.fnUntraced(function* (
 
 /** What the engine's connections have to set. Usually nothing, which matters: a pooler refuses most such settings. */
 const engineSettings = Effect.fnUntraced(function* (origin: SqlOrigin) {
-  const [[version, isolation]] = yield* queryOn(origin.client)<[string, string]>(
-    "select current_setting('server_version_num'), current_setting('default_transaction_isolation')"
+  const [[version, encoding, isolation]] = yield* queryOn(origin.client)<[string, string, string]>(
+    `select current_setting('server_version_num'), current_setting('server_encoding'),
+            current_setting('default_transaction_isolation')`
   )
   if (Number(version) < 14_00_00) return yield* storeRefusal("Millrace needs PostgreSQL 14 or later.")
+  // In any other encoding, an error's text could keep the error from being recorded. SQL_ASCII takes any bytes.
+  if (encoding !== "UTF8" && encoding !== "SQL_ASCII") {
+    return yield* storeRefusal(`Millrace needs a database whose encoding is UTF8, and this one's is ${encoding}.`)
+  }
   // A claim depends on each of its statements seeing what was committed before it.
   const settings: Record<string, string> = {}
   if (isolation !== "read committed") settings.default_transaction_isolation = "read committed"

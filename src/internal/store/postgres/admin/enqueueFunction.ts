@@ -1,12 +1,15 @@
-import { pinnedPlans, toEpochMillis } from "../sql/fragments.ts"
+import { countsBytes, literal, pinnedPlans, toEpochMillis } from "../sql/fragments.ts"
 
 const refuseIf = (fault: string, problem: string): string => `
     if ${fault} then
       raise exception 'millrace: the job was not enqueued: ${problem}' using errcode = 'invalid_parameter_value';
     end if;`
 
+const controlCharacter = `(case when ${countsBytes} then ${literal(String.raw`[\x01-\x1f\x7f]|\xc2[\x80-\x9f]`)}
+                           else ${literal(String.raw`[\x01-\x1f\x7f-\x9f]`)} end)`
+
 const isNoName = (text: string): string =>
-  `${text} is null or octet_length(${text}) not between 1 and 200 or ${text} ~ '[\\x01-\\x1f\\x7f-\\x9f]'`
+  `${text} is null or octet_length(${text}) not between 1 and 200 or ${text} ~ ${controlCharacter}`
 
 /**
  * The public `enqueue`, for triggers and other languages. The payload is `anycompatible` so that one function takes
@@ -29,7 +32,7 @@ export const enqueueFunction = (s: string): string => `
     end if;
     ${refuseIf(isNoName("name"), "name must be 1 to 200 bytes with no control character")}
     ${refuseIf(
-      `${isNoName("queue")} or queue ~ ',|^\\s|\\s$'`,
+      `${isNoName("queue")} or queue ~ ',|^[[:space:]]|[[:space:]]$'`,
       "queue must be 1 to 200 bytes with no comma or control character, and no space at either end"
     )}
     ${refuseIf("octet_length(v_json) > 1048576", "its payload is over the limit of 1 MiB")}

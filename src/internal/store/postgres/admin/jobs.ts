@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import { type DeadFilter, JobDetail, JobSummary, type State } from "../../../admin/model.ts"
 import { type AdminStore, type Position, previewLength } from "../../admin.ts"
 import type { Database } from "../database.ts"
-import { fromEpochMillis } from "../sql/fragments.ts"
+import { fromEpochMillis, startOf } from "../sql/fragments.ts"
 import { toId } from "../values.ts"
 import { makeParams, type Params, readRows } from "./read.ts"
 
@@ -40,7 +40,7 @@ type Table = keyof ReturnType<typeof sources>
 const summary = (s: string, table: Table): string => {
   const { state, stage, attempts, at, error } = sources(s)[table]
   return `id::text, queue, name, key, priority, enqueued_at as "enqueuedAt", ${state} as state, (${stage})::text as stage,
-    ${attempts} as attempts, ${inUtc(at)} as at, ${error} as error, coalesce(left(payload::text, ${previewLength}), '') as preview`
+    ${attempts} as attempts, ${inUtc(at)} as at, ${error} as error, coalesce(${startOf("payload::text", previewLength)}, '') as preview`
 }
 
 const detail = (s: string, table: Table): string => {

@@ -1,12 +1,12 @@
 import { groupLength, varyingWord } from "../../admin.ts"
-import { pinnedPlans } from "../sql/fragments.ts"
+import { pinnedPlans, startOf } from "../sql/fragments.ts"
 import { enqueueFunction } from "./enqueueFunction.ts"
 import { segmentStatements } from "./segments.ts"
 
 /** Few jobs die, so this table can afford what makes it quick to read. */
 const deadLetters = (s: string): Array<string> => [
   `alter table ${s}.dead add column reason_group text collate "C" generated always as (
-     regexp_replace(substring(left(reason, ${groupLength}) from '^[^\\r\\n]*'), '${varyingWord}', '#', 'g')
+     regexp_replace(substring(${startOf("reason", groupLength)} from E'^[^\\r\\n]*'), '${varyingWord}', '#', 'g')
    ) stored`,
   `create index dead_finished on ${s}.dead (finished_at, id)`
 ]

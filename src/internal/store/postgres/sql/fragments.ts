@@ -25,6 +25,18 @@ export const hasDependant = (s: string, id: string): string =>
 export const stageAt = (s: string, runAt: string, now: string): string =>
   `case when ${runAt} > ${now} then 'delayed' else 'ready' end::${s}.stage`
 
+/** A string whose backslashes stand for themselves, whatever `standard_conforming_strings` says. */
+export const literal = (text: string): string => `E'${text.replaceAll("\\", "\\\\")}'`
+
+/** True where the encoding is SQL_ASCII. There, each byte of our UTF-8 counts as a character. */
+export const countsBytes = "length('é') > 1"
+
+/** `left`, which never cuts a character in two. */
+export const startOf = (text: string, length: number): string => `
+  case when ${countsBytes} and octet_length(${text}) > ${length}
+       then regexp_replace(left(${text}, ${length + 1}), ${literal(String.raw`[^\x80-\xbf][\x80-\xbf]*$`)}, '')
+       else left(${text}, ${length}) end`
+
 export const millis = (amount: string | number): string => `(${amount}) * interval '1 millisecond'`
 
 export const fromEpochMillis = (amount: string): string => `to_timestamp((${amount})::float8 / 1000)`
