@@ -5,8 +5,8 @@ import { readdirSync } from "node:fs"
 import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { scoped } from "./support/cleanup.js"
-import { expectToEnd, readExamples, startExample } from "./support/examples.js"
-import { root, tempFolder } from "./support/folders.js"
+import { readExamples } from "./support/examples.js"
+import { root, tempFolder, writeFiles } from "./support/folders.js"
 import { run } from "./support/processes.js"
 
 // With no database named, everything below runs on the embedded one.
@@ -27,14 +27,16 @@ async function pack(clone) {
   return join(destination, readdirSync(destination)[0])
 }
 
-async function runReadmeExample(cwd) {
-  const example = readExamples("README.md").find(({ language }) => language === "ts")
-  assert.ok(example, "README.md has no ts example")
-  await expectToEnd(example, await startExample(example, { cwd, env }))
+/** Both doors, step by step as the README gives them. */
+async function followReadme(cwd) {
+  const [program, jobFile, commands] = readExamples("README.md")
+  writeFiles(cwd, { "main.mjs": program.code, [jobFile.file]: jobFile.code })
+  assert.match(await run("node", ["main.mjs"], { cwd, env }), /Hello, world/)
+  assert.match(await run("sh", ["-ec", commands.code], { cwd, env }), /Welcome, world/)
 }
 
 async function runNewProject(cwd) {
-  const millrace = (...args) => run(join(cwd, "node_modules/.bin/millrace"), args, { cwd, env })
+  const millrace = (...args) => run("npx", ["--no", "--", "millrace", ...args], { cwd, env })
   await millrace("init")
   await millrace("push", "hello", '{"name":"installer"}')
   assert.match(await millrace("run", "--drain"), /Hello, installer/)
@@ -43,10 +45,10 @@ async function runNewProject(cwd) {
 await scoped(async () => {
   const clone = await cloneLastCommit()
   for (const source of [await pack(clone), `git+${pathToFileURL(clone)}`]) {
-    const project = tempFolder({ "package.json": '{ "type": "module" }\n' })
+    const project = tempFolder()
     await npm(project, "install", source)
-    await runReadmeExample(project)
+    await followReadme(project)
     await runNewProject(project)
-    console.log(`Installed from ${source}: the README's example and a new project ran.`)
+    console.log(`Installed from ${source} on Node ${process.versions.node}: the README's steps and a new project ran.`)
   }
 })

@@ -7,6 +7,19 @@ import { root, run, tempFolder } from "./support/index.js"
 const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
 const tool = (name) => join(root, "node_modules/.bin", name)
 
+const entries = Object.keys(manifest.exports).filter((entry) => entry !== "./package.json")
+
+it.for(entries)("%s exports only what the reference lists", async (entry) => {
+  const reference = readFileSync(join(root, "docs/reference.md"), "utf8").split("\n")
+  const isListed = (...names) =>
+    reference.some((line) => names.every((name) => new RegExp(`[\`.]${name}[\`.]`).test(line)))
+  const exported = Object.entries(await import(`millrace${entry.slice(1)}`)).flatMap(([name, value]) =>
+    typeof value === "object" ? Object.keys(value).map((member) => [name, member]) : [[name]]
+  )
+  expect(exported).not.toEqual([])
+  expect(exported.filter((names) => !isListed(...names))).toEqual([])
+})
+
 describe("the packed package", () => {
   let tarball, files
   beforeAll(async () => {
@@ -21,9 +34,9 @@ describe("the packed package", () => {
   })
 
   it("holds every entry with its declarations, the bin and the licence", () => {
-    const entries = Object.values(manifest.exports).filter((path) => path.endsWith(".js"))
-    const declarations = entries.map((path) => path.replace(/\.js$/, ".d.ts"))
-    const expected = [...entries, ...declarations, manifest.bin.millrace, "./LICENSE"]
+    const modules = entries.map((entry) => manifest.exports[entry])
+    const declarations = modules.map((path) => path.replace(/\.js$/, ".d.ts"))
+    const expected = [...modules, ...declarations, manifest.bin.millrace, "./LICENSE"]
     expect(expected.filter((path) => !files.includes(path.slice(2)))).toEqual([])
   })
 
@@ -51,7 +64,6 @@ describe("importing an entry", () => {
     [/\/effect\/dist\/(cli\/|index\.js)|\/dist\/internal\/cli\//, []]
   ]
 
-  const entries = Object.keys(manifest.exports).filter((entry) => entry !== "./package.json")
   it.for(entries)("%s loads nothing that only another needs", async (entry) => {
     const log = join(tempFolder(), "imports")
     const source = `await import("millrace${entry.slice(1)}")`

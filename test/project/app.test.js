@@ -21,6 +21,7 @@ const jobs = {
     const children = await queue.pushAll("echo", payload)
     await events.emit("order.paid", "from a job")
     return Promise.all(children.map(({ id }) => queue.wait(id))) } }`,
+  patient: `{ handler: ({ cache, signal }) => Promise.all([once(signal, "abort"), cache.set("patient", true)]) }`,
   "on-paid": `{ on: "order.paid", handler: ({ payload, cache }) => cache.set("paid " + payload, true) }`,
   "on-both": `{ on: ["order.paid", "order.sent", "order.paid"], handler: () => "both" }`,
   transact: `{ handler: async ({ db, queue, payload }) => {
@@ -118,6 +119,19 @@ describe.runIf(needs("postgres")).each(setups)("job files %s", (_, config) => {
   it("push, emit and wait from a handler", async () => {
     expect(await call(app, "parent", [1, 2, 3])).toEqual([1, 2, 3])
     await until(() => app.cache.get("paid from a job"))
+  })
+
+  it("are cancelled while they wait, with the caller's transaction, and while they run", async () => {
+    const later = await app.queue.push("echo", 1, { delayMs: 3_600_000 })
+    const undone = app.db.transaction(async () => Promise.reject(new Error(`${await app.queue.cancel(later.id)}`)))
+    await expect(undone).rejects.toThrow("true")
+    expect([await app.queue.cancel(later.id), await app.queue.cancel(later.id)]).toEqual([true, false])
+
+    const running = await app.queue.push("patient")
+    await until(() => app.cache.get("patient"))
+    expect(await app.queue.cancel(running.id)).toBe(true)
+    expect([await stateOf(later), await stateOf(running)]).toEqual(["cancelled", "cancelled"])
+    await expect(app.queue.cancel(later)).rejects.toThrow("queue.cancel takes the id that push gave")
   })
 
   it("are enqueued once by each event that their on names", async () => {

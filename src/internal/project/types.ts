@@ -135,6 +135,8 @@ export interface Queue {
   push(name: string, payload?: unknown, options?: PushOptions): Promise<Pushed>
   /** All or nothing. Answers in the order given. */
   pushAll(name: string, payloads: Iterable<unknown>, options?: PushOptions): Promise<Array<Pushed>>
+  /** False if the job had already ended. A running handler gets its `signal`, and is stopped. */
+  cancel(id: string, options?: Pick<PushOptions, "trx">): Promise<boolean>
   /** The job's result, once it has completed. Rejects if it is dead, cancelled or unknown. */
   wait<Result = unknown>(id: string): Promise<Result>
 }

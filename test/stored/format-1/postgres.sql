@@ -65,10 +65,10 @@ CREATE TYPE millrace.stage AS ENUM (
 
 
 --
--- Name: ack(bigint, bigint, json, text, boolean, integer); Type: FUNCTION; Schema: millrace; Owner: -
+-- Name: ack(bigint, bigint, json, text, boolean, integer, boolean); Type: FUNCTION; Schema: millrace; Owner: -
 --
 
-CREATE FUNCTION millrace.ack(p_id bigint, p_token bigint, p_result json, p_unstored text, p_keep boolean, p_max_idle integer) RETURNS void
+CREATE FUNCTION millrace.ack(p_id bigint, p_token bigint, p_result json, p_unstored text, p_keep boolean, p_max_idle integer, p_again boolean) RETURNS void
     LANGUAGE plpgsql
     SET plan_cache_mode TO 'force_generic_plan'
     SET enable_seqscan TO 'off'
@@ -90,12 +90,16 @@ CREATE FUNCTION millrace.ack(p_id bigint, p_token bigint, p_result json, p_unsto
                                            and current_setting('idle_in_transaction_session_timeout')::interval <= (p_max_idle) * interval '1 millisecond')
                then true else set_config('idle_in_transaction_session_timeout', p_max_idle::text, true) <> '' end;
     if not found then
+      if p_again and (exists (select from "millrace".history where id = p_id and token = p_token and not cancelled) or
+                      exists (select from "millrace".ended where id = p_id and token = p_token and state = 'completed')) then
+        return;
+      end if;
       raise exception 'millrace: the lease of job % was lost', p_id using errcode = 'MR001';
     end if;
-    if v_job.key is not null or (
+    if v_job.key is not null or not p_keep or (
   v_job.dedupe_key is not null or v_job.pending is not null or (select needs_id from "millrace".dependency where needs_id >= p_id and state is null order by needs_id limit 1) = p_id
   or (select current_setting('transaction_isolation') <> 'read committed')) then
-      perform "millrace".pass_on(v_job, 'completed', p_unstored, p_result);
+      perform "millrace".pass_on(v_job, 'completed', p_unstored, p_result, not p_keep);
     end if;
   end $$;
 
@@ -310,6 +314,30 @@ CREATE FUNCTION millrace.complete_jobs(p_rows tid[], p_ids bigint[], p_results j
 
 
 --
+-- Name: count_ended(bigint, tid[]); Type: FUNCTION; Schema: millrace; Owner: -
+--
+
+CREATE FUNCTION millrace.count_ended(p_id bigint, p_rows tid[]) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+  declare
+    v_now timestamptz := "millrace".clock();
+    v_job record;
+  begin
+    update "millrace".dependency set (state, name, payload, result, reason) =
+      (select state, name, payload, result, reason from "millrace".ended where id = needs_id limit 1)
+    where ctid = any (p_rows);
+
+    update "millrace".waiting set pending = pending - cardinality(p_rows) where id = p_id
+    returning pending, queue, name, key into v_job;
+    if v_job.pending > 0 then return null; end if;
+    update "millrace".waiting set stage = case when run_at > v_now then 'delayed' else 'ready' end::"millrace".stage, run_at = greatest(run_at, v_now) where id = p_id;
+    insert into "millrace".turn select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
+    return v_job.queue;
+  end $$;
+
+
+--
 -- Name: cut_segments(); Type: FUNCTION; Schema: millrace; Owner: -
 --
 
@@ -454,7 +482,7 @@ CREATE FUNCTION millrace.end_job(p_job millrace.running, p_state text, p_reason 
       values (p_job.id, p_job.enqueued_at, p_job.started_at, "millrace".clock(), p_job.token, p_job.priority, p_job.attempts,
               p_job.queue, p_job.name, p_job.key, p_job.payload, p_job.errors, p_state = 'cancelled', p_result, p_reason);
     end if;
-    perform "millrace".pass_on(p_job, p_state, p_reason, p_result);
+    perform "millrace".pass_on(p_job, p_state, p_reason, p_result, false);
   end $$;
 
 
@@ -482,11 +510,13 @@ CREATE FUNCTION millrace.enqueue(name text, payload anycompatible DEFAULT NULL::
       v_json := to_json(payload);
     end if;
     
-    if name is null or octet_length(name) not between 1 and 200 or name ~ '[\x01-\x1f\x7f-\x9f]' then
+    if name is null or octet_length(name) not between 1 and 200 or name ~ (case when length('é') > 1 then E'[\\x01-\\x1f\\x7f]|\\xc2[\\x80-\\x9f]'
+                           else E'[\\x01-\\x1f\\x7f-\\x9f]' end) then
       raise exception 'millrace: the job was not enqueued: name must be 1 to 200 bytes with no control character' using errcode = 'invalid_parameter_value';
     end if;
     
-    if queue is null or octet_length(queue) not between 1 and 200 or queue ~ '[\x01-\x1f\x7f-\x9f]' or queue ~ ',|^\s|\s$' then
+    if queue is null or octet_length(queue) not between 1 and 200 or queue ~ (case when length('é') > 1 then E'[\\x01-\\x1f\\x7f]|\\xc2[\\x80-\\x9f]'
+                           else E'[\\x01-\\x1f\\x7f-\\x9f]' end) or queue ~ ',|^[[:space:]]|[[:space:]]$' then
       raise exception 'millrace: the job was not enqueued: queue must be 1 to 200 bytes with no comma or control character, and no space at either end' using errcode = 'invalid_parameter_value';
     end if;
     
@@ -585,6 +615,10 @@ CREATE FUNCTION millrace.enqueue_job(p_id bigint, p_job jsonb, p_behind bigint, 
 
     if v_after <> '{}' then
       v_new.pending := "millrace".link(p_id, v_after, true);
+      -- A dependency may have joined the tail of the key since this job was given its id.
+      if v_new.ordered and exists (select from "millrace".waiting where id = any (v_after) and place > p_id) then
+        v_new.place := nextval('"millrace".job_id');
+      end if;
     end if;
     if p_behind is not null and p_behind <> all (v_after) then
       v_new.pending := coalesce(v_new.pending, 0) + "millrace".link(p_id, array[p_behind], false);
@@ -770,14 +804,13 @@ CREATE FUNCTION millrace.follow_up(OUT woken text[], OUT again_in double precisi
     AS $$
   declare
     c_most  constant int := 2000;
-    v_now   timestamptz := "millrace".clock();
     v_notes tid[];
     v_ids   bigint[];
     v_stuck bigint[] := '{}';
     v_seen  int := 0;
     v_group record;
     v_note  record;
-    v_job   record;
+    v_queue text;
     v_entry "millrace".dedupe;
   begin
     select array_agg(ctid), array_agg(id) into v_notes, v_ids
@@ -794,17 +827,8 @@ CREATE FUNCTION millrace.follow_up(OUT woken text[], OUT again_in double precisi
       v_seen := v_seen + cardinality(v_group.needs);
       perform from "millrace".waiting where id = v_group.job_id for no key update skip locked;
       if found then
-        update "millrace".dependency set (state, name, payload, result, reason) =
-          (select state, name, payload, result, reason from "millrace".ended where id = needs_id limit 1)
-        where ctid = any (v_group.rows);
-
-        update "millrace".waiting set pending = pending - cardinality(v_group.needs) where id = v_group.job_id
-        returning pending, queue, name, key into v_job;
-        continue when v_job.pending > 0;
-        update "millrace".waiting set stage = case when run_at > v_now then 'delayed' else 'ready' end::"millrace".stage, run_at = greatest(run_at, v_now)
-        where id = v_group.job_id;
-        insert into "millrace".turn select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
-        woken := array_append(array_remove(woken, v_job.queue), v_job.queue);
+        v_queue := "millrace".count_ended(v_group.job_id, v_group.rows);
+        if v_queue is not null then woken := array_append(array_remove(woken, v_queue), v_queue); end if;
       elsif exists (select from "millrace".waiting where id = v_group.job_id) then
         v_stuck := v_stuck || v_group.needs;
       else
@@ -835,6 +859,30 @@ CREATE FUNCTION millrace.follow_up(OUT woken text[], OUT again_in double precisi
     delete from "millrace".ended where ctid = any (v_notes) and id <> all (v_stuck);
     again_in := case when cardinality(v_ids) = c_most and cardinality(v_stuck) < c_most then 0
                      when v_stuck <> '{}' then 100 end;
+  end $$;
+
+
+--
+-- Name: follow_up_now(bigint); Type: FUNCTION; Schema: millrace; Owner: -
+--
+
+CREATE FUNCTION millrace.follow_up_now(p_id bigint, OUT woken text[]) RETURNS text[]
+    LANGUAGE plpgsql
+    AS $$
+  declare
+    v_edge record;
+  begin
+    perform from "millrace".ended where id = p_id for update;
+    if not found then return; end if;
+    for v_edge in select ctid, job_id from "millrace".dependency where needs_id = p_id and state is null order by needs_id loop
+      perform from "millrace".waiting where id = v_edge.job_id for no key update;
+      if found then
+        woken := array_remove(array_append(woken, "millrace".count_ended(v_edge.job_id, array[v_edge.ctid])), null);
+      else
+        delete from "millrace".dependency where ctid = v_edge.ctid;
+      end if;
+    end loop;
+    delete from "millrace".ended where id = p_id;
   end $$;
 
 
@@ -1126,21 +1174,21 @@ CREATE FUNCTION millrace.outcomes(p_id bigint, p_name text, p_after bigint) RETU
 
 
 --
--- Name: pass_on(millrace.running, text, text, json); Type: FUNCTION; Schema: millrace; Owner: -
+-- Name: pass_on(millrace.running, text, text, json, boolean); Type: FUNCTION; Schema: millrace; Owner: -
 --
 
-CREATE FUNCTION millrace.pass_on(p_job millrace.running, p_state text, p_reason text, p_result json) RETURNS void
+CREATE FUNCTION millrace.pass_on(p_job millrace.running, p_state text, p_reason text, p_result json, p_always boolean) RETURNS void
     LANGUAGE plpgsql
     AS $$
   begin
     if p_job.key is not null then
       insert into "millrace".turn values (p_job.queue, p_job.name, p_job.key);
     end if;
-    if (
+    if p_always or (
   p_job.dedupe_key is not null or p_job.pending is not null or (select needs_id from "millrace".dependency where needs_id >= p_job.id and state is null order by needs_id limit 1) = p_job.id
   or (select current_setting('transaction_isolation') <> 'read committed')) then
-      insert into "millrace".ended values
-        (p_job.id, p_job.pending is not null, p_state, p_job.name, p_job.dedupe_key, p_job.payload, p_result, p_reason);
+      insert into "millrace".ended values (p_job.id, p_job.token, p_job.pending is not null, p_state, p_job.name,
+                                     p_job.dedupe_key, p_job.payload, p_result, p_reason);
     end if;
   end $$;
 
@@ -1330,15 +1378,21 @@ CREATE FUNCTION millrace.replace_job(p_id bigint, p_new millrace.waiting) RETURN
     LANGUAGE plpgsql
     AS $$
   declare
-    v_old "millrace".waiting;
+    v_old   "millrace".waiting;
+    v_place bigint;
   begin
     select * into v_old from "millrace".waiting where id = p_id for no key update;
     if not found then return false; end if;
 
+    if v_old.key is distinct from p_new.key then
+      -- It joins the tail of its new key, unless a job waits for it: that one could then be ahead of it for ever.
+      perform from "millrace".waiting where id = p_id for update;
+      v_place := case when (select needs_id from "millrace".dependency where needs_id >= p_id and state is null order by needs_id limit 1) = p_id then greatest(v_old.place, p_id) else p_new.place end;
+    end if;
+
     update "millrace".waiting set
       payload = p_new.payload, trace = p_new.trace, priority = p_new.priority, key = p_new.key,
-      attempts = 0, crashes = 0,
-      place = case when key is distinct from p_new.key then p_new.place else place end,
+      attempts = 0, crashes = 0, place = coalesce(v_place, place),
       -- A ready job keeps its place, or replacing it often enough would keep it at the back for ever.
       run_at = case when stage = 'ready' then case when p_new.stage = 'ready' then run_at else p_new.run_at end
                     else p_new.run_at end,
@@ -1354,7 +1408,7 @@ CREATE FUNCTION millrace.replace_job(p_id bigint, p_new millrace.waiting) RETURN
 -- Name: retry_dead(bigint); Type: FUNCTION; Schema: millrace; Owner: -
 --
 
-CREATE FUNCTION millrace.retry_dead(p_id bigint, OUT in_queue text, OUT status text) RETURNS record
+CREATE FUNCTION millrace.retry_dead(p_id bigint, OUT woken text[], OUT status text) RETURNS record
     LANGUAGE plpgsql
     SET plan_cache_mode TO 'force_generic_plan'
     SET jit TO 'off'
@@ -1373,13 +1427,14 @@ CREATE FUNCTION millrace.retry_dead(p_id bigint, OUT in_queue text, OUT status t
     elsif v_job.dedupe_key is not null and "millrace".take_dedupe_key(v_job.name, v_job.dedupe_key, p_id) is not null then
       status := 'conflict';
     else
+      woken := array_append("millrace".follow_up_now(p_id), v_job.queue::text);
       delete from "millrace".dead where id = p_id;
       insert into "millrace".waiting
         (id, run_at, enqueued_at, place, priority, pending, ordered, queue, name, key, dedupe_key, trace, payload, errors, stage)
       values (p_id, "millrace".clock(), v_job.enqueued_at, nextval('"millrace".job_id'), v_job.priority, v_job.pending, v_job.ordered,
               v_job.queue, v_job.name, v_job.key, v_job.dedupe_key, v_job.trace, v_job.payload, v_job.errors, 'ready');
       insert into "millrace".turn select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
-      select v_job.queue, 'retried' into in_queue, status;
+      status := 'retried';
     end if;
   end $$;
 
@@ -1861,7 +1916,12 @@ CREATE TABLE millrace.dead (
     dedupe_key text COLLATE pg_catalog."C",
     trace text,
     reason text NOT NULL,
-    reason_group text GENERATED ALWAYS AS (regexp_replace("substring"("left"(reason, 200), '^[^\r\n]*'::text), '(?<![A-Za-z0-9_-])(?![45][0-9]{2}(?![A-Za-z0-9_-]))[A-Za-z_-]*[0-9][A-Za-z0-9_-]*'::text, '#'::text, 'g'::text)) STORED COLLATE pg_catalog."C"
+    reason_group text GENERATED ALWAYS AS (regexp_replace("substring"(
+CASE
+    WHEN ((length('é'::text) > 1) AND (octet_length(reason) > 200)) THEN regexp_replace("left"(reason, 201), '[^\x80-\xbf][\x80-\xbf]*$'::text, ''::text)
+    ELSE "left"(reason, 200)
+END, '^[^
+]*'::text), '(?<![A-Za-z0-9_-])(?![45][0-9]{2}(?![A-Za-z0-9_-]))[A-Za-z_-]*[0-9][A-Za-z0-9_-]*'::text, '#'::text, 'g'::text)) STORED COLLATE pg_catalog."C"
 );
 
 
@@ -1884,6 +1944,7 @@ WITH (autovacuum_vacuum_scale_factor='0.01', autovacuum_vacuum_threshold='5000',
 
 CREATE TABLE millrace.ended (
     id bigint NOT NULL,
+    token bigint,
     had_needs boolean NOT NULL,
     state text NOT NULL,
     name text NOT NULL COLLATE pg_catalog."C",
@@ -2215,8 +2276,8 @@ ALTER TABLE ONLY millrace.actor_runners ALTER COLUMN machine_id SET DEFAULT next
 -- Data for Name: activity; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.activity VALUES ('2026-12-31 06:51:30+00', 'default', 'echo', 1, 3.7100000000000004, 1, 0, 0);
-INSERT INTO millrace.activity VALUES ('2026-12-31 06:51:30+00', 'default', 'flaky', 2, 20.575, 0, 1, 1);
+INSERT INTO millrace.activity VALUES ('2026-12-31 08:05:00+00', 'default', 'echo', 1, 9.844999999999999, 1, 0, 0);
+INSERT INTO millrace.activity VALUES ('2026-12-31 08:05:00+00', 'default', 'flaky', 2, 7.894, 0, 1, 1);
 
 
 --
@@ -2229,34 +2290,34 @@ INSERT INTO millrace.activity VALUES ('2026-12-31 06:51:30+00', 'default', 'flak
 -- Data for Name: actor_messages; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.actor_messages VALUES (966301429700660558, 1, NULL, 'default:95', 'millrace-actor', 'counter/one', 0, 'Deliver', '{"actor":"counter","id":"one","tag":"Add","payload":"{\"amount\":1}","asked":true}', '{}', NULL, NULL, NULL, true, 966301429700660558, NULL, 264284343622995968, '2026-12-31 06:51:37.674895+00', NULL, 0);
-INSERT INTO millrace.actor_messages VALUES (3609845895322607690, 2, NULL, 'default:95', 'millrace-actor', 'counter/one', 0, 'Deliver', '{"actor":"counter","id":"one","tag":"Add","payload":"{\"amount\":10}","asked":false}', '{}', NULL, NULL, NULL, false, 3609845895322607690, NULL, NULL, NULL, NULL, 0);
+INSERT INTO millrace.actor_messages VALUES (13713389207643052, 1, NULL, 'default:95', 'millrace-actor', 'counter/one', 0, 'Deliver', '{"actor":"counter","id":"one","tag":"Add","payload":"{\"amount\":1}","asked":true}', '{}', NULL, NULL, NULL, true, 13713389207643052, NULL, 264302814926352384, '2026-12-31 08:05:01.577969+00', NULL, 0);
+INSERT INTO millrace.actor_messages VALUES (7879213782788945481, 2, NULL, 'default:95', 'millrace-actor', 'counter/one', 0, 'Deliver', '{"actor":"counter","id":"one","tag":"Add","payload":"{\"amount\":10}","asked":false}', '{}', NULL, NULL, NULL, false, 7879213782788945481, NULL, NULL, NULL, NULL, 0);
 
 
 --
 -- Data for Name: actor_migrations; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.actor_migrations VALUES (1, '2026-12-31 06:51:37.480398+00', 'create_tables');
-INSERT INTO millrace.actor_migrations VALUES (2, '2026-12-31 06:51:37.480398+00', 'entity_type_size');
-INSERT INTO millrace.actor_migrations VALUES (3, '2026-12-31 06:51:37.480398+00', 'pg_messages_rowid_index');
-INSERT INTO millrace.actor_migrations VALUES (4, '2026-12-31 06:51:37.480398+00', 'mssql_lookup_indexes');
-INSERT INTO millrace.actor_migrations VALUES (5, '2026-12-31 06:51:37.480398+00', 'retention_index');
-INSERT INTO millrace.actor_migrations VALUES (6, '2026-12-31 06:51:37.480398+00', 'address_index');
+INSERT INTO millrace.actor_migrations VALUES (1, '2026-12-31 08:05:01.397505+00', 'create_tables');
+INSERT INTO millrace.actor_migrations VALUES (2, '2026-12-31 08:05:01.397505+00', 'entity_type_size');
+INSERT INTO millrace.actor_migrations VALUES (3, '2026-12-31 08:05:01.397505+00', 'pg_messages_rowid_index');
+INSERT INTO millrace.actor_migrations VALUES (4, '2026-12-31 08:05:01.397505+00', 'mssql_lookup_indexes');
+INSERT INTO millrace.actor_migrations VALUES (5, '2026-12-31 08:05:01.397505+00', 'retention_index');
+INSERT INTO millrace.actor_migrations VALUES (6, '2026-12-31 08:05:01.397505+00', 'address_index');
 
 
 --
 -- Data for Name: actor_replies; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.actor_replies VALUES (264284343622995968, 1, 0, 966301429700660558, '{"_tag":"Success","value":{"_tag":"Done","value":"1"}}', NULL, false);
+INSERT INTO millrace.actor_replies VALUES (264302814926352384, 1, 0, 13713389207643052, '{"_tag":"Success","value":{"_tag":"Done","value":"1"}}', NULL, false);
 
 
 --
 -- Data for Name: actor_runner_migrations; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.actor_runner_migrations VALUES (1, '2026-12-31 06:51:37.480398+00', 'create_tables');
+INSERT INTO millrace.actor_runner_migrations VALUES (1, '2026-12-31 08:05:01.397505+00', 'create_tables');
 
 
 --
@@ -2276,7 +2337,7 @@ INSERT INTO millrace.actor_state VALUES ('counter', 'one', '1');
 -- Data for Name: actor_state_migrations; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.actor_state_migrations VALUES (1, '2026-12-31 06:51:37.480398+00', 'create_state');
+INSERT INTO millrace.actor_state_migrations VALUES (1, '2026-12-31 08:05:01.397505+00', 'create_state');
 
 
 --
@@ -2289,7 +2350,7 @@ INSERT INTO millrace.actor_state_migrations VALUES (1, '2026-12-31 06:51:37.4803
 -- Data for Name: dead; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.dead VALUES (2, '2026-12-31 06:51:37.603122+00', '2026-12-31 06:51:37.616959+00', '2026-12-31 06:51:37.640176+00', 2, 0, 1, 'default', 'flaky', NULL, '"dead"', '[{"at": 1798699897639, "attempt": 1, "message": "not yet"}]', 0, NULL, false, NULL, NULL, 'not yet', DEFAULT);
+INSERT INTO millrace.dead VALUES (2, '2026-12-31 08:05:01.518362+00', '2026-12-31 08:05:01.523046+00', '2026-12-31 08:05:01.541428+00', 2, 0, 1, 'default', 'flaky', NULL, '"dead"', '[{"at": 1798704301540, "attempt": 1, "message": "not yet"}]', 0, NULL, false, NULL, NULL, 'not yet', DEFAULT);
 
 
 --
@@ -2319,8 +2380,8 @@ INSERT INTO millrace.dependency VALUES (14, 1, true, 'completed', 'echo', '{"tex
 -- Data for Name: history; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.history VALUES (1, '2026-12-31 06:51:37.594904+00', '2026-12-31 06:51:37.598614+00', '2026-12-31 06:51:37.631926+00', 1, 0, 1, 'default', 'echo', NULL, '{"text":"NUL \u0000, a lone \ud800, 🌊","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, false, '{"text":"NUL \u0000, a lone \ud800, 🌊","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL);
-INSERT INTO millrace.history VALUES (11, '2026-12-31 06:51:37.784162+00', NULL, '2026-12-31 06:51:37.786973+00', NULL, 0, 0, 'default', 'echo', NULL, '{"text":"cancelled","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, true, NULL, NULL);
+INSERT INTO millrace.history VALUES (1, '2026-12-31 08:05:01.503692+00', '2026-12-31 08:05:01.513537+00', '2026-12-31 08:05:01.531526+00', 1, 0, 1, 'default', 'echo', NULL, '{"text":"NUL \u0000, a lone \ud800, 🌊","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, false, '{"text":"NUL \u0000, a lone \ud800, 🌊","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL);
+INSERT INTO millrace.history VALUES (11, '2026-12-31 08:05:01.679801+00', NULL, '2026-12-31 08:05:01.681631+00', NULL, 0, 0, 'default', 'echo', NULL, '{"text":"cancelled","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, true, NULL, NULL);
 
 
 --
@@ -2339,7 +2400,7 @@ INSERT INTO millrace.history VALUES (11, '2026-12-31 06:51:37.784162+00', NULL, 
 -- Data for Name: migrations; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.migrations VALUES (1, '2026-12-31 06:51:37.351079+00', 'millrace');
+INSERT INTO millrace.migrations VALUES (1, '2026-12-31 08:05:01.292332+00', 'millrace');
 
 
 --
@@ -2353,29 +2414,29 @@ INSERT INTO millrace.override VALUES ('echo', '{"maxConcurrency": 2}');
 -- Data for Name: pause; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.pause VALUES ('paused', '2026-12-31 06:51:37.788696+00');
+INSERT INTO millrace.pause VALUES ('paused', '2026-12-31 08:05:01.682768+00');
 
 
 --
 -- Data for Name: renewal; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.renewal VALUES (1, '2026-12-31 06:52:37.637051+00');
+INSERT INTO millrace.renewal VALUES (1, '2026-12-31 08:06:01.553199+00');
 
 
 --
 -- Data for Name: running; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.running VALUES (4, '2026-12-31 06:51:37.7444+00', '2026-12-31 06:51:37.7444+00', 4, 4, 0, 0, 0, NULL, false, 'default', 'echo', NULL, 'latest', NULL, '{"text":"running","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, '2026-12-31 06:51:37.75396+00', '2026-12-31 06:51:37.75496+00', false, NULL);
-INSERT INTO millrace.running VALUES (5, '2026-12-31 06:51:37.76519+00', '2026-12-31 06:51:37.76519+00', 5, 5, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '1', NULL, '2026-12-31 06:51:37.771753+00', '2026-12-31 06:51:37.772753+00', false, NULL);
+INSERT INTO millrace.running VALUES (4, '2026-12-31 08:05:01.638523+00', '2026-12-31 08:05:01.638523+00', 4, 4, 0, 0, 0, NULL, false, 'default', 'echo', NULL, 'latest', NULL, '{"text":"running","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, '2026-12-31 08:05:01.649459+00', '2026-12-31 08:05:01.650459+00', false, NULL);
+INSERT INTO millrace.running VALUES (5, '2026-12-31 08:05:01.667054+00', '2026-12-31 08:05:01.667054+00', 5, 5, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '1', NULL, '2026-12-31 08:05:01.669558+00', '2026-12-31 08:05:01.670558+00', false, NULL);
 
 
 --
 -- Data for Name: schedule; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.schedule VALUES ('yearly', 'default', 'yearly', '0 0 1 1 *', 'Europe/Oslo', '0 0 1 1 * false earlier Europe/Oslo', '2026-12-31 06:51:37.601+00', '2026-12-31 23:00:00+00', NULL, false, 0, '[]');
+INSERT INTO millrace.schedule VALUES ('yearly', 'default', 'yearly', '0 0 1 1 *', 'Europe/Oslo', '0 0 1 1 * false earlier Europe/Oslo', '2026-12-31 08:05:01.516+00', '2026-12-31 23:00:00+00', NULL, false, 0, '[]');
 
 
 --
@@ -2407,15 +2468,15 @@ INSERT INTO millrace.segment_cursor VALUES (true, '-infinity', '-infinity', '-in
 -- Data for Name: waiting; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.waiting VALUES (3, '2125-07-25 06:51:37.654583+00', '2026-12-31 06:51:37.641432+00', 3, 3, 0, 1, 0, NULL, false, 'default', 'flaky', NULL, NULL, NULL, '"retry"', '[{"at": 1798699897654, "attempt": 1, "message": "not yet"}]', 'delayed');
-INSERT INTO millrace.waiting VALUES (6, '2026-12-31 06:51:37.76519+00', '2026-12-31 06:51:37.76519+00', 6, NULL, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '2', NULL, 'ready');
-INSERT INTO millrace.waiting VALUES (7, '2026-12-31 06:51:37.76519+00', '2026-12-31 06:51:37.76519+00', 7, NULL, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '3', NULL, 'ready');
-INSERT INTO millrace.waiting VALUES (8, '2026-12-31 06:51:37.777338+00', '2026-12-31 06:51:37.777338+00', 8, NULL, 0, 0, 0, 1, false, 'default', 'echo', NULL, 'latest', NULL, '{"text":"successor","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'blocked');
-INSERT INTO millrace.waiting VALUES (9, '2026-12-31 06:51:37.781034+00', '2026-12-31 06:51:37.781034+00', 9, NULL, -1, 0, 0, NULL, false, 'default', 'echo', NULL, NULL, NULL, '{"text":"ready","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'ready');
-INSERT INTO millrace.waiting VALUES (10, '2999-01-01 00:00:00+00', '2026-12-31 06:51:37.782568+00', 10, NULL, 0, 0, 0, NULL, false, 'default', 'echo', NULL, NULL, NULL, '{"text":"delayed","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'delayed');
-INSERT INTO millrace.waiting VALUES (12, '2026-12-31 06:51:37.785485+00', '2026-12-31 06:51:37.785485+00', 12, NULL, 0, 0, 0, NULL, false, 'paused', 'held', NULL, NULL, NULL, NULL, NULL, 'ready');
-INSERT INTO millrace.waiting VALUES (13, '2026-12-31 06:51:42.810895+00', '2026-12-31 06:51:37.810895+00', 13, NULL, 0, 0, 0, NULL, false, 'millrace-actors', 'actor-message', NULL, NULL, NULL, '{"actor":"counter","id":"one","message":"Add","payload":{"amount":100}}', NULL, 'delayed');
-INSERT INTO millrace.waiting VALUES (14, '2026-12-31 06:51:37.817169+00', '2026-12-31 06:51:37.817169+00', 14, NULL, 0, 0, 0, 2, false, 'default', 'gather', NULL, NULL, NULL, NULL, NULL, 'blocked');
+INSERT INTO millrace.waiting VALUES (3, '2125-07-25 08:05:01.557581+00', '2026-12-31 08:05:01.550903+00', 3, 3, 0, 1, 0, NULL, false, 'default', 'flaky', NULL, NULL, NULL, '"retry"', '[{"at": 1798704301557, "attempt": 1, "message": "not yet"}]', 'delayed');
+INSERT INTO millrace.waiting VALUES (6, '2026-12-31 08:05:01.667054+00', '2026-12-31 08:05:01.667054+00', 6, NULL, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '2', NULL, 'ready');
+INSERT INTO millrace.waiting VALUES (7, '2026-12-31 08:05:01.667054+00', '2026-12-31 08:05:01.667054+00', 7, NULL, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '3', NULL, 'ready');
+INSERT INTO millrace.waiting VALUES (8, '2026-12-31 08:05:01.673899+00', '2026-12-31 08:05:01.673899+00', 8, NULL, 0, 0, 0, 1, false, 'default', 'echo', NULL, 'latest', NULL, '{"text":"successor","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'blocked');
+INSERT INTO millrace.waiting VALUES (9, '2026-12-31 08:05:01.677498+00', '2026-12-31 08:05:01.677498+00', 9, NULL, -1, 0, 0, NULL, false, 'default', 'echo', NULL, NULL, NULL, '{"text":"ready","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'ready');
+INSERT INTO millrace.waiting VALUES (10, '2999-01-01 00:00:00+00', '2026-12-31 08:05:01.678742+00', 10, NULL, 0, 0, 0, NULL, false, 'default', 'echo', NULL, NULL, NULL, '{"text":"delayed","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'delayed');
+INSERT INTO millrace.waiting VALUES (12, '2026-12-31 08:05:01.680571+00', '2026-12-31 08:05:01.680571+00', 12, NULL, 0, 0, 0, NULL, false, 'paused', 'held', NULL, NULL, NULL, NULL, NULL, 'ready');
+INSERT INTO millrace.waiting VALUES (13, '2026-12-31 08:05:06.704725+00', '2026-12-31 08:05:01.704725+00', 13, NULL, 0, 0, 0, NULL, false, 'millrace-actors', 'actor-message', NULL, NULL, NULL, '{"actor":"counter","id":"one","message":"Add","payload":{"amount":100}}', NULL, 'delayed');
+INSERT INTO millrace.waiting VALUES (14, '2026-12-31 08:05:01.711255+00', '2026-12-31 08:05:01.711255+00', 14, NULL, 0, 0, 0, 2, false, 'default', 'gather', NULL, NULL, NULL, NULL, NULL, 'blocked');
 
 
 --

@@ -17,7 +17,7 @@ import type { Events, PushOptions, Queue } from "../types.ts"
 import type { Caller } from "./caller.ts"
 import * as Transactions from "./transactions.ts"
 
-const emitShape = {
+const trxShape = {
   trx: must(
     "a Knex transaction",
     (value) => Predicate.hasProperty(value, "isTransaction") && value.isTransaction === true
@@ -34,7 +34,7 @@ const pushShape = {
   priority: anything,
   dedupe: { key: anything, onConflict: anything },
   after: anything,
-  ...emitShape
+  ...trxShape
 }
 
 const toEnqueueOptions = (call: string, given: PushOptions | undefined) => {
@@ -43,17 +43,21 @@ const toEnqueueOptions = (call: string, given: PushOptions | undefined) => {
   return { trx, options }
 }
 
-/** Runs an enqueue in the given transaction, else in the caller's. Which that is gets decided now, before any await. */
-const joining = <A, E>(caller: Caller, given: Knex.Transaction | undefined, enqueue: Effect.Effect<A, E, JobStore>) => {
+const checkId = (call: string, id: unknown): void => {
+  if (!Predicate.isString(id)) throw new TypeError(`${call} takes the id that push gave, not ${show(id)}.`)
+}
+
+/** Makes a change in the given transaction, else in the caller's. Which that is gets decided now, before any await. */
+const joining = <A, E>(caller: Caller, given: Knex.Transaction | undefined, change: Effect.Effect<A, E, JobStore>) => {
   const { resources } = caller
   if (resources.pushRefusal !== undefined) throw new Error(resources.pushRefusal)
   const trx = given ?? Transactions.current(resources)
-  if (trx === undefined) return caller.run(enqueue)
+  if (trx === undefined) return caller.run(change)
   // The memory store runs no statement that would notice.
   const stillOpen = Effect.suspend(() =>
     trx.isCompleted() ? Effect.fail(Transactions.transactionEnded()) : Effect.void
   )
-  const joined = Effect.provideService(enqueue, OuterTransaction, Transactions.toTransaction(trx))
+  const joined = Effect.provideService(change, OuterTransaction, Transactions.toTransaction(trx))
   return caller.run(Effect.andThen(stillOpen, joined))
 }
 
@@ -82,8 +86,17 @@ export const makeQueue = (caller: Caller): Queue => {
         ))
       ]
     },
+    cancel: async (id, given = {}) => {
+      checkId("queue.cancel", id)
+      const { trx } = checkCall("queue.cancel", trxShape, given)
+      return joining(
+        caller,
+        trx,
+        JobStore.use((store) => store.producer.cancel(id))
+      )
+    },
     wait: async <Result>(id: string) => {
-      if (!Predicate.isString(id)) throw new TypeError(`queue.wait takes the id that push gave, not ${show(id)}.`)
+      checkId("queue.wait", id)
       if (Transactions.currentIfOpen(caller.resources)) {
         throw new Error("queue.wait was called inside a transaction, and the job may not start until that commits.")
       }
@@ -103,7 +116,7 @@ export const awaitResult = Effect.fnUntraced(function* (id: string) {
 export const makeEvents = (caller: Caller): Events => ({
   emit: async (event, payload, given = {}) => {
     if (!isText(event)) throw new TypeError(`events.emit takes an event's name, not ${show(event)}.`)
-    const { trx } = checkCall("events.emit", emitShape, given)
+    const { trx } = checkCall("events.emit", trxShape, given)
     const emit = Effect.gen(function* () {
       const jobs = yield* caller.resources.catalog.listeningTo(event)
       const span = Option.getOrUndefined(yield* Effect.option(Effect.currentSpan))
