@@ -80,6 +80,8 @@ export function* backlog({ limits, fields }, size) {
   yield* fill(100, fields)
   const few = yield* roundTrips({ limits }, 5)
   yield* fill(size, fields)
+  // Every enqueue left its keys a turn each. One visit to a key deletes those, and the next marks them dead in the index.
+  for (let visit = 0; visit < 2; visit++) yield* op.settleAll(yield* op.claim({ limits, slots: 100 }))
   return { few, many: yield* roundTrips({ limits }, 5) }
 }
 
