@@ -74,14 +74,12 @@ const roundTrips = Effect.fnUntraced(function* (demand, count, before = Effect.v
   return median(costs)
 })
 
-/** Five jobs from a short line, then from a long one. */
+/** Five jobs from a short line, then from a long one. A key's first claim also deletes the turn that each enqueue left. */
 export function* backlog({ limits, fields }, size) {
   yield* warm({ limits }, fields)
   yield* fill(100, fields)
   const few = yield* roundTrips({ limits }, 5)
   yield* fill(size, fields)
-  // Every enqueue left its keys a turn each. One visit to a key deletes those, and the next marks them dead in the index.
-  for (let visit = 0; visit < 2; visit++) yield* op.settleAll(yield* op.claim({ limits, slots: 100 }))
   return { few, many: yield* roundTrips({ limits }, 5) }
 }
 
