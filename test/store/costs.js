@@ -164,9 +164,13 @@ export function* rareOperations(size) {
     yield* step("cancel", op.cancel((yield* op.enqueue("z")).id))
     return costs
   })
+  // A step that lands on a new connection also reads the catalog, once. A bad plan costs every time.
+  const cheapest = Effect.map(Effect.all([round(), round(), round()]), (rounds) =>
+    Object.fromEntries(Object.keys(rounds[0]).map((step) => [step, Math.min(...rounds.map((costs) => costs[step]))]))
+  )
   yield* sql("vacuum analyze")
   for (let warming = 0; warming < 6; warming++) yield* round()
-  const few = yield* round()
+  const few = yield* cheapest
 
   const others = { wants: { other: {} }, slots: size }
   yield* fill(size, () => ({ name: "other" }))
@@ -176,5 +180,5 @@ export function* rareOperations(size) {
   yield* op.enqueue("parent", { name: "other", after: [...ended, ...waiting].map(({ id }) => id) })
   yield* fill(size / 5, (index) => ({ name: "other", ...dedupe(`${index}`, "ignore") }))
   yield* round()
-  return { few, many: yield* round() }
+  return { few, many: yield* cheapest }
 }
