@@ -35,9 +35,12 @@ export const list = Effect.fnUntraced(function* (
 
   // By id, since a job may move on between two of these reads. One more than the limit shows that there is a next page.
   const found = new Map<string, Listed>()
+  const read = (each: State) => store.list(each, filter, each === left[0] ? after : undefined, limit + 1)
+  // Waiting jobs are read before running ones, or one that started between the two reads would be in neither.
+  const waiting = left.includes("waiting") ? yield* read("waiting") : []
   for (const each of left) {
     if (found.size > limit) break
-    for (const listed of yield* store.list(each, filter, each === left[0] ? after : undefined, limit + 1)) {
+    for (const listed of each === "waiting" ? waiting.filter(({ job }) => !found.has(job.id)) : yield* read(each)) {
       found.delete(listed.job.id)
       found.set(listed.job.id, listed)
     }
