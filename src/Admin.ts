@@ -9,7 +9,7 @@ import * as controls from "./internal/admin/controls.ts"
 import * as dead from "./internal/admin/dead.ts"
 import type { InvalidInput, NotFound, Refused } from "./internal/admin/errors.ts"
 import * as jobs from "./internal/admin/jobs.ts"
-import type * as Model from "./internal/admin/model.ts"
+import type * as Model from "./internal/store/adminModel.ts"
 import { status } from "./internal/admin/status.ts"
 import { why } from "./internal/admin/why.ts"
 import { JobStore } from "./JobStore.ts"
@@ -35,7 +35,7 @@ export type {
   Status,
   Why,
   Worker
-} from "./internal/admin/model.ts"
+} from "./internal/store/adminModel.ts"
 
 type Answer<A, E = never> = Effect.Effect<A, E | StoreError>
 

@@ -2,7 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { StoreError } from "./Errors.ts"
-import type { Store } from "./internal/store/store.ts"
+import type { Store } from "./internal/store/Store.ts"
 
 /** Its members are Millrace's own business and may change in any release: use `Job`, `WorkerPool` and `Admin`. */
 export class JobStore extends Context.Service<JobStore, Store>()("millrace/JobStore") {}

@@ -4,9 +4,9 @@ import type * as DateTime from "effect/DateTime"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { isJob, JobTypeId } from "./internal/definition.ts"
-import { makeTimetable } from "./internal/engine/timetable.ts"
-import { toConfig, type UserEffect } from "./internal/member.ts"
+import { isJob, JobTypeId } from "./internal/job/definition.ts"
+import { makeTimetable } from "./internal/engine/recurring/timetable.ts"
+import { toConfig, type UserEffect } from "./internal/engine/poolEntry.ts"
 import {
   aFunction,
   aName,
@@ -19,9 +19,9 @@ import {
   show,
   timer,
   wholeFrom
-} from "./internal/options.ts"
-import { invalidDefinition } from "./internal/problems.ts"
-import { toMillis } from "./internal/time.ts"
+} from "./internal/util/options.ts"
+import { invalidDefinition } from "./internal/util/problems.ts"
+import { toMillis } from "./internal/util/time.ts"
 import type { Job } from "./Job.ts"
 import type { Needs, WorkerConfig } from "./WorkerConfig.ts"
 

@@ -6,10 +6,10 @@ import type * as SqlClient from "effect/sql/SqlClient"
 import { availableParallelism } from "node:os"
 import { isAbsolute } from "node:path"
 import { workerData } from "node:worker_threads"
-import { MemberTypeId } from "./internal/member.ts"
-import { must, problemsOf, required, wholeFrom } from "./internal/options.ts"
-import { invalidDefinition } from "./internal/problems.ts"
-import { makeInline } from "./internal/threads/inline.ts"
+import { MemberTypeId } from "./internal/engine/poolEntry.ts"
+import { must, problemsOf, required, wholeFrom } from "./internal/util/options.ts"
+import { invalidDefinition } from "./internal/util/problems.ts"
+import { makeInline } from "./internal/threads/host/inline.ts"
 import { inThread, Threads } from "./internal/threads/inThread.ts"
 import { defaultTasksPerThread, maxTasksPerThread, shareOf } from "./internal/threads/share.ts"
 import type { WorkerConfig } from "./WorkerConfig.ts"
@@ -87,7 +87,7 @@ export const layer = (options: Options = {}): Layer.Layer<Threads> => {
     // Each thread would start threads of its own, without end.
     if (Predicate.hasProperty(workerData, "millrace")) return yield* Effect.die(new Error(startedInThread))
     // Imported here, so that an application without threads does not load RPC and the driver.
-    const { makeForwarder } = yield* Effect.promise(() => import("./internal/threads/forward.ts"))
+    const { makeForwarder } = yield* Effect.promise(() => import("./internal/threads/host/forward.ts"))
     return yield* makeForwarder({ size, tasksPerThread, ...shareOf(maxConnections, size) })
   })
   return Layer.effect(

@@ -15,8 +15,8 @@ import {
   type Retry,
   type StoreError
 } from "./Errors.ts"
-import { type Member, MemberTypeId, type Mode, toConfig } from "./internal/member.ts"
-import { show } from "./internal/options.ts"
+import { type Member, MemberTypeId, type Mode, toConfig } from "./internal/engine/poolEntry.ts"
+import { show } from "./internal/util/options.ts"
 import type { Job } from "./Job.ts"
 import type { JobStore } from "./JobStore.ts"
 

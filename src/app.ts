@@ -1,8 +1,8 @@
 /** Millrace for plain JavaScript and TypeScript: job files, and the web server beside them. It needs no Effect. */
-import type { App, JobDefinition } from "./internal/project/types.ts"
+import type { App, JobDefinition } from "./internal/jobFiles/types.ts"
 
-export { DeadLetter, Nack, Retry } from "./internal/project/outcomes.ts"
-export type * from "./internal/project/types.ts"
+export { DeadLetter, Nack, Retry } from "./internal/jobFiles/outcomes.ts"
+export type * from "./internal/jobFiles/types.ts"
 
 export interface AppOptions {
   /** The project's folder, or any folder inside it. Default: the current folder. */
@@ -15,7 +15,7 @@ export const defineJob = <Payload = unknown, Result = unknown>(
 ): JobDefinition<Payload, Result> => job
 
 /** Loaded on demand, so that a job file that imports this module does not pay for the engine. */
-const engine = () => import("./internal/project/app.ts")
+const engine = () => import("./internal/jobFiles/app.ts")
 
 /** The services of `ctx`, for a program that works no jobs. */
 export const connect = async ({ root = "." }: AppOptions = {}): Promise<App> => (await engine()).connect(root)

@@ -1,2 +1,2 @@
 export * as Actor from "./Actor.ts"
-export { MessageFailed } from "./internal/cluster/message.ts"
+export { MessageFailed } from "./internal/actors/message.ts"

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { describe } from "#internal/failure.js"
+import { describe } from "#internal/util/failure.js"
 
 it("stores the code of an error that has no message, and not the request that it carries", () => {
   const error = Object.assign(new Error(), {

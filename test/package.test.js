@@ -55,10 +55,10 @@ describe("importing an entry", () => {
     [/\/@effect\/sql-pg\//, ["./postgres", "./embedded", "./cluster", "./app"]],
     [/\/dist\/internal\/embedded\//, ["./embedded", "./app"]],
     [/\/effect\/dist\/cluster\//, ["./cluster"]],
-    [/\/dist\/internal\/cluster\//, ["./cluster", "./testing"]],
+    [/\/dist\/internal\/actors\//, ["./cluster", "./testing"]],
     [/\/effect\/dist\/testing\//, ["./testing"]],
     [/\/dist\/internal\/dashboard\//, ["./dashboard"]],
-    [/\/dist\/internal\/project\/|\/node_modules\/jiti\//, ["./app"]],
+    [/\/dist\/internal\/jobFiles\/|\/node_modules\/jiti\//, ["./app"]],
     // These wait until something uses them, or belong to another process.
     [/\/node_modules\/(knex|pg|nodemailer|redis|@electric-sql)\//, []],
     [/\/effect\/dist\/(cli\/|index\.js)|\/dist\/internal\/cli\//, []]

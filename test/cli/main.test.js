@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { freePort, freshDatabase, needs, query } from "../support/index.js"
-import { configFile, jobFiles, makeProject } from "../project/support.js"
+import { configFile, jobFiles, makeProject } from "../jobFiles/support.js"
 
 const hello = jobFiles({ hello: "{ handler() {} }" })
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest"
-import { jsonLines, projectWith } from "../project/support.js"
+import { jsonLines, projectWith } from "../jobFiles/support.js"
 import { needs, query } from "../support/index.js"
 
 const setUp = () =>

@@ -4,7 +4,7 @@ import { json } from "node:stream/consumers"
 import { setTimeout as sleep } from "node:timers/promises"
 import { connect } from "millrace/app"
 import { describe, expect, it } from "vitest"
-import { jsonLines, openApp, projectWith } from "../project/support.js"
+import { jsonLines, openApp, projectWith } from "../jobFiles/support.js"
 import { defer, freePort, needs, until } from "../support/index.js"
 
 const entry = async (worker, text) => JSON.parse(await worker.waitForLine(text))

@@ -1,6 +1,6 @@
 import { Cron } from "effect"
 import { describe, expect, it } from "vitest"
-import { makeTimetable, planTicks } from "#internal/engine/timetable.js"
+import { makeTimetable, planTicks } from "#internal/engine/recurring/timetable.js"
 
 const [minute, hour, day] = [60_000, 3_600_000, 86_400_000]
 const timetable = (cron, zone) => makeTimetable(cron, zone).success

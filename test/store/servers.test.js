@@ -3,7 +3,7 @@ import { chownSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { start } from "millrace/app"
 import { beforeAll, describe, expect, it } from "vitest"
-import { call, openApp, projectWith } from "../project/support.js"
+import { call, openApp, projectWith } from "../jobFiles/support.js"
 import { needs, query, run, startPostgres, tempFolder } from "../support/index.js"
 import { unprivileged } from "../support/programs.js"
 

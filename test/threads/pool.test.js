@@ -5,7 +5,7 @@ import * as Logger from "effect/Logger"
 import * as Scope from "effect/Scope"
 import { setTimeout as sleep } from "node:timers/promises"
 import { describe, expect, it } from "vitest"
-import * as Pool from "#internal/threads/pool/pool.js"
+import * as Pool from "#internal/threads/host/pool.js"
 import { defer, until } from "../support/index.js"
 import { ABORTED, GATE, RUNS, THREAD } from "./fixtures/program.js"
 

@@ -3,7 +3,7 @@ import * as Data from "effect/Data"
 import * as Redacted from "effect/Redacted"
 import { inspect } from "node:util"
 import { expect, it } from "vitest"
-import { pack, packCause, unpack, unpackCause } from "#internal/threads/pool/portable.js"
+import { pack, packCause, unpack, unpackCause } from "#internal/threads/portable.js"
 
 const cross = (value) => unpack(structuredClone(pack(value)))
 

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { fate, loadBackoff, place } from "#internal/threads/pool/rules.js"
+import { fate, loadBackoff, place } from "#internal/threads/host/rules.js"
 import { shareOf } from "#internal/threads/share.js"
 
 const limits = { size: 2, tasksPerThread: 3, connections: 3 }

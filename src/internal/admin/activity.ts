@@ -5,7 +5,7 @@ import type { AdminStore } from "../store/admin.ts"
 import { activityBucket } from "../store/constants.ts"
 import type { InvalidInput } from "./errors.ts"
 import { checker } from "./input.ts"
-import { type Activity, ActivityFilter } from "./model.ts"
+import { type Activity, ActivityFilter } from "../store/adminModel.ts"
 
 const mostSteps = 90
 

@@ -3,7 +3,7 @@ import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"
 import { checker } from "./input.ts"
 import { refuse } from "./jobs.ts"
-import { DeadFilter } from "./model.ts"
+import { DeadFilter } from "../store/adminModel.ts"
 
 export const checkFilter = checker(DeadFilter)
 

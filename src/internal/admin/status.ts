@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Num from "effect/Number"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore, Controls } from "../store/admin.ts"
-import type { Counts, JobCounts, Queue, Status, Worker } from "./model.ts"
+import type { Counts, JobCounts, Queue, Status, Worker } from "../store/adminModel.ts"
 
 const sum = (parts: ReadonlyArray<Counts>): Counts => {
   const total = (field: Exclude<keyof Counts, "oldestWaitingMs">) => Num.sumAll(parts.map((part) => part[field]))

@@ -3,7 +3,7 @@ import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"
 import type { NotFound } from "./errors.ts"
 import { find } from "./jobs.ts"
-import type { Why } from "./model.ts"
+import type { Why } from "../store/adminModel.ts"
 import { ended, reasonsOfWaiting, running } from "./reasons.ts"
 import { handlersOf } from "./status.ts"
 

@@ -1,5 +1,5 @@
 /** Wording that `why`, the command line and the page share. It imports no code, because the page bundles it. */
-import type { Limits, Retried, Skip, State } from "./model.ts"
+import type { Limits, Retried, Skip, State } from "../store/adminModel.ts"
 
 export const numeral = (n: number): string => n.toLocaleString("en-US")
 

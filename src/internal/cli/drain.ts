@@ -5,7 +5,7 @@ import * as Metric from "effect/Metric"
 import * as Schedule from "effect/Schedule"
 import { JobStore } from "../../JobStore.ts"
 import { numeral } from "../admin/words.ts"
-import type { Blueprint } from "../engine/blueprint.ts"
+import type { Blueprint } from "../engine/config.ts"
 import type { Backlog } from "../store/worker.ts"
 
 /** The live jobs, as this process sees them. */

@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import { existsSync, mkdirSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
-import { findJobFiles } from "../project/discovery.ts"
-import { messageOf } from "../project/error.ts"
-import { configFilesIn } from "../project/locate.ts"
+import { findJobFiles } from "../jobFiles/discovery.ts"
+import { messageOf } from "../jobFiles/error.ts"
+import { configFilesIn } from "../jobFiles/locate.ts"
 import { CommandError, print } from "./output.ts"
 
 const sampleJob = `// Each file in jobs/ is a job, named after the file. Run this one with:

@@ -1,4 +1,4 @@
-import { messageOf } from "../project/error.ts"
+import { messageOf } from "../jobFiles/error.ts"
 import { CommandError } from "./output.ts"
 
 export interface Line {

@@ -2,7 +2,7 @@ import * as CliOutput from "effect/cli/CliOutput"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { numeral } from "../admin/words.ts"
-import { printable } from "../printable.ts"
+import { printable } from "../util/printable.ts"
 
 /** Ends a command with its message on standard error, and exit code 1. */
 export class CommandError extends Schema.TaggedError<CommandError>()("CommandError", { message: Schema.String }) {}

@@ -5,7 +5,7 @@ import { open, unlink } from "node:fs/promises"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { deserialize, serialize } from "node:v8"
-import { messageOf } from "../project/error.ts"
+import { messageOf } from "../jobFiles/error.ts"
 import { CommandError } from "./output.ts"
 
 /** A list that is kept on disk until its scope closes. */

@@ -1,14 +1,14 @@
 import * as Effect from "effect/Effect"
 import type { JobStore } from "../../JobStore.ts"
-import { findSettings, type Settings } from "../project/config.ts"
-import { refusal } from "../project/error.ts"
+import { findSettings, type Settings } from "../jobFiles/config.ts"
+import { refusal } from "../jobFiles/error.ts"
 
 /** Gives the effect the store that `settings` name, which has to be one that another process can reach. */
 export const withStoreOf = Effect.fnUntraced(function* <A, E, R>(
   settings: Settings,
   effect: Effect.Effect<A, E, R | JobStore>
 ) {
-  const { databaseLayer, memoryIsPrivate } = yield* Effect.promise(() => import("../project/store.ts"))
+  const { databaseLayer, memoryIsPrivate } = yield* Effect.promise(() => import("../jobFiles/store.ts"))
   if (settings.driver === "memory") return yield* refusal(memoryIsPrivate)
   return yield* Effect.provide(effect, databaseLayer(settings))
 })

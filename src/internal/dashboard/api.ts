@@ -7,7 +7,7 @@ import * as HttpApiSecurity from "effect/http-api/HttpApiSecurity"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Schema from "effect/Schema"
 import { InvalidInput, NotFound, Refused } from "../admin/errors.ts"
-import * as Model from "../admin/model.ts"
+import * as Model from "../store/adminModel.ts"
 
 const fields = { message: Schema.String }
 

@@ -3,7 +3,7 @@ import * as HttpApiBuilder from "effect/http-api/HttpApiBuilder"
 import { Admin } from "../../Admin.ts"
 import { StoreError } from "../../Errors.ts"
 import { Api, Unavailable } from "./api.ts"
-import { makeShared } from "./shared.ts"
+import { makeShared } from "./readCache.ts"
 
 const orUnavailable = <A, E>(effect: Effect.Effect<A, E>) =>
   Effect.mapError(effect, (error) =>

@@ -9,7 +9,7 @@ import { Api, Guard } from "./api.ts"
 import { pageResponse } from "./document.ts"
 import { type Auth, makeGuard } from "./guard.ts"
 import { handlers } from "./handlers.ts"
-import { layerIntake } from "./intake.ts"
+import { layerIntake } from "./requestLimits.ts"
 
 export interface Options {
   /** Who may use it. There is no default: the dashboard shows payloads and can delete jobs. */

@@ -5,8 +5,8 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
-import type { Definition } from "../definition.ts"
-import { doubling } from "../time.ts"
+import type { Definition } from "../job/definition.ts"
+import { doubling } from "../util/time.ts"
 
 /** An uncapped exponential Schedule reaches infinity. */
 const longestBackoff = 30 * 24 * 60 * 60_000

@@ -5,9 +5,9 @@ import * as Effect from "effect/Effect"
 import type * as Latch from "effect/Latch"
 import type { StoreError } from "../../Errors.ts"
 import type { Presence } from "../store/worker.ts"
-import { inRealTime } from "../time.ts"
-import type { Blueprint } from "./blueprint.ts"
-import { reconnectDelay } from "./connectivity.ts"
+import { inRealTime } from "../util/time.ts"
+import type { Blueprint } from "./config.ts"
+import { reconnectDelay } from "./Connectivity.ts"
 import type { Runtime } from "./runtime.ts"
 
 const announceEvery = 5_000

@@ -3,9 +3,9 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { JobStore } from "../../JobStore.ts"
-import { doubling, monotonic } from "../time.ts"
-import type { Blueprint } from "./blueprint.ts"
-import { supervise, withRun } from "./supervisor.ts"
+import { doubling, monotonic } from "../util/time.ts"
+import type { Blueprint } from "./config.ts"
+import { supervise, withRun } from "./Supervisor.ts"
 
 const longestBackoff = 30_000
 

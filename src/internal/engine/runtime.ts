@@ -1,10 +1,10 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { JobStore } from "../../JobStore.ts"
-import type { Store } from "../store/store.ts"
-import { monotonic } from "../time.ts"
-import { type Connectivity, makeConnectivity } from "./connectivity.ts"
-import { makeTally, type Tally } from "./tally.ts"
+import type { Store } from "../store/Store.ts"
+import { monotonic } from "../util/time.ts"
+import { type Connectivity, makeConnectivity } from "./Connectivity.ts"
+import { makeTally, type Tally } from "./Metrics.ts"
 
 /** What the pools of one run share. */
 export interface Runtime {

@@ -2,7 +2,7 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { Retry } from "../../Errors.ts"
-import type { UserEffect } from "../member.ts"
+import type { UserEffect } from "./poolEntry.ts"
 
 export const timedOut = (maxDuration: number): Retry =>
   new Retry({

@@ -1,7 +1,7 @@
 import type * as DateTime from "effect/DateTime"
 import type * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
-import type * as Model from "../admin/model.ts"
+import type * as Model from "./adminModel.ts"
 
 /** `conflict`: a live job has its dedupe key, so it stays dead. */
 export type Retried = "retried" | "conflict" | "not-found"

@@ -1,9 +1,9 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
-import { maxDelay, problemsOf, type Shape } from "../options.ts"
-import { storeRefusal } from "../problems.ts"
-import { toMillis } from "../time.ts"
+import { maxDelay, problemsOf, type Shape } from "../util/options.ts"
+import { storeRefusal } from "../util/problems.ts"
+import { toMillis } from "../util/time.ts"
 import { defaultRetention } from "./constants.ts"
 
 export const toRetention = (input: Duration.Input | undefined): Effect.Effect<number, StoreError> => {

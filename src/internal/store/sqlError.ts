@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { isSqlError } from "effect/sql/SqlError"
 import { StoreError } from "../../Errors.ts"
-import { storeRefusal } from "../problems.ts"
+import { storeRefusal } from "../util/problems.ts"
 
 /**
  * SQLSTATEs that pass: a lost or refused connection (08, 28, 57, 25P03), a conflict (40, 55P03), a server short of

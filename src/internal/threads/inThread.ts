@@ -8,8 +8,8 @@ import { PoolError } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
 import type { WorkerConfig } from "../../WorkerConfig.ts"
 import type { Executor } from "../engine/ledger.ts"
-import { type Handler, type Member, MemberTypeId, toConfig } from "../member.ts"
-import { show } from "../options.ts"
+import { type Handler, type Member, MemberTypeId, toConfig } from "../engine/poolEntry.ts"
+import { show } from "../util/options.ts"
 
 /** Where a thread finds its own copy of a config. */
 export interface Locator {

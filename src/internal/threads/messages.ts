@@ -1,6 +1,6 @@
 /** What passes between `forward.ts` on the main thread and `program.ts` in a worker thread. */
 import type { ClaimedJob, Outcome } from "../store/worker.ts"
-import type { ClientSettings } from "./client.ts"
+import type { ClientSettings } from "./clientSettings.ts"
 import type { Locator } from "./inThread.ts"
 import type * as RemoteStore from "./remoteStore.ts"
 

@@ -8,11 +8,11 @@ import * as Predicate from "effect/Predicate"
 import { ForeignTransaction, InvalidPayload, LeaseLost, StoreError } from "../../Errors.ts"
 import { makeTransactions } from "../store/memory/transactions.ts"
 import { makeLocalSignals, type Signal } from "../store/signals.ts"
-import type { Store } from "../store/store.ts"
+import type { Store } from "../store/Store.ts"
 import { OuterTransaction, type Transaction } from "../store/transactions.ts"
-import { pack, type Portable, unpack } from "./pool/portable.ts"
-import type { Host } from "./pool/runner.ts"
-import type { Peer } from "./pool/task.ts"
+import { pack, type Portable, unpack } from "./portable.ts"
+import type { Host } from "./worker/runner.ts"
+import type { Peer } from "./host/task.ts"
 
 const transactions = makeTransactions()
 

@@ -2,7 +2,7 @@ import { Effect } from "effect"
 import { Job, Recurring, WorkerConfig, WorkerPool } from "millrace"
 import { describe, expect, it } from "vitest"
 import { completed, dead, onPostgres, open } from "../../admin/support.js"
-import { bin, cleanEnv, makeProject } from "../../project/support.js"
+import { bin, cleanEnv, makeProject } from "../../jobFiles/support.js"
 import { findProgram } from "../../support/programs.js"
 import { freshDatabase, needs, startProcess, until } from "../../support/index.js"
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest"
-import { makeProject } from "../../project/support.js"
+import { makeProject } from "../../jobFiles/support.js"
 import { freePort, freshDatabase, needs, startProxy, until } from "../../support/index.js"
 
 const statusOf = (url, token) =>

@@ -1,6 +1,6 @@
 import { Effect, Fiber } from "effect"
 import { expect } from "vitest"
-import { describe } from "#internal/failure.js"
+import { describe } from "#internal/util/failure.js"
 import * as op from "../operations.js"
 
 export default (test) => {

@@ -1,9 +1,9 @@
 import type * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
-import type { JobDetail, JobFilter, JobPage, JobSummary, Reason } from "../../admin/model.ts"
+import type { JobDetail, JobFilter, JobPage, JobSummary, Reason } from "../../store/adminModel.ts"
 import { firstLine, timeLabels } from "../../admin/words.ts"
-import { printable, printableLines } from "../../printable.ts"
+import { printable, printableLines } from "../../util/printable.ts"
 import { report, table } from "../output.ts"
 import { exactly, fromNow } from "./times.ts"
 

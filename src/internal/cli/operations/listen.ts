@@ -2,7 +2,7 @@ import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import * as Effect from "effect/Effect"
 import { createServer, type IncomingMessage, ServerResponse } from "node:http"
 import { skipLengthCheck } from "../../dashboard/contentLength.ts"
-import { messageOf } from "../../project/error.ts"
+import { messageOf } from "../../jobFiles/error.ts"
 import { CommandError } from "../output.ts"
 
 class UncheckedResponse<Request extends IncomingMessage> extends ServerResponse<Request> {

@@ -1,9 +1,9 @@
 import type * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
-import type { Recurring, Schedule, Worker } from "../../admin/model.ts"
+import type { Recurring, Schedule, Worker } from "../../store/adminModel.ts"
 import { skipReasons } from "../../admin/words.ts"
-import { printable } from "../../printable.ts"
+import { printable } from "../../util/printable.ts"
 import { report, table } from "../output.ts"
 import { fromNow } from "./times.ts"
 

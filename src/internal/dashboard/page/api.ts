@@ -1,4 +1,4 @@
-import type * as Model from "../../admin/model.ts"
+import type * as Model from "../../store/adminModel.ts"
 
 export type Status = typeof Model.Status.Encoded
 export type Queue = typeof Model.Queue.Encoded

@@ -1,6 +1,6 @@
 /** What an operator sees of single jobs. */
 import * as DateTime from "effect/DateTime"
-import type * as Model from "../../admin/model.ts"
+import type * as Model from "../adminModel.ts"
 import {
   aheadCounted,
   type Gate,

@@ -1,10 +1,10 @@
 /** The store in one process's memory. It is written for plainness, and is the model that the SQL is tested against. */
 import type * as Clock from "effect/Clock"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Store } from "../store.ts"
+import type { Store } from "../Store.ts"
 import { makeAdmin } from "./admin.ts"
 import { makeProducer } from "./producer.ts"
-import { makeRecurring } from "./recurring.ts"
+import { makeRecurring } from "./schedules.ts"
 import { makeState } from "./state.ts"
 import { makeTransactions } from "./transactions.ts"
 import { makeWorker } from "./worker.ts"

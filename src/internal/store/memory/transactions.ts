@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "../../../Errors.ts"
-import { storeRefusal } from "../../problems.ts"
+import { storeRefusal } from "../../util/problems.ts"
 import { findTransaction, OuterTransaction, runOnClient, type Transaction, type Transactions } from "../transactions.ts"
 
 const refuse = (message: string): Effect.Effect<never, StoreError> => Effect.fail(storeRefusal(message))

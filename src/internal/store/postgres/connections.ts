@@ -7,9 +7,9 @@ import * as References from "effect/References"
 import type * as Scope from "effect/Scope"
 import type * as SqlClient from "effect/sql/SqlClient"
 import { StoreError } from "../../../Errors.ts"
-import { inRealTime } from "../../time.ts"
+import { inRealTime } from "../../util/time.ts"
 import { lostConflict, toStoreError } from "../sqlError.ts"
-import type { SqlOrigin } from "../store.ts"
+import type { SqlOrigin } from "../Store.ts"
 import type { Query } from "../transactions.ts"
 
 /** Far longer than any of the engine's statements takes. It is what finds a connection that has gone silent. */

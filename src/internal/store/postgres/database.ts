@@ -1,4 +1,4 @@
-import type { SqlOrigin } from "../store.ts"
+import type { SqlOrigin } from "../Store.ts"
 import type { Query, Transactions } from "../transactions.ts"
 import type { Notifications } from "./notifications.ts"
 

@@ -5,8 +5,8 @@ import { type Enqueued, type NewJob, type ProducerStore, unknownDependency } fro
 import type { Query, Transaction } from "../transactions.ts"
 import { coalesce } from "./coalesce.ts"
 import type { Database } from "./database.ts"
-import { enqueueStatements } from "./sql/enqueue.ts"
-import { raised } from "./sql/fragments.ts"
+import { enqueueStatements } from "./routines/enqueue.ts"
+import { raised } from "./routines/fragments.ts"
 import { columnOf, toId } from "./values.ts"
 
 /** The most that one statement carries. */

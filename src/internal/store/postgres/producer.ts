@@ -4,7 +4,7 @@ import type { Ending, JobState, ProducerStore } from "../producer.ts"
 import type { Database } from "./database.ts"
 import { makeAwaitEnd } from "./endings.ts"
 import { makeEnqueue } from "./enqueue.ts"
-import { toEpochMillis } from "./sql/fragments.ts"
+import { toEpochMillis } from "./routines/fragments.ts"
 import { toId } from "./values.ts"
 
 export const makeProducer = Effect.fnUntraced(function* (

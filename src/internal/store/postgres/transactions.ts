@@ -2,7 +2,7 @@ import type { PgPoolConfig } from "@effect/sql-pg/PgClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
-import type { SqlOrigin } from "../store.ts"
+import type { SqlOrigin } from "../Store.ts"
 import { findTransaction, runOnClient, type Transactions } from "../transactions.ts"
 
 export const makeTransactions = Effect.fnUntraced(function* ({

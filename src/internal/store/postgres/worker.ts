@@ -2,8 +2,8 @@ import * as Effect from "effect/Effect"
 import { LeaseLost } from "../../../Errors.ts"
 import type { Backlog, WorkerStore } from "../worker.ts"
 import type { Database } from "./database.ts"
-import { makeExchange } from "./exchange.ts"
-import { raised } from "./sql/fragments.ts"
+import { makeExchange } from "./claim.ts"
+import { raised } from "./routines/fragments.ts"
 import { arrayOf, columnOf } from "./values.ts"
 
 const makeMaintain = ({ s, engine, origin, signals }: Database): WorkerStore["maintain"] => {

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact"
-import type { State } from "../../../admin/model.ts"
+import type { State } from "../../../store/adminModel.ts"
 import { relative } from "../../../admin/words.ts"
 import type { JobSummary } from "../api.ts"
 import { clock, type Live } from "../live.ts"

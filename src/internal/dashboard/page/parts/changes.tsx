@@ -1,5 +1,5 @@
 /** The buttons that more than one page offers. */
-import type { DeadFilter, Purged, Retried } from "../../../admin/model.ts"
+import type { DeadFilter, Purged, Retried } from "../../../store/adminModel.ts"
 import { describeRetried, plural } from "../../../admin/words.ts"
 import { request } from "../api.ts"
 import { Action } from "./actions.tsx"

@@ -1,4 +1,4 @@
-import type { State } from "../../../admin/model.ts"
+import type { State } from "../../../store/adminModel.ts"
 import { firstLine, numeral, timeLabels } from "../../../admin/words.ts"
 import { type JobPage, type JobSummary, type Params, type Status, withParams } from "../api.ts"
 import { useLive } from "../live.ts"

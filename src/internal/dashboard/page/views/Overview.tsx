@@ -1,4 +1,4 @@
-import type { State } from "../../../admin/model.ts"
+import type { State } from "../../../store/adminModel.ts"
 import { numeral, plural, span } from "../../../admin/words.ts"
 import type { Params, Queue, Status } from "../api.ts"
 import { capital, Card, Choice, Empty, Heading, Notice, stateTones, total } from "../parts/basics.tsx"

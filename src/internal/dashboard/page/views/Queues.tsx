@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks"
-import type { State } from "../../../admin/model.ts"
+import type { State } from "../../../store/adminModel.ts"
 import { describeLimits, limitNames, limitUnits, numeral, span } from "../../../admin/words.ts"
 import { type JobCounts, type Queue, request } from "../api.ts"
 import { Dialog, perform } from "../parts/actions.tsx"

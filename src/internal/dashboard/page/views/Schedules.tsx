@@ -1,4 +1,4 @@
-import type { Loop } from "../../../admin/model.ts"
+import type { Loop } from "../../../store/adminModel.ts"
 import { numeral, skipReasons } from "../../../admin/words.ts"
 import { type Recurring, request, type Schedule } from "../api.ts"
 import { useLive } from "../live.ts"

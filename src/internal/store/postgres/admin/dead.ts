@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { DeadGroup } from "../../../admin/model.ts"
+import { DeadGroup } from "../../adminModel.ts"
 import { type AdminStore, groupsListed, type Retried } from "../../admin.ts"
 import type { Database } from "../database.ts"
 import { arrayOf, toId } from "../values.ts"

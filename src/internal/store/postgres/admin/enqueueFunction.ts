@@ -1,4 +1,4 @@
-import { countsBytes, literal, pinnedPlans, toEpochMillis } from "../sql/fragments.ts"
+import { countsBytes, literal, pinnedPlans, toEpochMillis } from "../routines/fragments.ts"
 
 const refuseIf = (fault: string, problem: string): string => `
     if ${fault} then

@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Time } from "../../../admin/model.ts"
+import { Time } from "../../adminModel.ts"
 import { type AdminStore, aheadCounted, sampleSize } from "../../admin.ts"
 import { suspectAt } from "../../constants.ts"
 import type { Database } from "../database.ts"
-import { isLive } from "../sql/fragments.ts"
+import { isLive } from "../routines/fragments.ts"
 import { toId } from "../values.ts"
 import { readRows } from "./read.ts"
 

@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Counts, Limits, Loop, Schedule, Time, Worker } from "../../../admin/model.ts"
+import { Counts, Limits, Loop, Schedule, Time, Worker } from "../../adminModel.ts"
 import type { ActivityStep, AdminStore } from "../../admin.ts"
 import { presenceLasts } from "../../constants.ts"
 import type { Database } from "../database.ts"
-import { fromEpochMillis, millis, toEpochMillis } from "../sql/fragments.ts"
+import { fromEpochMillis, millis, toEpochMillis } from "../routines/fragments.ts"
 import { matching, stageNow } from "./jobs.ts"
 import { makeParams, readRows } from "./read.ts"
 

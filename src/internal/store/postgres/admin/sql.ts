@@ -1,5 +1,5 @@
 import { groupLength, varyingWord } from "../../admin.ts"
-import { pinnedPlans, startOf } from "../sql/fragments.ts"
+import { pinnedPlans, startOf } from "../routines/fragments.ts"
 import { enqueueFunction } from "./enqueueFunction.ts"
 import { segmentStatements } from "./segments.ts"
 

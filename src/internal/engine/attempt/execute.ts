@@ -1,0 +1,148 @@
+/** One attempt: decode, run the handler in its mode, give every job an outcome, then run the hooks. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { CurrentLogAnnotations } from "effect/References"
+import { LeaseLost, Retry } from "../../../Errors.ts"
+import type { Handler, Mode } from "../poolEntry.ts"
+import { isOutage } from "../../store/sqlError.ts"
+import type { Store } from "../../store/Store.ts"
+import type { ClaimedJob, Outcome } from "../../store/worker.ts"
+import { attributesOf, fromTraceparent, isTracing } from "../../util/tracing.ts"
+import type { Executor } from "../ledger.ts"
+import { crashed, dead, maxCrashes, refusalOf, released } from "./outcome.ts"
+import { supervised } from "../supervised.ts"
+import { type Desk, logOutcome, Ticket } from "./jobRun.ts"
+
+/** Each mode gives every ticket an outcome, and then fails as the handler did, for the span's sake. */
+type Run = (desk: Desk, tickets: ReadonlyArray<Ticket>) => Effect.Effect<unknown, unknown>
+
+const plain: Run = ({ config }, [ticket]) =>
+  Effect.matchCauseEffect(
+    supervised(() => config.handler(ticket.payload, ticket.attempt), config.maxDuration),
+    {
+      onSuccess: (result) => ticket.succeed(result),
+      onFailure: (cause) => Effect.andThen(ticket.fail(cause), Effect.failCause(cause))
+    }
+  )
+
+const transactional: Run = ({ config, store }, [ticket]) => {
+  let step: "begin" | "handler" | "commit" = "begin"
+  const handler = supervised(() => {
+    step = "handler"
+    return config.handler(ticket.payload, ticket.attempt)
+  }, config.maxDuration)
+  const body = Effect.flatMap(handler, (result) => {
+    step = "commit"
+    if (config.hooks === undefined) return ticket.ack(result)
+    // `afterCommit` is costly, but runs even if the attempt is interrupted at its commit, as the hook then must.
+    return Effect.flatMap(store.transactions.current, (transaction) =>
+      transaction ? Effect.as(ticket.ackIn(transaction, result), Effect.void) : Effect.die("The transaction is missing")
+    )
+  })
+  return Effect.tapCause(Effect.flatten(store.transactions.run(body)), (cause) => {
+    const error = Cause.squash(cause)
+    if (step === "commit" && error instanceof LeaseLost) return ticket.decide(released)
+    if (step === "handler" || !isOutage(error)) return ticket.fail(cause)
+    // An outage is not the job's failure, so it uses no retry.
+    if (step === "commit") return ticket.decide(crashed(`The connection was lost at the commit: ${error.message}`))
+    return Effect.andThen(
+      Effect.logDebug(`No transaction could be opened: ${error.message}`),
+      ticket.decide({ _tag: "Nack", delay: 1000 })
+    )
+  })
+}
+
+const manual: Run = ({ config }, tickets) => {
+  const claims = tickets.map((ticket) => ticket.toClaim())
+  const failAll = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
+    Effect.forEach(tickets, (ticket) => ticket.fail(cause), { discard: true })
+  const unsettled = (): Effect.Effect<void> =>
+    failAll(Cause.fail(new Retry({ reason: "The handler returned without settling the job.", delay: config.lease })))
+  return Effect.matchCauseEffect(
+    supervised(() => config.handler(config.mode === "batched" ? claims : claims[0]), config.maxDuration),
+    { onSuccess: unsettled, onFailure: (cause) => Effect.andThen(failAll(cause), Effect.failCause(cause)) }
+  )
+}
+
+const modes: Record<Mode, Run> = { make: plain, transactional, manual, batched: manual }
+
+/** Answers with the tickets for the handler, and adds all that were made to `made`. */
+const admit = (desk: Desk, jobs: ReadonlyArray<ClaimedJob>, made: Array<Ticket>): Effect.Effect<Array<Ticket>> => {
+  const { definition } = desk.config
+  const refuse = (job: ClaimedJob, index: number, outcome: Outcome): Effect.Effect<undefined> => {
+    desk.ledger.report(index, outcome)
+    return Effect.as(Effect.annotateLogs(logOutcome(outcome), { id: job.id }), undefined)
+  }
+  const admitOne = (job: ClaimedJob, index: number): Effect.Effect<Ticket | undefined> => {
+    const refusal = refusalOf(definition, job)
+    // It has crashed again without its handler being run, so it is the decoding that kills.
+    if (refusal !== undefined && job.crashes > maxCrashes) return refuse(job, index, refusal)
+    return Effect.matchCauseEffectEager(definition.payload.decode(job.payload), {
+      onSuccess: (payload) => {
+        const ticket = new Ticket(desk, index, job, payload)
+        made.push(ticket)
+        return refusal === undefined ? Effect.succeed(ticket) : Effect.as(ticket.decide(refusal), undefined)
+      },
+      onFailure: (cause) =>
+        refuse(job, index, dead(`The stored payload does not fit the job's schema: ${Cause.squash(cause)}`))
+    })
+  }
+  if (jobs.length === 1) return Effect.mapEager(admitOne(jobs[0], 0), (ticket) => (ticket ? [ticket] : []))
+  return Effect.map(Effect.forEach(jobs, admitOne), (tickets) => tickets.filter(Predicate.isNotUndefined))
+}
+
+const runHooks = (tickets: ReadonlyArray<Ticket>): Effect.Effect<void> =>
+  Effect.suspend(() => Effect.forEach(tickets, (ticket) => ticket.runHook(), { discard: true }))
+
+const inSpan = <A, E>(
+  { definition, mode }: Handler,
+  jobs: ReadonlyArray<ClaimedJob>,
+  effect: Effect.Effect<A, E>
+): Effect.Effect<A, E> => {
+  const parents = jobs.map((job) => fromTraceparent(job.trace)).filter(Predicate.isNotUndefined)
+  const attributes = attributesOf(definition)
+  // A batch has many enqueues behind it and can have only one parent, so it links to them instead.
+  const options =
+    mode === "batched"
+      ? {
+          root: true,
+          links: parents.map((span) => ({ span, attributes: {} })),
+          attributes: { ...attributes, "messaging.batch.message_count": jobs.length }
+        }
+      : {
+          root: parents.length === 0,
+          parent: parents[0],
+          attributes: { ...attributes, "messaging.message.id": jobs[0].id, "millrace.attempt": jobs[0].attempts + 1 }
+        }
+  return Effect.useSpan(`process ${definition.name}`, { kind: "consumer", ...options }, (span) =>
+    Effect.withParentSpan(effect, span)
+  )
+}
+
+const annotate = (outer: object, { definition, mode }: Handler, job: ClaimedJob): Record<string, unknown> => {
+  const own =
+    mode === "batched" ? { job: definition.name } : { job: definition.name, id: job.id, attempt: job.attempts + 1 }
+  return Object.assign({}, outer, own)
+}
+
+const nothing = (): Effect.Effect<void> => Effect.void
+
+/** Runs attempts in this thread, with the services of the fiber that calls it. */
+export const makeExecutor =
+  (config: Handler, store: Store): Executor =>
+  (jobs, ledger) =>
+    Effect.withFiber((fiber) => {
+      const desk = { config, store, ledger }
+      const made: Array<Ticket> = []
+      const run = Effect.flatMapEager(admit(desk, jobs, made), (tickets) =>
+        tickets.length === 0 ? Effect.void : Effect.suspend(() => modes[config.mode](desk, tickets))
+      )
+      // A finalizer, so that an outcome that was written gets its hook even if the handler is then interrupted.
+      const hooked = config.hooks ? Effect.ensuring(run, runHooks(made)) : run
+      return Effect.provideService(
+        Effect.catchCause(isTracing(fiber) ? inSpan(config, jobs, hooked) : hooked, nothing),
+        CurrentLogAnnotations,
+        annotate(fiber.getRef(CurrentLogAnnotations), config, jobs[0])
+      )
+    })

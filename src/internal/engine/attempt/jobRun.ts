@@ -1,0 +1,180 @@
+/** One decoded job in a handler's hands, from then until its hook has run. */
+import * as Cause from "effect/Cause"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import { type ForeignTransaction, LeaseLost, Nack, type StoreError } from "../../../Errors.ts"
+import type { Attempt, Claim } from "../../../WorkerConfig.ts"
+import { describe, forLog } from "../../util/failure.ts"
+import type { Handler, UserEffect } from "../poolEntry.ts"
+import { printableLines } from "../../util/printable.ts"
+import type { Store } from "../../store/Store.ts"
+import type { Transaction } from "../../store/transactions.ts"
+import type { ClaimedJob, Outcome } from "../../store/worker.ts"
+import { backoffAfter, isLastAttempt } from "../backoff.ts"
+import type { Ledger, Verdict } from "../ledger.ts"
+import { outcomeOfFailure, outcomeOfResult } from "./outcome.ts"
+import { supervised } from "../supervised.ts"
+
+export interface Desk {
+  readonly config: Handler
+  readonly store: Store
+  readonly ledger: Ledger
+}
+
+export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
+  switch (outcome._tag) {
+    case "Completed":
+      return outcome.unstored === undefined ? Effect.void : Effect.logError(printableLines(outcome.unstored))
+    case "Retry":
+      return Effect.logWarning(
+        `The attempt failed; the next is in ${Math.round(outcome.delay) / 1000} s: ${printableLines(outcome.failure.message)}`
+      )
+    case "Dead":
+      return Effect.logError(`The job goes to the dead-letter queue: ${forLog(outcome.failure)}`)
+    case "Crashed":
+      return Effect.logWarning(outcome.failure.message)
+    default:
+      return Effect.void
+  }
+}
+
+const logHookFailure = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
+  Effect.logError(`A hook failed: ${forLog(describe(Cause.squash(cause)))}`)
+
+export class Ticket {
+  readonly payload: unknown
+  readonly attempt: Attempt
+  private readonly desk: Desk
+  private readonly index: number
+  private readonly job: ClaimedJob
+  private outcome: Outcome | undefined
+  private cause: Cause.Cause<unknown> = Cause.empty
+  private success: { readonly result: unknown } | undefined
+  /** Where the latest ack was made. While that savepoint is open, the ack stands. */
+  private ackedIn: Transaction | undefined
+  private settledByHandler = false
+
+  constructor(desk: Desk, index: number, job: ClaimedJob, payload: unknown) {
+    this.desk = desk
+    this.index = index
+    this.job = job
+    this.payload = payload
+    const number = job.attempts + 1
+    const isLast = isLastAttempt(desk.config.definition, number)
+    this.attempt = { id: job.id, number, isLast, enqueuedAt: DateTime.makeUnsafe(job.enqueuedAt) }
+  }
+
+  /** Gives the job its outcome, unless it has one. */
+  decide(outcome: Outcome): Effect.Effect<void> {
+    if (this.outcome !== undefined) return Effect.void
+    this.outcome = outcome
+    this.desk.ledger.report(this.index, outcome)
+    return this.annotated(logOutcome(outcome))
+  }
+
+  succeed(result: unknown): Effect.Effect<void> {
+    if (this.outcome !== undefined) return Effect.void
+    this.success = { result }
+    return Effect.flatMapEager(outcomeOfResult(this.desk.config.definition, result), (outcome) => this.decide(outcome))
+  }
+
+  fail(cause: Cause.Cause<unknown>): Effect.Effect<void> {
+    if (this.outcome !== undefined) return Effect.void
+    this.cause = cause
+    return Effect.flatMap(
+      backoffAfter(this.desk.config.definition, this.attempt.number, Cause.squash(cause)),
+      (backoff) => this.decide(outcomeOfFailure(cause, backoff))
+    )
+  }
+
+  /**
+   * Completes the job in the open transaction, and answers with what to run once that has committed. Nothing is decided
+   * until then, so a rollback needs no undoing.
+   */
+  ack(result: unknown, again = false): Effect.Effect<Effect.Effect<void>, LeaseLost | ForeignTransaction | StoreError> {
+    const { config, store, ledger } = this.desk
+    return Effect.flatMap(outcomeOfResult(config.definition, result), (outcome) => {
+      this.success = { result }
+      ledger.acking(this.index)
+      const committed = Effect.suspend(() => {
+        // Of two acks that commit together, the first counts.
+        if (this.outcome?._tag === "Completed") return Effect.void
+        this.success = { result }
+        this.outcome = outcome
+        this.settledByHandler = true
+        ledger.acked(this.index)
+        return this.annotated(logOutcome(outcome))
+      })
+      return Effect.as(store.worker.ack(this.job, outcome, config.lease, again), committed)
+    })
+  }
+
+  ackIn(transaction: Transaction, result: unknown): Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError> {
+    return Effect.flatMap(this.ack(result, transaction.root === this.ackedIn?.root), (committed) => {
+      this.ackedIn = transaction
+      return transaction.afterCommit(committed)
+    })
+  }
+
+  /** Waits for the outcome to be written and runs its hook. */
+  runHook(): Effect.Effect<void> {
+    const { config, ledger } = this.desk
+    if (this.outcome === undefined || config.hooks === undefined) return Effect.void
+    const hook = Effect.flatMap(ledger.verdict(this.index), (verdict) =>
+      supervised(() => this.hookFor(verdict) ?? Effect.void, config.maxDuration)
+    )
+    return this.annotated(Effect.catchCause(hook, logHookFailure))
+  }
+
+  toClaim(): Claim<unknown, unknown> {
+    const failWith = (error: unknown): Effect.Effect<void, LeaseLost> =>
+      Effect.flatMap(Effect.result(this.desk.store.transactions.current), (found) => {
+        const fail = Effect.suspend(() => this.fail(Cause.fail(error)))
+        if (found._tag === "Success" && found.success === undefined) return this.settleNow(fail)
+        if (found._tag === "Success" && found.success?.level === this.ackedIn?.level) return Effect.void
+        // The write is not part of the transaction, and on the embedded database it has to wait for its end.
+        this.settledByHandler = true
+        return fail
+      })
+    return {
+      payload: this.payload,
+      attempt: this.attempt,
+      ack: (result) =>
+        Effect.flatMap(this.desk.store.transactions.current, (transaction) => {
+          if (transaction === undefined) return this.settleNow(Effect.suspend(() => this.succeed(result)))
+          if (this.settledByHandler || transaction.level === this.ackedIn?.level) return Effect.void
+          return this.ackIn(transaction, result)
+        }),
+      fail: failWith,
+      nack: (options) => failWith(new Nack(options))
+    }
+  }
+
+  private settleNow(decide: Effect.Effect<void>): Effect.Effect<void, LeaseLost> {
+    if (this.settledByHandler) return Effect.void
+    const lost = Effect.failSync(() => new LeaseLost({ id: this.job.id }))
+    // The handler has ended, and this is a fiber that it left behind.
+    if (this.outcome !== undefined) return lost
+    this.settledByHandler = true
+    return Effect.flatMap(Effect.andThen(decide, this.desk.ledger.verdict(this.index)), (verdict) =>
+      verdict === "lost" || verdict === "cancelled" ? lost : Effect.void
+    )
+  }
+
+  /** The verdict decides, not the outcome: a commit that seemed to fail may have gone through. */
+  private hookFor(verdict: Verdict): UserEffect | undefined {
+    const { payload, attempt, outcome, success } = this
+    const { onSuccess, onRetry, onDeadLetter } = this.desk.config.hooks ?? {}
+    if (verdict === "completed" && success) return onSuccess?.({ payload, result: success.result, attempt })
+    if (verdict === "waiting" && outcome?._tag === "Retry") return onRetry?.({ payload, cause: this.cause, attempt })
+    if (verdict === "dead" && outcome?._tag === "Dead")
+      return onDeadLetter?.({ payload, reason: outcome.failure.message, attempt })
+    return undefined
+  }
+
+  /** In a batch, the attempt's own annotations cannot say which job is meant. */
+  private annotated(effect: Effect.Effect<void>): Effect.Effect<void> {
+    if (effect === Effect.void || this.desk.config.mode !== "batched") return effect
+    return Effect.annotateLogs(effect, { id: this.job.id, attempt: this.attempt.number })
+  }
+}

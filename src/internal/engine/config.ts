@@ -1,0 +1,186 @@
+/** Checks the pools that are to run, all at once, and fills in their defaults. */
+import * as Config from "effect/Config"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { PoolError } from "../../Errors.ts"
+import type { Timings } from "../../WorkerConfig.ts"
+import type { WorkerPool } from "../../WorkerPool.ts"
+import { type Defined, isJob, JobTypeId } from "../job/definition.ts"
+import {
+  type AnyConfig,
+  type CronMember,
+  type Handler,
+  type HandlerMember,
+  type LoopMember,
+  type Member,
+  MemberTypeId,
+  type Mode
+} from "./poolEntry.ts"
+import { aFunction, aQueueName, duration, must, problemsOf, required, show, timer, wholeFrom } from "../util/options.ts"
+import { toMillis } from "../util/time.ts"
+
+export type AnyPool = WorkerPool<unknown, unknown>
+type Provided = Pick<Member, "layer">
+
+/** A pool, ready to start. Times are in milliseconds. */
+export interface Blueprint {
+  readonly queue: string
+  readonly concurrency: number
+  readonly pollInterval: number
+  readonly grace: number
+  /** Sorted by job name. */
+  readonly handlers: ReadonlyArray<HandlerMember & Provided & { readonly config: Handler }>
+  readonly crons: ReadonlyArray<CronMember>
+  readonly loops: ReadonlyArray<LoopMember & Provided>
+}
+
+/** The fields of a handler's config, once checked. */
+interface Fields extends Timings, Pick<Handler, "handler" | "hooks"> {
+  readonly job: Defined
+  readonly batchSize?: number
+}
+
+const defaultLease = 60_000
+
+const poolShape = {
+  name: required(aQueueName),
+  members: required(must("an array of worker configs", Array.isArray)),
+  concurrency: wholeFrom(1),
+  pollInterval: timer,
+  gracefulShutdownTimeout: duration
+}
+
+const handlerShape = {
+  job: required(must("a Job", isJob)),
+  handler: required(aFunction),
+  concurrency: wholeFrom(1),
+  visibilityTimeout: timer,
+  jobHeartbeatInterval: timer,
+  maxJobDuration: (value: unknown) => (toMillis(value ?? 0) === Infinity ? undefined : timer(value)),
+  hooks: { onSuccess: aFunction, onRetry: aFunction, onDeadLetter: aFunction }
+}
+
+const batchSize = required(wholeFrom(1, 10_000))
+
+/** For a config that has passed `configProblems`. */
+export const toHandler = (config: AnyConfig, mode: Mode): Handler => {
+  const fields = config as AnyConfig & Fields
+  const lease = toMillis(fields.visibilityTimeout ?? defaultLease)
+  const maxDuration = toMillis(fields.maxJobDuration ?? Infinity)
+  return {
+    definition: fields.job[JobTypeId],
+    mode,
+    handler: fields.handler,
+    hooks: fields.hooks,
+    batchSize: fields.batchSize ?? 1,
+    concurrency: fields.concurrency ?? Infinity,
+    lease,
+    heartbeat: toMillis(fields.jobHeartbeatInterval ?? lease / 4),
+    maxDuration: maxDuration === Infinity ? undefined : maxDuration
+  }
+}
+
+const jobOf = (config: AnyConfig): Defined[typeof JobTypeId] | undefined =>
+  Predicate.hasProperty(config, "job") && isJob(config.job) ? config.job[JobTypeId] : undefined
+
+const configProblems = (config: AnyConfig, queue: string): Array<string> => {
+  if (!Predicate.hasProperty(config, MemberTypeId)) return [`${show(config)} is not a worker config`]
+  const { pipe: _, ...fields } = config
+  const member = config[MemberTypeId]
+  if (member.kind !== "handler") {
+    return Object.keys(fields)
+      .filter((field) => field !== MemberTypeId)
+      .map(
+        (field) =>
+          `${member.kind} ${show(member.name)}: ${field} is not an option here; give options to Recurring.${member.kind}`
+      )
+  }
+  const job = jobOf(config)
+  const problems = problemsOf(member.mode === "batched" ? { ...handlerShape, batchSize } : handlerShape, fields)
+  const lease = toMillis(config.visibilityTimeout ?? defaultLease)
+  if (toMillis(config.jobHeartbeatInterval ?? 0) >= lease && lease > 0) {
+    problems.push(
+      `jobHeartbeatInterval must be shorter than the visibilityTimeout of ${lease} ms, or the lease runs out between renewals`
+    )
+  }
+  if (job !== undefined && job.queue !== queue) {
+    problems.push(`it is enqueued on ${show(job.queue)}: move it to that pool, or change the job's queue`)
+  }
+  return problems.map((problem) => `job ${show(job?.name)}: ${problem}`)
+}
+
+const repeated = (names: ReadonlyArray<string | undefined>): Array<string> => {
+  const seen = new Set<string | undefined>()
+  return [...new Set(names.filter((name) => name !== undefined && (seen.has(name) || !seen.add(name))))].map(show)
+}
+
+const allProblems = (pools: ReadonlyArray<AnyPool>): Array<string> => {
+  const configsOf = (pool: AnyPool): ReadonlyArray<AnyConfig> => (Array.isArray(pool?.members) ? pool.members : [])
+  const configs = pools.flatMap(configsOf).filter((config) => Predicate.hasProperty(config, MemberTypeId))
+  const namesOf = (kind: Member["kind"]): Array<string | undefined> =>
+    configs
+      .map((config) => config[MemberTypeId])
+      .map((member) => (member.kind === kind && "name" in member ? member.name : undefined))
+  return [
+    ...pools.flatMap((pool) =>
+      [...problemsOf(poolShape, pool), ...configsOf(pool).flatMap((config) => configProblems(config, pool.name))].map(
+        (problem) => `Pool ${show(pool?.name)}: ${problem}.`
+      )
+    ),
+    ...repeated(pools.map((pool) => pool?.name)).map((name) => `Queue ${name} has two pools: merge them.`),
+    ...repeated(configs.map((config) => jobOf(config)?.name)).map((name) => `Job ${name} has two handlers: keep one.`),
+    ...repeated(namesOf("cron")).map((name) => `Two schedules are named ${name}: give each its own name.`),
+    ...repeated(namesOf("continuous")).map((name) => `Two continuous jobs are named ${name}: rename one.`)
+  ]
+}
+
+const toBlueprint = (pool: AnyPool): Blueprint => {
+  const members = pool.members.map((config): Member => config[MemberTypeId])
+  return {
+    queue: pool.name,
+    concurrency: pool.concurrency ?? 10,
+    pollInterval: toMillis(pool.pollInterval ?? 5_000),
+    grace: toMillis(pool.gracefulShutdownTimeout ?? 25_000),
+    handlers: members
+      .flatMap((member, index) =>
+        member.kind === "handler" ? [{ ...member, config: toHandler(pool.members[index], member.mode) }] : []
+      )
+      .toSorted((a, b) => (a.config.definition.name < b.config.definition.name ? -1 : 1)),
+    crons: members.filter((member) => member.kind === "cron"),
+    loops: members.filter((member) => member.kind === "continuous")
+  }
+}
+
+const enabledQueues = Effect.gen(function* () {
+  for (const variable of ["MILLRACE_ENABLED_QUEUES", "ARBITER_ENABLED_QUEUES"]) {
+    const value = yield* Config.withDefault(Config.String(variable), "")
+    const names = value
+      .split(",")
+      .map((name) => name.trim())
+      .filter(Boolean)
+    if (names.length > 0) return { variable, names }
+  }
+  return undefined
+}).pipe(Effect.mapError((cause) => new PoolError({ problems: [cause.message], cause })))
+
+/** Every pool is checked. With `filtered`, only those that the environment enables are answered with. */
+export const toBlueprints = Effect.fnUntraced(function* (
+  pools: ReadonlyArray<AnyPool>,
+  filtered = true
+): Effect.fn.Return<Array<Blueprint>, PoolError> {
+  if (!Array.isArray(pools) || pools.length === 0) {
+    return yield* new PoolError({ problems: [`Give an array of at least one pool, not ${show(pools)}.`] })
+  }
+  const enabled = filtered ? yield* enabledQueues : undefined
+  const known = pools.map((pool) => pool?.name)
+  const problems = [
+    ...allProblems(pools),
+    ...(enabled?.names ?? [])
+      .filter((name) => !known.includes(name))
+      .map(
+        (name) => `${enabled?.variable} names ${show(name)}, which is not a pool. The pools are: ${known.join(", ")}.`
+      )
+  ]
+  if (problems.length > 0) return yield* new PoolError({ problems })
+  return pools.filter((pool) => enabled?.names.includes(pool.name) ?? true).map(toBlueprint)
+})

@@ -1,0 +1,163 @@
+/** Renews a pool's leases in one statement, and stops a handler before a lease that could not be renewed runs out. */
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import type { StoreError } from "../../../Errors.ts"
+import { makeAlarm } from "../../util/alarm.ts"
+import type { Claim, StopReason } from "./heldJob.ts"
+import type { Runtime } from "../runtime.ts"
+
+interface Terms {
+  readonly lease: number
+  readonly heartbeat: number
+}
+
+/** The claims that share one token. */
+interface Lease {
+  readonly token: string
+  readonly terms: Terms
+  claims: ReadonlyArray<Claim>
+  open: number
+  renewAt: number
+  deadline: number
+}
+
+export interface LeaseKeeper {
+  /**
+   * `askedAt` is when the claim was sent, which is before the store's clock started on the lease. Answers with the time
+   * until which the lease is safe without a renewal.
+   */
+  readonly hold: (token: string, terms: Terms, claims: ReadonlyArray<Claim>, askedAt: number) => number
+  readonly drop: (claim: Claim) => void
+  /** Asks the store about every claim now, as after a cancel. */
+  readonly check: () => void
+  readonly run: Effect.Effect<never, StoreError>
+}
+
+/** Two, so that one renewal stuck on a dead connection does not cost the leases. */
+const maxInFlight = 2
+
+/** How long after asking for a lease its handler may run: all of it, less the time that stopping may take. */
+export const safeFor = ({ lease, heartbeat }: Terms): number =>
+  lease - Math.min(lease / 10, (lease - heartbeat) / 2, 5_000)
+
+export const makeLeaseKeeper = (
+  { store, now, connectivity }: Runtime,
+  stop: (claim: Claim, reason: StopReason) => void
+): LeaseKeeper => {
+  const leases = new Map<string, Lease>()
+  const alarm = makeAlarm()
+  // On the embedded database a renewal can rightly wait out a long transaction, and its reaper allows for that.
+  const deadlineFrom = (askedAt: number, terms: Terms): number =>
+    store.origin.kind === "embedded" ? Infinity : askedAt + safeFor(terms)
+  let wakeAt = Infinity
+  let wakeTerms: Terms | undefined
+  let checkedAt = -Infinity
+  let inFlight = 0
+
+  const openClaims = (lease: Lease): Array<Claim> => lease.claims.filter((claim) => claim.verdict === undefined)
+
+  const renew = (due: ReadonlyArray<Lease>): Effect.Effect<void, StoreError> => {
+    const askedAt = now()
+    const renewals = due.map((lease) => {
+      lease.renewAt = askedAt + lease.terms.heartbeat
+      return { token: lease.token, lease: lease.terms.lease, ids: openClaims(lease).map(({ job }) => job.id) }
+    })
+    inFlight++
+    return Effect.matchEffect(connectivity.observe(store.worker.renew(renewals)), {
+      onSuccess: (ended) =>
+        Effect.sync(() => {
+          for (const lease of due) lease.deadline = Math.max(lease.deadline, deadlineFrom(askedAt, lease.terms))
+          const reasons = new Map(ended.map(({ id, token, reason }) => [`${id} ${token}`, reason]))
+          for (const claim of ended.length === 0 ? [] : due.flatMap(openClaims)) {
+            const reason = reasons.get(`${claim.job.id} ${claim.job.token}`)
+            // A job is also gone once its own outcome is written, and the answer to that may still be on its way.
+            if (reason === "cancelled" || (reason === "lost" && claim.isOpen && !claim.acking)) stop(claim, reason)
+          }
+        }),
+      onFailure: (error) => {
+        for (const lease of due)
+          lease.renewAt = Math.min(lease.renewAt, now() + Math.min(lease.terms.heartbeat / 2, 1_000))
+        return error.retryable ? Effect.void : Effect.fail(error)
+      }
+    }).pipe(
+      Effect.ensuring(
+        Effect.sync(() => {
+          inFlight--
+          alarm.ring()
+        })
+      )
+    )
+  }
+
+  const expire = Effect.suspend(() => {
+    const expiring = [...leases.values()].filter(({ deadline }) => deadline <= now())
+    const claims = expiring.flatMap(openClaims)
+    const running = claims.filter((claim) => claim.isOpen).length
+    // Outcomes are still written, and the token decides whether they count. Renewing has no more use.
+    for (const { token } of expiring) leases.delete(token)
+    for (const claim of claims) stop(claim, "expiring")
+    return running === 0
+      ? Effect.void
+      : Effect.logWarning(`Stopping ${running} job(s) whose lease could not be renewed in time`)
+  })
+
+  const sleep = Effect.gen(function* () {
+    wakeAt = Infinity
+    for (const { renewAt, deadline, terms } of leases.values()) {
+      const at = inFlight < maxInFlight ? Math.min(renewAt, deadline) : deadline
+      if (at < wakeAt) [wakeAt, wakeTerms] = [at, terms]
+    }
+    const sleptAt = now()
+    yield* alarm.wait(wakeAt - sleptAt)
+    const late = now() - Math.max(wakeAt, sleptAt)
+    if (wakeTerms !== undefined && late > wakeTerms.lease / 2) {
+      yield* Effect.logWarning(
+        `The event loop was blocked, or the process was frozen, for at least ${Math.round(late)} ms, and no lease could be renewed meanwhile. Run CPU-bound handlers in threads, or raise visibilityTimeout.`
+      )
+    }
+  })
+
+  const run = Effect.gen(function* () {
+    const renewals = yield* FiberSet.make<void, StoreError>()
+    const round = Effect.gen(function* () {
+      yield* expire
+      const all = [...leases.values()]
+      if (inFlight < maxInFlight && all.some(({ renewAt }) => renewAt <= now())) {
+        // Those that are nearly due come along, so that leases fall into step and share statements.
+        yield* FiberSet.run(renewals, renew(all.filter(({ renewAt, terms }) => renewAt - terms.heartbeat / 2 <= now())))
+      }
+      yield* sleep
+    })
+    // A yield between rounds would be a moment at which a blocked event loop goes unnoticed.
+    const rounds = Effect.forever(round, { disableYield: true })
+    return yield* Effect.raceFirst(rounds, Effect.andThen(FiberSet.join(renewals), Effect.never))
+  }).pipe(Effect.scoped)
+
+  return {
+    run,
+    hold: (token, terms, claims, askedAt) => {
+      // A cancel that was signalled while this claim was on its way may have been for one of its jobs.
+      const renewAt = checkedAt > askedAt ? askedAt : askedAt + terms.heartbeat
+      const deadline = deadlineFrom(askedAt, terms)
+      leases.set(token, { token, terms, claims, open: claims.length, renewAt, deadline })
+      if (renewAt < wakeAt) {
+        // Not in the past, or a slow answer to the claim would be blamed on the event loop.
+        ;[wakeAt, wakeTerms] = [Math.max(renewAt, now()), terms]
+        alarm.ring()
+      }
+      return deadline
+    },
+    drop: ({ job }) => {
+      const lease = leases.get(job.token)
+      if (lease === undefined || --lease.open > 0) return
+      leases.delete(job.token)
+      // The map's outgrown tables still point at the lease, and would carry its jobs into the old heap.
+      lease.claims = []
+    },
+    check: () => {
+      checkedAt = now()
+      for (const lease of leases.values()) lease.renewAt = checkedAt
+      alarm.ring()
+    }
+  }
+}

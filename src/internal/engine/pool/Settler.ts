@@ -1,0 +1,157 @@
+/** Gathers a pool's outcomes until the dispatcher takes them to the store, and closes their claims by its answer. */
+import * as Effect from "effect/Effect"
+import type { StoreError } from "../../../Errors.ts"
+import type { Discrepancy, Exchanged, Outcome, Settlement } from "../../store/worker.ts"
+import type { Claim } from "./heldJob.ts"
+import type { Verdict } from "../ledger.ts"
+import { unstored } from "../attempt/outcome.ts"
+import type { Runtime } from "../runtime.ts"
+
+export interface Entry extends Settlement {
+  readonly claim: Claim
+  /** An earlier try may have gone through without its answer arriving. */
+  resent: boolean
+}
+
+export interface Settler {
+  readonly submit: (claim: Claim, outcome: Outcome) => void
+  /** Someone is waiting for a verdict, so nothing should linger. */
+  readonly hurry: () => void
+  /** When the outcomes should be sent if no claim takes them along first. With `linger`, more are about to come. */
+  readonly dueAt: (linger: boolean) => number
+  readonly isEmpty: () => boolean
+  readonly take: () => Array<Entry>
+  /** Takes nothing unless there are enough outcomes to be worth a statement of their own, and all are completions. */
+  readonly takeSurplus: () => Array<Entry>
+  readonly answered: (entries: ReadonlyArray<Entry>, discrepancies: Exchanged["discrepancies"]) => void
+  /** After an outage: they are to be sent again. */
+  readonly putBack: (entries: ReadonlyArray<Entry>) => void
+  /** Writes them with no claim. If the store refuses, it tries ever smaller groups, so that a bad one fails alone. */
+  readonly write: (entries: ReadonlyArray<Entry>) => Effect.Effect<void, StoreError>
+}
+
+/** The most that one statement carries. */
+const maxEntries = 2_000
+const maxCharacters = 8_000_000
+
+/** This many completions are written beside a claim that is under way, instead of waiting for the next. */
+const surplusAt = 200
+
+const lingerFor = 10
+const retryBusyAfter = 25
+
+const asAsked: Record<Outcome["_tag"], Verdict> = {
+  Completed: "completed",
+  Dead: "dead",
+  Retry: "waiting",
+  Nack: "waiting",
+  Crashed: "waiting",
+  Released: "waiting"
+}
+
+const verdictOf = (
+  { outcome, resent, claim }: Entry,
+  discrepancy: Exclude<Discrepancy, "busy"> | undefined
+): Verdict => {
+  if (discrepancy !== "gone") return discrepancy ?? asAsked[outcome._tag]
+  // With no history kept, a completion whose answer was lost leaves no trace.
+  return (resent && outcome._tag === "Completed") || (claim.acking && outcome._tag === "Crashed") ? "completed" : "lost"
+}
+
+export const makeSettler = (
+  { store, now, connectivity }: Runtime,
+  queue: string,
+  onDue: () => void,
+  onSurplus: () => void
+): Settler => {
+  let pending: Array<Entry> = []
+  let pendingSince = 0
+  let hurried = false
+  let busy: Array<Entry> = []
+  let retryBusyAt = Infinity
+  let inFlight = 0
+
+  const answered: Settler["answered"] = (entries, discrepancies) => {
+    let requeued = false
+    inFlight -= entries.length
+    entries.forEach((entry, position) => {
+      const discrepancy = discrepancies.get(position)
+      if (discrepancy === "busy") {
+        busy.push(entry)
+        retryBusyAt = Math.min(retryBusyAt, now() + retryBusyAfter)
+        return
+      }
+      const verdict = verdictOf(entry, discrepancy)
+      requeued ||= verdict === "waiting"
+      entry.claim.close(verdict)
+    })
+    // This pool may be full or gone when such a job is due, so the others must learn of it.
+    if (requeued) store.signals.send({ kind: "jobs", queue })
+  }
+
+  const write = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>): Effect.fn.Return<void, StoreError> {
+    const send = Effect.tapError(store.worker.exchange(queue, entries, undefined), (error) =>
+      Effect.sync(() => entries.forEach((entry) => (entry.resent ||= error.retryable)))
+    )
+    const written = yield* Effect.result(connectivity.persist(send))
+    if (written._tag === "Success") return answered(entries, written.success.discrepancies)
+    const [first] = entries
+    if (entries.length > 1) {
+      yield* write(entries.slice(0, entries.length >> 1))
+      yield* write(entries.slice(entries.length >> 1))
+    } else if (first.outcome._tag === "Completed" && first.outcome.result !== undefined) {
+      const outcome = unstored(written.failure.message)
+      yield* Effect.annotateLogs(Effect.logError(outcome.unstored), { id: first.id })
+      yield* write([{ ...first, outcome }])
+    } else {
+      // If the store refuses everything, the pool cannot go on. Otherwise this job is left to its lease.
+      yield* connectivity.persist(store.worker.exchange(queue, [], undefined))
+      yield* Effect.annotateLogs(Effect.logError(`An outcome could not be recorded: ${written.failure.message}`), {
+        id: first.id
+      })
+      answered(entries, new Map([[0, "lost"]]))
+    }
+  })
+
+  const take = (): Array<Entry> => {
+    if (retryBusyAt <= now()) [pending, busy, retryBusyAt] = [[...busy, ...pending], [], Infinity]
+    let count = 0
+    for (let characters = 0; count < Math.min(pending.length, maxEntries) && characters < maxCharacters; count++) {
+      const { outcome } = pending[count]
+      characters += outcome._tag === "Completed" ? (outcome.result?.length ?? 0) : "failure" in outcome ? 10_000 : 0
+    }
+    inFlight += count
+    hurried &&= count < pending.length
+    return pending.splice(0, count)
+  }
+
+  return {
+    answered,
+    write,
+    submit: (claim, outcome) => {
+      if (!claim.isOpen) return
+      claim.outcome = outcome
+      const count = pending.push({ id: claim.job.id, token: claim.job.token, outcome, claim, resent: false })
+      if (count === surplusAt) onSurplus()
+      if (count > 1) return
+      pendingSince = now()
+      onDue()
+    },
+    take,
+    // Another outcome may ask for a hold, which must not be written while a claim that cannot know of it is under way.
+    takeSurplus: () =>
+      pending.length >= surplusAt && pending.every(({ outcome }) => outcome._tag === "Completed") ? take() : [],
+    hurry: () => {
+      hurried = pending.length > 0
+      onDue()
+    },
+    dueAt: (linger) =>
+      Math.min(retryBusyAt, pending.length === 0 ? Infinity : pendingSince + (linger && !hurried ? lingerFor : 0)),
+    isEmpty: () => pending.length + busy.length + inFlight === 0,
+    putBack: (entries) => {
+      inFlight -= entries.length
+      for (const entry of entries) entry.resent = true
+      pending = [...entries, ...pending]
+    }
+  }
+}

@@ -1,0 +1,178 @@
+/** A pool's slots: says how much to claim, holds what was claimed ahead, and starts attempts as slots come free. */
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import { makeAlarm } from "../../util/alarm.ts"
+import { suspectAt } from "../../store/constants.ts"
+import type { Demand, Grant, Want } from "../../store/worker.ts"
+import { Admission } from "../admission.ts"
+import { Attempt, type AttemptHost } from "./attemptFiber.ts"
+import type { Claim } from "./heldJob.ts"
+import { type Batch, type Lane, startsBefore } from "./lane.ts"
+import { released } from "../attempt/outcome.ts"
+import type { Runtime } from "../runtime.ts"
+import type { Settler } from "./Settler.ts"
+
+export interface Slots {
+  /** What to claim now, if anything. */
+  readonly demand: () => Omit<Demand, "suspect"> | undefined
+  /** Answers with how many slots the claims will take. None starts after `deadline`, when its lease may have ended. */
+  readonly accept: (lane: Lane, grant: Grant, claims: ReadonlyArray<Claim>, askedAt: number, deadline: number) => number
+  /** Starts what it can without waiting for its loop's turn. */
+  readonly startNow: () => void
+  readonly hasWaiting: () => boolean
+  /** Starts nothing more, and hands back what has not started. */
+  readonly close: () => void
+  readonly stopAll: () => void
+  /** Waits until no handler is running. */
+  readonly idle: Effect.Effect<void>
+  readonly run: Effect.Effect<never>
+}
+
+/** A job that was claimed ahead goes back after this long, so that another worker can have it. */
+const handBackAfter = 250
+
+/** Under a throughput limit a job was counted when it was claimed, so it must start within the window's padding. */
+const handBackThrottledAfter = 20
+
+const maxClaimAhead = 1_000
+
+/** How long handlers that never wait may keep the event loop, before renewals and I/O get a turn. */
+const timeSlice = 5
+
+const isStale = ({ staleAt, admission }: Batch, now: number): boolean =>
+  staleAt <= now || admission?.isLate(now) === true
+
+const isOpen = (claim: Claim): boolean => claim.isOpen
+
+export const makeSlots = (
+  { now, polls }: Runtime,
+  concurrency: number,
+  lanes: ReadonlyArray<Lane>,
+  settler: Settler,
+  /** Called when a claim may be worth making. */
+  onRoom: () => void
+): Slots => {
+  // Not a Set: V8 chains a Set's outgrown tables together, so under churn every attempt would reach the old heap.
+  const attempts: Array<Attempt> = []
+  const alarm = makeAlarm()
+  const idle = Latch.makeUnsafe(true)
+  let closed = false
+
+  const waiting = (): number => lanes.reduce((sum, lane) => sum + lane.waiting, 0)
+  const capOf = (lane: Lane): number => Math.min(lane.config.concurrency, concurrency)
+  const handBack = (claims: ReadonlyArray<Claim>): void => claims.forEach((claim) => settler.submit(claim, released))
+
+  const host: AttemptHost = {
+    settler,
+    now,
+    onHold: (lane, claim, key) => {
+      // Once the store has the hold, every later claim honours it.
+      const lift = lane.hold(key)
+      Effect.runFork(claim.awaitVerdict()).addObserver(lift)
+      handBack(lane.waitingClaims().filter(({ job }) => lane.isHeld(job)))
+    },
+    onEnd: (attempt) => {
+      const last = attempts.pop() ?? attempt
+      last.position = attempt.position
+      if (last !== attempt) attempts[last.position] = last
+      attempt.lane.running--
+      if (closed && attempts.length === 0) idle.openUnsafe()
+      if (attempt.lane.waiting > 0 || lanes.length > 1) alarm.ring()
+      onRoom()
+    }
+  }
+
+  /** Hands back what has waited too long, and finds the lane whose next batch should start. */
+  const nextLane = (at: number): Lane | undefined => {
+    let best: Lane | undefined
+    for (const lane of lanes) {
+      for (; lane.next !== undefined && isStale(lane.next, at); lane.shift()) handBack(lane.next.claims)
+      if (lane.next === undefined || lane.running >= capOf(lane)) continue
+      if (best?.next === undefined || startsBefore(lane.next, best.next)) best = lane
+    }
+    return attempts.length < concurrency ? best : undefined
+  }
+
+  /** Answers with how long until it has more to do. */
+  const startAttempts = (): number => {
+    const sliceEnd = now() + timeSlice
+    for (let at = now(), lane = nextLane(at); lane?.next !== undefined; at = now(), lane = nextLane(at)) {
+      if (at > sliceEnd) return 0
+      const batch = lane.next.claims
+      const claims = batch.every(isOpen) ? batch : batch.filter(isOpen)
+      lane.shift()
+      if (claims.length === 0) {
+        onRoom()
+        continue
+      }
+      const attempt = new Attempt(lane, claims, host)
+      attempt.position = attempts.push(attempt) - 1
+      lane.running++
+      attempt.start(at)
+    }
+    return Math.min(...lanes.map((lane) => lane.next?.staleAt ?? Infinity)) - now()
+  }
+
+  const demand: Slots["demand"] = () => {
+    if (closed) return undefined
+    // A store in memory has no round trip to save.
+    const aheads = lanes.map((lane) => (polls ? lane.ahead(now()) : 0))
+    const ahead = aheads.reduce((sum, count) => sum + count, 0)
+    const free = concurrency - attempts.length - waiting()
+    // Topping up only at half keeps the batches large.
+    if (free <= 0 && waiting() > ahead / 2) return undefined
+    const slots = Math.min(free + ahead, Math.max(free, maxClaimAhead))
+    const wants = lanes.flatMap((lane, index): Array<Want> => {
+      const { definition, lease, batchSize } = lane.config
+      const own = capOf(lane) - lane.running - lane.waiting
+      const most = Math.min(own + aheads[index], slots)
+      // At least one, or a name under a throughput limit would starve while another keeps the pool topped up.
+      const promptSlots = Math.max(Math.min(own, Math.max(free, lanes.length > 1 ? 1 : 0)), 0)
+      return most > 0 && (lane.executor.isReady?.(onRoom) ?? true)
+        ? [{ name: definition.name, limits: definition.limits, lease, batchSize, slots: most, promptSlots }]
+        : []
+    })
+    return wants.length > 0 ? { slots, wants } : undefined
+  }
+
+  const accept: Slots["accept"] = (lane, { jobs, throttled, countedAfter, slack }, claims, askedAt, deadline) => {
+    const claimedAt = now()
+    const admission = throttled ? new Admission(askedAt + countedAfter, slack, lane.admissionDelays) : undefined
+    let free = Math.min(concurrency - attempts.length - waiting(), capOf(lane) - lane.running - lane.waiting)
+    const add = (members: ReadonlyArray<Claim>, isSuspect: boolean): void => {
+      const patience = free-- > 0 ? Infinity : throttled ? handBackThrottledAfter : handBackAfter
+      const staleAt = Math.min(claimedAt + patience, deadline)
+      const priority = throttled || isSuspect ? -Infinity : members[0].job.priority
+      lane.add({ claims: members, priority, claimedAt, staleAt, admission }, isSuspect)
+    }
+    const { batchSize } = lane.config
+    const ordinary: Array<Claim> = []
+    for (const claim of claims) {
+      if (closed || lane.isHeld(claim.job)) handBack([claim])
+      else if (claim.job.crashes >= suspectAt) add([claim], true)
+      else ordinary.push(claim)
+    }
+    for (let from = 0; from < ordinary.length; from += batchSize) add(ordinary.slice(from, from + batchSize), false)
+    lane.noteClaimed(jobs)
+    alarm.ring()
+    return Math.ceil(claims.length / batchSize)
+  }
+
+  return {
+    demand,
+    accept,
+    startNow: startAttempts,
+    hasWaiting: () => lanes.some((lane) => lane.waiting > 0),
+    close: () => {
+      closed = true
+      if (attempts.length > 0) idle.closeUnsafe()
+      for (const lane of lanes) for (; lane.next !== undefined; lane.shift()) handBack(lane.next.claims)
+    },
+    stopAll: () => attempts.slice().forEach((attempt) => attempt.stop("shutdown")),
+    idle: idle.await,
+    run: Effect.forever(
+      Effect.suspend(() => alarm.wait(startAttempts())),
+      { disableYield: true }
+    )
+  }
+}

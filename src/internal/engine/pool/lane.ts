@@ -1,0 +1,117 @@
+/** One job name within a pool: its batches that wait for a slot, and how many more are worth claiming ahead. */
+import type * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import type { Handler } from "../poolEntry.ts"
+import type { ClaimedJob } from "../../store/worker.ts"
+import type { Admission, Delays } from "../admission.ts"
+import type { Claim } from "./heldJob.ts"
+import type { Executor } from "../ledger.ts"
+import type { Meter } from "../Metrics.ts"
+
+/** What takes one slot: one job, or several for a batched handler. */
+export interface Batch {
+  readonly claims: ReadonlyArray<Claim>
+  /** Lower starts first. */
+  readonly priority: number
+  readonly claimedAt: number
+  /** When it is handed back if it has not started. */
+  readonly staleAt: number
+  /** Set if it is under a throughput limit. */
+  readonly admission: Admission | undefined
+}
+
+export const startsBefore = (a: Batch, b: Batch): boolean =>
+  (a.priority - b.priority || a.claimedAt - b.claimedAt || Number(a.claims[0].job.id) - Number(b.claims[0].job.id)) < 0
+
+/**
+ * A pool claims as many jobs ahead as it has just finished in two of these periods, counting only handlers that took
+ * less than one. So the batch grows with the rate, and slow jobs are never hoarded.
+ */
+const period = 25
+
+const maxAheadJobs = 2_000
+const maxAheadCharacters = 16_000_000
+
+export class Lane {
+  readonly config: Handler
+  readonly meter: Meter
+  readonly executor: Executor
+  /** Starts a fiber that has the handler's services. */
+  readonly fork: (attempt: Effect.Effect<void>) => Fiber.Fiber<void>
+  /** Starts as if there were no delay, since a process's first claim is often its slowest. */
+  readonly admissionDelays: Delays = [0]
+  running = 0
+  private batches: Array<Batch> = []
+  private first = 0
+  private periodEnd = 0
+  private quick = [0, 0, 0]
+  private payloadSize = 1
+  /** Holds that a handler has asked for and a claim on its way may not know of. */
+  private readonly holds = new Set<{ readonly key: string | undefined }>()
+
+  constructor(config: Handler, meter: Meter, executor: Executor, fork: Lane["fork"]) {
+    this.config = config
+    this.meter = meter
+    this.executor = executor
+    this.fork = fork
+  }
+
+  get waiting(): number {
+    return this.batches.length - this.first
+  }
+
+  get next(): Batch | undefined {
+    return this.batches[this.first]
+  }
+
+  add(batch: Batch, toFront: boolean): void {
+    if (toFront) this.batches.splice(this.first, 0, batch)
+    else this.batches.push(batch)
+  }
+
+  shift(): void {
+    if (++this.first * 2 < this.batches.length) return
+    this.batches = this.batches.slice(this.first)
+    this.first = 0
+  }
+
+  waitingClaims(): Array<Claim> {
+    return this.batches.slice(this.first).flatMap(({ claims }) => claims)
+  }
+
+  /** Keeps a key, or with none the whole name, from starting until the function answered with is called. */
+  hold(key: string | undefined): () => void {
+    const hold = { key }
+    this.holds.add(hold)
+    return () => void this.holds.delete(hold)
+  }
+
+  isHeld(job: ClaimedJob): boolean {
+    return this.holds.size > 0 && [...this.holds].some(({ key }) => key === undefined || key === job.key)
+  }
+
+  noteClaimed(jobs: ReadonlyArray<ClaimedJob>): void {
+    this.payloadSize = jobs.reduce((sum, { payload }) => sum + (payload?.length ?? 0), 0) / jobs.length + 1
+  }
+
+  noteFinished(now: number, took: number): void {
+    this.roll(now)
+    if (took < period) this.quick[0]++
+  }
+
+  /** How many batches to hold beyond those that can start. */
+  ahead(now: number): number {
+    this.roll(now)
+    const [current, last, beforeLast] = this.quick
+    const recent = current + last + (beforeLast * (this.periodEnd - now)) / period
+    const most = Math.min(maxAheadJobs, maxAheadCharacters / this.payloadSize) / this.config.batchSize
+    return Math.floor(Math.min(recent, Math.max(most, 1)))
+  }
+
+  private roll(now: number): void {
+    if (now < this.periodEnd) return
+    const passed = Math.floor((now - this.periodEnd) / period) + 1
+    this.quick = [0, passed === 1 ? this.quick[0] : 0, this.quick[2 - passed] ?? 0]
+    this.periodEnd += passed * period
+  }
+}

@@ -1,0 +1,121 @@
+/** One slot of a continuous job: waits for its lease, then repeats the job for as long as it holds that. */
+import { randomUUID } from "node:crypto"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
+import type * as Scope from "effect/Scope"
+import type { StoreError } from "../../../Errors.ts"
+import type { Alarm } from "../../util/alarm.ts"
+import { describe, forLog } from "../../util/failure.ts"
+import type { LoopMember } from "../poolEntry.ts"
+import { doubling } from "../../util/time.ts"
+import { attributesOf, isTracing } from "../../util/tracing.ts"
+
+import { safeFor } from "../pool/LeaseKeeper.ts"
+import type { Runtime } from "../runtime.ts"
+import { supervised } from "../supervised.ts"
+
+const terms = { lease: 10_000, heartbeat: 2_500 }
+
+const longestBackoff = 60_000
+
+export interface Post {
+  readonly queue: string
+  readonly slot: number
+  /** Rings when a lease may have been given up. */
+  readonly alarm: Alarm
+  /** Opens at shutdown. The iteration under way may finish, and no other starts. */
+  readonly stopping: Latch.Latch
+}
+
+const iterate = Effect.fnUntraced(function* (
+  { now }: Runtime,
+  loop: LoopMember,
+  { queue, stopping }: Pick<Post, "queue" | "stopping">,
+  unpaused: Latch.Latch,
+  isHeld: () => boolean
+) {
+  const once = supervised(() => loop.iteration, loop.maxDuration)
+  const span = { root: true, attributes: attributesOf({ queue, name: loop.name }) }
+  const iteration = Effect.withFiber((fiber) =>
+    isTracing(fiber) ? Effect.withSpan(once, `process ${loop.name}`, span) : once
+  )
+  for (let failures = 0; ;) {
+    if (!unpaused.isOpen()) yield* Effect.raceFirst(unpaused.await, stopping.await)
+    // After a freeze, this fiber can wake before the one that watches the lease.
+    if (stopping.isOpen() || !isHeld()) return
+    const startedAt = now()
+    const exit = yield* Effect.exit(iteration)
+    let rest = startedAt + loop.cooldown - now()
+    if (exit._tag === "Success") {
+      failures = 0
+    } else {
+      rest = Math.max(rest, doubling(++failures, longestBackoff))
+      const error = forLog(describe(Cause.squash(exit.cause)))
+      yield* Effect.logError(`The iteration failed; the next is in ${Math.round(rest) / 1000} s: ${error}`)
+    }
+    // A timer can fire a moment early, and the cooldown is a promise.
+    const resumeAt = now() + rest
+    do yield* rest > 0 ? Effect.timeoutOption(stopping.await, Math.ceil(rest)) : Effect.yieldNow
+    while ((rest = resumeAt - now()) > 1e-3 && !stopping.isOpen())
+  }
+})
+
+/** Ends after `stopping` has opened. */
+export const runContinuous = Effect.fnUntraced(
+  function* (
+    runtime: Runtime,
+    loop: LoopMember,
+    { queue, slot, alarm, stopping }: Post
+  ): Effect.fn.Return<void, StoreError, Scope.Scope> {
+    const { store, now, connectivity } = runtime
+    const request = { name: loop.name, queue, slot, holder: randomUUID(), lease: terms.lease }
+    const unpaused = Latch.makeUnsafe(true)
+    let deadline = 0
+
+    const ask = connectivity.persist(
+      Effect.suspend(() => {
+        const askedAt = now()
+        return Effect.map(store.recurring.leaseLoop(request), ({ held, paused }) => {
+          if (held) deadline = store.origin.kind === "embedded" ? Infinity : askedAt + safeFor(terms)
+          if (paused) unpaused.closeUnsafe()
+          else unpaused.openUnsafe()
+          return held
+        })
+      })
+    )
+    const acquire = Effect.gen(function* () {
+      while (!(yield* ask)) yield* alarm.wait(terms.heartbeat)
+    })
+    const renew = Effect.gen(function* () {
+      do yield* alarm.wait(terms.heartbeat)
+      while (yield* ask)
+    })
+    const expire = Effect.gen(function* () {
+      while (now() < deadline) yield* Effect.sleep(deadline - now())
+    })
+    const hold = Effect.gen(function* () {
+      // Forked, so that the iteration is stopped at the deadline without waiting for a renewal that is stuck.
+      const renewing = yield* Effect.forkScoped(renew)
+      const lost = Effect.andThen(
+        Effect.raceFirst(Fiber.join(renewing), expire),
+        Effect.logWarning("The continuous job has lost its lease here, and stops until it can have it again")
+      )
+      yield* Effect.raceFirst(
+        iterate(runtime, loop, { queue, stopping }, unpaused, () => now() < deadline),
+        lost
+      )
+    }).pipe(Effect.scoped)
+
+    yield* Effect.addFinalizer(() =>
+      Effect.ignore(Effect.timeout(Effect.interruptible(store.recurring.releaseLoop(request)), terms.heartbeat))
+    )
+    while (!stopping.isOpen()) {
+      yield* Effect.raceFirst(acquire, stopping.await)
+      if (!stopping.isOpen()) yield* hold
+    }
+  },
+  Effect.scoped,
+  (effect, _, loop) => Effect.annotateLogs(effect, { job: loop.name })
+)

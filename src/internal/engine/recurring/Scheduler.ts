@@ -1,0 +1,92 @@
+/** Enqueues the ticks of a pool's cron schedules. Every process does so, and the stored cursor lets one of them win. */
+import * as Cause from "effect/Cause"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import type { StoreError } from "../../../Errors.ts"
+import type { Alarm } from "../../util/alarm.ts"
+import { describe } from "../../util/failure.ts"
+import type { CronMember } from "../poolEntry.ts"
+import { toNewJob } from "../../job/enqueue.ts"
+import type { Advance, ScheduleState, Skip } from "../../store/recurring.ts"
+import type { Runtime } from "../runtime.ts"
+import { planTicks } from "./timetable.ts"
+
+/** How often to look for what a lost signal would have told of: a takeover, or an operator's request to run now. */
+const lookEvery = 10_000
+
+/** A tick that is dealt with later than this was missed, though a process was running. */
+const lateAfter = 60_000
+
+const toTicks = Effect.fnUntraced(function* (cron: CronMember, times: ReadonlyArray<number>) {
+  const ticks: Array<Advance["ticks"][number]> = []
+  const skips: Array<Skip> = []
+  for (const at of times) {
+    const tick = DateTime.makeZonedUnsafe(at, { timeZone: cron.timetable.zone })
+    const job = yield* Effect.exit(Effect.suspend(() => toNewJob(cron.definition, cron.payload(tick))))
+    if (job._tag === "Success") {
+      ticks.push({ at, job: job.value })
+    } else {
+      skips.push({ from: at, to: at, count: 1, reason: "payload" })
+      yield* Effect.logError(
+        `The tick at ${DateTime.formatIso(tick)} is skipped: ${describe(Cause.squash(job.cause)).message}`
+      )
+    }
+  }
+  return { ticks, skips }
+})
+
+export const runScheduler = Effect.fnUntraced(function* (
+  { store, connectivity, polls, now: monotonic }: Runtime,
+  crons: ReadonlyArray<CronMember>,
+  alarm: Alarm
+): Effect.fn.Return<never, StoreError> {
+  const declarations = crons.map(({ name, definition, timetable }) => ({
+    name,
+    queue: definition.queue,
+    job: definition.name,
+    expression: timetable.expression,
+    zone: DateTime.zoneToString(timetable.zone),
+    version: timetable.version
+  }))
+  let startedAt: number | undefined
+
+  /** Answers with when the schedule needs looking at again. */
+  const tend = Effect.fnUntraced(
+    function* (cron: CronMember, state: ScheduleState, now: number) {
+      const { name, timetable, overlap } = cron
+      if (!state.active) return Infinity
+      if (state.nextAt !== undefined && state.nextAt > now && !state.runRequested) return state.nextAt
+
+      const onTimeSince = Math.max((startedAt ?? now) - 1_000, now - lateAfter)
+      const plan = planTicks(timetable, cron.catchUp, { cursor: state.cursor, now, onTimeSince })
+      const requested = state.runRequested && plan.cursor === state.cursor
+      const { ticks, skips } = yield* toTicks(cron, requested ? [now] : plan.fire)
+      const nextAt = timetable.next(plan.cursor)
+      const advanced = yield* connectivity.persist(
+        store.recurring.advance({
+          name,
+          version: timetable.version,
+          from: state.cursor,
+          to: plan.cursor,
+          nextAt,
+          ticks,
+          skips: plan.missed ? [plan.missed, ...skips] : skips,
+          overlap: requested ? "allow" : overlap,
+          requested
+        })
+      )
+      if (advanced && plan.missed) yield* Effect.logWarning(`${plan.missed.count} missed tick(s) get no job`)
+      return advanced && requested === state.runRequested ? nextAt : now
+    },
+    (effect, cron) => Effect.annotateLogs(effect, { schedule: cron.name })
+  )
+
+  while (true) {
+    const { now, states } = yield* connectivity.persist(store.recurring.declare(declarations))
+    // Only the store's clock says what time it is. This one only measures how long to sleep.
+    const answeredAt = monotonic()
+    startedAt ??= now
+    const dueAt = Math.min(...(yield* Effect.forEach(crons, (cron, index) => tend(cron, states[index], now))))
+    yield* alarm.wait(Math.min(dueAt - now - (monotonic() - answeredAt), polls ? lookEvery : Infinity))
+  }
+})

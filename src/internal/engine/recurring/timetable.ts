@@ -1,0 +1,146 @@
+/** When a cron schedule ticks, and which of the ticks since its cursor get a job. */
+import * as Cron from "effect/Cron"
+import * as DateTime from "effect/DateTime"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import { show } from "../../util/options.ts"
+import type { Skip } from "../../store/recurring.ts"
+
+export interface Timetable {
+  readonly expression: string
+  readonly zone: DateTime.TimeZone
+  /** The same for two timetables that tick alike, however they were written. */
+  readonly version: string
+  /** The first tick that is later than a time. */
+  readonly next: (after: number) => number
+}
+
+const macros: ReadonlyMap<string, string> = new Map([
+  ["@yearly", "0 0 1 1 *"],
+  ["@annually", "0 0 1 1 *"],
+  ["@monthly", "0 0 1 * *"],
+  ["@weekly", "0 0 * * 0"],
+  ["@daily", "0 0 * * *"],
+  ["@midnight", "0 0 * * *"],
+  ["@hourly", "0 * * * *"]
+])
+
+const parse = (cron: unknown): Result.Result<Cron.Cron, string> => {
+  if (Cron.isCron(cron)) return Result.succeed(cron)
+  const mend = `write minute, hour, day, month and weekday, as in "0 9 * * mon-fri", or one of ${[...macros.keys()].join(", ")}`
+  if (typeof cron !== "string") return Result.fail(`cron is ${show(cron)}: ${mend}`)
+  return Result.mapError(
+    Cron.parse(macros.get(cron.trim().toLowerCase()) ?? cron),
+    (error) => `cron ${show(cron)} is not valid (${error.message}): ${mend}`
+  )
+}
+
+const toZone = (timeZone: unknown, cron: unknown): Option.Option<DateTime.TimeZone> => {
+  if (timeZone !== undefined) return typeof timeZone === "string" ? DateTime.zoneFromString(timeZone) : Option.none()
+  return Option.orElse(Cron.isCron(cron) ? cron.tz : Option.none(), () => DateTime.zoneFromString("UTC"))
+}
+
+/** Whether day and weekday must both match, as they do when one starts with a star. `Cron.make` takes this, but a `Cron` hides it. */
+const needsBothDays = (cron: Cron.Cron): boolean => Predicate.hasProperty(cron, "and") && cron.and === true
+
+const inZone = (cron: Cron.Cron, zone: DateTime.TimeZone): Cron.Cron => {
+  // When the clocks go back an hour comes twice. A fixed time should fire once; "every hour" should not go quiet.
+  const everyHour = cron.hours.size === 0 || cron.hours.size === 24
+  const { seconds, minutes, hours, days, months, weekdays } = cron
+  const and = needsBothDays(cron)
+  const onDstOverlap = cron.onDstOverlap === "earlier" && everyHour ? "both" : cron.onDstOverlap
+  return Cron.make({ seconds, minutes, hours, days, months, weekdays, and, tz: zone, onDstOverlap })
+}
+
+const offsetAt = (zone: DateTime.TimeZone, time: number): number =>
+  DateTime.zonedOffset(DateTime.makeZonedUnsafe(time, { timeZone: zone }))
+
+/** The furthest that any zone puts its clocks forward. */
+const longestGap = 2 * 60 * 60_000
+
+/**
+ * A time that the clocks skip fires as if they had not yet changed. `Cron.next` finds such a time only from before the
+ * change, so alone it would lose all but the first of them.
+ */
+const nextTick = (cron: Cron.Cron, zone: DateTime.TimeZone, after: number): number => {
+  const next = Cron.next(cron, after).getTime()
+  const oldOffset = offsetAt(zone, after - longestGap)
+  const gap = offsetAt(zone, after) - oldOffset
+  if (gap <= 0) return next
+  const unchanged = Cron.next(inZone(cron, DateTime.zoneMakeOffset(oldOffset)), after).getTime()
+  return unchanged < next && unchanged - after < gap && offsetAt(zone, unchanged - gap) === oldOffset ? unchanged : next
+}
+
+export const makeTimetable = (cron: unknown, timeZone: unknown): Result.Result<Timetable, ReadonlyArray<string>> => {
+  const parsed = parse(cron)
+  const zone = toZone(timeZone, cron)
+  if (Result.isFailure(parsed) || Option.isNone(zone)) {
+    return Result.fail([
+      ...(Result.isFailure(parsed) ? [parsed.failure] : []),
+      ...(Option.isNone(zone)
+        ? [`timeZone ${show(timeZone)} is not known: use an IANA name such as "Europe/Oslo"`]
+        : [])
+    ])
+  }
+  const zoned = inZone(parsed.success, zone.value)
+  const expression = typeof cron === "string" ? cron.trim() : Cron.format(zoned)
+  const next = (after: number): number => nextTick(zoned, zone.value, after)
+  if (Result.isFailure(Result.try(() => next(0)))) {
+    return Result.fail([`cron ${show(expression)} never comes round: choose a day that the month has`])
+  }
+  const version = [
+    Cron.format(zoned),
+    needsBothDays(zoned),
+    zoned.onDstOverlap,
+    DateTime.zoneToString(zone.value)
+  ].join(" ")
+  return Result.succeed({ expression, zone: zone.value, version, next })
+}
+
+const maxCatchUp = 100
+
+/** Missed ticks are counted one by one, so past this many the count is a lower bound. */
+const maxCounted = 2_000
+
+const ticksBetween = ({ next }: Timetable, after: number, until: number, most: number): Array<number> => {
+  const ticks: Array<number> = []
+  for (let tick = next(after); tick <= until && ticks.length < most; tick = next(tick)) ticks.push(tick)
+  return ticks
+}
+
+/** At least the last `count` ticks, found without walking through a long gap. */
+const latestTicks = (timetable: Timetable, cursor: number, now: number, count: number): Array<number> => {
+  for (let span = 1000; ; span *= 2) {
+    const ticks = ticksBetween(timetable, Math.max(cursor, now - span), now, Infinity)
+    if (ticks.length >= count || now - span <= cursor) return ticks
+  }
+}
+
+export interface Plan {
+  readonly fire: ReadonlyArray<number>
+  readonly missed: Skip | undefined
+  readonly cursor: number
+}
+
+/** A tick before `onTimeSince` is one that no process was there for. */
+export const planTicks = (
+  timetable: Timetable,
+  catchUp: "latest" | "none" | "all",
+  times: { readonly cursor: number; readonly now: number; readonly onTimeSince: number }
+): Plan => {
+  const { cursor, now } = times
+  const counted = ticksBetween(timetable, cursor, now, maxCounted)
+  const due =
+    counted.length < maxCounted
+      ? counted
+      : [...counted, ...latestTicks(timetable, counted[maxCounted - 1], now, maxCatchUp + 1)]
+  const latest = due.at(-1) ?? cursor
+  const firing = { all: maxCatchUp, latest: 1, none: latest >= times.onTimeSince ? 1 : 0 }[catchUp]
+  const count = Math.max(due.length - firing, 0)
+  return {
+    fire: due.slice(count),
+    missed: count > 0 ? { from: due[0], to: due[count - 1], count, reason: "missed" } : undefined,
+    cursor: latest
+  }
+}

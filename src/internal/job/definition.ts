@@ -1,0 +1,86 @@
+/** What Millrace knows about a job, behind the typed `Job` value. */
+import * as Predicate from "effect/Predicate"
+import * as Schedule from "effect/Schedule"
+import * as Schema from "effect/Schema"
+import type { Limits as LimitOptions } from "../../Job.ts"
+import { type Codec, fromSchema, noValue } from "./codec.ts"
+import { aBoolean, aFunction, aName, aQueueName, must, problemsOf, required, show, wholeFrom } from "../util/options.ts"
+import { invalidDefinition } from "../util/problems.ts"
+import type { Limits } from "../store/worker.ts"
+
+export const JobTypeId = "~millrace/Job"
+
+export interface Definition {
+  readonly name: string
+  readonly queue: string
+  readonly retries: number
+  readonly backoff: Schedule.Schedule<unknown> | undefined
+  readonly limits: Limits
+  readonly keyOf: ((payload: unknown) => string) | undefined
+  readonly payload: Codec
+  readonly result: Codec
+}
+
+export interface DefinitionOptions extends LimitOptions {
+  readonly payload?: Schema.Codec<unknown, unknown> | undefined
+  readonly result?: Schema.Codec<unknown, unknown> | undefined
+  readonly queue?: string | undefined
+  readonly retries?: number | undefined
+  readonly backoff?: Schedule.Schedule<unknown> | undefined
+  readonly perKey?:
+    | (LimitOptions & { readonly key: (payload: never) => string; readonly ordered?: boolean | undefined })
+    | undefined
+}
+
+const aSchema = must("a Schema", Schema.isSchema)
+const limits = { maxConcurrency: wholeFrom(1), throughput: { maxPerSecond: wholeFrom(1), maxPerMinute: wholeFrom(1) } }
+const shape = {
+  payload: aSchema,
+  result: aSchema,
+  queue: aQueueName,
+  retries: (value: unknown) => (value === Infinity ? undefined : wholeFrom(0)(value)),
+  backoff: must("a Schedule", Schedule.isSchedule),
+  ...limits,
+  perKey: { key: required(aFunction), ordered: aBoolean, ...limits }
+}
+
+/** Everything that is wrong with a job's name and options, each naming its field. */
+export const definitionProblems = (name: unknown, options: DefinitionOptions): Array<string> => {
+  const problems = [...problemsOf({ name: required(aName) }, { name }), ...problemsOf(shape, options)]
+  if (options?.perKey?.ordered && (options.perKey.maxConcurrency ?? 1) > 1) {
+    problems.push("perKey.maxConcurrency must be 1 or left out, since an ordered key runs one job at a time")
+  }
+  return problems
+}
+
+/** Throws `InvalidDefinition`. */
+export const define = (name: string, options: DefinitionOptions): Definition => {
+  const problems = definitionProblems(name, options)
+  if (problems.length > 0) throw invalidDefinition(`Job ${show(name)}`, problems)
+  const { perKey } = options
+  return {
+    name,
+    queue: options.queue ?? "default",
+    retries: options.retries ?? 9,
+    backoff: options.backoff,
+    limits: {
+      maxConcurrency: options.maxConcurrency,
+      maxPerSecond: options.throughput?.maxPerSecond,
+      maxPerMinute: options.throughput?.maxPerMinute,
+      keyMaxConcurrency: perKey?.maxConcurrency,
+      keyMaxPerSecond: perKey?.throughput?.maxPerSecond,
+      keyMaxPerMinute: perKey?.throughput?.maxPerMinute,
+      ordered: perKey?.ordered || undefined
+    },
+    // It is only ever called with what the payload's schema made.
+    keyOf: perKey?.key as Definition["keyOf"],
+    payload: options.payload ? fromSchema(options.payload) : noValue,
+    result: options.result ? fromSchema(options.result) : noValue
+  }
+}
+
+export interface Defined {
+  readonly [JobTypeId]: Definition
+}
+
+export const isJob = (value: unknown): value is Defined => Predicate.hasProperty(value, JobTypeId)

@@ -1,0 +1,112 @@
+/** Checks a payload and its options, and makes of them what a store takes. */
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import { InvalidPayload } from "../../Errors.ts"
+import type { EnqueueOptions } from "../../Job.ts"
+import type { Definition } from "./definition.ts"
+import { describe } from "../util/failure.ts"
+import { aKey, duration, must, oneOf, problemsOf, required, show, wholeFrom } from "../util/options.ts"
+import type { NewJob } from "../store/producer.ts"
+import { toMillis } from "../util/time.ts"
+
+const maxAfter = 1_000_000
+
+/** `DateTime` reads any other object, a `Duration` among them, as the start of 1970, and the job would run at once. */
+const isTime = (input: unknown): boolean =>
+  typeof input !== "object" ||
+  Predicate.isDate(input) ||
+  Predicate.hasProperty(input, "epochMilliseconds") ||
+  Predicate.hasProperty(input, "year")
+
+const toEpochMillis = (input: unknown): number =>
+  // `make` answers None for anything else.
+  Option.match(DateTime.make(input as DateTime.DateTime.Input), { onNone: () => NaN, onSome: DateTime.toEpochMillis })
+
+const shape = {
+  delay: duration,
+  runAt: must("a time in the years 1970 to 9999", (value) => {
+    const millis = isTime(value) ? toEpochMillis(value) : NaN
+    return millis >= 0 && millis < Date.UTC(10_000)
+  }),
+  priority: wholeFrom(-(2 ** 31) + 1),
+  dedupe: { key: aKey, onConflict: required(oneOf("ignore", "replace")) },
+  after: must("a list of job ids", (value) => Predicate.isIterable(value) && !Predicate.isString(value))
+}
+
+const conflictIn = (options: EnqueueOptions, ordered: boolean | undefined): string | undefined => {
+  if (options.delay !== undefined && options.runAt !== undefined) return "give delay or runAt, not both"
+  const reordering = (["delay", "runAt", "priority"] as const).find((field) => options[field] !== undefined)
+  if (ordered && reordering) return `an ordered job runs in the order enqueued, so it cannot take ${reordering}`
+  if (options.after !== undefined && options.dedupe?.onConflict === "replace") {
+    return `after cannot go with onConflict "replace", since the job replaced could come to wait for itself`
+  }
+  return undefined
+}
+
+export type Placement = Pick<NewJob, "priority" | "delay" | "runAt" | "dedupe" | "after">
+
+export const refuse = ({ name }: Definition, problem: string): Effect.Effect<never, InvalidPayload> =>
+  Effect.fail(new InvalidPayload({ message: `Job ${show(name)} was not enqueued: ${problem}` }))
+
+export const toPlacement = (
+  definition: Definition,
+  options: EnqueueOptions | undefined
+): Effect.Effect<Placement | undefined, InvalidPayload> => {
+  if (options === undefined) return Effect.undefined
+  const problem = problemsOf(shape, options).join("; ") || conflictIn(options, definition.limits.ordered)
+  if (problem) return refuse(definition, problem)
+  const after = options.after && [...options.after]
+  if (after?.some((id) => typeof id !== "string"))
+    return refuse(definition, "after must be a list of job ids, which are strings")
+  if (after && after.length > maxAfter) return refuse(definition, "after has more than the limit of 1,000,000 ids")
+  return Effect.succeed({
+    priority: options.priority,
+    delay: options.delay === undefined ? undefined : toMillis(options.delay),
+    runAt: options.runAt === undefined ? undefined : toEpochMillis(options.runAt),
+    dedupe: options.dedupe && { key: options.dedupe.key, onConflict: options.dedupe.onConflict },
+    after: after?.length ? after : undefined
+  })
+}
+
+const keyOf = (definition: Definition, payload: unknown): Effect.Effect<string | undefined, string> => {
+  if (definition.keyOf === undefined) return Effect.undefined
+  try {
+    const key = definition.keyOf(payload)
+    const problem = aKey(key)
+    return problem ? Effect.fail(`the key that perKey.key gives for it ${problem}`) : Effect.succeed(key)
+  } catch (error) {
+    return Effect.fail(`perKey.key threw: ${describe(error).message}`)
+  }
+}
+
+/** Eager throughout: a bulk enqueue calls this for each of its jobs. */
+export const toNewJob = (
+  definition: Definition,
+  input: unknown,
+  placement?: Placement,
+  trace?: string,
+  index?: number
+): Effect.Effect<NewJob, InvalidPayload> => {
+  const { queue, name, limits } = definition
+  const job = Effect.flatMapEager(definition.payload.make(input), (value) =>
+    Effect.flatMapEager(definition.payload.encode(value), (payload) =>
+      Effect.mapEager(keyOf(definition, value), (key) => ({
+        queue,
+        name,
+        payload,
+        key,
+        ordered: limits.ordered,
+        trace,
+        ...placement
+      }))
+    )
+  )
+  return Effect.catchEager(job, (problem) =>
+    refuse(
+      definition,
+      `${index === undefined ? "its payload" : `the payload at index ${index}`} is invalid: ${problem}`
+    )
+  )
+}

@@ -1,0 +1,130 @@
+/** `queue` and `events`. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import type { Knex } from "knex"
+import { JobFailed } from "../../../Errors.ts"
+import type { EnqueueOptions } from "../../../Job.ts"
+import { JobStore } from "../../../JobStore.ts"
+import { fromDefinition, resultOf } from "../../job/client.ts"
+import { toNewJob } from "../../job/enqueue.ts"
+import { anything, must, show } from "../../util/options.ts"
+import { OuterTransaction } from "../../store/transactions.ts"
+import { toTraceparent } from "../../util/tracing.ts"
+import { checkCall, isText, millisecondsFrom } from "../checks.ts"
+import { resultCodec } from "../payload.ts"
+import type { Events, PushOptions, Queue } from "../types.ts"
+import type { Caller } from "./caller.ts"
+import * as Transactions from "./transactions.ts"
+
+const trxShape = {
+  trx: must(
+    "a Knex transaction",
+    (value) => Predicate.hasProperty(value, "isTransaction") && value.isTransaction === true
+  )
+}
+
+/** The engine checks the values of those marked `anything`. */
+const pushShape = {
+  delayMs: millisecondsFrom(0),
+  runAt: must(
+    'a Date, milliseconds since 1970, or an ISO 8601 time with its offset, such as "2030-01-31T09:00:00Z"',
+    (value) => !Predicate.isString(value) || /^\d{4}-\d\d-\d\d[T ].*(Z|[+-]\d\d:?\d\d)$/.test(value)
+  ),
+  priority: anything,
+  dedupe: { key: anything, onConflict: anything },
+  after: anything,
+  ...trxShape
+}
+
+const toEnqueueOptions = (call: string, given: PushOptions | undefined) => {
+  const { trx, delayMs, ...rest } = given === undefined ? {} : checkCall(call, pushShape, given)
+  const options: EnqueueOptions | undefined = given && { ...rest, delay: delayMs }
+  return { trx, options }
+}
+
+const checkId = (call: string, id: unknown): void => {
+  if (!Predicate.isString(id)) throw new TypeError(`${call} takes the id that push gave, not ${show(id)}.`)
+}
+
+/** Makes a change in the given transaction, else in the caller's. Which that is gets decided now, before any await. */
+const joining = <A, E>(caller: Caller, given: Knex.Transaction | undefined, change: Effect.Effect<A, E, JobStore>) => {
+  const { resources } = caller
+  if (resources.pushRefusal !== undefined) throw new Error(resources.pushRefusal)
+  const trx = given ?? Transactions.current(resources)
+  if (trx === undefined) return caller.run(change)
+  // The memory store runs no statement that would notice.
+  const stillOpen = Effect.suspend(() =>
+    trx.isCompleted() ? Effect.fail(Transactions.transactionEnded()) : Effect.void
+  )
+  const joined = Effect.provideService(change, OuterTransaction, Transactions.toTransaction(trx))
+  return caller.run(Effect.andThen(stillOpen, joined))
+}
+
+export const makeQueue = (caller: Caller): Queue => {
+  const jobNamed = (name: string) =>
+    Effect.map(caller.resources.catalog.named(name), ({ definition }) => fromDefinition(definition))
+  return {
+    push: async (name, payload, given) => {
+      const { trx, options } = toEnqueueOptions("queue.push", given)
+      return joining(
+        caller,
+        trx,
+        Effect.flatMap(jobNamed(name), (job) => job.enqueue(payload, options))
+      )
+    },
+    pushAll: async (name, payloads, given) => {
+      if (!Predicate.isIterable(payloads) || Predicate.isString(payloads)) {
+        throw new TypeError(`queue.pushAll takes a job's name and an array of payloads, not ${show(payloads)}.`)
+      }
+      const { trx, options } = toEnqueueOptions("queue.pushAll", given)
+      return [
+        ...(await joining(
+          caller,
+          trx,
+          Effect.flatMap(jobNamed(name), (job) => job.enqueueAll(payloads, options))
+        ))
+      ]
+    },
+    cancel: async (id, given = {}) => {
+      checkId("queue.cancel", id)
+      const { trx } = checkCall("queue.cancel", trxShape, given)
+      return joining(
+        caller,
+        trx,
+        JobStore.use((store) => store.producer.cancel(id))
+      )
+    },
+    wait: async <Result>(id: string) => {
+      checkId("queue.wait", id)
+      if (Transactions.currentIfOpen(caller.resources)) {
+        throw new Error("queue.wait was called inside a transaction, and the job may not start until that commits.")
+      }
+      // The caller says what the job returns.
+      return (await caller.runUntilAborted(awaitResult(id))) as Result
+    }
+  }
+}
+
+export const awaitResult = Effect.fnUntraced(function* (id: string) {
+  const ending = yield* (yield* JobStore).producer.awaitEnd(id)
+  if (ending !== undefined) return yield* resultOf(resultCodec, ending)
+  const reason = "There is no job with this id. It was never pushed, or has been pruned."
+  return yield* new JobFailed({ id, state: "not-found", reason })
+})
+
+export const makeEvents = (caller: Caller): Events => ({
+  emit: async (event, payload, given = {}) => {
+    if (!isText(event)) throw new TypeError(`events.emit takes an event's name, not ${show(event)}.`)
+    const { trx } = checkCall("events.emit", trxShape, given)
+    const emit = Effect.gen(function* () {
+      const jobs = yield* caller.resources.catalog.listeningTo(event)
+      const span = Option.getOrUndefined(yield* Effect.option(Effect.currentSpan))
+      const trace = span && toTraceparent(span)
+      const made = yield* Effect.forEach(jobs, ({ definition }) => toNewJob(definition, payload, undefined, trace))
+      const pushed = yield* (yield* JobStore).producer.enqueue(made)
+      return pushed.map((answer, index) => ({ name: jobs[index].name, ...answer }))
+    })
+    return joining(caller, trx, emit)
+  }
+})

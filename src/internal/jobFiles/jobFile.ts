@@ -1,0 +1,143 @@
+/** One file of `jobs/`: loaded, checked, and with its `Definition` for the engine. */
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import * as Schedule from "effect/Schedule"
+import * as Schema from "effect/Schema"
+import { define, type Definition, type DefinitionOptions, definitionProblems } from "../job/definition.ts"
+import { makeTimetable } from "../engine/recurring/timetable.ts"
+import { anything, must, required, show } from "../util/options.ts"
+import { aTimeout, check, isText, millisecondsFrom } from "./checks.ts"
+import { defaultName } from "./discovery.ts"
+import { problemsIn, refusal } from "./error.ts"
+import { loadDefault } from "./load.ts"
+import { misspelt } from "./nearest.ts"
+import { type Payload, payloadCodec, resultCodec } from "./payload.ts"
+import type { JobDefinition } from "./types.ts"
+
+/** What is known of a job without loading its file. Plain data, so a thread can be given it. */
+export interface Listing {
+  /** From the project's root. */
+  readonly file: string
+  readonly name: string
+  readonly events: ReadonlyArray<string>
+  readonly continuous: boolean
+}
+
+export interface JobFile extends Listing {
+  readonly options: JobDefinition
+  readonly definition: Definition
+}
+
+/** Options marked `anything` are the engine's, and it checks their values. */
+const limits = { maxConcurrency: anything, throughput: { maxPerSecond: anything, maxPerMinute: anything } }
+
+const shape = {
+  handler: required(must("a function, async (ctx) => { … }", Predicate.isFunction)),
+  name: anything,
+  schedule: must('a cron expression such as "0 9 * * *", or "continuous"', isText),
+  timeZone: anything,
+  retries: anything,
+  backoffMs: millisecondsFrom(0),
+  cooldownMs: millisecondsFrom(0),
+  staleTimeout: aTimeout,
+  queue: anything,
+  ...limits,
+  perKey: { key: anything, ordered: anything, ...limits },
+  on: must("an event's name, or an array of names", (value) => [value].flat().every(isText)),
+  payload: must(
+    "a Standard Schema, as Zod, Valibot and Effect make",
+    (value) => Predicate.hasProperty(value, "~standard") || Schema.isSchema(value)
+  )
+}
+
+const isContinuous = ({ schedule }: JobDefinition): boolean => schedule === "continuous"
+
+export const cronOf = (options: JobDefinition): string | undefined =>
+  isContinuous(options) || !isText(options.schedule) ? undefined : options.schedule
+
+const scheduleProblems = (options: JobDefinition): ReadonlyArray<string> => {
+  if (isContinuous(options)) {
+    return (["on", "perKey", "payload", "timeZone"] as const)
+      .filter((name) => options[name] !== undefined)
+      .map((name) => `${name} does not apply to a continuous job, which is a loop and is never pushed: remove it`)
+  }
+  const cron = cronOf(options)
+  if (cron === undefined) {
+    return options.timeZone === undefined ? [] : ["timeZone is the zone of a cron schedule: add one, or remove it"]
+  }
+  if (misspelt(cron, ["continuous"])) return [`schedule is ${show(cron)}. Did you mean "continuous"?`]
+  const timetable = makeTimetable(cron, options.timeZone)
+  return Result.isFailure(timetable) ? timetable.failure.map((problem) => problem.replace(/^cron\b/, "schedule")) : []
+}
+
+/** Options that are harmless but do nothing for this kind of job. */
+export const idleOptions = (options: JobDefinition): ReadonlyArray<string> =>
+  (isContinuous(options) ? (["retries", "backoffMs"] as const) : (["cooldownMs"] as const)).filter(
+    (name) => options[name] !== undefined
+  )
+
+const engineOptions = ({
+  queue,
+  retries = 0,
+  maxConcurrency,
+  throughput,
+  perKey
+}: JobDefinition): DefinitionOptions => ({
+  queue,
+  retries,
+  maxConcurrency,
+  throughput,
+  // The engine checks that `key` is a function and, at each push, that it gives a string.
+  perKey: perKey as DefinitionOptions["perKey"]
+})
+
+const longestBackoff = 60 * 60_000
+
+const toDefinition = (name: string, options: JobDefinition): Definition => {
+  const { backoffMs = 1000, perKey } = options
+  // Past 64 doublings nothing changes, and 0 times infinity is not a number.
+  const delay = (retry: number) => Duration.millis(Math.min(backoffMs * 2 ** Math.min(retry, 64), longestBackoff))
+  const backoff = Schedule.modifyDelay(Schedule.forever, ({ output }) => Effect.succeed(delay(output)))
+  return {
+    ...define(name, { ...engineOptions(options), backoff }),
+    // The engine passes what `payloadCodec` made.
+    keyOf: perKey && ((payload) => asKey(perKey.key((payload as Payload).value))),
+    payload: payloadCodec(options.payload),
+    result: resultCodec
+  }
+}
+
+/** Ids are often numbers. Anything else but a string is left for the engine to refuse. */
+const asKey = (key: string | number): string => (Number.isFinite(key) ? String(key) : (key as string))
+
+/** Fails only if the file gives no options at all. Bad ones still tell its name, which may be another file's too. */
+export const readJobFile = Effect.fnUntraced(function* (root: string, file: string) {
+  const exported = yield* loadDefault(root, file)
+  if (!Predicate.isObject(exported) || !Object.keys(exported).some((key) => misspelt(key, Object.keys(shape)))) {
+    return yield* refusal(
+      `${file} exports no job. Write export default { handler: async (ctx) => { … } }, ` +
+        'or, if it is not a job, start its name with "_".'
+    )
+  }
+  const checked = check(shape, exported)
+  // The shape mirrors the type. Until it has passed, these are read only to find more problems.
+  const options = checked.options as unknown as JobDefinition
+  const name = options.name ?? defaultName(file)
+  const problems = [
+    ...checked.problems,
+    ...definitionProblems(name, engineOptions(options)),
+    ...scheduleProblems(options)
+  ]
+  const toJobFile = (): JobFile => ({
+    file,
+    name,
+    events: [...new Set([options.on ?? []].flat())],
+    continuous: isContinuous(options),
+    // The handler stays a method of its object.
+    options: { ...options, handler: options.handler.bind(exported) },
+    definition: toDefinition(name, options)
+  })
+  return { name, job: problems.length > 0 ? Result.fail(problemsIn(file, problems)) : Result.succeed(toJobFile()) }
+})

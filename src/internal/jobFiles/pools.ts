@@ -1,0 +1,65 @@
+/** A project's job files as the engine's pools, one for each queue. */
+import * as Effect from "effect/Effect"
+import { join } from "node:path"
+import * as Threads from "../../Threads.ts"
+import * as WorkerPool from "../../WorkerPool.ts"
+import { inThread } from "../threads/inThread.ts"
+import { loadJobFiles } from "./catalog.ts"
+import type { Settings } from "./config.ts"
+import { type ProjectError, refusal } from "./error.ts"
+import { cronOf, idleOptions, type JobFile } from "./jobFile.ts"
+import { jobsFolder } from "./locate.ts"
+import { handlerOf, loopOf, scheduleOf } from "./poolEntries.ts"
+import type { Resources } from "./ctx/resources.ts"
+import { describeStore } from "./store.ts"
+import type { ThreadArgs } from "./thread.ts"
+
+const threadModule = new URL("./thread.js", import.meta.url).href
+
+export type Pool = WorkerPool.WorkerPool<Threads.Threads, unknown>
+
+/** Without `schedules`, no cron ticks and no continuous job runs. */
+export const poolsOf = (resources: Resources, jobs: ReadonlyArray<JobFile>, schedules: boolean): Array<Pool> => {
+  const { root, concurrency, pollIntervalMs, shutdownTimeoutMs } = resources.settings
+  const listings = jobs.map(({ file, name, events, continuous }) => ({ file, name, events, continuous }))
+  const membersOf = (job: JobFile) => {
+    if (job.continuous) return schedules ? [loopOf(resources, job)] : []
+    const args: ThreadArgs = { root, listings, name: job.name }
+    const handler = inThread(handlerOf(resources, job), { module: threadModule, args })
+    const cron = cronOf(job.options)
+    return schedules && cron !== undefined ? [handler, scheduleOf(job, cron)] : [handler]
+  }
+  return [...new Set(jobs.map(({ definition }) => definition.queue))].map((queue) =>
+    WorkerPool.named(queue, jobs.filter(({ definition }) => definition.queue === queue).flatMap(membersOf), {
+      concurrency,
+      pollInterval: pollIntervalMs,
+      gracefulShutdownTimeout: shutdownTimeoutMs
+    })
+  )
+}
+
+/** The threads' own clients serve only pushes and the cache, in short statements. `ctx.db` has a pool of its own. */
+const storeConnections = 6
+
+export const threadsLayer = ({ workerPoolSize, tasksPerThread, maxConnections }: Settings) =>
+  Threads.layer({ size: workerPoolSize, tasksPerThread, maxConnections: Math.min(maxConnections, storeConnections) })
+
+export const loadJobsToWork = ({ root }: Settings): Effect.Effect<ReadonlyArray<JobFile>, ProjectError> =>
+  Effect.filterOrFail(
+    loadJobFiles(root),
+    (jobs) => jobs.length > 0,
+    () => refusal(`There is no job file in ${join(root, jobsFolder)}. Add one, or run "millrace init".`)
+  )
+
+/** Says where the jobs are kept, and which options do nothing. */
+export const announce = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArray<JobFile>) {
+  yield* Effect.logInfo(`Jobs are kept in ${describeStore(settings)}`)
+  if (settings.ignored.length > 0) {
+    yield* Effect.logWarning(`Millrace does not use these options of the config: ${settings.ignored.join(", ")}`)
+  }
+  for (const { file, continuous, options } of jobs) {
+    for (const name of idleOptions(options)) {
+      yield* Effect.logWarning(`${file}: ${name} has no effect ${continuous ? "on" : "except on"} a continuous job`)
+    }
+  }
+})

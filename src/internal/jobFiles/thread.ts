@@ -1,0 +1,32 @@
+/** What a worker thread loads to run job files. Module state here is the thread's own. */
+import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
+import { makeCatalog } from "./catalog.ts"
+import { loadSettings } from "./config.ts"
+import type { Listing } from "./jobFile.ts"
+import { logStrayRejections } from "./logger.ts"
+import { handlerOf } from "./poolEntries.ts"
+import { makeResources, type Resources } from "./ctx/resources.ts"
+
+export interface ThreadArgs {
+  readonly root: string
+  readonly listings: ReadonlyArray<Listing>
+  readonly name: string
+}
+
+let shared: Resources | undefined
+
+const oneAtATime = Semaphore.makeUnsafe(1)
+
+/** The config is read again rather than sent, since it may hold functions. */
+const sharedResources = Effect.fnUntraced(function* ({ root, listings }: ThreadArgs) {
+  if (shared !== undefined) return shared
+  shared = yield* makeResources(yield* loadSettings(root), makeCatalog(root, listings, []))
+  yield* logStrayRejections
+  return shared
+}, oneAtATime.withPermit)
+
+export default Effect.fnUntraced(function* (args: ThreadArgs) {
+  const resources = yield* sharedResources(args)
+  return handlerOf(resources, yield* resources.catalog.named(args.name))
+})

@@ -1,8 +1,0 @@
-/** The errors that report bad options and other faults which a second try would not mend. */
-import { InvalidDefinition, StoreError } from "../Errors.ts"
-
-export const invalidDefinition = (subject: string, problems: ReadonlyArray<string>): InvalidDefinition =>
-  new InvalidDefinition({ problems: problems.map((problem) => `${subject}: ${problem}.`) })
-
-export const storeRefusal = (message: string, cause?: unknown): StoreError =>
-  new StoreError({ message, retryable: false, ...(cause !== undefined && { cause }) })

@@ -1,0 +1,39 @@
+import * as Effect from "effect/Effect"
+import type { RecurringStore, ScheduleState } from "../recurring.ts"
+import type { Database } from "./database.ts"
+import { millis } from "./routines/fragments.ts"
+
+export const makeRecurring = ({ s, engine, leases, signals }: Database): RecurringStore => ({
+  declare: (schedules) =>
+    Effect.map(engine<[string]>(`select ${s}.declare_schedules($1)`, [JSON.stringify(schedules)]), ([[json]]) => {
+      const answer: { now: number; states: Array<ScheduleState> } = JSON.parse(json)
+      return { ...answer, states: answer.states.map((state) => ({ ...state, nextAt: state.nextAt ?? undefined })) }
+    }),
+
+  advance: (advance) =>
+    Effect.map(engine<[boolean]>(`select ${s}.advance_schedule($1)`, [JSON.stringify(advance)]), ([[advanced]]) => {
+      if (advanced && advance.ticks.length > 0) signals.send({ kind: "jobs", queue: advance.ticks[0].job.queue })
+      return advanced
+    }),
+
+  leaseLoop: ({ name, slot, queue, holder, lease }) =>
+    Effect.map(
+      leases<[boolean, boolean]>(
+        `with taken as (
+           insert into ${s}.loop values ($1, $2, $3, $4, ${s}.clock() + ${millis("$5::float8")})
+           on conflict (name, slot) do update set queue = excluded.queue, holder = excluded.holder, until = excluded.until
+           where loop.holder = excluded.holder or loop.until <= ${s}.clock()
+           returning 1
+         )
+         select exists (table taken), exists (select from ${s}.pause where queue = $3)`,
+        [name, String(slot), queue, holder, String(lease)]
+      ),
+      ([[held, paused]]) => ({ held, paused })
+    ),
+
+  releaseLoop: ({ name, slot, queue, holder }) =>
+    Effect.map(
+      leases(`delete from ${s}.loop where name = $1 and slot = $2 and holder = $3`, [name, String(slot), holder]),
+      () => signals.send({ kind: "recurring", queue })
+    )
+})

@@ -1,0 +1,158 @@
+/** The main thread's half of a config: hands each attempt to the pool, and decides for what a thread could not. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import type * as Scope from "effect/Scope"
+import { JobStore } from "../../../JobStore.ts"
+import { backoffAfter } from "../../engine/backoff.ts"
+import type { Executor, Ledger } from "../../engine/ledger.ts"
+import { outcomeOfFailure, refusalOf, released } from "../../engine/attempt/outcome.ts"
+import { timedOut } from "../../engine/supervised.ts"
+import { logOutcome } from "../../engine/attempt/jobRun.ts"
+import { describe, storable } from "../../util/failure.ts"
+import type { Handler } from "../../engine/poolEntry.ts"
+import { isThrottled, suspectAt } from "../../store/constants.ts"
+import type { ClaimedJob, Outcome } from "../../store/worker.ts"
+import type { MakeExecutor } from "../inThread.ts"
+import type { Args, Entry, Input } from "../messages.ts"
+import * as Pool from "./pool.ts"
+import type { Limits } from "./rules.ts"
+import type { Ending, Peer, Request } from "./task.ts"
+import { makeRecipe } from "./recipe.ts"
+
+const programModule = new URL("../worker/program.js", import.meta.url).href
+
+/** Writes a thread's entries in the pool's ledger, and knows which jobs are still without an outcome. */
+const keepBooks = (jobs: ReadonlyArray<ClaimedJob>, ledger: Ledger) => {
+  const indexes = new Map(jobs.map((job, index) => [job.id, index]))
+  const open = new Map(jobs.map((job) => [job.id, job]))
+  const peer: Peer<string, Entry> = {
+    answer: (id) => ledger.verdict(indexes.get(id)!),
+    hear: (entry) => {
+      const index = indexes.get(entry.id)!
+      if (entry._tag !== "acking") open.delete(entry.id)
+      if (entry._tag === "report") ledger.report(index, entry.outcome)
+      else ledger[entry._tag](index)
+    }
+  }
+  return { peer, open: () => Array.from(open.values()) }
+}
+
+/** A thread dead-letters a job that has crashed too often, so here that is done for one that no thread can load. */
+const crashOf = ({ definition }: Handler, job: ClaimedJob, what: string, cause: Cause.Cause<unknown>): Outcome => {
+  const { message, stack } = describe(Cause.squash(cause))
+  const failure = { message: storable(`${what}: ${message}`), stack }
+  return { _tag: refusalOf(definition, job) === undefined ? "Crashed" : "Dead", failure }
+}
+
+/** For a job that its task left without an outcome. */
+const outcomeOf = (handler: Handler, job: ClaimedJob, ending: Ending): Effect.Effect<Outcome> => {
+  switch (ending._tag) {
+    case "TimedOut": {
+      const error = timedOut(handler.maxDuration!)
+      const backoff = backoffAfter(handler.definition, job.attempts + 1, error)
+      return Effect.map(backoff, (delay) => outcomeOfFailure(Cause.fail(error), delay))
+    }
+    case "Crashed":
+      return Effect.succeed(crashOf(handler, job, "The thread died while the job ran", ending.cause))
+    case "LoadFailed":
+      return Effect.succeed(crashOf(handler, job, "The handler could not be loaded in a thread", ending.cause))
+    case "Postponed":
+      return Effect.succeed({ _tag: "Nack", delay: ending.delay })
+    case "Stopped":
+      return Effect.succeed(released)
+    default: {
+      const cause = ending._tag === "Failed" ? ending.cause : Cause.die("it gave no outcome")
+      return Effect.succeed(crashOf(handler, job, "The thread could not run the job", cause))
+    }
+  }
+}
+
+/** An interruption goes on only once the task has really stopped. */
+const runTask = (pool: Pool.Pool, request: Request): Effect.Effect<Ending> =>
+  Effect.uninterruptibleMask((restore) =>
+    Effect.flatMap(pool.submit(request), ({ ending, interrupt }) =>
+      Effect.onInterrupt(restore(ending), () => Effect.andThen(interrupt, ending))
+    )
+  )
+
+type Shared = Pick<Request, "source" | "holdsConnection" | "makeProgramPeer" | "warmUp">
+
+/** A task with no jobs, which only has a thread load the program. */
+const warmUpOf = ({ lease }: Handler, shared: Shared): Request => ({
+  ...shared,
+  input: (): Input => ({ jobs: [], lease, maxDuration: undefined, hooksOnly: false }),
+  timeLimit: undefined,
+  alone: false,
+  taskPeer: { answer: () => Effect.void, hear: () => {} }
+})
+
+/**
+ * Under a throughput limit a job is counted when it is claimed. If it then waited for a thread to start, it would run
+ * together with the jobs of the next window. So none is claimed until a thread has loaded the handler, or has tried to:
+ * if that failed, the jobs are the ones to record why.
+ */
+const readyWhenWarm = Effect.fnUntraced(function* (pool: Pool.Pool, warmUp: Request) {
+  const fork = yield* FiberSet.makeRuntime()
+  let state: "untried" | "trying" | "tried" = "untried"
+  return (onReady: () => void): boolean => {
+    if (state === "trying") return false
+    if (pool.hasLoaded(warmUp.source.key)) state = "untried"
+    else if (state === "untried") {
+      state = "trying"
+      fork(Effect.flatMap(pool.submit(warmUp), ({ ending }) => ending)).addObserver(() => {
+        state = "tried"
+        onReady()
+      })
+    }
+    return state !== "trying"
+  }
+})
+
+const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor =>
+  Effect.fnUntraced(function* (jobs, ledger) {
+    const { definition, hooks, lease, maxDuration } = handler
+    const { open, peer } = keepBooks(jobs, ledger)
+    const request: Request = {
+      ...shared,
+      input: (): Input => ({ jobs: open(), lease, maxDuration, hooksOnly: false }),
+      timeLimit: maxDuration,
+      // So that the neighbours of a job that kills its thread stop sharing its crashes.
+      alone: jobs.some((job) => job.crashes >= suspectAt),
+      taskPeer: peer
+    }
+    const ending = yield* runTask(pool, request)
+    const left = open()
+    for (const job of left) {
+      const outcome = yield* outcomeOf(handler, job, ending)
+      peer.hear({ _tag: "report", id: job.id, outcome })
+      yield* Effect.annotateLogs(logOutcome(outcome), { job: definition.name, id: job.id, attempt: job.attempts + 1 })
+    }
+    if (ending._tag === "TimedOut" && left.length > 0 && (hooks?.onRetry || hooks?.onDeadLetter)) {
+      const input = (): Input => ({ jobs: left, lease, maxDuration, hooksOnly: true })
+      const hooking = runTask(pool, { ...request, input, timeLimit: undefined, alone: false, holdsConnection: false })
+      yield* Effect.annotateLogs(hooking, { job: definition.name })
+    }
+  })
+
+export const makeForwarder = Effect.fnUntraced(function* (
+  limits: Limits
+): Effect.fn.Return<MakeExecutor, never, Scope.Scope> {
+  const pool = yield* Pool.make(limits)
+  return Effect.fnUntraced(function* (handler, placement) {
+    const { name } = handler.definition
+    const { makePeer, recipe } = yield* makeRecipe(handler, placement)
+    const args: Args = { name, locator: placement.locator, recipe }
+    const shared: Shared = {
+      // The same across restarts of the pools, so that a thread keeps the services that it has built.
+      source: { key: `${recipe.id} ${placement.locator.module} ${name}`, module: programModule, args },
+      holdsConnection: handler.mode === "transactional" && (yield* JobStore).origin.kind === "postgres",
+      makeProgramPeer: makePeer
+    }
+    if (!isThrottled(handler.definition.limits)) return forwardTo(pool, handler, shared)
+    const warmUp = warmUpOf(handler, shared)
+    return Object.assign(forwardTo(pool, handler, { ...shared, warmUp }), {
+      isReady: yield* readyWhenWarm(pool, warmUp)
+    })
+  })
+})

@@ -1,0 +1,53 @@
+/** Describes the application's store for a thread, and serves what only the main thread can. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import * as SqlClient from "effect/sql/SqlClient"
+import { JobStore } from "../../../JobStore.ts"
+import type { Handler } from "../../engine/poolEntry.ts"
+import { isPgClient } from "../../store/postgres/connections.ts"
+import type { Store } from "../../store/Store.ts"
+import { toSettings } from "../clientSettings.ts"
+import { type Placement, refuse } from "../inThread.ts"
+import type { ProgramQuestion, StoreRecipe } from "../messages.ts"
+import type { Peer } from "./task.ts"
+import * as RemoteStore from "../remoteStore.ts"
+
+const storeIds = new WeakMap<Store, number>()
+let lastStoreId = 0
+
+const idOf = (store: Store): number => storeIds.get(store) ?? (storeIds.set(store, ++lastStoreId), lastStoreId)
+
+export const makeRecipe = Effect.fnUntraced(function* (handler: Handler, placement: Placement) {
+  const context = yield* Effect.context<JobStore>()
+  const store = Context.get(context, JobStore)
+  const { origin } = store
+  const client = origin.kind === "memory" ? Context.getOrUndefined(context, SqlClient.SqlClient) : origin.client
+  const config = isPgClient(client) && origin.kind !== "embedded" && !placement.client ? client.config : undefined
+  const copy = config && toSettings(config)
+  // The memory store needs no client, so there only a handler that uses one misses it.
+  if (origin.kind === "postgres" && copy && copy.stuck.length > 0) {
+    return yield* refuse(
+      handler,
+      `the PgClient's ${copy.stuck.join(" and ")} cannot be copied to one. Give Threads.make the client's layer as its "client" option.`
+    )
+  }
+  const recipe: StoreRecipe = {
+    id: idOf(store),
+    client: copy?.stuck.length === 0 ? copy.settings : undefined,
+    store:
+      origin.kind === "memory"
+        ? { kind: "memory", operations: RemoteStore.operationsOf(store) }
+        : { kind: "sql", schema: origin.schema, retention: origin.retention, directory: origin.directory }
+  }
+
+  const password = Effect.isEffect(config?.password) ? Effect.map(config.password, Redacted.value) : Effect.void
+  const makePeer = (): Peer<ProgramQuestion, RemoteStore.News> => {
+    const { answer, hear } = RemoteStore.serve(store)
+    return {
+      hear,
+      answer: (question) => Effect.provideContext(question === "password" ? password : answer(question), context)
+    }
+  }
+  return { recipe, makePeer }
+})

@@ -1,0 +1,282 @@
+/** One thread of the pool and the tasks aboard it, from its start to its end. */
+import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type * as Fiber from "effect/Fiber"
+import { unpackCause } from "../portable.ts"
+import type { Answer } from "../protocol.ts"
+import * as Rules from "./rules.ts"
+import * as Seats from "../seats.ts"
+import type { Ending, Peer, Task } from "./task.ts"
+import { originOf } from "../telemetry.ts"
+import { spawn, type Thread } from "./spawn.ts"
+
+/** What a member needs of its pool. */
+export interface Pool {
+  readonly limits: Rules.Limits
+  readonly runFork: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
+  /** For the logs of a thread that belong to no task. */
+  readonly context: () => Context.Context<never>
+  /** Takes back a task that is to be offered again. */
+  readonly requeue: (task: Task) => void
+  /** Says that the member may have room, or has left. */
+  readonly changed: () => void
+}
+
+interface Passenger extends Seats.Ticket {
+  readonly task: Task
+  stop: Rules.Stop | undefined
+  /** Since it was offered or, once it has been told to stop, since then. */
+  ticks: number
+}
+
+const closeTimeout = "5 seconds"
+
+export class Member implements Rules.Load {
+  /** Ends when the thread has, and every task aboard has been dealt with. */
+  readonly life: Fiber.Fiber<void>
+  /** A retired thread is offered nothing more, and the pool no longer counts it. */
+  retired = false
+  reserved = false
+  heldConnections = 0
+  /** The keys of the programs that it has loaded. */
+  readonly loaded = new Set<string>()
+
+  readonly #pool: Pool
+  readonly #thread = Deferred.makeUnsafe<Thread>()
+  readonly #seats: Seats.Seats
+  readonly #freeSeats: Array<number>
+  readonly #aboard = new Map<number, Passenger>()
+  readonly #programPeers = new Map<string, Peer>()
+  #nextId = 1
+  /** Ticks for which the last ping has gone unanswered. */
+  #silence: number | undefined
+  #end: Rules.End | undefined
+  #closing = false
+
+  constructor(pool: Pool) {
+    this.#pool = pool
+    this.#seats = Seats.make(pool.limits.tasksPerThread)
+    this.#freeSeats = Array.from(this.#seats.keys())
+    this.life = pool.runFork(this.#live())
+  }
+
+  get tasks(): number {
+    return this.#aboard.size
+  }
+
+  /** Blocked by a task. A thread that is silent with none running is starting up, and will soon be free. */
+  get busy(): boolean {
+    return (this.#silence ?? 0) >= Rules.busyTicks && this.#running().length > 0
+  }
+
+  offer(task: Task): void {
+    const { holdsConnection, input, makeProgramPeer, source } = task.request
+    // The pool offers a task only to a member with room.
+    const ticket = { id: this.#nextId++, seat: this.#freeSeats.pop()! }
+    const passenger: Passenger = { ...ticket, task, stop: undefined, ticks: 0 }
+    this.#aboard.set(ticket.id, passenger)
+    if (!this.#programPeers.has(source.key)) this.#programPeers.set(source.key, makeProgramPeer())
+    this.reserved = task.alone
+    if (holdsConnection) this.heldConnections++
+    Seats.offer(this.#seats, ticket)
+    const offer = { ...ticket, source, input: input(), origin: originOf(task.context) }
+    this.#call((thread) => thread.client.Run(offer)).addObserver((exit) => this.#answered(passenger, exit))
+  }
+
+  /** Interrupts the task if it is aboard. It ends once it has really stopped. */
+  interrupt(task: Task): void {
+    const passenger = this.#passengers().find((aboard) => aboard.task === task)
+    if (passenger === undefined) return
+    if (Seats.withdraw(this.#seats, passenger)) this.#finish(passenger, { _tag: "Stopped" })
+    else if (passenger.stop === undefined) this.#abort(passenger, "interrupt")
+  }
+
+  /** Offers the thread nothing more. It is closed when the tasks that it has taken have finished. */
+  retire(): void {
+    if (this.retired) return
+    this.retired = true
+    this.#withdrawOffers()
+    this.#closeIfDone()
+    this.#pool.changed()
+  }
+
+  /** Retires the thread, and interrupts whatever it is running. */
+  close(): void {
+    this.#closing = true
+    this.retire()
+    for (const { task } of this.#passengers()) this.interrupt(task)
+  }
+
+  tick(): void {
+    if (this.#end !== undefined) return
+    if (this.#silence !== undefined) this.#silence++
+    for (const passenger of this.#passengers()) this.#inspect(passenger)
+    if (this.busy) this.#withdrawOffers()
+    const running = this.#running()
+    const stopping = running.filter((passenger) => this.#isStopping(passenger))
+    if (stopping.length > 0 || running.length < this.tasks) this.#ping()
+    if (this.retired && stopping.length > 0) this.#enforce(stopping, running.length)
+  }
+
+  #inspect(passenger: Passenger): void {
+    passenger.ticks++
+    if (passenger.stop !== undefined) {
+      if (passenger.ticks >= Rules.stopTicks && this.#isStopping(passenger)) this.retire()
+    } else if (!Seats.isTaken(this.#seats, passenger)) {
+      if (passenger.ticks < Rules.loadTicks || !Seats.withdraw(this.#seats, passenger)) return
+      this.#loadFailed(passenger, Cause.die(new Error(`It did not load within ${Rules.loadLimitSeconds} seconds`)))
+    } else if (Seats.timeUsed(this.#seats, passenger) >= (passenger.task.request.timeLimit ?? Infinity)) {
+      this.#abort(passenger, "timeout")
+      this.retire()
+    }
+  }
+
+  /** Terminates a retired thread whose tasks have been told to stop and have not. */
+  #enforce(stopping: ReadonlyArray<Passenger>, running: number): void {
+    const waited = stopping.map((passenger) => passenger.ticks)
+    const atOnce = this.#pool.limits.tasksPerThread === 1 && stopping[0]?.stop === "timeout"
+    const cleanup = atOnce ? 0 : Rules.cleanupTicks
+    const silence = Math.min(this.#silence ?? 0, Math.max(...waited))
+    if (silence >= Rules.silentTicks) return this.#terminate("silent")
+    if (stopping.length < running || Math.min(...waited) < cleanup) return
+    // Several that time out together may all be victims of one: only an answer shows that nothing blocks the thread.
+    if (running === 1 || silence < Rules.cleanupTicks) this.#terminate("dismissed")
+  }
+
+  #live(): Effect.Effect<void> {
+    const thread = spawn({
+      setup: { millrace: true, seats: this.#seats, share: { connections: this.#pool.limits.connections } },
+      contextOf: (id) => this.#taskOf(id)?.context ?? this.#pool.context(),
+      peerOf: (from) => (typeof from === "string" ? this.#programPeers.get(from) : this.#taskOf(from)?.request.taskPeer)
+    })
+    return thread.pipe(
+      Effect.tap((started) => Deferred.succeed(this.#thread, started)),
+      Effect.flatMap((started) => started.ended),
+      Effect.map(Cause.die),
+      Effect.tap(() => Effect.sync(() => (this.#end ??= "died"))),
+      Effect.scoped,
+      Effect.catchCause(Effect.succeed),
+      Effect.flatMap((cause) => this.#ended(cause))
+    )
+  }
+
+  #ended(cause: Cause.Cause<unknown>): Effect.Effect<void> {
+    const end = (this.#end ??= "died")
+    const running = this.#running().length
+    const unnoticed = end === "died" && this.tasks === 0
+    this.retired = true
+    for (const passenger of this.#passengers()) {
+      const fate = Rules.fate({ taken: Seats.isTaken(this.#seats, passenger), stop: passenger.stop }, end, running)
+      if (fate === "againAlone") passenger.task.alone = true
+      if (fate === "again" || fate === "againAlone") this.#requeue(passenger)
+      else if (fate === "timedOut") this.#finish(passenger, { _tag: "TimedOut" })
+      else if (fate === "stopped") this.#finish(passenger, { _tag: "Stopped" })
+      else this.#finish(passenger, { _tag: fate === "crashed" ? "Crashed" : "LoadFailed", cause })
+    }
+    this.#pool.changed()
+    if (unnoticed) return Effect.logWarning("A worker thread died between jobs", cause)
+    return end === "silent" && running > 1
+      ? Effect.logWarning(`A worker thread stopped answering with ${running} tasks aboard. Each runs again alone.`)
+      : Effect.void
+  }
+
+  #answered(passenger: Passenger, exit: Exit.Exit<Answer>): void {
+    if (!this.#aboard.has(passenger.id)) return
+    if (Exit.isFailure(exit)) {
+      // An interrupted call means that the thread has ended, and `#ended` decides.
+      if (!Cause.hasInterrupts(exit.cause)) this.#finish(passenger, { _tag: "Failed", cause: exit.cause })
+      return
+    }
+    const answer = exit.value
+    if (answer._tag !== "LoadFailed") this.loaded.add(passenger.task.request.source.key)
+    if (answer._tag === "Withdrawn") return
+    if (answer._tag === "Returned") this.#finish(passenger, answer)
+    else if (answer._tag === "LoadFailed") this.#loadFailed(passenger, unpackCause(answer.cause))
+    else if (passenger.stop === undefined) this.#finish(passenger, { _tag: "Failed", cause: unpackCause(answer.cause) })
+    else this.#finish(passenger, { _tag: passenger.stop === "timeout" ? "TimedOut" : "Stopped" })
+  }
+
+  /** Node remembers a failed import for as long as the thread lives, so the next try needs a new one. */
+  #loadFailed(passenger: Passenger, cause: Cause.Cause<unknown>): void {
+    this.#finish(passenger, { _tag: "LoadFailed", cause })
+    this.retire()
+  }
+
+  #abort(passenger: Passenger, stop: Rules.Stop): void {
+    passenger.stop = stop
+    passenger.ticks = 0
+    this.#call((thread) => thread.client.Abort(passenger.id))
+  }
+
+  #ping(): void {
+    if (this.#silence !== undefined) return
+    this.#silence = 0
+    this.#call((thread) => thread.client.Ping()).addObserver(() => {
+      this.#silence = undefined
+      this.#pool.changed()
+    })
+  }
+
+  #withdrawOffers(): void {
+    // Last first, since each goes to the head of the queue.
+    for (const passenger of this.#passengers().toReversed()) {
+      if (Seats.withdraw(this.#seats, passenger)) this.#requeue(passenger)
+    }
+  }
+
+  #requeue(passenger: Passenger): void {
+    this.#leave(passenger)
+    this.#pool.requeue(passenger.task)
+  }
+
+  #finish(passenger: Passenger, ending: Ending): void {
+    this.#leave(passenger)
+    passenger.task.end(ending)
+  }
+
+  #leave({ id, seat, task }: Passenger): void {
+    this.#aboard.delete(id)
+    this.#freeSeats.push(seat)
+    this.reserved = false
+    if (task.request.holdsConnection) this.heldConnections--
+    this.#closeIfDone()
+    this.#pool.changed()
+  }
+
+  #closeIfDone(): void {
+    if (!this.retired || this.tasks > 0 || this.#end !== undefined) return
+    this.#end = "dismissed"
+    this.#call((thread) =>
+      thread.client.Close().pipe(Effect.timeoutOption(closeTimeout), Effect.ensuring(thread.terminate))
+    )
+  }
+
+  #terminate(end: Rules.End): void {
+    this.#end = end
+    this.#call((thread) => thread.terminate)
+  }
+
+  #call<A>(use: (thread: Thread) => Effect.Effect<A>): Fiber.Fiber<A> {
+    return this.#pool.runFork(Effect.flatMap(Deferred.await(this.#thread), use))
+  }
+
+  /** Told to stop, and has not. What a task does as it winds up is waited for, unless the pool is closing. */
+  #isStopping(passenger: Passenger): boolean {
+    return passenger.stop !== undefined && (this.#closing || !Seats.isWindingUp(this.#seats, passenger))
+  }
+
+  #taskOf(id: number | undefined): Task | undefined {
+    return id === undefined ? undefined : this.#aboard.get(id)?.task
+  }
+
+  #passengers(): Array<Passenger> {
+    return Array.from(this.#aboard.values())
+  }
+
+  #running(): Array<Passenger> {
+    return this.#passengers().filter((passenger) => Seats.isTaken(this.#seats, passenger))
+  }
+}

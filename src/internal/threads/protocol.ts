@@ -1,0 +1,64 @@
+/** Everything that the main thread and a worker thread say to each other. */
+import * as Rpc from "effect/rpc/Rpc"
+import * as RpcGroup from "effect/rpc/RpcGroup"
+import * as Schema from "effect/Schema"
+import type { PortableCause } from "./portable.ts"
+import type { Seats, Ticket } from "./seats.ts"
+import type { Share } from "./share.ts"
+import type { Origin, Telemetry } from "./telemetry.ts"
+
+/** What a thread is started with. */
+export interface Setup {
+  readonly millrace: true
+  readonly seats: Seats
+  readonly share: Share
+}
+
+/** Where a thread finds a program: a module whose default export is a `Program`, and the arguments to give it. */
+export interface Source {
+  /** A thread starts the program once for each key. */
+  readonly key: string
+  readonly module: string
+  readonly args: unknown
+}
+
+export interface Offer extends Ticket {
+  readonly source: Source
+  readonly input: unknown
+  readonly origin: Origin
+}
+
+export type Answer =
+  | { readonly _tag: "Returned"; readonly value: unknown }
+  | { readonly _tag: "Failed" | "LoadFailed"; readonly cause: PortableCause }
+  | { readonly _tag: "Withdrawn" }
+
+/** Who in a thread is speaking: a program by its key, or a task by its offer's id. */
+export type Address = string | number
+
+/** Sent by a thread, with no answer. */
+export type Note =
+  | Telemetry
+  | { readonly _tag: "Told"; readonly from: Address; readonly news: unknown }
+  | { readonly _tag: "Dying"; readonly cause: PortableCause }
+
+/** Both ends are this package and the values are structured clones, so there is nothing to check or encode. */
+const cloned = <T>() => Schema.declare((_value): _value is T => true)
+
+/** Served by each thread. */
+export const ThreadRpcs = RpcGroup.make(
+  Rpc.make("Run", { payload: cloned<Offer>(), success: cloned<Answer>() }),
+  // RPC's own interruption forgets the request at once; `Run` must still answer, once the task has really stopped.
+  Rpc.make("Abort", { payload: cloned<number>() }),
+  Rpc.make("Ping"),
+  Rpc.make("Close")
+)
+
+/** Served by the main thread. */
+export const HostRpcs = RpcGroup.make(
+  Rpc.make("Ask", {
+    payload: cloned<{ readonly from: Address; readonly question: unknown }>(),
+    success: cloned<unknown>(),
+    error: cloned<unknown>()
+  })
+)

@@ -1,0 +1,114 @@
+/** The thread's half of a config: finds it, builds its services, and runs its attempts with the ordinary executor. */
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
+import * as References from "effect/References"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import { JobStore } from "../../../JobStore.ts"
+import { isJob } from "../../job/definition.ts"
+import { toHandler } from "../../engine/config.ts"
+import { makeExecutor } from "../../engine/attempt/execute.ts"
+import type { Ledger, Verdict } from "../../engine/ledger.ts"
+import { supervised, timedOut } from "../../engine/supervised.ts"
+import { type Desk, Ticket } from "../../engine/attempt/jobRun.ts"
+import { type AnyConfig, type Handler, MemberTypeId, type UserEffect } from "../../engine/poolEntry.ts"
+import { show } from "../../util/options.ts"
+import type { ClaimedJob } from "../../store/worker.ts"
+import { type Locator, placementOf } from "../inThread.ts"
+import { loadModule } from "../load.ts"
+import type { Args, Entry, Input } from "../messages.ts"
+import type { Host, Program } from "./runner.ts"
+import { servicesFor } from "./services.ts"
+
+type MakeConfig = (args: unknown) => Effect.Effect<AnyConfig, unknown, Scope.Scope | JobStore>
+
+const findExported = (
+  exports: Record<string, unknown>,
+  { module }: Locator,
+  name: string
+): Effect.Effect<AnyConfig> => {
+  const isWanted = (value: unknown): value is AnyConfig =>
+    Predicate.hasProperty(value, MemberTypeId) &&
+    Predicate.hasProperty(value, "job") &&
+    isJob(value.job) &&
+    Reflect.get(value.job, "name") === name
+  const config = [exports.default, ...Object.values(exports)].find(isWanted)
+  return config === undefined
+    ? Effect.die(new Error(`${module} exports no config for job ${show(name)}. Export what Threads.make returns.`))
+    : Effect.succeed(config)
+}
+
+const ledgerOn = (host: Host<string, Entry>, jobs: ReadonlyArray<ClaimedJob>): Ledger => ({
+  report: (index, outcome) => host.tell({ _tag: "report", id: jobs[index].id, outcome }),
+  acking: (index) => host.tell({ _tag: "acking", id: jobs[index].id }),
+  acked: (index) => host.tell({ _tag: "acked", id: jobs[index].id }),
+  // Only a fiber that its handler left behind can find that the task has ended.
+  verdict: (index) => Effect.orElseSucceed(host.ask(jobs[index].id), () => "lost") as Effect.Effect<Verdict>
+})
+
+/**
+ * The main thread keeps the handler's time limit, since a timer here cannot fire in a blocked loop. As inline, that
+ * limit ends with the handler's finalizers, before the commit, and each hook has one of its own.
+ */
+const forTask = (own: Handler, { lease, maxDuration }: Input, windUp: Effect.Effect<void>): Handler => {
+  const limited = <Event>(hook: ((event: Event) => UserEffect) | undefined) =>
+    hook && ((event: Event) => supervised(() => hook(event), maxDuration))
+  return {
+    ...own,
+    lease,
+    maxDuration: undefined,
+    handler: (input, attempt) =>
+      Effect.ensuring(
+        supervised(() => own.handler(input, attempt), undefined),
+        windUp
+      ),
+    hooks: own.hooks && {
+      onSuccess: limited(own.hooks.onSuccess),
+      onRetry: limited(own.hooks.onRetry),
+      onDeadLetter: limited(own.hooks.onDeadLetter)
+    }
+  }
+}
+
+/** The main thread has recorded and logged the timeout. Failing the ticket again only tells the hook of it. */
+const runTimeoutHook = Effect.fnUntraced(function* (desk: Desk, job: ClaimedJob, index: number, limit: number) {
+  const ticket = new Ticket(desk, index, job, yield* desk.config.definition.payload.decode(job.payload))
+  yield* Effect.provideService(ticket.fail(Cause.fail(timedOut(limit))), References.MinimumLogLevel, "None")
+  yield* ticket.runHook()
+})
+
+/** Modules that load together would each evaluate a TypeScript module that they share. */
+const oneAtATime = Semaphore.makeUnsafe(1)
+
+const program: Program<Args, Input> = Effect.fnUntraced(function* ({ locator, name, recipe }, host) {
+  const scope = yield* Effect.scope
+  const exports = yield* oneAtATime.withPermit(Effect.promise(() => loadModule(locator.module)))
+  const exported = locator.exported ? yield* findExported(exports, locator, name) : undefined
+  const placement = exported && placementOf(exported[MemberTypeId])
+  const { layer, memoMap } = servicesFor(recipe, placement?.client, host)
+  let services = yield* Layer.buildWithMemoMap(layer, memoMap, scope)
+  const config = exported ?? (yield* Effect.provideContext((exports.default as MakeConfig)(locator.args), services))
+  const member = config[MemberTypeId]
+  if (member.kind !== "handler") return yield* Effect.die(new Error(`${show(name)} is not a job's handler`))
+  for (const provided of [member.layer, placement?.layer].filter(Predicate.isNotUndefined)) {
+    const built = yield* Effect.provideContext(Layer.buildWithMemoMap(provided, memoMap, scope), services)
+    services = Context.merge(services, built)
+  }
+  const store = Context.get(services, JobStore)
+  const own = toHandler(config, member.mode)
+
+  return (input, taskHost, windUp) => {
+    const { hooksOnly, jobs, maxDuration } = input
+    if (jobs.length === 0) return Effect.void
+    const desk = { config: forTask(own, input, windUp), store, ledger: ledgerOn(taskHost, jobs) }
+    const work = hooksOnly
+      ? Effect.forEach(jobs, (job, index) => runTimeoutHook(desk, job, index, maxDuration!), { discard: true })
+      : makeExecutor(desk.config, store)(jobs, desk.ledger)
+    return Effect.provideContext(work, services)
+  }
+})
+
+export default program
