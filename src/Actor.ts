@@ -11,7 +11,7 @@ import { define } from "./internal/actors/definition.ts"
 import { makeMemoryActors } from "./internal/actors/memory.ts"
 import type { MessageFailed } from "./internal/actors/message.ts"
 import { toRole } from "./internal/actors/role.ts"
-import * as verbs from "./internal/actors/client.ts"
+import * as client from "./internal/actors/client.ts"
 import type { Codec, EnqueueOptions } from "./Job.ts"
 import { JobStore } from "./JobStore.ts"
 import type { Needs } from "./WorkerConfig.ts"
@@ -104,10 +104,10 @@ export const make = <State extends Codec, Messages extends Message>(
   const definition = define(name, options)
   const actor = {
     name,
-    tell: verbs.tell.bind(undefined, definition),
-    ask: verbs.ask.bind(undefined, definition),
-    state: verbs.state.bind(undefined, definition),
-    toLayer: verbs.toLayer.bind(undefined, definition)
+    tell: client.tell.bind(undefined, definition),
+    ask: client.ask.bind(undefined, definition),
+    state: client.state.bind(undefined, definition),
+    toLayer: client.toLayer.bind(undefined, definition)
   }
   // Every value that goes in or comes out passes through the schema that gives it its type here.
   return actor as unknown as Actor<State["Type"], Messages>

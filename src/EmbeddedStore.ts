@@ -7,7 +7,7 @@ import type * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "./Errors.ts"
 import * as EmbeddedClient from "./internal/embedded/sqlClient.ts"
 import { anything } from "./internal/util/options.ts"
-import { storeRefusal } from "./internal/util/problems.ts"
+import { permanentError } from "./internal/util/problems.ts"
 import { makePgStore } from "./internal/store/postgres/store.ts"
 import { checkOptions } from "./internal/store/settings.ts"
 import { JobStore } from "./JobStore.ts"
@@ -20,7 +20,7 @@ export interface Options {
 }
 
 const acquire = (directory: string) =>
-  Effect.mapError(EmbeddedClient.acquire(directory), ({ message, reason }) => storeRefusal(message, reason.cause))
+  Effect.mapError(EmbeddedClient.acquire(directory), ({ message, reason }) => permanentError(message, reason.cause))
 
 /** Provides the store, and a client for the application's own tables, whose transactions enqueues and acks join. */
 export const layer = (options: Options): Layer.Layer<JobStore | SqlClient.SqlClient | PgClient.PgClient, StoreError> =>

@@ -13,7 +13,7 @@ import type { PoolError } from "./Errors.ts"
 import { Actors } from "./internal/actors/Actors.ts"
 import { makeMemoryActors } from "./internal/actors/memory.ts"
 import { JobTypeId } from "./internal/job/definition.ts"
-import { toBlueprints } from "./internal/engine/config.ts"
+import { resolvePools } from "./internal/engine/config.ts"
 import { supervise, withRun } from "./internal/engine/Supervisor.ts"
 import { makeQuiescence, type Quiescence } from "./internal/testing/quiescence.ts"
 import type { JobState } from "./internal/store/producer.ts"
@@ -115,11 +115,11 @@ export const drain = <Pool extends WorkerPool.Any>(
     if (!Number.isFinite(span) || span < 0)
       return yield* Effect.die(new Error(`advance must be a finite duration, such as "1 hour".`))
     // With no pools, it drains the actors alone.
-    const enabled = pools.length === 0 ? [] : yield* toBlueprints(pools)
-    const blueprints = enabled.map((blueprint) => ({ ...blueprint, grace: 0 }))
+    const enabled = pools.length === 0 ? [] : yield* resolvePools(pools)
+    const resolved = enabled.map((pool) => ({ ...pool, grace: 0 }))
     const watched = (yield* Watched) ?? makeQuiescence()
     const reached = watched.reached(toMillis(options.patience ?? 2_000))
-    const running = yield* withRun(blueprints, (run) => supervise(run, blueprints, constVoid)).pipe(
+    const running = yield* withRun(resolved, (run) => supervise(run, resolved, constVoid)).pipe(
       Effect.forkChild,
       Effect.provideService(Supervisor.Supervisor, watched.supervisor)
     )

@@ -6,7 +6,7 @@ import type * as SqlClient from "effect/sql/SqlClient"
 import { availableParallelism } from "node:os"
 import { isAbsolute } from "node:path"
 import { workerData } from "node:worker_threads"
-import { MemberTypeId } from "./internal/engine/poolEntry.ts"
+import { PoolEntryTypeId } from "./internal/engine/poolEntry.ts"
 import { must, problemsOf, required, wholeFrom } from "./internal/util/options.ts"
 import { invalidDefinition } from "./internal/util/problems.ts"
 import { makeInline } from "./internal/threads/host/inline.ts"
@@ -38,7 +38,7 @@ const makeShape = {
   config: required(
     must(
       "the WorkerConfig of a job (schedules and continuous jobs always run inline)",
-      (config) => (config as Partial<WorkerConfig> | null)?.[MemberTypeId]?.kind === "handler"
+      (config) => (config as Partial<WorkerConfig> | null)?.[PoolEntryTypeId]?.kind === "handler"
     )
   ),
   options: { client: must("a Layer", Layer.isLayer) }

@@ -15,7 +15,7 @@ import {
   type Retry,
   type StoreError
 } from "./Errors.ts"
-import { type Member, MemberTypeId, type Mode, toConfig } from "./internal/engine/poolEntry.ts"
+import { type PoolEntry, PoolEntryTypeId, type Mode, toConfig } from "./internal/engine/poolEntry.ts"
 import { show } from "./internal/util/options.ts"
 import type { Job } from "./Job.ts"
 import type { JobStore } from "./JobStore.ts"
@@ -64,9 +64,9 @@ export interface Options<Payload, Result, R1, R2, R3> extends Timings {
   readonly hooks?: Hooks<Payload, Result, R1, R2, R3> | undefined
 }
 
-/** A member of a pool, which needs the services `R` and whose provided layers can fail with `E`. */
+/** A entry of a pool, which needs the services `R` and whose provided layers can fail with `E`. */
 export interface WorkerConfig<out R = never, out E = never> extends Timings, Pipeable {
-  readonly [MemberTypeId]: Member & { readonly _R?: () => R; readonly _E?: () => E }
+  readonly [PoolEntryTypeId]: PoolEntry & { readonly _R?: () => R; readonly _E?: () => E }
 }
 
 /** What a handler's needs leave for the pool to ask for: every attempt has its own `Scope`, and the store. */
@@ -112,8 +112,8 @@ export const provide =
         problems: [`What WorkerConfig.provide is given must be a Layer, but is ${show(layer)}.`]
       })
     }
-    const member: Member = config[MemberTypeId]
+    const entry: PoolEntry = config[PoolEntryTypeId]
     // `In` moves to the config's type, and `WorkerPool.run` builds the layer with those services.
     const given = layer as Layer.Layer<never, E2, unknown> as Layer.Layer<never, E2>
-    return toConfig({ ...member, layer: member.layer ? Layer.provideMerge(member.layer, given) : given }, config)
+    return toConfig({ ...entry, layer: entry.layer ? Layer.provideMerge(entry.layer, given) : given }, config)
   }

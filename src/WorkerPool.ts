@@ -4,10 +4,10 @@ import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
 import type { PoolError } from "./Errors.ts"
-import { type Blueprint, toBlueprints } from "./internal/engine/config.ts"
+import { type ResolvedPool, resolvePools } from "./internal/engine/config.ts"
 import { startInBackground } from "./internal/engine/restart.ts"
 import { CurrentRun, type Health, runsOn, supervise, withRun } from "./internal/engine/Supervisor.ts"
-import type { AnyConfig, MemberTypeId } from "./internal/engine/poolEntry.ts"
+import type { AnyConfig, PoolEntryTypeId } from "./internal/engine/poolEntry.ts"
 import { JobStore } from "./JobStore.ts"
 import type { WorkerConfig } from "./WorkerConfig.ts"
 
@@ -28,7 +28,9 @@ export interface WorkerPool<out R = never, out E = never> extends Options {
   readonly members: ReadonlyArray<WorkerConfig<R, E>>
 }
 
-type Of<Config extends AnyConfig, Key extends "_R" | "_E"> = ReturnType<NonNullable<Config[typeof MemberTypeId][Key]>>
+type Of<Config extends AnyConfig, Key extends "_R" | "_E"> = ReturnType<
+  NonNullable<Config[typeof PoolEntryTypeId][Key]>
+>
 
 export type Any = WorkerPool<unknown, unknown>
 
@@ -59,16 +61,14 @@ export const run = <Pool extends Any>(
   pools: ReadonlyArray<Pool>
 ): Effect.Effect<void, PoolError | Errors<Pool>, Services<Pool> | JobStore> =>
   typed<Pool, JobStore>(
-    Effect.flatMap(toBlueprints(pools), (blueprints) =>
-      withRun(blueprints, (self) => supervise(self, blueprints, constVoid))
-    )
+    Effect.flatMap(resolvePools(pools), (resolved) => withRun(resolved, (self) => supervise(self, resolved, constVoid)))
   )
 
 /** Works the pools for as long as the layer lives. It fails if they cannot start, and restarts them if they fail later. */
 export const layer = <Pool extends Any>(
   pools: ReadonlyArray<Pool>
 ): Layer.Layer<never, PoolError | Errors<Pool>, Services<Pool> | JobStore> =>
-  Layer.effectDiscard(Effect.flatMap(toBlueprints(pools), (blueprints) => typed(startInBackground(blueprints))))
+  Layer.effectDiscard(Effect.flatMap(resolvePools(pools), (resolved) => typed(startInBackground(resolved))))
 
 /** Drains the run that these pools are part of, and waits until it has ended. Inside a handler it does not wait. */
 export const shutdown = Effect.fnUntraced(function* (
@@ -94,7 +94,7 @@ export const health: Effect.Effect<Health, never, JobStore> = JobStore.useSync((
 /** Left over for the application itself, and for a transactional handler that wants a second connection. */
 const spareConnections = 4
 
-const connectionsFor = ({ concurrency, handlers, loops }: Blueprint): number => {
+const connectionsFor = ({ concurrency, handlers, loops }: ResolvedPool): number => {
   const slotsOf = (transactional: boolean): number =>
     handlers
       .filter(({ config }) => (config.mode === "transactional") === transactional)
@@ -108,7 +108,7 @@ const connectionsFor = ({ concurrency, handlers, loops }: Blueprint): number => 
 export const poolConfigFor = (
   pools: ReadonlyArray<Any>
 ): Effect.Effect<{ readonly maxConnections: number; readonly acquireTimeout: Duration.Input }, PoolError> =>
-  Effect.map(toBlueprints(pools), (blueprints) => ({
-    maxConnections: blueprints.reduce((sum, blueprint) => sum + connectionsFor(blueprint), spareConnections),
+  Effect.map(resolvePools(pools), (resolved) => ({
+    maxConnections: resolved.reduce((sum, pool) => sum + connectionsFor(pool), spareConnections),
     acquireTimeout: "30 seconds"
   }))

@@ -20,11 +20,11 @@ beforeEach(() => started.clear())
 /** A store whose claims on the queues in `broken` fail for good, as they would if a table were dropped. */
 const breakable = JobStore.JobStore.useSync((store) => {
   const broken = new Set()
-  const exchange = (queue, ...rest) =>
+  const settleAndClaim = (queue, ...rest) =>
     broken.has(queue)
       ? Effect.fail(new StoreError({ message: `${queue} is broken`, retryable: false }))
-      : store.worker.exchange(queue, ...rest)
-  const provide = Effect.provideService(JobStore.JobStore, { ...store, worker: { ...store.worker, exchange } })
+      : store.worker.settleAndClaim(queue, ...rest)
+  const provide = Effect.provideService(JobStore.JobStore, { ...store, worker: { ...store.worker, settleAndClaim } })
   const breakQueue = (queue) => (broken.add(queue), store.signals.send({ kind: "jobs", queue }))
   return { provide, breakQueue, mend: () => broken.clear() }
 })

@@ -162,7 +162,7 @@ onBothStores((fresh) => {
     await run(store.producer.enqueue(Array.from({ length: 620 }, () => ({ queue: "default", name: "a" }))))
     const claims = await hold("a", { slots: 620 })
     await run(
-      store.worker.exchange(
+      store.worker.settleAndClaim(
         "default",
         claims.map((claim) => ({ ...claim, outcome: dead("no") }))
       )

@@ -29,12 +29,13 @@ export async function open(layer) {
       .id
 
   const hold = async (name, { queue = "default", limits = {}, slots = 1 } = {}) => {
-    const wants = [{ name, limits, lease: 60_000, batchSize: 1, slots, promptSlots: slots }]
-    const { grants } = await run(store.worker.exchange(queue, [], { slots, wants, suspect: true }))
-    return grants.flatMap(({ jobs }) => jobs.map(({ id, token }) => ({ id, token, queue })))
+    const names = [{ name, limits, lease: 60_000, batchSize: 1, slots, promptSlots: slots }]
+    const { batches } = await run(store.worker.settleAndClaim(queue, [], { slots, names, suspect: true }))
+    return batches.flatMap(({ jobs }) => jobs.map(({ id, token }) => ({ id, token, queue })))
   }
 
-  const settle = ({ queue, ...claim }, outcome) => run(store.worker.exchange(queue, [{ ...claim, outcome }], undefined))
+  const settle = ({ queue, ...claim }, outcome) =>
+    run(store.worker.settleAndClaim(queue, [{ ...claim, outcome }], undefined))
 
   /** Adds a job and gives it an outcome. No other job of its name may be ready. */
   const addEnded = async (name, outcome, options = {}) => {

@@ -7,7 +7,7 @@ import { MemoryStore } from "millrace"
 import { Dashboard } from "millrace/dashboard"
 import { json } from "node:stream/consumers"
 import { describe, expect } from "vitest"
-import { makeShared } from "#internal/dashboard/readCache.js"
+import { makeReadCache } from "#internal/dashboard/readCache.js"
 import { completed, dead, onPostgres } from "../admin/support.js"
 import { defer, freshDatabase, needs, startProxy, until } from "../support/index.js"
 import { serve, token } from "./support.js"
@@ -117,7 +117,7 @@ describe("the HTTP API", () => {
 
   it.effect("shares a slow read among viewers until it is old or something changes", () =>
     Effect.gen(function* () {
-      const { share, changing } = yield* makeShared()
+      const { share, changing } = yield* makeReadCache()
       let reads = 0
       const read = yield* share(({ takes }) => Effect.map(takes ? Effect.sleep(takes) : Effect.void, () => ++reads))
       const ask = Effect.fnUntraced(function* (takes) {

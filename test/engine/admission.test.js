@@ -1,9 +1,9 @@
 import { expect, it } from "vitest"
-import { Admission } from "#internal/engine/admission.js"
+import { StartDeadline } from "#internal/engine/admission.js"
 
 const lateOnes = (delaysToStart) => {
   const delays = [0]
-  return delaysToStart.map((delay) => new Admission(1_000, 50, delays).isLate(1_000 + delay))
+  return delaysToStart.map((delay) => new StartDeadline(1_000, 50, delays).isLate(1_000 + delay))
 }
 
 it("counts a start as late when a stall has delayed it, a process's first included", () => {
@@ -15,6 +15,6 @@ it("soon accepts a delay that is steady, so that a distant database starves no j
 })
 
 it("decides once for all the jobs of a claim", () => {
-  const admission = new Admission(0, 50, [0])
+  const admission = new StartDeadline(0, 50, [0])
   expect([admission.isLate(10), admission.isLate(500)]).toEqual([false, false])
 })

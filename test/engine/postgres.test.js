@@ -155,8 +155,8 @@ describe.runIf(needs("postgres")).concurrent("transactions", () => {
 describe.runIf(needs("postgres")).concurrent("the reaper", () => {
   const claim = (store, lease, slots) => {
     const want = { name: "work", limits: {}, lease, batchSize: 1, slots, promptSlots: slots }
-    const exchanged = store.worker.exchange("default", [], { slots, wants: [want], suspect: false })
-    return Effect.map(exchanged, ({ grants }) => grants.flatMap(({ jobs }) => jobs))
+    const exchanged = store.worker.settleAndClaim("default", [], { slots, names: [want], suspect: false })
+    return Effect.map(exchanged, ({ batches }) => batches.flatMap(({ jobs }) => jobs))
   }
   const completed = { _tag: "Completed", result: '""' }
 
@@ -177,12 +177,12 @@ describe.runIf(needs("postgres")).concurrent("the reaper", () => {
     for (let round = 0; round < 20; round++) {
       const expired = yield* claim(store, 1, 10)
       const settle = Effect.map(
-        store.worker.exchange(
+        store.worker.settleAndClaim(
           "default",
           expired.map((job) => ({ ...job, outcome: completed })),
           undefined
         ),
-        ({ discrepancies }) => accepted.push(...expired.filter((_, position) => !discrepancies.has(position)))
+        ({ mismatches }) => accepted.push(...expired.filter((_, position) => !mismatches.has(position)))
       )
       const again = Effect.map(claim(store, 600_000, 2), (jobs) => reclaimed.push(...jobs))
       const racers = [store.worker.maintain, Effect.delay(settle, round % 3), store.worker.maintain, again]

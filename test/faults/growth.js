@@ -47,10 +47,10 @@ const idlePools = ["a", "b", "c", "d"].map((queue) =>
 )
 
 const polls = JobStore.JobStore.use((real) => {
-  const exchange = (...args) => Effect.tap(real.worker.exchange(...args), count)
+  const settleAndClaim = (...args) => Effect.tap(real.worker.settleAndClaim(...args), count)
   return growthOf(size, (times) => reach(done + times)).pipe(
     Effect.provide(WorkerPool.layer(idlePools)),
-    Effect.provideService(JobStore.JobStore, { ...real, worker: { ...real.worker, exchange } })
+    Effect.provideService(JobStore.JobStore, { ...real, worker: { ...real.worker, settleAndClaim } })
   )
 })
 

@@ -1,4 +1,4 @@
-import { toBlueprints } from "#internal/engine/config.js"
+import { resolvePools } from "#internal/engine/config.js"
 import { loadJobFiles } from "#internal/jobFiles/catalog.js"
 import { loadSettings } from "#internal/jobFiles/config.js"
 import { findRoot } from "#internal/jobFiles/locate.js"
@@ -34,7 +34,7 @@ describe("the config", () => {
       "jobs/a.js": "export default { handler() {} }"
     })
     const pools = poolsOf({ settings }, await Effect.runPromise(loadJobFiles(settings.root)), true)
-    expect(await Effect.runPromise(toBlueprints(pools))).toMatchObject([{ pollInterval: 250 }])
+    expect(await Effect.runPromise(resolvePools(pools))).toMatchObject([{ pollInterval: 250 }])
   })
 
   it.each(["postgres://u:p@/db?host=/cloudsql/a:b:c", "postgres://db.example/prod?user=app@corp"])(

@@ -54,20 +54,20 @@ const fill = Effect.fnUntraced(function* (count, fields) {
 })
 
 /** Has every statement planned, for good, while the tables are known to be empty. */
-const warm = Effect.fnUntraced(function* (demand, fields) {
+const warm = Effect.fnUntraced(function* (request, fields) {
   yield* sql("vacuum analyze")
   for (let round = 0; round < 8; round++) {
     yield* fill(2, fields)
-    yield* op.settleAll(yield* op.claim(demand))
+    yield* op.settleAll(yield* op.claim(request))
   }
 })
 
 /** Enqueues, claims and completes `count` jobs a few times. Gives the usual buffers of the claim and the outcomes. */
-const roundTrips = Effect.fnUntraced(function* (demand, count, before = Effect.void) {
+const roundTrips = Effect.fnUntraced(function* (request, count, before = Effect.void) {
   const costs = []
   for (let round = 0; round < 5; round++) {
     yield* before
-    const claim = yield* metered(op.claim({ ...demand, slots: count }))
+    const claim = yield* metered(op.claim({ ...request, slots: count }))
     if (claim.value.length !== count) throw new Error(`Claimed ${claim.value.length} jobs of ${count}`)
     costs.push(claim.buffers + (yield* metered(op.settleAll(claim.value))).buffers)
   }
@@ -85,8 +85,8 @@ export function* backlog({ limits, fields }, size) {
 
 /** Ten runnable jobs alone, then behind `size` more urgent ones that cannot run. */
 export function* obstacles({ limits, fields }, size) {
-  const wants = { a: { limits }, full: { limits: { maxConcurrency: 1 } }, keys: { limits: { keyMaxConcurrency: 1 } } }
-  yield* warm({ wants }, fields)
+  const names = { a: { limits }, full: { limits: { maxConcurrency: 1 } }, keys: { limits: { keyMaxConcurrency: 1 } } }
+  yield* warm({ names }, fields)
   const urgent = { priority: -1 }
   const kindsOfObstacle = [
     (index) => ({ ...fields(index), delay: 3_600_000 }),
@@ -98,21 +98,21 @@ export function* obstacles({ limits, fields }, size) {
   const measure = Effect.fnUntraced(function* (each) {
     for (const obstacle of kindsOfObstacle) yield* fill(each, (index) => ({ ...obstacle(index), ...urgent }))
     // These take the places in the limits, and find out which keys are full.
-    for (let round = 0; round < 3; round++) yield* op.claim({ wants })
-    return yield* roundTrips({ wants }, 10, fill(10, fields))
+    for (let round = 0; round < 3; round++) yield* op.claim({ names })
+    return yield* roundTrips({ names }, 10, fill(10, fields))
   })
   return { few: yield* measure(10), many: yield* measure(size / kindsOfObstacle.length) }
 }
 
 /** Ten jobs before, while and after an old snapshot keeps the rows of `size` finished jobs from being vacuumed. */
 export function* oldSnapshot({ limits, fields }, size, snapshot) {
-  const demand = { limits, resume: true }
-  yield* warm(demand, fields)
+  const request = { limits, resume: true }
+  yield* warm(request, fields)
   yield* fill(size + 200, fields)
-  const before = yield* roundTrips(demand, 10)
+  const before = yield* roundTrips(request, 10)
   yield* Effect.promise(() => snapshot.query("begin isolation level repeatable read; select 1"))
-  for (let passed = 0; passed < size; passed += 500) yield* op.settleAll(yield* op.claim({ ...demand, slots: 500 }))
-  const during = yield* op.betweenRewinds(Effect.andThen(op.claim({ ...demand, slots: 1 }), roundTrips(demand, 10)))
+  for (let passed = 0; passed < size; passed += 500) yield* op.settleAll(yield* op.claim({ ...request, slots: 500 }))
+  const during = yield* op.betweenRewinds(Effect.andThen(op.claim({ ...request, slots: 1 }), roundTrips(request, 10)))
   yield* Effect.promise(() => snapshot.query("commit"))
   yield* sql("vacuum")
   return { before, during, after: yield* roundTrips({ limits }, 10) }
@@ -126,7 +126,7 @@ export function* fanIn(size) {
     const end = yield* metered(
       Effect.repeat(Effect.tap(op.claim(), op.settleAll), { until: (jobs) => jobs.length === 0 })
     )
-    const [parent] = yield* op.claim({ wants: { parent: {} } })
+    const [parent] = yield* op.claim({ names: { parent: {} } })
     let [read, last] = [0, undefined]
     const page = Effect.suspend(() => op.outcomes(parent.id, "a", last)).pipe(
       Effect.tap((found) => Effect.sync(() => ([read, last] = [read + found.length, found.at(-1)?.id])))
@@ -144,11 +144,15 @@ export function* fanIn(size) {
 /** One of each of the rarer operations with nothing else in the store, then among `size` jobs in every table. */
 export function* rareOperations(size) {
   const dedupe = (key, onConflict) => ({ key: "k", dedupe: { key, onConflict } })
-  const demand = { slots: 1, suspect: true, wants: { a: { limits: { keyMaxPerSecond: 1_000, keyMaxConcurrency: 9 } } } }
+  const request = {
+    slots: 1,
+    suspect: true,
+    names: { a: { limits: { keyMaxPerSecond: 1_000, keyMaxConcurrency: 9 } } }
+  }
   const round = Effect.fnUntraced(function* () {
     const costs = {}
     const step = (name, effect) => Effect.map(metered(effect), ({ value, buffers }) => ((costs[name] = buffers), value))
-    const claim = (name) => Effect.map(step(name, op.claim(demand)), ([job]) => job)
+    const claim = (name) => Effect.map(step(name, op.claim(request)), ([job]) => job)
     const { id } = yield* step("dedupe", op.enqueue("x", dedupe("d", "ignore")))
     yield* step("replace", op.enqueue("y", dedupe("d", "replace")))
     const parent = yield* step("after", op.enqueue("parent", { after: [id], priority: 1 }))
@@ -172,7 +176,7 @@ export function* rareOperations(size) {
   for (let warming = 0; warming < 6; warming++) yield* round()
   const few = yield* cheapest
 
-  const others = { wants: { other: {} }, slots: size }
+  const others = { names: { other: {} }, slots: size }
   yield* fill(size, () => ({ name: "other" }))
   const ended = yield* op.claim(others)
   yield* op.settleAll(ended)

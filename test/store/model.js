@@ -74,11 +74,11 @@ export class Driver {
 
   /** Claims as a pool does: again at once, for as long as it has slots and the store says that more may be due. */
   *claim(most = this.slots(this.random)) {
-    const wants = Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits }]))
+    const names = Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits }]))
     const taken = []
     for (let round = 0, dueIn = 0; taken.length < most && dueIn <= 20 && round < 50; round++) {
-      const answer = yield* op.exchange([], { queue: this.queue, slots: most - taken.length, wants })
-      taken.push(...answer.grants.flatMap(({ name, jobs }) => jobs.map((job) => ({ ...job, name, at: this.now }))))
+      const answer = yield* op.settleAndClaim([], { queue: this.queue, slots: most - taken.length, names })
+      taken.push(...answer.batches.flatMap(({ name, jobs }) => jobs.map((job) => ({ ...job, name, at: this.now }))))
       dueIn = answer.dueIn
     }
     expect(taken.length).toBeLessThanOrEqual(most)
@@ -102,8 +102,8 @@ export class Driver {
     const settlements = claims.map(({ id, token }) => ({ id, token, outcome: this.random.pick(outcomes) }))
     // Two claims of one job are sent apart: what the older is told depends on which is carried out first.
     const parts = [settlements.slice(0, stale.length), settlements.slice(stale.length)]
-    return (yield* Effect.forEach(parts, (part) => op.exchange(part))).map(({ discrepancies }) =>
-      [...discrepancies].toSorted(([a], [b]) => a - b)
+    return (yield* Effect.forEach(parts, (part) => op.settleAndClaim(part))).map(({ mismatches }) =>
+      [...mismatches].toSorted(([a], [b]) => a - b)
     )
   }
 
@@ -151,8 +151,8 @@ export class Driver {
     const actions = Object.entries(weights).flatMap(([action, weight]) => Array(weight).fill(action))
     const action = this.random.oneIn(50) ? "crash" : this.random.pick(actions)
     const answer = yield* this[action]()
-    // The SQL store passes outcomes on to dependants in the next exchange.
-    yield* op.exchange([])
+    // The SQL store passes outcomes on to dependants in the next round trip.
+    yield* op.settleAndClaim([])
     return { action, answer, jobs: yield* this.check() }
   }
 
@@ -182,11 +182,11 @@ export class Driver {
 
   /** Completes everything, waiting only as long as the store says, so a job that it has forgotten is left over. */
   *drain() {
-    const wants = Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits }]))
+    const names = Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits }]))
     let jobs = this.takeHeld(Infinity)
     for (let dueIn = 0; jobs.length > 0 || dueIn !== undefined;) {
       if (jobs.length === 0) yield* op.advance(Math.ceil(dueIn))
-      const answer = yield* op.exchange(op.settlements(jobs), { queue: this.queue, wants })
+      const answer = yield* op.settleAndClaim(op.settlements(jobs), { queue: this.queue, names })
       ;[jobs, dueIn] = [op.claimed(answer), answer.dueIn]
     }
     expect(yield* op.backlog, "no job is stranded").toEqual([])

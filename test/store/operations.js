@@ -60,32 +60,39 @@ export const betweenRewinds = (effect) =>
     () => Effect.sync(() => (stoppedAt = undefined))
   )
 
-/** `wants` has the fields of each name's want, by name. With `resume`, bookmarks apply as they do for a pool. */
-export const exchange = (settlements, demand) =>
+/** `names` has the fields of each name's want, by name. With `resume`, bookmarks apply as they do for a pool. */
+export const settleAndClaim = (settlements, request) =>
   store(({ worker }) => {
-    if (demand === undefined) return worker.exchange("q", settlements, undefined)
-    const { queue = "q", slots = 100, suspect = false, resume = false, limits = {}, wants = { a: { limits } } } = demand
+    if (request === undefined) return worker.settleAndClaim("q", settlements, undefined)
+    const {
+      queue = "q",
+      slots = 100,
+      suspect = false,
+      resume = false,
+      limits = {},
+      names = { a: { limits } }
+    } = request
     if (!resume) skipped += 10_000
     const defaults = { limits: {}, lease, batchSize: 1, slots, promptSlots: slots }
-    return worker.exchange(queue, settlements, {
+    return worker.settleAndClaim(queue, settlements, {
       slots,
       suspect,
-      wants: Object.entries(wants).map(([name, want]) => ({ name, ...defaults, ...want }))
+      names: Object.entries(names).map(([name, want]) => ({ name, ...defaults, ...want }))
     })
   })
 
-export const claimed = ({ grants }) => grants.flatMap(({ jobs }) => jobs)
+export const claimed = ({ batches }) => batches.flatMap(({ jobs }) => jobs)
 
-export const claim = (demand = {}) => Effect.map(exchange([], demand), claimed)
+export const claim = (request = {}) => Effect.map(settleAndClaim([], request), claimed)
 
-export const claimLabels = (demand) => Effect.map(claim(demand), labels)
+export const claimLabels = (request) => Effect.map(claim(request), labels)
 
-export const dueIn = (demand = {}) => Effect.map(exchange([], demand), (answer) => answer.dueIn)
+export const dueIn = (request = {}) => Effect.map(settleAndClaim([], request), (answer) => answer.dueIn)
 
 /** Enqueues a job and claims it. */
-export const running = Effect.fnUntraced(function* (label, fields, demand) {
+export const running = Effect.fnUntraced(function* (label, fields, request) {
   const { id } = yield* enqueue(label, fields)
-  return (yield* claim(demand)).find((job) => job.id === id)
+  return (yield* claim(request)).find((job) => job.id === id)
 })
 
 export const completed = (result) => ({ _tag: "Completed", result: JSON.stringify(result) })
@@ -97,11 +104,10 @@ export const released = { _tag: "Released" }
 
 export const settlements = (jobs, outcome = completed()) => jobs.map(({ id, token }) => ({ id, token, outcome }))
 
-export const settleAll = (jobs, outcome) => exchange(settlements(jobs, outcome))
+export const settleAll = (jobs, outcome) => settleAndClaim(settlements(jobs, outcome))
 
-/** Gives the discrepancy, if there is one. */
-export const settle = (job, outcome) =>
-  Effect.map(settleAll([job], outcome), ({ discrepancies }) => discrepancies.get(0))
+/** Gives the mismatch, if there is one. */
+export const settle = (job, outcome) => Effect.map(settleAll([job], outcome), ({ mismatches }) => mismatches.get(0))
 
 export const ack = (job, result, again = false) =>
   store(({ worker }) => worker.ack(job, completed(result), lease, again))

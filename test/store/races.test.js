@@ -27,7 +27,7 @@ const blocked = Effect.fnUntraced(function* (effect) {
 })
 
 const together = (effects) => Effect.all(effects, { concurrency: "unbounded" })
-const parents = { wants: { parent: {} } }
+const parents = { names: { parent: {} } }
 const parentOf = (...jobs) => op.enqueue("parent", { name: "parent", after: jobs.map(({ id }) => id) })
 const inOrder = { limits: { ordered: true } }
 const ordered = { key: "k", ordered: true }
@@ -40,8 +40,8 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
     const locked = yield* op.enqueueAll(op.many(3))
     yield* op.enqueueAll(op.many(3, { name: "b" }))
     const enqueueing = yield* open(parentOf(...locked))
-    const { grants } = yield* op.exchange([], { slots: 2, wants: { a: {}, b: {} } })
-    expect(grants).toMatchObject([{ name: "b", jobs: { length: 2 } }])
+    const { batches } = yield* op.settleAndClaim([], { slots: 2, names: { a: {}, b: {} } })
+    expect(batches).toMatchObject([{ name: "b", jobs: { length: 2 } }])
     yield* enqueueing.commit()
   })
 
@@ -51,7 +51,7 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
       const [acked, other] = yield* op.claim()
       const acking = yield* open(op.ack(acked))
       expect(yield* op.renew(acked)).toEqual([])
-      expect([...(yield* op.settleAll([acked, other])).discrepancies]).toEqual([[0, "busy"]])
+      expect([...(yield* op.settleAll([acked, other])).mismatches]).toEqual([[0, "busy"]])
       yield* op.advance(op.lease)
       yield* op.maintain
       yield* acking.commit()
@@ -83,12 +83,12 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
     }
 
     test("frees its key and its slot only when it commits", function* () {
-      const demand = { limits: { ordered: true, maxConcurrency: 1 } }
+      const request = { limits: { ordered: true, maxConcurrency: 1 } }
       yield* op.enqueueAll(op.many(2, ordered))
-      const acking = yield* open(op.ack((yield* op.claim(demand))[0]))
-      expect([yield* op.claim(demand), yield* op.claim(inOrder)]).toEqual([[], []])
+      const acking = yield* open(op.ack((yield* op.claim(request))[0]))
+      expect([yield* op.claim(request), yield* op.claim(inOrder)]).toEqual([[], []])
       yield* acking.commit()
-      expect(yield* op.claimLabels(demand)).toEqual([1])
+      expect(yield* op.claimLabels(request)).toEqual([1])
     })
 
     test("beats a cancel that comes after it", function* () {
@@ -160,7 +160,7 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
     test("does not let an ordered key skip the head that it has locked", function* () {
       yield* op.enqueueAll([op.job("old", { ...ordered, ...dedupe("replace") }), op.job("second", ordered)])
       const replacing = yield* open(op.enqueue("new", { ...ordered, ...dedupe("replace") }))
-      expect(yield* op.exchange([], inOrder)).toMatchObject({ grants: [], dueIn: expect.any(Number) })
+      expect(yield* op.settleAndClaim([], inOrder)).toMatchObject({ batches: [], dueIn: expect.any(Number) })
       yield* replacing.rollBack
       expect(yield* op.claimLabels(inOrder)).toEqual(["old"])
     })
@@ -181,9 +181,9 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
     test("holds up no worker by locking a dedupe entry, which is cleared afterwards", function* () {
       const job = yield* op.running("first", dedupe("ignore"))
       const duplicate = yield* open(op.enqueue("second", dedupe("ignore")))
-      expect(yield* op.settleAll([job])).toMatchObject({ discrepancies: new Map(), dueIn: expect.any(Number) })
+      expect(yield* op.settleAll([job])).toMatchObject({ mismatches: new Map(), dueIn: expect.any(Number) })
       yield* duplicate.commit()
-      expect((yield* op.exchange([])).dueIn).toBeUndefined()
+      expect((yield* op.settleAndClaim([])).dueIn).toBeUndefined()
       expect(yield* sql("select from millrace.dedupe union all select from millrace.ended")).toEqual([])
     })
 
@@ -247,7 +247,7 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
       const child = yield* op.running("child")
       const parent = yield* parentOf(child)
       const cancelling = yield* open(op.cancel(parent.id))
-      expect(yield* op.settleAll([child])).toMatchObject({ discrepancies: new Map(), dueIn: expect.any(Number) })
+      expect(yield* op.settleAll([child])).toMatchObject({ mismatches: new Map(), dueIn: expect.any(Number) })
       yield* cancelling.rollBack
       expect(yield* op.claim(parents)).toMatchObject([{ id: parent.id }])
     })

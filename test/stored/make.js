@@ -41,10 +41,10 @@ const work = Effect.gen(function* () {
 /** Claims as a worker would that then dies. */
 const abandon = (name, limits) =>
   JobStore.JobStore.use(({ worker }) =>
-    worker.exchange("default", [], {
+    worker.settleAndClaim("default", [], {
       slots: 1,
       suspect: false,
-      wants: [{ name, limits, lease: 1, batchSize: 1, slots: 1, promptSlots: 1 }]
+      names: [{ name, limits, lease: 1, batchSize: 1, slots: 1, promptSlots: 1 }]
     })
   )
 

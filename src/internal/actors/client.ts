@@ -8,7 +8,7 @@ import type { TellOptions } from "../../Actor.ts"
 import { InvalidPayload, type StoreError } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
 import { anything, problemsOf, show } from "../util/options.ts"
-import { storeRefusal } from "../util/problems.ts"
+import { permanentError } from "../util/problems.ts"
 import { Actors } from "./Actors.ts"
 import { checkHandlers, type Handlers, toHandle } from "./behaviour.ts"
 import { type Definition, idRule, isId } from "./definition.ts"
@@ -19,7 +19,7 @@ const refuse = ({ name }: Definition, problem: string): InvalidPayload =>
   new InvalidPayload({ message: `Actor ${show(name)}: ${problem}` })
 
 const unreadable = (what: string) => (problem: string) =>
-  storeRefusal(`The stored ${what} does not fit the schema: ${problem}`)
+  permanentError(`The stored ${what} does not fit the schema: ${problem}`)
 
 const toAddress = (definition: Definition, id: string) =>
   isId(id) ? Effect.succeed({ actor: definition.name, id }) : Effect.fail(refuse(definition, `an id must be ${idRule}`))
@@ -55,7 +55,7 @@ export const tell = Effect.fnUntraced(function* (
 })
 
 const askedInTransaction = (): StoreError =>
-  storeRefusal(
+  permanentError(
     "ask was called inside a transaction or an actor's handler. The message could not be delivered until that commits: use tell, or ask afterwards."
   )
 

@@ -7,7 +7,7 @@ import * as Schema from "effect/Schema"
 import { JobStore } from "../../JobStore.ts"
 import type { Claim } from "../../WorkerConfig.ts"
 import { define } from "../job/definition.ts"
-import { toBlueprints } from "../engine/config.ts"
+import { resolvePools } from "../engine/config.ts"
 import { startInBackground } from "../engine/restart.ts"
 import { fromDefinition } from "../job/client.ts"
 import { toConfig } from "../engine/poolEntry.ts"
@@ -50,7 +50,7 @@ export const startMessageJobs = Effect.fnUntraced(function* (
       visibilityTimeout: "5 seconds"
     }
   )
-  const blueprints = yield* toBlueprints([{ name: MessageJob.queue, members: [config], concurrency: 1 }], false)
+  const blueprints = yield* resolvePools([{ name: MessageJob.queue, members: [config], concurrency: 1 }], false)
   // `WorkerPool.health` finds pools by the store's identity, and is to speak of the application's only.
   yield* Effect.provideService(startInBackground(blueprints), JobStore, { ...store })
 }, Effect.orDie)

@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import type { LayerOptions } from "../../Actor.ts"
 import type { StoreError } from "../../Errors.ts"
 import { must, oneOf, problemsOf, required, wholeFrom } from "../util/options.ts"
-import { storeRefusal } from "../util/problems.ts"
+import { permanentError } from "../util/problems.ts"
 
 export type Role = { readonly concurrency?: number | undefined } & (
   | { readonly mode: "single" | "client" }
@@ -28,7 +28,7 @@ const runner = {
 
 export const toRole = (options: LayerOptions): Effect.Effect<Role, StoreError> => {
   const problems = problemsOf({ client, single, runner }[options?.mode] ?? client, options)
-  if (problems.length > 0) return Effect.fail(storeRefusal(`Actor.layer: ${problems.join("; ")}.`))
+  if (problems.length > 0) return Effect.fail(permanentError(`Actor.layer: ${problems.join("; ")}.`))
   if (options.mode !== "runner") return Effect.succeed(options)
   const host = options.host ?? "127.0.0.1"
   return Effect.succeed({ ...options, host, listenHost: options.listenHost ?? host })

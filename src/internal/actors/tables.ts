@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Migrator from "effect/sql/Migrator"
 import * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "../../Errors.ts"
-import { storeRefusal } from "../util/problems.ts"
+import { permanentError } from "../util/problems.ts"
 import { toStoreError } from "../store/sqlError.ts"
 import type { SqlOrigin } from "../store/Store.ts"
 
@@ -69,7 +69,7 @@ export const migrate = Effect.fnUntraced(function* (
   origin: Pick<SqlOrigin, "schema" | "migrate">
 ) {
   const refuse = (problem: string): StoreError =>
-    storeRefusal(`The actors' tables in the schema "${origin.schema}" ${problem}`)
+    permanentError(`The actors' tables in the schema "${origin.schema}" ${problem}`)
   const lacking = yield* Effect.forEach(sets, (set) => behind(sql, origin.schema, set))
   if (lacking[sets.indexOf(ours)] < 0) return yield* refuse("are newer than this release knows. Upgrade Millrace.")
   if (lacking.every((count) => count <= 0)) return

@@ -63,7 +63,7 @@ export const makeTurns = (store: Store, registry: Registry): Turns => {
         : {
             _tag: "Dead",
             reason: verdict.message,
-            jobId: yield* store.producer.bury(toDeadLetter(turn.message), verdict)
+            jobId: yield* store.producer.insertDead(toDeadLetter(turn.message), verdict)
           }
     yield* turn.settle(reply)
     return { id: turn.id, reply }

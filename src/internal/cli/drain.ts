@@ -5,7 +5,7 @@ import * as Metric from "effect/Metric"
 import * as Schedule from "effect/Schedule"
 import { JobStore } from "../../JobStore.ts"
 import { numeral } from "../admin/words.ts"
-import type { Blueprint } from "../engine/config.ts"
+import type { ResolvedPool } from "../engine/config.ts"
 import type { Backlog } from "../store/worker.ts"
 
 /** The live jobs, as this process sees them. */
@@ -36,7 +36,7 @@ const remainderOf = (backlog: ReadonlyArray<Backlog>, works: (row: Backlog) => b
   return left
 }
 
-const remainder = (blueprints: ReadonlyArray<Blueprint>) => {
+const remainder = (blueprints: ReadonlyArray<ResolvedPool>) => {
   const works = (row: Backlog) =>
     blueprints.some(
       ({ queue, handlers }) => queue === row.queue && handlers.some(({ config }) => config.definition.name === row.name)
@@ -63,7 +63,7 @@ const inWords = (counts: Record<string, number>): string =>
 const logEveryMs = 5_000
 
 /** Ends when no job is left that these pools can work. Progress is one live line, or else a log entry now and then. */
-export const untilDrained = Effect.fnUntraced(function* (blueprints: ReadonlyArray<Blueprint>, live: boolean) {
+export const untilDrained = Effect.fnUntraced(function* (blueprints: ReadonlyArray<ResolvedPool>, live: boolean) {
   let loggedAt = performance.now()
   const look = Effect.retry(remainder(blueprints), {
     while: (error) => error.retryable,
@@ -84,7 +84,7 @@ export const untilDrained = Effect.fnUntraced(function* (blueprints: ReadonlyArr
   }
 })
 
-export const reportDrain = Effect.fnUntraced(function* (blueprints: ReadonlyArray<Blueprint>, readable: boolean) {
+export const reportDrain = Effect.fnUntraced(function* (blueprints: ReadonlyArray<ResolvedPool>, readable: boolean) {
   const done = yield* tally
   const { workable, ...left } = yield* remainder(blueprints)
   const labelled = Object.entries({

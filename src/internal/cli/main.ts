@@ -26,7 +26,7 @@ const millrace = Command.make("millrace").pipe(
 
 const complain = (message: string) => note(`millrace: ${printableLines(message)}`)
 
-/** A mistyped command gets its message alone. The whole help would bury it, and land in a script's output. */
+/** A mistyped command gets its message alone. The whole help would insertDead it, and land in a script's output. */
 const presenter: CliOutput.Presenter = {
   present: (event) =>
     event._tag === "InvalidInvocation"

@@ -5,7 +5,7 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as WorkerPool from "../../WorkerPool.ts"
 import { plural } from "../admin/words.ts"
-import { type Blueprint, toBlueprints } from "../engine/config.ts"
+import { type ResolvedPool, resolvePools } from "../engine/config.ts"
 import { catalogOf } from "../jobFiles/catalog.ts"
 import { findSettings, type Settings } from "../jobFiles/config.ts"
 import type { JobFile } from "../jobFiles/jobFile.ts"
@@ -52,7 +52,7 @@ const telemetry = Layer.unwrap(
 const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArray<JobFile>, input: RunInput) {
   const resources = yield* makeResources(settings, catalogOf(settings.root, jobs))
   const pools = poolsOf(resources, jobs, !input.drain)
-  const blueprints = yield* toBlueprints(pools)
+  const blueprints = yield* resolvePools(pools)
   const readable = process.stdout.isTTY && !input.json
   yield* logStrayRejections
 
@@ -83,7 +83,7 @@ const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArra
 
 const listLoaded = Effect.fnUntraced(function* (
   { workerPoolSize }: Settings,
-  blueprints: ReadonlyArray<Blueprint>,
+  blueprints: ReadonlyArray<ResolvedPool>,
   drain: boolean
 ) {
   let total = 0
@@ -101,5 +101,5 @@ const listLoaded = Effect.fnUntraced(function* (
   yield* Effect.logInfo(`${drain ? "Draining" : "Ready to run"} ${plural(total, "kind")} of job ${where}`)
 })
 
-const nextTick = ({ next, zone }: Blueprint["crons"][number]["timetable"]): string =>
+const nextTick = ({ next, zone }: ResolvedPool["crons"][number]["timetable"]): string =>
   DateTime.formatIsoOffset(DateTime.makeZonedUnsafe(next(Date.now()), { timeZone: zone })).replace(".000", "")

@@ -25,7 +25,7 @@ export class Guard extends HttpApiMiddleware.Service<Guard>()("millrace/dashboar
 }) {}
 
 /** Bounds a request's body, and says what is wrong with a bad request. Any endpoint may give these errors. */
-export class Intake extends HttpApiMiddleware.Service<Intake>()("millrace/dashboard/Intake", {
+export class RequestLimits extends HttpApiMiddleware.Service<RequestLimits>()("millrace/dashboard/Intake", {
   error: [InvalidInput, Unavailable]
 }) {}
 
@@ -86,7 +86,7 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
 
 export const Api = HttpApi.make("millrace")
   .add(endpoints)
-  .middleware(Intake)
+  .middleware(RequestLimits)
   .middleware(Guard)
   .prefix("/api")
   // A misspelt filter, if it were dropped, would purge everything.

@@ -3,7 +3,7 @@ import * as HttpApiBuilder from "effect/http-api/HttpApiBuilder"
 import { Admin } from "../../Admin.ts"
 import { StoreError } from "../../Errors.ts"
 import { Api, Unavailable } from "./api.ts"
-import { makeShared } from "./readCache.ts"
+import { makeReadCache } from "./readCache.ts"
 
 const orUnavailable = <A, E>(effect: Effect.Effect<A, E>) =>
   Effect.mapError(effect, (error) =>
@@ -16,7 +16,7 @@ export const handlers = HttpApiBuilder.group(
   "admin",
   Effect.fnUntraced(function* (group) {
     const admin = yield* Admin
-    const { share, changing } = yield* makeShared()
+    const { share, changing } = yield* makeReadCache()
     const status = yield* share((_key: void) => admin.status)
     const list = yield* share(admin.list)
     const deadGroups = yield* share(admin.deadGroups)

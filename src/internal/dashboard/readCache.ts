@@ -11,7 +11,7 @@ const lifetime = (took: Duration.Duration) =>
   Duration.isLessThan(took, quick) ? Duration.zero : Duration.min(Duration.times(took, 10), longest)
 
 /** Lets viewers share reads, so that ten of them cost the database no more than one. */
-export const makeShared = Effect.fnUntraced(function* () {
+export const makeReadCache = Effect.fnUntraced(function* () {
   const caches: Array<Effect.Effect<void>> = []
 
   const share = Effect.fnUntraced(function* <K, A, E>(read: (key: K) => Effect.Effect<A, E>) {

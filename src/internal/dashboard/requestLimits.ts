@@ -6,7 +6,7 @@ import * as HttpServerError from "effect/http/HttpServerError"
 import * as Layer from "effect/Layer"
 import { InvalidInput } from "../admin/errors.ts"
 import { invalidInput } from "../admin/input.ts"
-import { Intake } from "./api.ts"
+import { RequestLimits } from "./api.ts"
 
 /** A fault of the kind "Body" is in the response. */
 const isBadRequest = (error: unknown): error is HttpApiSchemaError =>
@@ -17,7 +17,7 @@ const explainUnreadBody = (defect: unknown) =>
     ? Effect.fail(new InvalidInput({ message: "The body was cut short, or is over the limit of 64 KiB." }))
     : Effect.die(defect)
 
-export const layerIntake = Layer.succeed(Intake, (endpoint) =>
+export const layerRequestLimits = Layer.succeed(RequestLimits, (endpoint) =>
   endpoint.pipe(
     Effect.provideService(HttpIncomingMessage.MaxBodySize, ByteSize.kibibytes(64)),
     Effect.mapError((error) => (isBadRequest(error) ? invalidInput(error.cause) : error)),

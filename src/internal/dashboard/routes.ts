@@ -9,7 +9,7 @@ import { Api, Guard } from "./api.ts"
 import { pageResponse } from "./document.ts"
 import { type Auth, makeGuard } from "./guard.ts"
 import { handlers } from "./handlers.ts"
-import { layerIntake } from "./requestLimits.ts"
+import { layerRequestLimits } from "./requestLimits.ts"
 
 export interface Options {
   /** Who may use it. There is no default: the dashboard shows payloads and can delete jobs. */
@@ -35,7 +35,12 @@ export const layer = (options: Options): Layer.Layer<never, never, HttpRouter.Ht
     HttpApiBuilder.layer(Api, { openapiPath: "/api/openapi.json" })
   ).pipe(
     Layer.provide(handlers),
-    Layer.provide([Admin.layer, Layer.succeed(Guard, makeGuard(options?.auth)), layerIntake, HttpServer.layerServices]),
+    Layer.provide([
+      Admin.layer,
+      Layer.succeed(Guard, makeGuard(options?.auth)),
+      layerRequestLimits,
+      HttpServer.layerServices
+    ]),
     Layer.provide(routerUnder(options.prefix ?? "")),
     // Two dashboards in one server must not share their handlers, which hold the guard.
     Layer.fresh

@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Metric from "effect/Metric"
 import { type Alarm, makeAlarm } from "../util/alarm.ts"
 import type { Activity, Outcome } from "../store/worker.ts"
-import type { Verdict } from "./ledger.ts"
+import type { SettledAs } from "./ledger.ts"
 
 const boundaries = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1800]
 
@@ -40,43 +40,43 @@ const labels = {
 type Label = (typeof labels)[Outcome["_tag"]] | "cancelled" | "lost"
 
 /** The counters of one job name. */
-export interface Meter {
+export interface JobMetrics {
   readonly handlersRunning: (change: number) => void
   readonly handlerEnded: (millis: number) => void
   readonly jobStarted: (waited: number) => void
-  readonly jobClosed: (verdict: Verdict, outcome: Outcome | undefined) => void
+  readonly jobClosed: (settledAs: SettledAs, outcome: Outcome | undefined) => void
 }
 
-export interface Tally {
-  readonly meterFor: (queue: string, name: string) => Meter
+export interface Metrics {
+  readonly forJob: (queue: string, name: string) => JobMetrics
   /** The activity since the last call. */
   readonly take: () => Array<Activity>
   /** Rings when there is activity again after a `take`. */
   readonly alarm: Alarm
 }
 
-export const makeTally = (services: Context.Context<never>): Tally => {
+export const makeMetrics = (services: Context.Context<never>): Metrics => {
   // Every update looks both of these up, which is quickest in a context that holds nothing else.
   const context = Context.make(Metric.MetricRegistry, Context.get(services, Metric.MetricRegistry)).pipe(
     Context.add(Metric.CurrentMetricAttributes, Context.get(services, Metric.CurrentMetricAttributes))
   )
   const alarm = makeAlarm()
-  let recent = new Map<Meter, { -readonly [K in keyof Activity]: Activity[K] }>()
+  let recent = new Map<JobMetrics, { -readonly [K in keyof Activity]: Activity[K] }>()
 
-  const meterFor = (queue: string, name: string): Meter => {
+  const forJob = (queue: string, name: string): JobMetrics => {
     const attributes = { queue, job: name }
     const { running, durations, waits } = metricsOf(attributes)
     const counters: Partial<Record<Label, Metric.Metric<number, unknown>>> = {}
 
     const activity = () => {
-      let entry = recent.get(meter)
+      let entry = recent.get(metrics)
       if (entry === undefined) {
-        recent.set(meter, (entry = { queue, name, started: 0, waited: 0, completed: 0, retried: 0, dead: 0 }))
+        recent.set(metrics, (entry = { queue, name, started: 0, waited: 0, completed: 0, retried: 0, dead: 0 }))
         alarm.ring()
       }
       return entry
     }
-    const meter: Meter = {
+    const metrics: JobMetrics = {
       handlersRunning: (change) => running.modifyUnsafe(change, context),
       handlerEnded: (millis) => durations.updateUnsafe(millis / 1000, context),
       jobStarted: (waited) => {
@@ -85,18 +85,18 @@ export const makeTally = (services: Context.Context<never>): Tally => {
         entry.waited += waited
         waits.updateUnsafe(waited / 1000, context)
       },
-      jobClosed: (verdict, outcome) => {
-        const label = verdict === "waiting" ? labels[outcome?._tag ?? "Released"] : verdict
+      jobClosed: (settledAs, outcome) => {
+        const label = settledAs === "waiting" ? labels[outcome?._tag ?? "Released"] : settledAs
         if (label === "completed" || label === "retried" || label === "dead") activity()[label]++
         counters[label] ??= attemptsOf({ ...attributes, outcome: label })
         counters[label].updateUnsafe(1, context)
       }
     }
-    return meter
+    return metrics
   }
 
   return {
-    meterFor,
+    forJob,
     alarm,
     take: () => {
       const taken = [...recent.values()]

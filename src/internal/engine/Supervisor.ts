@@ -9,7 +9,7 @@ import * as Scope from "effect/Scope"
 import type { StoreError } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
 import type { Store } from "../store/Store.ts"
-import type { Blueprint } from "./config.ts"
+import type { ResolvedPool } from "./config.ts"
 import type { Dispatcher } from "./pool/Dispatcher.ts"
 import { runMaintenance, runPresence, runWakeups } from "./housekeeping.ts"
 import { runPool, type Supervision, toPoolCause } from "./pool/Pool.ts"
@@ -40,13 +40,13 @@ export const runsOn = (store: Store): ReadonlyArray<Run> => [...(runsByStore.get
 
 /** Makes a run known to `shutdown` and `health` for as long as the effect lasts. */
 export const withRun = <A, E, R>(
-  blueprints: ReadonlyArray<Blueprint>,
+  resolved: ReadonlyArray<ResolvedPool>,
   use: (run: Run) => Effect.Effect<A, E, R>
 ): Effect.Effect<A, E, R | JobStore> =>
   JobStore.use((store) => {
     const runs = runsByStore.get(store) ?? new Set()
     const run: Run = {
-      queues: blueprints.map(({ queue }) => queue),
+      queues: resolved.map(({ queue }) => queue),
       shutdown: Latch.makeUnsafe(false),
       ended: Latch.makeUnsafe(false),
       health: () => ({ live: true, ready: false })
@@ -72,7 +72,7 @@ const stuckAfter = 120_000
 /** Fails with what a provided layer failed with, or with a `PoolError`. */
 export const supervise = Effect.fnUntraced(function* (
   run: Run,
-  blueprints: ReadonlyArray<Blueprint>,
+  resolved: ReadonlyArray<ResolvedPool>,
   onStarted: () => void
 ) {
   const runtime = yield* makeRuntime
@@ -86,7 +86,7 @@ export const supervise = Effect.fnUntraced(function* (
     stopping,
     announced: Latch.makeUnsafe(false),
     onStarted: (dispatcher) => {
-      if (dispatchers.push(dispatcher) === blueprints.length) onStarted()
+      if (dispatchers.push(dispatcher) === resolved.length) onStarted()
     },
     onFailure: (cause) => {
       failure ??= cause
@@ -97,7 +97,7 @@ export const supervise = Effect.fnUntraced(function* (
     // On the embedded database a round rightly waits for as long as any transaction lasts.
     const stalledFor =
       runtime.store.origin.kind === "embedded" ? 0 : Math.max(0, ...dispatchers.map((one) => one.stalledFor()))
-    const working = dispatchers.length === blueprints.length && !stopping.isOpen()
+    const working = dispatchers.length === resolved.length && !stopping.isOpen()
     return {
       live: failure === undefined && stalledFor < stuckAfter,
       ready: working && runtime.connectivity.isUp() && stalledFor < slowAfter
@@ -105,9 +105,9 @@ export const supervise = Effect.fnUntraced(function* (
   }
 
   const chores: ReadonlyArray<Effect.Effect<unknown, StoreError>> = [
-    runPresence(runtime, blueprints, supervision.announced),
-    runMaintenance(runtime, blueprints),
-    runWakeups(runtime, blueprints),
+    runPresence(runtime, resolved, supervision.announced),
+    runMaintenance(runtime, resolved),
+    runWakeups(runtime, resolved),
     Effect.andThen(run.shutdown.await, stopping.open)
   ]
   for (const chore of chores) {
@@ -115,9 +115,9 @@ export const supervise = Effect.fnUntraced(function* (
       Effect.tapCause(chore, (cause) => Effect.sync(() => supervision.onFailure(toPoolCause("Housekeeping", cause))))
     )
   }
-  const pools = yield* Effect.forEach(blueprints, (blueprint) =>
+  const pools = yield* Effect.forEach(resolved, (pool) =>
     Effect.forkScoped(
-      Effect.tapCause(runPool(supervision, blueprint), (cause) => Effect.sync(() => supervision.onFailure(cause)))
+      Effect.tapCause(runPool(supervision, pool), (cause) => Effect.sync(() => supervision.onFailure(cause)))
     )
   )
   // Interruption drains too. The pools are fibers of their own, so they see only the latch.

@@ -10,7 +10,7 @@ export type Delays = Array<number>
 const delaysKept = 4
 
 /** The jobs of one claim. They start one right after another, so the first decides for all. */
-export class Admission {
+export class StartDeadline {
   private readonly countedAt: number
   private readonly slack: number
   private readonly delays: Delays

@@ -8,30 +8,30 @@ import type { WorkerPool } from "../../WorkerPool.ts"
 import { type Defined, isJob, JobTypeId } from "../job/definition.ts"
 import {
   type AnyConfig,
-  type CronMember,
+  type CronEntry,
   type Handler,
-  type HandlerMember,
-  type LoopMember,
-  type Member,
-  MemberTypeId,
+  type HandlerEntry,
+  type LoopEntry,
+  type PoolEntry,
+  PoolEntryTypeId,
   type Mode
 } from "./poolEntry.ts"
 import { aFunction, aQueueName, duration, must, problemsOf, required, show, timer, wholeFrom } from "../util/options.ts"
 import { toMillis } from "../util/time.ts"
 
 export type AnyPool = WorkerPool<unknown, unknown>
-type Provided = Pick<Member, "layer">
+type Provided = Pick<PoolEntry, "layer">
 
 /** A pool, ready to start. Times are in milliseconds. */
-export interface Blueprint {
+export interface ResolvedPool {
   readonly queue: string
   readonly concurrency: number
   readonly pollInterval: number
   readonly grace: number
   /** Sorted by job name. */
-  readonly handlers: ReadonlyArray<HandlerMember & Provided & { readonly config: Handler }>
-  readonly crons: ReadonlyArray<CronMember>
-  readonly loops: ReadonlyArray<LoopMember & Provided>
+  readonly handlers: ReadonlyArray<HandlerEntry & Provided & { readonly config: Handler }>
+  readonly crons: ReadonlyArray<CronEntry>
+  readonly loops: ReadonlyArray<LoopEntry & Provided>
 }
 
 /** The fields of a handler's config, once checked. */
@@ -84,19 +84,19 @@ const jobOf = (config: AnyConfig): Defined[typeof JobTypeId] | undefined =>
   Predicate.hasProperty(config, "job") && isJob(config.job) ? config.job[JobTypeId] : undefined
 
 const configProblems = (config: AnyConfig, queue: string): Array<string> => {
-  if (!Predicate.hasProperty(config, MemberTypeId)) return [`${show(config)} is not a worker config`]
+  if (!Predicate.hasProperty(config, PoolEntryTypeId)) return [`${show(config)} is not a worker config`]
   const { pipe: _, ...fields } = config
-  const member = config[MemberTypeId]
-  if (member.kind !== "handler") {
+  const entry = config[PoolEntryTypeId]
+  if (entry.kind !== "handler") {
     return Object.keys(fields)
-      .filter((field) => field !== MemberTypeId)
+      .filter((field) => field !== PoolEntryTypeId)
       .map(
         (field) =>
-          `${member.kind} ${show(member.name)}: ${field} is not an option here; give options to Recurring.${member.kind}`
+          `${entry.kind} ${show(entry.name)}: ${field} is not an option here; give options to Recurring.${entry.kind}`
       )
   }
   const job = jobOf(config)
-  const problems = problemsOf(member.mode === "batched" ? { ...handlerShape, batchSize } : handlerShape, fields)
+  const problems = problemsOf(entry.mode === "batched" ? { ...handlerShape, batchSize } : handlerShape, fields)
   const lease = toMillis(config.visibilityTimeout ?? defaultLease)
   if (toMillis(config.jobHeartbeatInterval ?? 0) >= lease && lease > 0) {
     problems.push(
@@ -116,11 +116,11 @@ const repeated = (names: ReadonlyArray<string | undefined>): Array<string> => {
 
 const allProblems = (pools: ReadonlyArray<AnyPool>): Array<string> => {
   const configsOf = (pool: AnyPool): ReadonlyArray<AnyConfig> => (Array.isArray(pool?.members) ? pool.members : [])
-  const configs = pools.flatMap(configsOf).filter((config) => Predicate.hasProperty(config, MemberTypeId))
-  const namesOf = (kind: Member["kind"]): Array<string | undefined> =>
+  const configs = pools.flatMap(configsOf).filter((config) => Predicate.hasProperty(config, PoolEntryTypeId))
+  const namesOf = (kind: PoolEntry["kind"]): Array<string | undefined> =>
     configs
-      .map((config) => config[MemberTypeId])
-      .map((member) => (member.kind === kind && "name" in member ? member.name : undefined))
+      .map((config) => config[PoolEntryTypeId])
+      .map((entry) => (entry.kind === kind && "name" in entry ? entry.name : undefined))
   return [
     ...pools.flatMap((pool) =>
       [...problemsOf(poolShape, pool), ...configsOf(pool).flatMap((config) => configProblems(config, pool.name))].map(
@@ -134,20 +134,20 @@ const allProblems = (pools: ReadonlyArray<AnyPool>): Array<string> => {
   ]
 }
 
-const toBlueprint = (pool: AnyPool): Blueprint => {
-  const members = pool.members.map((config): Member => config[MemberTypeId])
+const resolvePool = (pool: AnyPool): ResolvedPool => {
+  const members = pool.members.map((config): PoolEntry => config[PoolEntryTypeId])
   return {
     queue: pool.name,
     concurrency: pool.concurrency ?? 10,
     pollInterval: toMillis(pool.pollInterval ?? 5_000),
     grace: toMillis(pool.gracefulShutdownTimeout ?? 25_000),
     handlers: members
-      .flatMap((member, index) =>
-        member.kind === "handler" ? [{ ...member, config: toHandler(pool.members[index], member.mode) }] : []
+      .flatMap((entry, index) =>
+        entry.kind === "handler" ? [{ ...entry, config: toHandler(pool.members[index], entry.mode) }] : []
       )
       .toSorted((a, b) => (a.config.definition.name < b.config.definition.name ? -1 : 1)),
-    crons: members.filter((member) => member.kind === "cron"),
-    loops: members.filter((member) => member.kind === "continuous")
+    crons: members.filter((entry) => entry.kind === "cron"),
+    loops: members.filter((entry) => entry.kind === "continuous")
   }
 }
 
@@ -164,10 +164,10 @@ const enabledQueues = Effect.gen(function* () {
 }).pipe(Effect.mapError((cause) => new PoolError({ problems: [cause.message], cause })))
 
 /** Every pool is checked. With `filtered`, only those that the environment enables are answered with. */
-export const toBlueprints = Effect.fnUntraced(function* (
+export const resolvePools = Effect.fnUntraced(function* (
   pools: ReadonlyArray<AnyPool>,
   filtered = true
-): Effect.fn.Return<Array<Blueprint>, PoolError> {
+): Effect.fn.Return<Array<ResolvedPool>, PoolError> {
   if (!Array.isArray(pools) || pools.length === 0) {
     return yield* new PoolError({ problems: [`Give an array of at least one pool, not ${show(pools)}.`] })
   }
@@ -182,5 +182,5 @@ export const toBlueprints = Effect.fnUntraced(function* (
       )
   ]
   if (problems.length > 0) return yield* new PoolError({ problems })
-  return pools.filter((pool) => enabled?.names.includes(pool.name) ?? true).map(toBlueprint)
+  return pools.filter((pool) => enabled?.names.includes(pool.name) ?? true).map(resolvePool)
 })

@@ -6,7 +6,7 @@ import type * as Latch from "effect/Latch"
 import type { StoreError } from "../../Errors.ts"
 import type { Presence } from "../store/worker.ts"
 import { inRealTime } from "../util/time.ts"
-import type { Blueprint } from "./config.ts"
+import type { ResolvedPool } from "./config.ts"
 import { reconnectDelay } from "./Connectivity.ts"
 import type { Runtime } from "./runtime.ts"
 
@@ -17,9 +17,9 @@ const clamp = (value: number, least: number, most: number): number => Math.min(M
 /** Recovers the jobs of dead workers, and prunes. */
 export const runMaintenance = Effect.fnUntraced(function* (
   { store, connectivity }: Runtime,
-  blueprints: ReadonlyArray<Blueprint>
+  resolved: ReadonlyArray<ResolvedPool>
 ): Effect.fn.Return<never, StoreError> {
-  const leases = blueprints.flatMap(({ handlers }) => handlers.map(({ config }) => config.lease))
+  const leases = resolved.flatMap(({ handlers }) => handlers.map(({ config }) => config.lease))
   const every = clamp(Math.min(...leases) / 4, 100, 5_000)
   while (true) {
     const dueIn = yield* connectivity.persist(store.worker.maintain)
@@ -30,9 +30,9 @@ export const runMaintenance = Effect.fnUntraced(function* (
 /** Keeps a LISTEN connection. Without it nothing is lost, and jobs wait for the next poll. */
 export const runWakeups = Effect.fnUntraced(function* (
   { store, connectivity }: Runtime,
-  blueprints: ReadonlyArray<Blueprint>
+  resolved: ReadonlyArray<ResolvedPool>
 ): Effect.fn.Return<never> {
-  const checkEvery = clamp(2 * Math.min(...blueprints.map(({ pollInterval }) => pollInterval)), 1_000, 10_000)
+  const checkEvery = clamp(2 * Math.min(...resolved.map(({ pollInterval }) => pollInterval)), 1_000, 10_000)
   let failures = 0
   let warned = false
   let listening = false
@@ -61,7 +61,7 @@ export const runWakeups = Effect.fnUntraced(function* (
   }
 })
 
-const toPresence = ({ queue, concurrency, handlers, crons }: Blueprint): Presence => ({
+const toPresence = ({ queue, concurrency, handlers, crons }: ResolvedPool): Presence => ({
   id: randomUUID(),
   queue,
   host: hostname(),
@@ -73,21 +73,21 @@ const toPresence = ({ queue, concurrency, handlers, crons }: Blueprint): Presenc
 
 /** Tells the store that these pools are alive and what they have done, and at the end that they have gone. */
 export const runPresence = Effect.fnUntraced(function* (
-  { store, connectivity, tally, polls }: Runtime,
-  blueprints: ReadonlyArray<Blueprint>,
+  { store, connectivity, metrics, polls }: Runtime,
+  resolved: ReadonlyArray<ResolvedPool>,
   announced: Latch.Latch
 ) {
-  const pools = blueprints.map(toPresence)
+  const pools = resolved.map(toPresence)
   const leave = Effect.suspend(() =>
-    Effect.andThen(store.worker.announce([], tally.take()), store.worker.leave(pools.map(({ id }) => id)))
+    Effect.andThen(store.worker.announce([], metrics.take()), store.worker.leave(pools.map(({ id }) => id)))
   )
   yield* Effect.addFinalizer(() =>
     connectivity.isUp() ? Effect.ignore(Effect.timeout(Effect.interruptible(leave), 1_000)) : Effect.void
   )
   while (true) {
-    yield* connectivity.persist(store.worker.announce(pools, tally.take()))
+    yield* connectivity.persist(store.worker.announce(pools, metrics.take()))
     yield* announced.open
-    if (!polls) yield* tally.alarm.wait()
+    if (!polls) yield* metrics.alarm.wait()
     yield* Effect.sleep(announceEvery)
   }
 }, Effect.scoped)

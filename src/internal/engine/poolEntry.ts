@@ -10,7 +10,7 @@ import type { Definition } from "../job/definition.ts"
 import type { Executor } from "./ledger.ts"
 import type { Timetable } from "./recurring/timetable.ts"
 
-export const MemberTypeId = "~millrace/WorkerConfig"
+export const PoolEntryTypeId = "~millrace/WorkerConfig"
 
 /** A user's effect with its types forgotten. `WorkerPool.run` requires its services, and runs it with them. */
 export type UserEffect = Effect.Effect<unknown, unknown>
@@ -40,7 +40,7 @@ export interface Handler {
   readonly maxDuration: number | undefined
 }
 
-export interface CronMember {
+export interface CronEntry {
   readonly kind: "cron"
   readonly name: string
   readonly definition: Definition
@@ -50,7 +50,7 @@ export interface CronMember {
   readonly overlap: "skip" | "allow"
 }
 
-export interface LoopMember {
+export interface LoopEntry {
   readonly kind: "continuous"
   readonly name: string
   readonly iteration: UserEffect
@@ -59,22 +59,22 @@ export interface LoopMember {
   readonly maxDuration: number | undefined
 }
 
-export interface HandlerMember {
+export interface HandlerEntry {
   readonly kind: "handler"
   readonly mode: Mode
   /** Runs the attempts somewhere else, such as a thread. Called once, as the pool starts. */
   readonly makeExecutor?: ((handler: Handler) => Effect.Effect<Executor, unknown, Scope.Scope>) | undefined
 }
 
-export type Member = (HandlerMember | CronMember | LoopMember) & {
+export type PoolEntry = (HandlerEntry | CronEntry | LoopEntry) & {
   /** What `WorkerConfig.provide` has given it. */
   readonly layer?: Layer.Layer<never, unknown> | undefined
 }
 
 /** `R` and `E` exist only in the type, and the caller vouches for them. */
-export const toConfig = <R, E>(member: Member, fields?: object): WorkerConfig<R, E> => ({
+export const toConfig = <R, E>(entry: PoolEntry, fields?: object): WorkerConfig<R, E> => ({
   ...fields,
-  [MemberTypeId]: member,
+  [PoolEntryTypeId]: entry,
   pipe() {
     // Only the overloads of `Pipeable` can say what this returns.
     return pipeArguments(this, arguments) as never

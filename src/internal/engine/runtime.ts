@@ -4,7 +4,7 @@ import { JobStore } from "../../JobStore.ts"
 import type { Store } from "../store/Store.ts"
 import { monotonic } from "../util/time.ts"
 import { type Connectivity, makeConnectivity } from "./Connectivity.ts"
-import { makeTally, type Tally } from "./Metrics.ts"
+import { makeMetrics, type Metrics } from "./Metrics.ts"
 
 /** What the pools of one run share. */
 export interface Runtime {
@@ -14,7 +14,7 @@ export interface Runtime {
   /** Monotonic milliseconds. */
   readonly now: () => number
   readonly connectivity: Connectivity
-  readonly tally: Tally
+  readonly metrics: Metrics
   /** The right to hold a job that is suspected of crashing its process. There is one, so it can take no other with it. */
   readonly suspectPermit: { readonly take: () => boolean; readonly giveBack: () => void }
 }
@@ -29,7 +29,7 @@ export const makeRuntime: Effect.Effect<Runtime, never, JobStore> = Effect.gen(f
     polls: store.origin.kind !== "memory",
     now,
     connectivity: makeConnectivity(now),
-    tally: makeTally(yield* Effect.context()),
+    metrics: makeMetrics(yield* Effect.context()),
     suspectPermit: {
       take: () => !permitTaken && (permitTaken = true),
       giveBack: () => void (permitTaken = false)

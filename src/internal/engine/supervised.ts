@@ -16,7 +16,7 @@ const orNotAnEffect = (returned: UserEffect): UserEffect =>
     : Effect.die(new TypeError("A handler or hook must return an Effect. Wrap a promise in Effect.tryPromise."))
 
 /** Runs user code in a scope of its own and under its time limit. When this ends, that code has stopped. */
-export const supervised = (call: () => UserEffect, maxDuration: number | undefined): UserEffect => {
+export const runUserCode = (call: () => UserEffect, maxDuration: number | undefined): UserEffect => {
   const scoped = Effect.scoped(Effect.suspend(() => orNotAnEffect(call())))
   return maxDuration === undefined
     ? scoped

@@ -10,7 +10,7 @@ import type { Codec } from "./codec.ts"
 import { type Definition, JobTypeId } from "./definition.ts"
 import { refuse, toNewJob, toPlacement } from "./enqueue.ts"
 import { show } from "../util/options.ts"
-import { storeRefusal } from "../util/problems.ts"
+import { permanentError } from "../util/problems.ts"
 import { cancelledReason, outcomesPage } from "../store/constants.ts"
 import type { Ending, Json, NewJob } from "../store/producer.ts"
 import { attributesOf, isTracing, toTraceparent } from "../util/tracing.ts"
@@ -60,7 +60,7 @@ const awaitResult = Effect.fnUntraced(function* (definition: Definition, id: str
   const store = yield* JobStore
   const inTransaction = yield* Effect.match(store.transactions.current, { onFailure: () => true, onSuccess: Boolean })
   if (inTransaction) {
-    return yield* storeRefusal(
+    return yield* permanentError(
       "await was called inside a transaction. The job may not start until that commits: await it afterwards."
     )
   }
@@ -75,7 +75,7 @@ const toSettled = Effect.fnUntraced(function* (definition: Definition, ending: E
   const decoded = yield* Effect.result(definition.payload.decode(ending.payload))
   if (decoded._tag === "Failure") {
     const message = `The stored payload of job ${id} does not fit the schema of ${show(definition.name)}: ${decoded.failure}`
-    return yield* storeRefusal(message)
+    return yield* permanentError(message)
   }
   const payload = decoded.success
   return yield* Effect.match(resultOf(definition.result, ending), {

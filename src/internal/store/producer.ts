@@ -50,7 +50,7 @@ export interface ProducerStore {
     jobs: ReadonlyArray<NewJob>
   ) => Effect.Effect<ReadonlyArray<Enqueued>, InvalidPayload | ForeignTransaction | StoreError>
   /** Puts a job that was never enqueued straight into the DLQ. Joins the open transaction. */
-  readonly bury: (job: NewJob, failure: Failure) => Effect.Effect<string, ForeignTransaction | StoreError>
+  readonly insertDead: (job: NewJob, failure: Failure) => Effect.Effect<string, ForeignTransaction | StoreError>
   /**
    * Whether this call cancelled a live job (of that name, if one is given). A running job is only marked: it keeps its
    * place in every limit until its handler has stopped. Joins the open transaction.

@@ -2,7 +2,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import { maxDelay, problemsOf, type Shape } from "../util/options.ts"
-import { storeRefusal } from "../util/problems.ts"
+import { permanentError } from "../util/problems.ts"
 import { toMillis } from "../util/time.ts"
 import { defaultRetention } from "./constants.ts"
 
@@ -10,10 +10,10 @@ export const toRetention = (input: Duration.Input | undefined): Effect.Effect<nu
   const millis = toMillis(input ?? defaultRetention)
   return millis >= 0
     ? Effect.succeed(Math.min(millis, maxDelay))
-    : Effect.fail(storeRefusal(`retention must be a duration such as "7 days", or 0.`))
+    : Effect.fail(permanentError(`retention must be a duration such as "7 days", or 0.`))
 }
 
 export const checkOptions = (shape: Shape, options: unknown): Effect.Effect<void, StoreError> => {
   const problems = problemsOf(shape, options)
-  return problems.length === 0 ? Effect.void : Effect.fail(storeRefusal(`${problems.join("; ")}.`))
+  return problems.length === 0 ? Effect.void : Effect.fail(permanentError(`${problems.join("; ")}.`))
 }

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { isSqlError } from "effect/sql/SqlError"
 import { StoreError } from "../../Errors.ts"
-import { storeRefusal } from "../util/problems.ts"
+import { permanentError } from "../util/problems.ts"
 
 /**
  * SQLSTATEs that pass: a lost or refused connection (08, 28, 57, 25P03), a conflict (40, 55P03), a server short of
@@ -34,5 +34,5 @@ export const isOutage = (error: unknown): error is StoreError & { readonly retry
   error instanceof StoreError && error.retryable && !lostConflict(error)
 
 export const storeClosed: Effect.Effect<never, StoreError> = Effect.failSync(() =>
-  storeRefusal("The job store has been closed.")
+  permanentError("The job store has been closed.")
 )

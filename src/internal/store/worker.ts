@@ -46,7 +46,7 @@ export interface Settlement extends Fence {
  * there. `busy`: an open transaction has it locked, so ask again. `lost`: it has passed to someone else. `gone`: there
  * is no trace of it, as when no history is kept.
  */
-export type Discrepancy = "completed" | "waiting" | "dead" | "cancelled" | "busy" | "lost" | "gone"
+export type SettleMismatch = "completed" | "waiting" | "dead" | "cancelled" | "busy" | "lost" | "gone"
 
 export interface ClaimedJob extends Fence {
   readonly key: string | undefined
@@ -62,7 +62,7 @@ export interface ClaimedJob extends Fence {
 }
 
 /** A job name that a pool has room for. A slot holds one batch. */
-export interface Want {
+export interface NameRequest {
   readonly name: string
   readonly limits: Limits
   readonly lease: number
@@ -72,31 +72,31 @@ export interface Want {
   readonly promptSlots: number
 }
 
-export interface Demand {
+export interface ClaimRequest {
   /** For all names together. */
   readonly slots: number
   /** Sorted by name, which is the order that their locks are taken in. */
-  readonly wants: ReadonlyArray<Want>
+  readonly names: ReadonlyArray<NameRequest>
   /** Whether one job with `suspectAt` crashes or more may be among those claimed. */
   readonly suspect: boolean
 }
 
 /** The jobs of one name in one claim, which share a token and a lease. */
-export interface Grant {
+export interface ClaimedBatch {
   readonly name: string
   readonly token: string
   readonly jobs: ReadonlyArray<ClaimedJob>
   readonly limited: boolean
   readonly throttled: boolean
-  /** If throttled: how long into the exchange the jobs were counted, and how late after that they may start. */
+  /** If throttled: how long into the round trip the jobs were counted, and how late after that they may start. */
   readonly countedAfter: number
   readonly slack: number
 }
 
-export interface Exchanged {
+export interface SettleAndClaimResult {
   /** By position in the settlements. The others were carried out. */
-  readonly discrepancies: ReadonlyMap<number, Discrepancy>
-  readonly grants: ReadonlyArray<Grant>
+  readonly mismatches: ReadonlyMap<number, SettleMismatch>
+  readonly batches: ReadonlyArray<ClaimedBatch>
   /** When a claim might next find something, if no signal comes first. */
   readonly dueIn: number | undefined
   readonly suspectsWaiting: boolean
@@ -146,11 +146,11 @@ export interface Backlog {
 
 export interface WorkerStore {
   /** Writes outcomes, then claims. Sending a settlement again is harmless. */
-  readonly exchange: (
+  readonly settleAndClaim: (
     queue: string,
     settlements: ReadonlyArray<Settlement>,
-    demand: Demand | undefined
-  ) => Effect.Effect<Exchanged, StoreError>
+    request: ClaimRequest | undefined
+  ) => Effect.Effect<SettleAndClaimResult, StoreError>
   /**
    * Completes a job in the open transaction. If the claim is stale, that transaction can no longer commit. `again` says
    * that the claim was acked in it before: unless that ack has been rolled back, this one does nothing.

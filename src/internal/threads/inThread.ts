@@ -8,7 +8,7 @@ import { PoolError } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
 import type { WorkerConfig } from "../../WorkerConfig.ts"
 import type { Executor } from "../engine/ledger.ts"
-import { type Handler, type Member, MemberTypeId, toConfig } from "../engine/poolEntry.ts"
+import { type Handler, type PoolEntry, PoolEntryTypeId, toConfig } from "../engine/poolEntry.ts"
 import { show } from "../util/options.ts"
 
 /** Where a thread finds its own copy of a config. */
@@ -23,7 +23,7 @@ export interface Locator {
 export interface Placement {
   readonly locator: Locator
   /** What `WorkerConfig.provide` gave the config. It is built where the handler runs. */
-  readonly layer: Member["layer"]
+  readonly layer: PoolEntry["layer"]
   /** Used in a thread in place of a copy of the application's client. */
   readonly client: Layer.Layer<SqlClient.SqlClient, unknown> | undefined
 }
@@ -36,9 +36,9 @@ export type MakeExecutor = (
 /** The pool of worker threads. `Threads.layer` provides it. */
 export class Threads extends Context.Service<Threads, { readonly makeExecutor: MakeExecutor }>()("millrace/Threads") {}
 
-type PlacedMember = Member & { readonly placement?: Placement }
+type PlacedEntry = PoolEntry & { readonly placement?: Placement }
 
-export const placementOf = (member: PlacedMember): Placement | undefined => member.placement
+export const placementOf = (entry: PlacedEntry): Placement | undefined => entry.placement
 
 export const refuse = ({ definition }: Handler, problem: string): Effect.Effect<never, PoolError> =>
   Effect.fail(new PoolError({ problems: [`Job ${show(definition.name)} runs in a thread, but ${problem}`] }))
@@ -48,7 +48,7 @@ export const inThread = <R, E>(
   locator: Locator,
   client?: Placement["client"]
 ): WorkerConfig<Threads | Exclude<R, SqlClient.SqlClient>, E> => {
-  const { layer, ...member } = config[MemberTypeId]
+  const { layer, ...entry } = config[PoolEntryTypeId]
   const placement: Placement = { locator, layer, client }
   const original: Partial<Pick<Handler, "handler" | "hooks">> & object = config
 
@@ -64,6 +64,6 @@ export const inThread = <R, E>(
     return yield* Effect.provideService(threads.makeExecutor(handler, placement), JobStore, store)
   })
 
-  const placed: PlacedMember = member.kind === "handler" ? { ...member, placement, makeExecutor } : config[MemberTypeId]
+  const placed: PlacedEntry = entry.kind === "handler" ? { ...entry, placement, makeExecutor } : config[PoolEntryTypeId]
   return toConfig(placed, config)
 }

@@ -35,7 +35,7 @@ export interface Input {
   readonly hooksOnly: boolean
 }
 
-/** A call on the ledger. A task's one question is the id of a job whose verdict it wants. */
+/** A call on the sink. A task's one question is the id of a job whose settledAs it wants. */
 export type Entry =
   | { readonly _tag: "report"; readonly id: string; readonly outcome: Outcome }
   | { readonly _tag: "acking" | "acked"; readonly id: string }

@@ -3,7 +3,7 @@ import * as Rpc from "effect/rpc/Rpc"
 import * as RpcGroup from "effect/rpc/RpcGroup"
 import * as Schema from "effect/Schema"
 import type { PortableCause } from "./portable.ts"
-import type { Seats, Ticket } from "./seats.ts"
+import type { Seats, Reservation } from "./seats.ts"
 import type { Share } from "./share.ts"
 import type { Origin, Telemetry } from "./telemetry.ts"
 
@@ -22,7 +22,7 @@ export interface Source {
   readonly args: unknown
 }
 
-export interface Offer extends Ticket {
+export interface Offer extends Reservation {
   readonly source: Source
   readonly input: unknown
   readonly origin: Origin

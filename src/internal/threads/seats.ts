@@ -9,7 +9,7 @@ import * as SharedMemory from "effect/workers/SharedMemory"
 
 export type Seats = BigInt64Array<SharedArrayBuffer>
 
-export interface Ticket {
+export interface Reservation {
   readonly id: number
   readonly seat: number
 }
@@ -17,28 +17,29 @@ export interface Ticket {
 const empty = 0n
 const windingUp = 1n
 
-const exchange = (seats: Seats, { id, seat }: Ticket, next: bigint): boolean =>
+const exchange = (seats: Seats, { id, seat }: Reservation, next: bigint): boolean =>
   Atomics.compareExchange(seats, seat, BigInt(-id), next) === BigInt(-id)
 
 export const make = (count: number): Seats => SharedMemory.make(BigInt64Array, count)
 
-export const offer = (seats: Seats, { id, seat }: Ticket): void => void Atomics.store(seats, seat, BigInt(-id))
+export const offer = (seats: Seats, { id, seat }: Reservation): void => void Atomics.store(seats, seat, BigInt(-id))
 
 /** False if the offer was withdrawn first. */
-export const take = (seats: Seats, ticket: Ticket): boolean => exchange(seats, ticket, process.hrtime.bigint())
+export const take = (seats: Seats, reservation: Reservation): boolean =>
+  exchange(seats, reservation, process.hrtime.bigint())
 
 /** False if the task was taken first. */
-export const withdraw = (seats: Seats, ticket: Ticket): boolean => exchange(seats, ticket, empty)
+export const withdraw = (seats: Seats, reservation: Reservation): boolean => exchange(seats, reservation, empty)
 
-export const isTaken = (seats: Seats, { seat }: Ticket): boolean => Atomics.load(seats, seat) > empty
+export const isTaken = (seats: Seats, { seat }: Reservation): boolean => Atomics.load(seats, seat) > empty
 
 /** Marks that the part of a taken task which its time limit applies to has ended. */
-export const windUp = (seats: Seats, { seat }: Ticket): void => void Atomics.store(seats, seat, windingUp)
+export const windUp = (seats: Seats, { seat }: Reservation): void => void Atomics.store(seats, seat, windingUp)
 
-export const isWindingUp = (seats: Seats, { seat }: Ticket): boolean => Atomics.load(seats, seat) === windingUp
+export const isWindingUp = (seats: Seats, { seat }: Reservation): boolean => Atomics.load(seats, seat) === windingUp
 
 /** Milliseconds since the task was taken, or 0 if it has not been or is winding up. */
-export const timeUsed = (seats: Seats, { seat }: Ticket): number => {
+export const timeUsed = (seats: Seats, { seat }: Reservation): number => {
   const takenAt = Atomics.load(seats, seat)
   return takenAt > windingUp ? Number(process.hrtime.bigint() - takenAt) / 1e6 : 0
 }

@@ -4,5 +4,5 @@ import { InvalidDefinition, StoreError } from "../../Errors.ts"
 export const invalidDefinition = (subject: string, problems: ReadonlyArray<string>): InvalidDefinition =>
   new InvalidDefinition({ problems: problems.map((problem) => `${subject}: ${problem}.`) })
 
-export const storeRefusal = (message: string, cause?: unknown): StoreError =>
+export const permanentError = (message: string, cause?: unknown): StoreError =>
   new StoreError({ message, retryable: false, ...(cause !== undefined && { cause }) })

@@ -6,10 +6,10 @@ const both = { a: {}, b: {} }
 
 /** A waiting job that has crashed twice. */
 const suspect = Effect.fnUntraced(function* (label, fields) {
-  const demand = { wants: { [fields?.name ?? "a"]: {} }, suspect: true }
+  const request = { names: { [fields?.name ?? "a"]: {} }, suspect: true }
   const { id } = yield* op.enqueue(label, fields)
   for (let crashes = 0; crashes < 2; crashes++) {
-    for (const job of yield* op.claim(demand)) yield* op.settle(job, job.id === id ? op.crashed : op.released)
+    for (const job of yield* op.claim(request)) yield* op.settle(job, job.id === id ? op.crashed : op.released)
   }
 })
 
@@ -19,7 +19,7 @@ export default (test) => {
     yield* op.enqueue("urgent", { priority: -1 })
     expect(yield* op.claimLabels({ slots: 2 })).toEqual(["urgent", "first"])
     expect(yield* op.claimLabels()).toEqual(["second", "late"])
-    expect(yield* op.exchange([], {})).toMatchObject({ grants: [], dueIn: undefined })
+    expect(yield* op.settleAndClaim([], {})).toMatchObject({ batches: [], dueIn: undefined })
   })
 
   test("takes only the names and the queue asked for", function* () {
@@ -36,11 +36,11 @@ export default (test) => {
   test("holds a job back until its time, and says when that is", function* () {
     yield* op.enqueue("delay", { delay: 1_000 })
     yield* op.enqueue("runAt", { runAt: (yield* op.now) + 3_000 })
-    expect(yield* op.exchange([], {})).toMatchObject({ grants: [], dueIn: 1_000 })
+    expect(yield* op.settleAndClaim([], {})).toMatchObject({ batches: [], dueIn: 1_000 })
     yield* op.advance(999)
     expect(yield* op.claim()).toEqual([])
     yield* op.advance(1)
-    const answer = yield* op.exchange([], {})
+    const answer = yield* op.settleAndClaim([], {})
     expect([op.labels(op.claimed(answer)), answer.dueIn]).toEqual([["delay"], 2_000])
     yield* op.advance(2_000)
     expect(yield* op.claimLabels()).toEqual(["runAt"])
@@ -48,28 +48,28 @@ export default (test) => {
 
   test("fills a slot with a whole batch", function* () {
     yield* op.enqueueAll(op.many(8))
-    expect(yield* op.claim({ slots: 2, wants: { a: { batchSize: 3 } } })).toHaveLength(6)
+    expect(yield* op.claim({ slots: 2, names: { a: { batchSize: 3 } } })).toHaveLength(6)
   })
 
   test("serves several names as one line", function* () {
     yield* op.enqueueAll([op.job(1, { name: "b" }), op.job(2), op.job(3, { name: "b" }), op.job(4)])
     yield* op.enqueue(0, { priority: -1 })
-    for (const label of [0, 1, 2, 3, 4]) expect(yield* op.claimLabels({ slots: 1, wants: both })).toEqual([label])
+    for (const label of [0, 1, 2, 3, 4]) expect(yield* op.claimLabels({ slots: 1, names: both })).toEqual([label])
   })
 
   test("gives the slots that one name may not take to another", function* () {
     yield* op.enqueueAll([...op.many(5), ...op.many(5, { name: "b" })])
-    const { grants } = yield* op.exchange([], { slots: 4, wants: { a: { slots: 1 }, b: {} } })
-    expect(grants.map(({ name, jobs }) => [name, jobs.length])).toEqual([
+    const { batches } = yield* op.settleAndClaim([], { slots: 4, names: { a: { slots: 1 }, b: {} } })
+    expect(batches.map(({ name, jobs }) => [name, jobs.length])).toEqual([
       ["a", 1],
       ["b", 3]
     ])
-    expect(grants[0].token).not.toBe(grants[1].token)
+    expect(batches[0].token).not.toBe(batches[1].token)
   })
 
-  test("can claim what the same exchange has put back", function* () {
+  test("can claim what the same round trip has put back", function* () {
     const first = yield* op.running("x")
-    const [second] = op.claimed(yield* op.exchange(op.settlements([first], op.released), {}))
+    const [second] = op.claimed(yield* op.settleAndClaim(op.settlements([first], op.released), {}))
     expect(second.id).toBe(first.id)
     expect(second.token).not.toBe(first.token)
   })
@@ -82,19 +82,19 @@ export default (test) => {
       yield* suspect("one", fields("1"))
       yield* suspect("two", fields("2"))
       yield* op.enqueue("healthy", fields("3"))
-      const answer = yield* op.exchange([], {})
+      const answer = yield* op.settleAndClaim([], {})
       expect([op.labels(op.claimed(answer)), answer.suspectsWaiting]).toEqual([["healthy"], true])
       expect(yield* op.claim({ suspect: true })).toMatchObject([{ crashes: 2 }])
       expect(yield* op.claim({ suspect: true })).toMatchObject([{ crashes: 2 }])
-      expect((yield* op.exchange([], { suspect: true })).suspectsWaiting).toBe(false)
+      expect((yield* op.settleAndClaim([], { suspect: true })).suspectsWaiting).toBe(false)
     })
   }
 
   test("keeps no slot for a twice-crashed job that cannot start", function* () {
     yield* suspect("held", { name: "c" })
-    yield* op.settle(yield* op.running("holder", { name: "c" }, { wants: { c: {} } }), op.nack(60_000, "job"))
+    yield* op.settle(yield* op.running("holder", { name: "c" }, { names: { c: {} } }), op.nack(60_000, "job"))
     yield* op.enqueueAll([op.job("a"), op.job("b", { name: "b" })])
-    expect(yield* op.claimLabels({ slots: 1, suspect: true, wants: { ...both, c: {} } })).toEqual(["a"])
+    expect(yield* op.claimLabels({ slots: 1, suspect: true, names: { ...both, c: {} } })).toEqual(["a"])
   })
 
   test("counts the live jobs of each name by what they wait for", function* () {

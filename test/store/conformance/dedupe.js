@@ -75,7 +75,7 @@ export default (test) => {
     yield* op.enqueue("old", { ...replacing, delay: 1_000 })
     yield* op.advance(900)
     yield* op.enqueue("new", { ...replacing, delay: 1_000 })
-    expect(yield* op.exchange([], {})).toMatchObject({ grants: [], dueIn: 1_000 })
+    expect(yield* op.settleAndClaim([], {})).toMatchObject({ batches: [], dueIn: 1_000 })
   })
 
   test("gives a replaced job in backoff a fresh start", function* () {

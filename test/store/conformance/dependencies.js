@@ -3,7 +3,7 @@ import { expect } from "vitest"
 import { outcomesPage } from "#internal/store/constants.js"
 import * as op from "../operations.js"
 
-const parents = { wants: { parent: {} } }
+const parents = { names: { parent: {} } }
 const parentOf = (jobs, fields) => op.enqueue("parent", { name: "parent", after: jobs.map(({ id }) => id), ...fields })
 
 export default (test) => {
@@ -67,13 +67,13 @@ export default (test) => {
     const child = yield* op.running("child")
     yield* parentOf([child], { delay: 1_000 })
     yield* op.settle(child)
-    expect(yield* op.exchange([], parents)).toMatchObject({ grants: [], dueIn: 1_000 })
+    expect(yield* op.settleAndClaim([], parents)).toMatchObject({ batches: [], dueIn: 1_000 })
   })
 
   test("pages the outcomes of one name", function* () {
     const children = yield* op.enqueueAll([op.job("other", { name: "b" }), ...op.many(outcomesPage + 1)])
     const { id } = yield* parentOf(children)
-    yield* op.settleAll(yield* op.claim({ slots: 1_000, wants: { a: {}, b: {} } }))
+    yield* op.settleAll(yield* op.claim({ slots: 1_000, names: { a: {}, b: {} } }))
     const page = yield* op.outcomes(id)
     expect(op.labels(page)).toEqual(op.labels(op.many(outcomesPage)))
     expect(op.labels(yield* op.outcomes(id, "a", page.at(-1).id))).toEqual([outcomesPage])

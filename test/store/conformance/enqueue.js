@@ -31,7 +31,7 @@ export default (test) => {
   test("takes jobs of several names and queues in one call", function* () {
     const enqueued = yield* op.enqueueAll([op.job("z", { name: "z", queue: "other" }), op.job("a")])
     expect(yield* op.claim()).toMatchObject([{ id: enqueued[1].id, payload: '"a"' }])
-    expect(yield* op.claim({ queue: "other", wants: { z: {} } })).toMatchObject([{ id: enqueued[0].id }])
+    expect(yield* op.claim({ queue: "other", names: { z: {} } })).toMatchObject([{ id: enqueued[0].id }])
   })
 
   test("gives each of many concurrent callers the id of its own job", function* () {
@@ -84,7 +84,7 @@ export default (test) => {
       const jobs = yield* op.claim()
       expect(op.labels(jobs)).toEqual(awkwardValues)
       const { id } = yield* op.enqueue("parent", { name: "parent", after: jobs.map((job) => job.id) })
-      yield* op.exchange(jobs.flatMap((job, index) => op.settlements([job], op.completed(awkwardValues[index]))))
+      yield* op.settleAndClaim(jobs.flatMap((job, index) => op.settlements([job], op.completed(awkwardValues[index]))))
       expect((yield* op.outcomes(id)).map(({ result }) => JSON.parse(result))).toEqual(awkwardValues)
       expect((yield* op.awaitEnd(jobs[0].id)).result).toBe(JSON.stringify("\0"))
     })
@@ -100,7 +100,7 @@ export default (test) => {
   test("treats names and queues as text", function* () {
     const name = `it's "$1" \\ {a,b} 🐘`
     yield* op.enqueue("x", { name, queue: name, key: "k" })
-    expect(yield* op.claimLabels({ queue: name, wants: { [name]: { limits: { maxPerSecond: 1 } } } })).toEqual(["x"])
+    expect(yield* op.claimLabels({ queue: name, names: { [name]: { limits: { maxPerSecond: 1 } } } })).toEqual(["x"])
   })
 
   test("signals the job's queue", function* () {
@@ -111,7 +111,7 @@ export default (test) => {
   })
 
   test("buries a job that was never enqueued, which can then be retried", function* () {
-    const id = yield* op.store(({ producer }) => producer.bury(op.job("x", { key: "k" }), { message: "why" }))
+    const id = yield* op.store(({ producer }) => producer.insertDead(op.job("x", { key: "k" }), { message: "why" }))
     expect(yield* op.awaitEnd(id)).toMatchObject({ state: "dead", reason: "why" })
     expect(yield* op.retryDead(id)).toBe("retried")
     expect(yield* op.claim()).toMatchObject([{ id, key: "k", attempts: 0 }])

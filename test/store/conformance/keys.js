@@ -8,11 +8,11 @@ const ordered = (key = "k") => ({ key, ordered: true })
 const keysOf = (jobs) => jobs.map(({ key }) => key).toSorted()
 
 /** Claims and completes until nothing is left. Gives the jobs of each claim. */
-const drain = Effect.fnUntraced(function* (demand) {
+const drain = Effect.fnUntraced(function* (request) {
   const claims = []
-  for (let answer = yield* op.exchange([], demand); answer.grants.length > 0 || answer.dueIn <= 100;) {
-    if (answer.grants.length > 0) claims.push(op.claimed(answer))
-    answer = yield* op.exchange(op.settlements(op.claimed(answer)), demand)
+  for (let answer = yield* op.settleAndClaim([], request); answer.batches.length > 0 || answer.dueIn <= 100;) {
+    if (answer.batches.length > 0) claims.push(op.claimed(answer))
+    answer = yield* op.settleAndClaim(op.settlements(op.claimed(answer)), request)
   }
   return claims
 })
@@ -33,7 +33,7 @@ export default (test) => {
 
   test("takes turns between a keyed name and the others", function* () {
     yield* op.enqueueAll([...op.many(6), ...op.many(6, { name: "b", key: "k" })])
-    const served = (yield* drain({ slots: 1, wants: { a: {}, b: {} } })).flat()
+    const served = (yield* drain({ slots: 1, names: { a: {}, b: {} } })).flat()
     expect(served.slice(0, 6).filter(({ key }) => key === "k")).toHaveLength(3)
   })
 
@@ -66,15 +66,15 @@ export default (test) => {
   })
 
   test("gives each key a window of its own, and says when it opens", function* () {
-    const demand = { limits: { keyMaxPerSecond: 2 } }
+    const request = { limits: { keyMaxPerSecond: 2 } }
     yield* op.enqueueAll(op.many(5, { key: "x" }))
-    expect(keysOf(yield* op.claim(demand))).toEqual(["x", "x"])
+    expect(keysOf(yield* op.claim(request))).toEqual(["x", "x"])
     yield* op.advance(500)
     yield* op.enqueue(0, { key: "y" })
-    const answer = yield* op.exchange([], demand)
+    const answer = yield* op.settleAndClaim([], request)
     expect([keysOf(op.claimed(answer)), answer.dueIn]).toEqual([["y"], secondWindow - 500])
     yield* op.advance(secondWindow - 499)
-    expect(keysOf(yield* op.claim(demand))).toEqual(["x", "x"])
+    expect(keysOf(yield* op.claim(request))).toEqual(["x", "x"])
   })
 
   test("holds one key for a nack, even from jobs that come later", function* () {

@@ -7,12 +7,12 @@ const one = { limits: { maxConcurrency: 1 } }
 
 export default (test) => {
   test("lets no more run than maxConcurrency, counting each job of a batch", function* () {
-    const demand = { wants: { a: { limits: { maxConcurrency: 3 }, batchSize: 2 } } }
+    const request = { names: { a: { limits: { maxConcurrency: 3 }, batchSize: 2 } } }
     yield* op.enqueueAll(op.many(9))
-    const answer = yield* op.exchange([], demand)
-    expect(answer.grants).toMatchObject([{ limited: true, throttled: false, jobs: { length: 3 } }])
-    expect(yield* op.claim(demand)).toEqual([])
-    const next = yield* op.exchange(op.settlements(op.claimed(answer).slice(1)), demand)
+    const answer = yield* op.settleAndClaim([], request)
+    expect(answer.batches).toMatchObject([{ limited: true, throttled: false, jobs: { length: 3 } }])
+    expect(yield* op.claim(request)).toEqual([])
+    const next = yield* op.settleAndClaim(op.settlements(op.claimed(answer).slice(1)), request)
     expect(op.claimed(next)).toMatchObject([{ attempts: 0 }, { attempts: 0 }])
   })
 
@@ -59,22 +59,22 @@ export default (test) => {
   test("spends no slot on a name that waits for its limit", function* () {
     yield* op.running("holder", {}, one)
     yield* op.enqueueAll([...op.many(3, { priority: -1 }), op.job("free", { name: "b" })])
-    expect(yield* op.claimLabels({ slots: 1, wants: { a: one, b: {} } })).toEqual(["free"])
+    expect(yield* op.claimLabels({ slots: 1, names: { a: one, b: {} } })).toEqual(["free"])
   })
 
   test("slides the window over the starts, and says when it opens", function* () {
-    const demand = { limits: { maxPerSecond: 10 } }
-    yield* op.running("first", {}, demand)
+    const request = { limits: { maxPerSecond: 10 } }
+    yield* op.running("first", {}, request)
     yield* op.advance(990)
     yield* op.enqueueAll(op.many(50))
-    expect((yield* op.exchange([], demand)).grants).toMatchObject([{ throttled: true, jobs: { length: 9 } }])
-    expect(yield* op.dueIn(demand)).toBe(secondWindow - 990)
+    expect((yield* op.settleAndClaim([], request)).batches).toMatchObject([{ throttled: true, jobs: { length: 9 } }])
+    expect(yield* op.dueIn(request)).toBe(secondWindow - 990)
     yield* op.advance(secondWindow - 991)
-    expect(yield* op.claim(demand)).toEqual([])
+    expect(yield* op.claim(request)).toEqual([])
     yield* op.advance(1)
-    expect(yield* op.claim(demand)).toHaveLength(1)
+    expect(yield* op.claim(request)).toHaveLength(1)
     yield* op.advance(990)
-    expect(yield* op.claim(demand)).toHaveLength(9)
+    expect(yield* op.claim(request)).toHaveLength(9)
   })
 
   test("asks to be called again after the claim that uses up a window", function* () {
@@ -83,32 +83,32 @@ export default (test) => {
   })
 
   test("applies both windows at once, through maintenance", function* () {
-    const demand = { limits: { maxPerSecond: 2, maxPerMinute: 5 } }
+    const request = { limits: { maxPerSecond: 2, maxPerMinute: 5 } }
     yield* op.enqueueAll(op.many(10))
     for (const count of [2, 2, 1, 0]) {
-      const jobs = yield* op.claim(demand)
+      const jobs = yield* op.claim(request)
       expect(jobs).toHaveLength(count)
       yield* op.settleAll(jobs)
       yield* op.advance(2_000)
     }
-    expect(yield* op.dueIn(demand)).toBe(minuteWindow - 8_000)
+    expect(yield* op.dueIn(request)).toBe(minuteWindow - 8_000)
     yield* op.advance(minuteWindow - 8_001)
     yield* op.maintain
-    expect(yield* op.claim(demand)).toEqual([])
+    expect(yield* op.claim(request)).toEqual([])
     yield* op.advance(2)
     yield* op.maintain
-    expect(yield* op.claim(demand)).toHaveLength(2)
+    expect(yield* op.claim(request)).toHaveLength(2)
   })
 
   test("counts a retry as a start", function* () {
-    const demand = { limits: { maxPerSecond: 1 } }
-    yield* op.settle(yield* op.running("x", {}, demand), op.retry(0))
-    expect(yield* op.claim(demand)).toEqual([])
+    const request = { limits: { maxPerSecond: 1 } }
+    yield* op.settle(yield* op.running("x", {}, request), op.retry(0))
+    expect(yield* op.claim(request)).toEqual([])
   })
 
   test("takes under a throughput limit only what can start at once", function* () {
     yield* op.enqueueAll(op.many(10))
-    expect(yield* op.claim({ wants: { a: { limits: { maxPerSecond: 9 }, promptSlots: 2 } } })).toHaveLength(2)
+    expect(yield* op.claim({ names: { a: { limits: { maxPerSecond: 9 }, promptSlots: 2 } } })).toHaveLength(2)
   })
 
   test("holds a whole name for the longest of its nacks, and no other name", function* () {
@@ -118,7 +118,7 @@ export default (test) => {
     yield* op.settle(second, op.nack(1_000, "job"))
     yield* op.enqueueAll([op.job("held"), op.job("held", { key: "k" }), op.job("free", { name: "b" })])
     yield* op.advance(1_999)
-    const answer = yield* op.exchange([], { wants: { a: {}, b: {} } })
+    const answer = yield* op.settleAndClaim([], { names: { a: {}, b: {} } })
     expect([op.labels(op.claimed(answer)), answer.dueIn]).toEqual([["free"], 1])
     yield* op.advance(1)
     expect(yield* op.claim()).toHaveLength(4)

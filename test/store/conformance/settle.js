@@ -27,7 +27,7 @@ export default (test) => {
   ]) {
     test(`puts a job back on ${outcome._tag}, charging it only what that costs`, function* () {
       yield* op.settle(yield* op.running("x"), outcome)
-      if (delay > 0) expect(yield* op.exchange([], {})).toMatchObject({ grants: [], dueIn: delay })
+      if (delay > 0) expect(yield* op.settleAndClaim([], {})).toMatchObject({ batches: [], dueIn: delay })
       yield* op.advance(delay)
       expect(yield* op.claim()).toMatchObject([charged])
     })
@@ -55,14 +55,14 @@ export default (test) => {
   test("matches each outcome of a batch to its job, in any order", function* () {
     yield* op.enqueueAll(op.many(5))
     const jobs = yield* op.claim()
-    const { discrepancies } = yield* op.exchange([
+    const { mismatches } = yield* op.settleAndClaim([
       { ...jobs[4], outcome: op.completed("four") },
       { ...jobs[1], outcome: op.dead() },
       { ...jobs[3], token: "999999999", outcome: op.completed("stale") },
       { ...jobs[0], outcome: op.completed("zero") },
       { ...jobs[2], outcome: op.retry(10) }
     ])
-    expect([...discrepancies]).toEqual([[2, "lost"]])
+    expect([...mismatches]).toEqual([[2, "lost"]])
     expect(Object.values(yield* op.states())).toEqual(["completed", "dead", "waiting", "running", "completed"])
     expect((yield* op.awaitEnd(jobs[0].id)).result).toBe('"zero"')
     expect((yield* op.awaitEnd(jobs[4].id)).result).toBe('"four"')
@@ -73,7 +73,7 @@ export default (test) => {
     const jobs = yield* op.claim()
     const failure = describe(new Error("a\0b\ud800c"))
     const outcomes = [{ ...op.retry(10), failure }, { ...op.dead(), failure }, op.completed()]
-    yield* op.exchange(jobs.map((job, index) => ({ ...job, outcome: outcomes[index] })))
+    yield* op.settleAndClaim(jobs.map((job, index) => ({ ...job, outcome: outcomes[index] })))
     expect(Object.values(yield* op.states())).toEqual(["waiting", "dead", "completed"])
     expect((yield* op.awaitEnd(jobs[1].id)).reason).toBe("a\uFFFDb\uFFFDc")
   })
@@ -95,11 +95,11 @@ export default (test) => {
     const old = yield* op.running("x")
     yield* op.settle(old, op.released)
     const [current] = yield* op.claim()
-    const { discrepancies } = yield* op.exchange([
+    const { mismatches } = yield* op.settleAndClaim([
       { ...current, outcome: op.completed("current") },
       { ...old, outcome: op.dead() }
     ])
-    expect([...discrepancies]).toEqual([[1, "lost"]])
+    expect([...mismatches]).toEqual([[1, "lost"]])
     expect((yield* op.awaitEnd(old.id)).result).toBe('"current"')
   })
 

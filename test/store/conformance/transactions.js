@@ -24,7 +24,7 @@ export default (test) => {
     const { id } = yield* op.enqueue("cancelled")
     yield* op.rolledBack(function* () {
       yield* op.enqueue("enqueued")
-      yield* op.store(({ producer }) => producer.bury(op.job("buried"), { message: "why" }))
+      yield* op.store(({ producer }) => producer.insertDead(op.job("buried"), { message: "why" }))
       yield* op.cancel(id)
       yield* op.ack(job)
     })

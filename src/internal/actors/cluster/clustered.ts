@@ -7,7 +7,7 @@ import * as Semaphore from "effect/Semaphore"
 import { SqlClient } from "effect/sql/SqlClient"
 import { ForeignTransaction, type StoreError } from "../../../Errors.ts"
 import { describe } from "../../util/failure.ts"
-import { storeRefusal } from "../../util/problems.ts"
+import { permanentError } from "../../util/problems.ts"
 import { makeConnections } from "../../store/postgres/connections.ts"
 import { toStoreError } from "../../store/sqlError.ts"
 import type { SqlOrigin, Store } from "../../store/Store.ts"
@@ -50,14 +50,14 @@ export const makeClusteredActors = Effect.fnUntraced(function* (
   role: Role
 ): Effect.fn.Return<Actors["Service"], StoreError, Scope.Scope> {
   if (origin.kind === "embedded" && role.mode === "runner") {
-    return yield* storeRefusal(`Runners need a PostgreSQL server. On the embedded database, use mode "single".`)
+    return yield* permanentError(`Runners need a PostgreSQL server. On the embedded database, use mode "single".`)
   }
   const database = yield* openDatabase(store, origin, role)
   const { sql, own, prefix } = database
   const messages = yield* makeMessages(database)
   const cluster = yield* Layer.build(Sharding.layer(role, { prefix, messages, signals: store.signals })).pipe(
     Effect.provideService(SqlClient, own),
-    Effect.mapError((error) => storeRefusal(`The runner could not listen: ${describe(error).message}`))
+    Effect.mapError((error) => permanentError(`The runner could not listen: ${describe(error).message}`))
   )
   const sender = yield* Effect.provideContext(makeSender(sql, store.signals), cluster)
   const registry = makeRegistry()

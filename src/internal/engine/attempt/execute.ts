@@ -11,89 +11,93 @@ import type { ClaimedJob, Outcome } from "../../store/worker.ts"
 import { attributesOf, fromTraceparent, isTracing } from "../../util/tracing.ts"
 import type { Executor } from "../ledger.ts"
 import { crashed, dead, maxCrashes, refusalOf, released } from "./outcome.ts"
-import { supervised } from "../supervised.ts"
-import { type Desk, logOutcome, Ticket } from "./jobRun.ts"
+import { runUserCode } from "../supervised.ts"
+import { type RunContext, logOutcome, JobRun } from "./jobRun.ts"
 
-/** Each mode gives every ticket an outcome, and then fails as the handler did, for the span's sake. */
-type Run = (desk: Desk, tickets: ReadonlyArray<Ticket>) => Effect.Effect<unknown, unknown>
+/** Each mode gives every run an outcome, and then fails as the handler did, for the span's sake. */
+type Run = (context: RunContext, runs: ReadonlyArray<JobRun>) => Effect.Effect<unknown, unknown>
 
-const plain: Run = ({ config }, [ticket]) =>
+const plain: Run = ({ config }, [run]) =>
   Effect.matchCauseEffect(
-    supervised(() => config.handler(ticket.payload, ticket.attempt), config.maxDuration),
+    runUserCode(() => config.handler(run.payload, run.attempt), config.maxDuration),
     {
-      onSuccess: (result) => ticket.succeed(result),
-      onFailure: (cause) => Effect.andThen(ticket.fail(cause), Effect.failCause(cause))
+      onSuccess: (result) => run.succeed(result),
+      onFailure: (cause) => Effect.andThen(run.fail(cause), Effect.failCause(cause))
     }
   )
 
-const transactional: Run = ({ config, store }, [ticket]) => {
+const transactional: Run = ({ config, store }, [run]) => {
   let step: "begin" | "handler" | "commit" = "begin"
-  const handler = supervised(() => {
+  const handler = runUserCode(() => {
     step = "handler"
-    return config.handler(ticket.payload, ticket.attempt)
+    return config.handler(run.payload, run.attempt)
   }, config.maxDuration)
   const body = Effect.flatMap(handler, (result) => {
     step = "commit"
-    if (config.hooks === undefined) return ticket.ack(result)
+    if (config.hooks === undefined) return run.ack(result)
     // `afterCommit` is costly, but runs even if the attempt is interrupted at its commit, as the hook then must.
     return Effect.flatMap(store.transactions.current, (transaction) =>
-      transaction ? Effect.as(ticket.ackIn(transaction, result), Effect.void) : Effect.die("The transaction is missing")
+      transaction ? Effect.as(run.ackIn(transaction, result), Effect.void) : Effect.die("The transaction is missing")
     )
   })
   return Effect.tapCause(Effect.flatten(store.transactions.run(body)), (cause) => {
     const error = Cause.squash(cause)
-    if (step === "commit" && error instanceof LeaseLost) return ticket.decide(released)
-    if (step === "handler" || !isOutage(error)) return ticket.fail(cause)
+    if (step === "commit" && error instanceof LeaseLost) return run.decide(released)
+    if (step === "handler" || !isOutage(error)) return run.fail(cause)
     // An outage is not the job's failure, so it uses no retry.
-    if (step === "commit") return ticket.decide(crashed(`The connection was lost at the commit: ${error.message}`))
+    if (step === "commit") return run.decide(crashed(`The connection was lost at the commit: ${error.message}`))
     return Effect.andThen(
       Effect.logDebug(`No transaction could be opened: ${error.message}`),
-      ticket.decide({ _tag: "Nack", delay: 1000 })
+      run.decide({ _tag: "Nack", delay: 1000 })
     )
   })
 }
 
-const manual: Run = ({ config }, tickets) => {
-  const claims = tickets.map((ticket) => ticket.toClaim())
+const manual: Run = ({ config }, runs) => {
+  const claims = runs.map((run) => run.toClaim())
   const failAll = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
-    Effect.forEach(tickets, (ticket) => ticket.fail(cause), { discard: true })
+    Effect.forEach(runs, (run) => run.fail(cause), { discard: true })
   const unsettled = (): Effect.Effect<void> =>
     failAll(Cause.fail(new Retry({ reason: "The handler returned without settling the job.", delay: config.lease })))
   return Effect.matchCauseEffect(
-    supervised(() => config.handler(config.mode === "batched" ? claims : claims[0]), config.maxDuration),
+    runUserCode(() => config.handler(config.mode === "batched" ? claims : claims[0]), config.maxDuration),
     { onSuccess: unsettled, onFailure: (cause) => Effect.andThen(failAll(cause), Effect.failCause(cause)) }
   )
 }
 
 const modes: Record<Mode, Run> = { make: plain, transactional, manual, batched: manual }
 
-/** Answers with the tickets for the handler, and adds all that were made to `made`. */
-const admit = (desk: Desk, jobs: ReadonlyArray<ClaimedJob>, made: Array<Ticket>): Effect.Effect<Array<Ticket>> => {
-  const { definition } = desk.config
+/** Answers with the runs for the handler, and adds all that were made to `made`. */
+const admit = (
+  context: RunContext,
+  jobs: ReadonlyArray<ClaimedJob>,
+  made: Array<JobRun>
+): Effect.Effect<Array<JobRun>> => {
+  const { definition } = context.config
   const refuse = (job: ClaimedJob, index: number, outcome: Outcome): Effect.Effect<undefined> => {
-    desk.ledger.report(index, outcome)
+    context.sink.report(index, outcome)
     return Effect.as(Effect.annotateLogs(logOutcome(outcome), { id: job.id }), undefined)
   }
-  const admitOne = (job: ClaimedJob, index: number): Effect.Effect<Ticket | undefined> => {
+  const admitOne = (job: ClaimedJob, index: number): Effect.Effect<JobRun | undefined> => {
     const refusal = refusalOf(definition, job)
     // It has crashed again without its handler being run, so it is the decoding that kills.
     if (refusal !== undefined && job.crashes > maxCrashes) return refuse(job, index, refusal)
     return Effect.matchCauseEffectEager(definition.payload.decode(job.payload), {
       onSuccess: (payload) => {
-        const ticket = new Ticket(desk, index, job, payload)
-        made.push(ticket)
-        return refusal === undefined ? Effect.succeed(ticket) : Effect.as(ticket.decide(refusal), undefined)
+        const run = new JobRun(context, index, job, payload)
+        made.push(run)
+        return refusal === undefined ? Effect.succeed(run) : Effect.as(run.decide(refusal), undefined)
       },
       onFailure: (cause) =>
         refuse(job, index, dead(`The stored payload does not fit the job's schema: ${Cause.squash(cause)}`))
     })
   }
-  if (jobs.length === 1) return Effect.mapEager(admitOne(jobs[0], 0), (ticket) => (ticket ? [ticket] : []))
-  return Effect.map(Effect.forEach(jobs, admitOne), (tickets) => tickets.filter(Predicate.isNotUndefined))
+  if (jobs.length === 1) return Effect.mapEager(admitOne(jobs[0], 0), (run) => (run ? [run] : []))
+  return Effect.map(Effect.forEach(jobs, admitOne), (runs) => runs.filter(Predicate.isNotUndefined))
 }
 
-const runHooks = (tickets: ReadonlyArray<Ticket>): Effect.Effect<void> =>
-  Effect.suspend(() => Effect.forEach(tickets, (ticket) => ticket.runHook(), { discard: true }))
+const runHooks = (runs: ReadonlyArray<JobRun>): Effect.Effect<void> =>
+  Effect.suspend(() => Effect.forEach(runs, (run) => run.runHook(), { discard: true }))
 
 const inSpan = <A, E>(
   { definition, mode }: Handler,
@@ -131,12 +135,12 @@ const nothing = (): Effect.Effect<void> => Effect.void
 /** Runs attempts in this thread, with the services of the fiber that calls it. */
 export const makeExecutor =
   (config: Handler, store: Store): Executor =>
-  (jobs, ledger) =>
+  (jobs, sink) =>
     Effect.withFiber((fiber) => {
-      const desk = { config, store, ledger }
-      const made: Array<Ticket> = []
-      const run = Effect.flatMapEager(admit(desk, jobs, made), (tickets) =>
-        tickets.length === 0 ? Effect.void : Effect.suspend(() => modes[config.mode](desk, tickets))
+      const context = { config, store, sink }
+      const made: Array<JobRun> = []
+      const run = Effect.flatMapEager(admit(context, jobs, made), (runs) =>
+        runs.length === 0 ? Effect.void : Effect.suspend(() => modes[config.mode](context, runs))
       )
       // A finalizer, so that an outcome that was written gets its hook even if the handler is then interrupted.
       const hooked = config.hooks ? Effect.ensuring(run, runHooks(made)) : run

@@ -11,14 +11,14 @@ import type { Store } from "../../store/Store.ts"
 import type { Transaction } from "../../store/transactions.ts"
 import type { ClaimedJob, Outcome } from "../../store/worker.ts"
 import { backoffAfter, isLastAttempt } from "../backoff.ts"
-import type { Ledger, Verdict } from "../ledger.ts"
+import type { OutcomeSink, SettledAs } from "../ledger.ts"
 import { outcomeOfFailure, outcomeOfResult } from "./outcome.ts"
-import { supervised } from "../supervised.ts"
+import { runUserCode } from "../supervised.ts"
 
-export interface Desk {
+export interface RunContext {
   readonly config: Handler
   readonly store: Store
-  readonly ledger: Ledger
+  readonly sink: OutcomeSink
 }
 
 export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
@@ -41,10 +41,10 @@ export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
 const logHookFailure = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
   Effect.logError(`A hook failed: ${forLog(describe(Cause.squash(cause)))}`)
 
-export class Ticket {
+export class JobRun {
   readonly payload: unknown
   readonly attempt: Attempt
-  private readonly desk: Desk
+  private readonly context: RunContext
   private readonly index: number
   private readonly job: ClaimedJob
   private outcome: Outcome | undefined
@@ -54,13 +54,13 @@ export class Ticket {
   private ackedIn: Transaction | undefined
   private settledByHandler = false
 
-  constructor(desk: Desk, index: number, job: ClaimedJob, payload: unknown) {
-    this.desk = desk
+  constructor(context: RunContext, index: number, job: ClaimedJob, payload: unknown) {
+    this.context = context
     this.index = index
     this.job = job
     this.payload = payload
     const number = job.attempts + 1
-    const isLast = isLastAttempt(desk.config.definition, number)
+    const isLast = isLastAttempt(context.config.definition, number)
     this.attempt = { id: job.id, number, isLast, enqueuedAt: DateTime.makeUnsafe(job.enqueuedAt) }
   }
 
@@ -68,21 +68,23 @@ export class Ticket {
   decide(outcome: Outcome): Effect.Effect<void> {
     if (this.outcome !== undefined) return Effect.void
     this.outcome = outcome
-    this.desk.ledger.report(this.index, outcome)
+    this.context.sink.report(this.index, outcome)
     return this.annotated(logOutcome(outcome))
   }
 
   succeed(result: unknown): Effect.Effect<void> {
     if (this.outcome !== undefined) return Effect.void
     this.success = { result }
-    return Effect.flatMapEager(outcomeOfResult(this.desk.config.definition, result), (outcome) => this.decide(outcome))
+    return Effect.flatMapEager(outcomeOfResult(this.context.config.definition, result), (outcome) =>
+      this.decide(outcome)
+    )
   }
 
   fail(cause: Cause.Cause<unknown>): Effect.Effect<void> {
     if (this.outcome !== undefined) return Effect.void
     this.cause = cause
     return Effect.flatMap(
-      backoffAfter(this.desk.config.definition, this.attempt.number, Cause.squash(cause)),
+      backoffAfter(this.context.config.definition, this.attempt.number, Cause.squash(cause)),
       (backoff) => this.decide(outcomeOfFailure(cause, backoff))
     )
   }
@@ -92,17 +94,17 @@ export class Ticket {
    * until then, so a rollback needs no undoing.
    */
   ack(result: unknown, again = false): Effect.Effect<Effect.Effect<void>, LeaseLost | ForeignTransaction | StoreError> {
-    const { config, store, ledger } = this.desk
+    const { config, store, sink } = this.context
     return Effect.flatMap(outcomeOfResult(config.definition, result), (outcome) => {
       this.success = { result }
-      ledger.acking(this.index)
+      sink.acking(this.index)
       const committed = Effect.suspend(() => {
         // Of two acks that commit together, the first counts.
         if (this.outcome?._tag === "Completed") return Effect.void
         this.success = { result }
         this.outcome = outcome
         this.settledByHandler = true
-        ledger.acked(this.index)
+        sink.acked(this.index)
         return this.annotated(logOutcome(outcome))
       })
       return Effect.as(store.worker.ack(this.job, outcome, config.lease, again), committed)
@@ -118,17 +120,17 @@ export class Ticket {
 
   /** Waits for the outcome to be written and runs its hook. */
   runHook(): Effect.Effect<void> {
-    const { config, ledger } = this.desk
+    const { config, sink } = this.context
     if (this.outcome === undefined || config.hooks === undefined) return Effect.void
-    const hook = Effect.flatMap(ledger.verdict(this.index), (verdict) =>
-      supervised(() => this.hookFor(verdict) ?? Effect.void, config.maxDuration)
+    const hook = Effect.flatMap(sink.settledAs(this.index), (settledAs) =>
+      runUserCode(() => this.hookFor(settledAs) ?? Effect.void, config.maxDuration)
     )
     return this.annotated(Effect.catchCause(hook, logHookFailure))
   }
 
   toClaim(): Claim<unknown, unknown> {
     const failWith = (error: unknown): Effect.Effect<void, LeaseLost> =>
-      Effect.flatMap(Effect.result(this.desk.store.transactions.current), (found) => {
+      Effect.flatMap(Effect.result(this.context.store.transactions.current), (found) => {
         const fail = Effect.suspend(() => this.fail(Cause.fail(error)))
         if (found._tag === "Success" && found.success === undefined) return this.settleNow(fail)
         if (found._tag === "Success" && found.success?.level === this.ackedIn?.level) return Effect.void
@@ -140,7 +142,7 @@ export class Ticket {
       payload: this.payload,
       attempt: this.attempt,
       ack: (result) =>
-        Effect.flatMap(this.desk.store.transactions.current, (transaction) => {
+        Effect.flatMap(this.context.store.transactions.current, (transaction) => {
           if (transaction === undefined) return this.settleNow(Effect.suspend(() => this.succeed(result)))
           if (this.settledByHandler || transaction.level === this.ackedIn?.level) return Effect.void
           return this.ackIn(transaction, result)
@@ -156,25 +158,25 @@ export class Ticket {
     // The handler has ended, and this is a fiber that it left behind.
     if (this.outcome !== undefined) return lost
     this.settledByHandler = true
-    return Effect.flatMap(Effect.andThen(decide, this.desk.ledger.verdict(this.index)), (verdict) =>
-      verdict === "lost" || verdict === "cancelled" ? lost : Effect.void
+    return Effect.flatMap(Effect.andThen(decide, this.context.sink.settledAs(this.index)), (settledAs) =>
+      settledAs === "lost" || settledAs === "cancelled" ? lost : Effect.void
     )
   }
 
-  /** The verdict decides, not the outcome: a commit that seemed to fail may have gone through. */
-  private hookFor(verdict: Verdict): UserEffect | undefined {
+  /** The settledAs decides, not the outcome: a commit that seemed to fail may have gone through. */
+  private hookFor(settledAs: SettledAs): UserEffect | undefined {
     const { payload, attempt, outcome, success } = this
-    const { onSuccess, onRetry, onDeadLetter } = this.desk.config.hooks ?? {}
-    if (verdict === "completed" && success) return onSuccess?.({ payload, result: success.result, attempt })
-    if (verdict === "waiting" && outcome?._tag === "Retry") return onRetry?.({ payload, cause: this.cause, attempt })
-    if (verdict === "dead" && outcome?._tag === "Dead")
+    const { onSuccess, onRetry, onDeadLetter } = this.context.config.hooks ?? {}
+    if (settledAs === "completed" && success) return onSuccess?.({ payload, result: success.result, attempt })
+    if (settledAs === "waiting" && outcome?._tag === "Retry") return onRetry?.({ payload, cause: this.cause, attempt })
+    if (settledAs === "dead" && outcome?._tag === "Dead")
       return onDeadLetter?.({ payload, reason: outcome.failure.message, attempt })
     return undefined
   }
 
   /** In a batch, the attempt's own annotations cannot say which job is meant. */
   private annotated(effect: Effect.Effect<void>): Effect.Effect<void> {
-    if (effect === Effect.void || this.desk.config.mode !== "batched") return effect
+    if (effect === Effect.void || this.context.config.mode !== "batched") return effect
     return Effect.annotateLogs(effect, { id: this.job.id, attempt: this.attempt.number })
   }
 }

@@ -4,14 +4,14 @@ import * as Latch from "effect/Latch"
 import type { StoreError } from "../../../Errors.ts"
 import { makeAlarm } from "../../util/alarm.ts"
 import { suspectAt } from "../../store/constants.ts"
-import type { Demand, Exchanged, Grant } from "../../store/worker.ts"
+import type { ClaimRequest, SettleAndClaimResult, ClaimedBatch } from "../../store/worker.ts"
 import { outcomeWhenStopped } from "./attemptFiber.ts"
-import type { Blueprint } from "../config.ts"
-import { Claim, type StopReason } from "./heldJob.ts"
+import type { ResolvedPool } from "../config.ts"
+import { HeldJob, type StopReason } from "./heldJob.ts"
 import { reconnectDelay } from "../Connectivity.ts"
 import type { Lane } from "./lane.ts"
 import { makeLeaseKeeper } from "./LeaseKeeper.ts"
-import type { Verdict } from "../ledger.ts"
+import type { SettledAs } from "../ledger.ts"
 import { released } from "../attempt/outcome.ts"
 import type { Runtime } from "../runtime.ts"
 import { makeSettler } from "./Settler.ts"
@@ -33,10 +33,10 @@ export interface Dispatcher extends Pick<Slots, "close" | "stopAll" | "idle"> {
 /** How soon to try again for the suspect's permit, which another pool has. */
 const permitRetry = 250
 
-export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: ReadonlyArray<Lane>): Dispatcher => {
+export const makeDispatcher = (runtime: Runtime, pool: ResolvedPool, lanes: ReadonlyArray<Lane>): Dispatcher => {
   const { store, now, connectivity, suspectPermit } = runtime
-  const { queue } = blueprint
-  const pollInterval = runtime.polls ? blueprint.pollInterval : Infinity
+  const { queue } = pool
+  const pollInterval = runtime.polls ? pool.pollInterval : Infinity
   const laneByName = new Map(lanes.map((lane) => [lane.config.definition.name, lane]))
   const alarm = makeAlarm()
   const flushed = Latch.makeUnsafe(true)
@@ -54,36 +54,36 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
   const surplus = makeAlarm()
   const settler = makeSettler(runtime, queue, alarm.ring, surplus.ring)
   // A job that ends may free a limit, a key or a dependant, as well as its slot.
-  const slots = makeSlots(runtime, blueprint.concurrency, lanes, settler, wake)
-  const keeper = makeLeaseKeeper(runtime, (claim: Claim, reason: StopReason) => {
+  const slots = makeSlots(runtime, pool.concurrency, lanes, settler, wake)
+  const keeper = makeLeaseKeeper(runtime, (claim: HeldJob, reason: StopReason) => {
     if (reason === "lost") claim.close("lost")
     if (claim.handler !== undefined) claim.handler.stop(reason)
     else settler.submit(claim, claim.acking ? outcomeWhenStopped(reason) : released)
   })
 
   /** Answers with the slots that the jobs take. */
-  const receive = (grant: Grant, askedAt: number): number => {
-    const lane = laneByName.get(grant.name)
+  const receive = (batch: ClaimedBatch, askedAt: number): number => {
+    const lane = laneByName.get(batch.name)
     if (lane === undefined) return 0
-    const onClose = (claim: Claim, verdict: Verdict): void => {
+    const onClose = (claim: HeldJob, settledAs: SettledAs): void => {
       keeper.drop(claim)
-      lane.meter.jobClosed(verdict, claim.outcome)
-      freedLimit ||= grant.limited
+      lane.metrics.jobClosed(settledAs, claim.outcome)
+      freedLimit ||= batch.limited
       if (claim.job.crashes >= suspectAt) suspectPermit.giveBack()
       // An ack in a transaction, or the last word on a suspect, is news that no claim has yet been made with.
       if (claim.outcome === undefined || claim.job.crashes >= suspectAt) wake()
     }
-    const claims = grant.jobs.map((job) => new Claim(job, onClose))
-    return slots.accept(lane, grant, claims, askedAt, keeper.hold(grant.token, lane.config, claims, askedAt))
+    const claims = batch.jobs.map((job) => new HeldJob(job, onClose))
+    return slots.accept(lane, batch, claims, askedAt, keeper.hold(batch.token, lane.config, claims, askedAt))
   }
 
-  const planNextClaim = (demand: Demand, answer: Exchanged, taken: number): void => {
+  const planNextClaim = (request: ClaimRequest, answer: SettleAndClaimResult, taken: number): void => {
     claimAt = Math.min(claimAt, now() + Math.min(answer.dueIn ?? Infinity, pollInterval))
-    const filled = ({ name, jobs }: Grant): boolean =>
-      demand.wants.some((want) => want.name === name && jobs.length >= want.slots * want.batchSize)
-    const isFull = taken >= demand.slots || answer.grants.some(filled)
+    const filled = ({ name, jobs }: ClaimedBatch): boolean =>
+      request.names.some((want) => want.name === name && jobs.length >= want.slots * want.batchSize)
+    const isFull = taken >= request.slots || answer.batches.some(filled)
     if (isFull) claimAt = -Infinity
-    if (answer.suspectsWaiting && !demand.suspect) {
+    if (answer.suspectsWaiting && !request.suspect) {
       claimAt = Math.min(claimAt, suspectsWaiting ? now() + permitRetry : -Infinity)
     }
     suspectsWaiting = answer.suspectsWaiting
@@ -92,24 +92,24 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
     freedLimit = false
   }
 
-  const exchange = Effect.fnUntraced(function* (room: Omit<Demand, "suspect"> | undefined) {
+  const settleAndClaim = Effect.fnUntraced(function* (room: Omit<ClaimRequest, "suspect"> | undefined) {
     const entries = settler.take()
-    const demand = room && { ...room, suspect: suspectsWaiting && suspectPermit.take() }
+    const request = room && { ...room, suspect: suspectsWaiting && suspectPermit.take() }
     const askedAt = now()
-    if (demand) claimAt = Infinity
+    if (request) claimAt = Infinity
     sentAt = askedAt
-    const result = yield* Effect.result(connectivity.observe(store.worker.exchange(queue, entries, demand)))
+    const result = yield* Effect.result(connectivity.observe(store.worker.settleAndClaim(queue, entries, request)))
     sentAt = undefined
-    const grants = result._tag === "Success" ? result.success.grants : []
-    if (demand?.suspect && !grants.some(({ jobs }) => jobs.some((job) => job.crashes >= suspectAt)))
+    const batches = result._tag === "Success" ? result.success.batches : []
+    if (request?.suspect && !batches.some(({ jobs }) => jobs.some((job) => job.crashes >= suspectAt)))
       suspectPermit.giveBack()
 
     if (result._tag === "Success") {
       failures = 0
       // Received first: a hold that one of the outcomes asked for is lifted here when its claim closes.
-      const taken = grants.reduce((sum, grant) => sum + receive(grant, askedAt), 0)
-      settler.answered(entries, result.success.discrepancies)
-      if (demand) planNextClaim(demand, result.success, taken)
+      const taken = batches.reduce((sum, batch) => sum + receive(batch, askedAt), 0)
+      settler.answered(entries, result.success.mismatches)
+      if (request) planNextClaim(request, result.success, taken)
       else claimAt = -Infinity
       // With a backlog the next claim goes out first, so that the store works while the handlers do.
       if (taken > 0 && claimAt > now()) slots.startNow()
@@ -128,10 +128,10 @@ export const makeDispatcher = (runtime: Runtime, blueprint: Blueprint, lanes: Re
     const settleAt = settler.dueAt(slots.hasWaiting())
     // Read once: a claim that came due between two readings would be neither made nor waited for.
     const at = now()
-    const room = claimAt <= at || settleAt <= at ? slots.demand() : undefined
+    const room = claimAt <= at || settleAt <= at ? slots.request() : undefined
     if (room !== undefined || settleAt <= at) {
       // A store in memory answers at once, so without this a long backlog would never let the event loop turn.
-      return runtime.polls ? exchange(room) : Effect.andThen(exchange(room), Effect.yieldNow)
+      return runtime.polls ? settleAndClaim(room) : Effect.andThen(settleAndClaim(room), Effect.yieldNow)
     }
     if (settler.isEmpty()) flushed.openUnsafe()
     // With no room, a claim that is due has to wait for a slot, which rings.

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import type { StoreError } from "../../../Errors.ts"
 import { makeAlarm } from "../../util/alarm.ts"
-import type { Claim, StopReason } from "./heldJob.ts"
+import type { HeldJob, StopReason } from "./heldJob.ts"
 import type { Runtime } from "../runtime.ts"
 
 interface Terms {
@@ -15,7 +15,7 @@ interface Terms {
 interface Lease {
   readonly token: string
   readonly terms: Terms
-  claims: ReadonlyArray<Claim>
+  claims: ReadonlyArray<HeldJob>
   open: number
   renewAt: number
   deadline: number
@@ -26,8 +26,8 @@ export interface LeaseKeeper {
    * `askedAt` is when the claim was sent, which is before the store's clock started on the lease. Answers with the time
    * until which the lease is safe without a renewal.
    */
-  readonly hold: (token: string, terms: Terms, claims: ReadonlyArray<Claim>, askedAt: number) => number
-  readonly drop: (claim: Claim) => void
+  readonly hold: (token: string, terms: Terms, claims: ReadonlyArray<HeldJob>, askedAt: number) => number
+  readonly drop: (claim: HeldJob) => void
   /** Asks the store about every claim now, as after a cancel. */
   readonly check: () => void
   readonly run: Effect.Effect<never, StoreError>
@@ -42,7 +42,7 @@ export const safeFor = ({ lease, heartbeat }: Terms): number =>
 
 export const makeLeaseKeeper = (
   { store, now, connectivity }: Runtime,
-  stop: (claim: Claim, reason: StopReason) => void
+  stop: (claim: HeldJob, reason: StopReason) => void
 ): LeaseKeeper => {
   const leases = new Map<string, Lease>()
   const alarm = makeAlarm()
@@ -54,7 +54,7 @@ export const makeLeaseKeeper = (
   let checkedAt = -Infinity
   let inFlight = 0
 
-  const openClaims = (lease: Lease): Array<Claim> => lease.claims.filter((claim) => claim.verdict === undefined)
+  const openClaims = (lease: Lease): Array<HeldJob> => lease.claims.filter((claim) => claim.settledAs === undefined)
 
   const renew = (due: ReadonlyArray<Lease>): Effect.Effect<void, StoreError> => {
     const askedAt = now()

@@ -10,11 +10,11 @@ import * as Scope from "effect/Scope"
 import { SqlClient } from "effect/sql/SqlClient"
 import { PoolError, type StoreError } from "../../../Errors.ts"
 import { type Alarm, makeAlarm } from "../../util/alarm.ts"
-import type { Handler, Member } from "../poolEntry.ts"
+import type { Handler, PoolEntry } from "../poolEntry.ts"
 import { show } from "../../util/options.ts"
 import type { Store } from "../../store/Store.ts"
 import { inRealTime } from "../../util/time.ts"
-import type { Blueprint } from "../config.ts"
+import type { ResolvedPool } from "../config.ts"
 import { runContinuous } from "../recurring/Continuous.ts"
 import { type Dispatcher, makeDispatcher } from "./Dispatcher.ts"
 import { makeExecutor } from "../attempt/execute.ts"
@@ -39,7 +39,7 @@ export interface Supervision {
 /** After the grace period: how long interrupted handlers get to stop, and then outcomes to be written. */
 const lastChance = 2_000
 
-const servicesOf = Effect.fnUntraced(function* ({ layer }: Pick<Member, "layer">, memoMap: Layer.MemoMap) {
+const servicesOf = Effect.fnUntraced(function* ({ layer }: Pick<PoolEntry, "layer">, memoMap: Layer.MemoMap) {
   const own = yield* Effect.context<Scope.Scope>()
   const provided = layer
     ? yield* Layer.buildWithMemoMap(layer, memoMap, Context.get(own, Scope.Scope))
@@ -61,26 +61,26 @@ const checkClient = (
   return Effect.fail(new PoolError({ problems: [problem] }))
 }
 
-const prepare = Effect.fnUntraced(function* ({ runtime, memoMap }: Supervision, blueprint: Blueprint) {
+const prepare = Effect.fnUntraced(function* ({ runtime, memoMap }: Supervision, pool: ResolvedPool) {
   const lanes = yield* Effect.forEach(
-    blueprint.handlers,
-    Effect.fnUntraced(function* (member) {
-      const { config } = member
-      const services = yield* servicesOf(member, memoMap)
-      if (member.makeExecutor === undefined) yield* checkClient(runtime.store, config, services)
-      const executor = member.makeExecutor
-        ? yield* Effect.provideContext(member.makeExecutor(config), services)
+    pool.handlers,
+    Effect.fnUntraced(function* (entry) {
+      const { config } = entry
+      const services = yield* servicesOf(entry, memoMap)
+      if (entry.makeExecutor === undefined) yield* checkClient(runtime.store, config, services)
+      const executor = entry.makeExecutor
+        ? yield* Effect.provideContext(entry.makeExecutor(config), services)
         : makeExecutor(config, runtime.store)
       // Not children of the pool: an attempt that cannot be interrupted must not keep a shutdown from ending.
       return new Lane(
         config,
-        runtime.tally.meterFor(blueprint.queue, config.definition.name),
+        runtime.metrics.forJob(pool.queue, config.definition.name),
         executor,
         Effect.runForkWith(services)
       )
     })
   )
-  const loops = yield* Effect.forEach(blueprint.loops, (loop) =>
+  const loops = yield* Effect.forEach(pool.loops, (loop) =>
     Effect.map(servicesOf(loop, memoMap), (services) => ({ loop, services }))
   )
   return { lanes, loops }
@@ -96,7 +96,7 @@ const within = (millis: number, effect: Effect.Effect<unknown>): Effect.Effect<b
 
 /** Leases are renewed and outcomes written until the very end. */
 const drain = Effect.fnUntraced(function* (
-  { grace }: Blueprint,
+  { grace }: ResolvedPool,
   dispatcher: Dispatcher,
   loops: ReadonlyArray<Fiber.Fiber<unknown, unknown>>,
   broken: Effect.Effect<unknown>
@@ -122,22 +122,22 @@ export const toPoolCause = (subject: string, cause: Cause.Cause<StoreError>): Ca
 
 /** Ends once it has drained. Whatever goes wrong is told to `onFailure`. */
 export const runPool = Effect.fnUntraced(
-  function* (supervision: Supervision, blueprint: Blueprint) {
+  function* (supervision: Supervision, pool: ResolvedPool) {
     const { runtime, stopping, announced } = supervision
-    const { queue, crons } = blueprint
+    const { queue, crons } = pool
     const report = <A>(loop: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> =>
       Effect.tapCause(loop, (cause) =>
         Effect.sync(() => supervision.onFailure(toPoolCause(`Pool ${show(queue)}`, cause)))
       )
     const prepared = yield* Effect.raceFirst(
-      Effect.tapCause(prepare(supervision, blueprint), (cause) => Effect.sync(() => supervision.onFailure(cause))),
+      Effect.tapCause(prepare(supervision, pool), (cause) => Effect.sync(() => supervision.onFailure(cause))),
       Effect.as(stopping.await, undefined)
     )
     if (prepared === undefined) return
     yield* Effect.raceFirst(announced.await, stopping.await)
     if (stopping.isOpen()) return
 
-    const dispatcher = makeDispatcher(runtime, blueprint, prepared.lanes)
+    const dispatcher = makeDispatcher(runtime, pool, prepared.lanes)
     const alarms: Array<Alarm> = []
     const newAlarm = (): Alarm => alarms[alarms.push(makeAlarm()) - 1]
     yield* runtime.store.signals.subscribe((signal) => {
@@ -159,7 +159,7 @@ export const runPool = Effect.fnUntraced(
     supervision.onStarted(dispatcher)
 
     yield* stopping.await
-    yield* drain(blueprint, dispatcher, loops, Deferred.await(broken))
+    yield* drain(pool, dispatcher, loops, Deferred.await(broken))
     // Its last outcomes may have freed a key, a limit or a dependant, which it is no longer here to claim.
     runtime.store.signals.send({ kind: "jobs", queue })
   },

@@ -1,21 +1,21 @@
 /** Gathers a pool's outcomes until the dispatcher takes them to the store, and closes their claims by its answer. */
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../../Errors.ts"
-import type { Discrepancy, Exchanged, Outcome, Settlement } from "../../store/worker.ts"
-import type { Claim } from "./heldJob.ts"
-import type { Verdict } from "../ledger.ts"
+import type { SettleMismatch, SettleAndClaimResult, Outcome, Settlement } from "../../store/worker.ts"
+import type { HeldJob } from "./heldJob.ts"
+import type { SettledAs } from "../ledger.ts"
 import { unstored } from "../attempt/outcome.ts"
 import type { Runtime } from "../runtime.ts"
 
 export interface Entry extends Settlement {
-  readonly claim: Claim
+  readonly claim: HeldJob
   /** An earlier try may have gone through without its answer arriving. */
   resent: boolean
 }
 
 export interface Settler {
-  readonly submit: (claim: Claim, outcome: Outcome) => void
-  /** Someone is waiting for a verdict, so nothing should linger. */
+  readonly submit: (claim: HeldJob, outcome: Outcome) => void
+  /** Someone is waiting for a settledAs, so nothing should linger. */
   readonly hurry: () => void
   /** When the outcomes should be sent if no claim takes them along first. With `linger`, more are about to come. */
   readonly dueAt: (linger: boolean) => number
@@ -23,7 +23,7 @@ export interface Settler {
   readonly take: () => Array<Entry>
   /** Takes nothing unless there are enough outcomes to be worth a statement of their own, and all are completions. */
   readonly takeSurplus: () => Array<Entry>
-  readonly answered: (entries: ReadonlyArray<Entry>, discrepancies: Exchanged["discrepancies"]) => void
+  readonly answered: (entries: ReadonlyArray<Entry>, mismatches: SettleAndClaimResult["mismatches"]) => void
   /** After an outage: they are to be sent again. */
   readonly putBack: (entries: ReadonlyArray<Entry>) => void
   /** Writes them with no claim. If the store refuses, it tries ever smaller groups, so that a bad one fails alone. */
@@ -40,7 +40,7 @@ const surplusAt = 200
 const lingerFor = 10
 const retryBusyAfter = 25
 
-const asAsked: Record<Outcome["_tag"], Verdict> = {
+const asAsked: Record<Outcome["_tag"], SettledAs> = {
   Completed: "completed",
   Dead: "dead",
   Retry: "waiting",
@@ -49,11 +49,11 @@ const asAsked: Record<Outcome["_tag"], Verdict> = {
   Released: "waiting"
 }
 
-const verdictOf = (
+const settledAsOf = (
   { outcome, resent, claim }: Entry,
-  discrepancy: Exclude<Discrepancy, "busy"> | undefined
-): Verdict => {
-  if (discrepancy !== "gone") return discrepancy ?? asAsked[outcome._tag]
+  mismatch: Exclude<SettleMismatch, "busy"> | undefined
+): SettledAs => {
+  if (mismatch !== "gone") return mismatch ?? asAsked[outcome._tag]
   // With no history kept, a completion whose answer was lost leaves no trace.
   return (resent && outcome._tag === "Completed") || (claim.acking && outcome._tag === "Crashed") ? "completed" : "lost"
 }
@@ -71,30 +71,30 @@ export const makeSettler = (
   let retryBusyAt = Infinity
   let inFlight = 0
 
-  const answered: Settler["answered"] = (entries, discrepancies) => {
+  const answered: Settler["answered"] = (entries, mismatches) => {
     let requeued = false
     inFlight -= entries.length
     entries.forEach((entry, position) => {
-      const discrepancy = discrepancies.get(position)
-      if (discrepancy === "busy") {
+      const mismatch = mismatches.get(position)
+      if (mismatch === "busy") {
         busy.push(entry)
         retryBusyAt = Math.min(retryBusyAt, now() + retryBusyAfter)
         return
       }
-      const verdict = verdictOf(entry, discrepancy)
-      requeued ||= verdict === "waiting"
-      entry.claim.close(verdict)
+      const settledAs = settledAsOf(entry, mismatch)
+      requeued ||= settledAs === "waiting"
+      entry.claim.close(settledAs)
     })
     // This pool may be full or gone when such a job is due, so the others must learn of it.
     if (requeued) store.signals.send({ kind: "jobs", queue })
   }
 
   const write = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>): Effect.fn.Return<void, StoreError> {
-    const send = Effect.tapError(store.worker.exchange(queue, entries, undefined), (error) =>
+    const send = Effect.tapError(store.worker.settleAndClaim(queue, entries, undefined), (error) =>
       Effect.sync(() => entries.forEach((entry) => (entry.resent ||= error.retryable)))
     )
     const written = yield* Effect.result(connectivity.persist(send))
-    if (written._tag === "Success") return answered(entries, written.success.discrepancies)
+    if (written._tag === "Success") return answered(entries, written.success.mismatches)
     const [first] = entries
     if (entries.length > 1) {
       yield* write(entries.slice(0, entries.length >> 1))
@@ -105,7 +105,7 @@ export const makeSettler = (
       yield* write([{ ...first, outcome }])
     } else {
       // If the store refuses everything, the pool cannot go on. Otherwise this job is left to its lease.
-      yield* connectivity.persist(store.worker.exchange(queue, [], undefined))
+      yield* connectivity.persist(store.worker.settleAndClaim(queue, [], undefined))
       yield* Effect.annotateLogs(Effect.logError(`An outcome could not be recorded: ${written.failure.message}`), {
         id: first.id
       })

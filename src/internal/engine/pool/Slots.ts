@@ -3,10 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { makeAlarm } from "../../util/alarm.ts"
 import { suspectAt } from "../../store/constants.ts"
-import type { Demand, Grant, Want } from "../../store/worker.ts"
-import { Admission } from "../admission.ts"
-import { Attempt, type AttemptHost } from "./attemptFiber.ts"
-import type { Claim } from "./heldJob.ts"
+import type { ClaimRequest, ClaimedBatch, NameRequest } from "../../store/worker.ts"
+import { StartDeadline } from "../admission.ts"
+import { AttemptFiber, type AttemptHost } from "./attemptFiber.ts"
+import type { HeldJob } from "./heldJob.ts"
 import { type Batch, type Lane, startsBefore } from "./lane.ts"
 import { released } from "../attempt/outcome.ts"
 import type { Runtime } from "../runtime.ts"
@@ -14,9 +14,15 @@ import type { Settler } from "./Settler.ts"
 
 export interface Slots {
   /** What to claim now, if anything. */
-  readonly demand: () => Omit<Demand, "suspect"> | undefined
+  readonly request: () => Omit<ClaimRequest, "suspect"> | undefined
   /** Answers with how many slots the claims will take. None starts after `deadline`, when its lease may have ended. */
-  readonly accept: (lane: Lane, grant: Grant, claims: ReadonlyArray<Claim>, askedAt: number, deadline: number) => number
+  readonly accept: (
+    lane: Lane,
+    batch: ClaimedBatch,
+    claims: ReadonlyArray<HeldJob>,
+    askedAt: number,
+    deadline: number
+  ) => number
   /** Starts what it can without waiting for its loop's turn. */
   readonly startNow: () => void
   readonly hasWaiting: () => boolean
@@ -39,10 +45,10 @@ const maxClaimAhead = 1_000
 /** How long handlers that never wait may keep the event loop, before renewals and I/O get a turn. */
 const timeSlice = 5
 
-const isStale = ({ staleAt, admission }: Batch, now: number): boolean =>
-  staleAt <= now || admission?.isLate(now) === true
+const isStale = ({ staleAt, startDeadline }: Batch, now: number): boolean =>
+  staleAt <= now || startDeadline?.isLate(now) === true
 
-const isOpen = (claim: Claim): boolean => claim.isOpen
+const isOpen = (claim: HeldJob): boolean => claim.isOpen
 
 export const makeSlots = (
   { now, polls }: Runtime,
@@ -53,14 +59,14 @@ export const makeSlots = (
   onRoom: () => void
 ): Slots => {
   // Not a Set: V8 chains a Set's outgrown tables together, so under churn every attempt would reach the old heap.
-  const attempts: Array<Attempt> = []
+  const attempts: Array<AttemptFiber> = []
   const alarm = makeAlarm()
   const idle = Latch.makeUnsafe(true)
   let closed = false
 
   const waiting = (): number => lanes.reduce((sum, lane) => sum + lane.waiting, 0)
   const capOf = (lane: Lane): number => Math.min(lane.config.concurrency, concurrency)
-  const handBack = (claims: ReadonlyArray<Claim>): void => claims.forEach((claim) => settler.submit(claim, released))
+  const handBack = (claims: ReadonlyArray<HeldJob>): void => claims.forEach((claim) => settler.submit(claim, released))
 
   const host: AttemptHost = {
     settler,
@@ -68,7 +74,7 @@ export const makeSlots = (
     onHold: (lane, claim, key) => {
       // Once the store has the hold, every later claim honours it.
       const lift = lane.hold(key)
-      Effect.runFork(claim.awaitVerdict()).addObserver(lift)
+      Effect.runFork(claim.awaitSettled()).addObserver(lift)
       handBack(lane.waitingClaims().filter(({ job }) => lane.isHeld(job)))
     },
     onEnd: (attempt) => {
@@ -105,7 +111,7 @@ export const makeSlots = (
         onRoom()
         continue
       }
-      const attempt = new Attempt(lane, claims, host)
+      const attempt = new AttemptFiber(lane, claims, host)
       attempt.position = attempts.push(attempt) - 1
       lane.running++
       attempt.start(at)
@@ -113,7 +119,7 @@ export const makeSlots = (
     return Math.min(...lanes.map((lane) => lane.next?.staleAt ?? Infinity)) - now()
   }
 
-  const demand: Slots["demand"] = () => {
+  const request: Slots["request"] = () => {
     if (closed) return undefined
     // A store in memory has no round trip to save.
     const aheads = lanes.map((lane) => (polls ? lane.ahead(now()) : 0))
@@ -122,7 +128,7 @@ export const makeSlots = (
     // Topping up only at half keeps the batches large.
     if (free <= 0 && waiting() > ahead / 2) return undefined
     const slots = Math.min(free + ahead, Math.max(free, maxClaimAhead))
-    const wants = lanes.flatMap((lane, index): Array<Want> => {
+    const names = lanes.flatMap((lane, index): Array<NameRequest> => {
       const { definition, lease, batchSize } = lane.config
       const own = capOf(lane) - lane.running - lane.waiting
       const most = Math.min(own + aheads[index], slots)
@@ -132,21 +138,21 @@ export const makeSlots = (
         ? [{ name: definition.name, limits: definition.limits, lease, batchSize, slots: most, promptSlots }]
         : []
     })
-    return wants.length > 0 ? { slots, wants } : undefined
+    return names.length > 0 ? { slots, names } : undefined
   }
 
   const accept: Slots["accept"] = (lane, { jobs, throttled, countedAfter, slack }, claims, askedAt, deadline) => {
     const claimedAt = now()
-    const admission = throttled ? new Admission(askedAt + countedAfter, slack, lane.admissionDelays) : undefined
+    const startDeadline = throttled ? new StartDeadline(askedAt + countedAfter, slack, lane.startDelays) : undefined
     let free = Math.min(concurrency - attempts.length - waiting(), capOf(lane) - lane.running - lane.waiting)
-    const add = (members: ReadonlyArray<Claim>, isSuspect: boolean): void => {
+    const add = (members: ReadonlyArray<HeldJob>, isSuspect: boolean): void => {
       const patience = free-- > 0 ? Infinity : throttled ? handBackThrottledAfter : handBackAfter
       const staleAt = Math.min(claimedAt + patience, deadline)
       const priority = throttled || isSuspect ? -Infinity : members[0].job.priority
-      lane.add({ claims: members, priority, claimedAt, staleAt, admission }, isSuspect)
+      lane.add({ claims: members, priority, claimedAt, staleAt, startDeadline }, isSuspect)
     }
     const { batchSize } = lane.config
-    const ordinary: Array<Claim> = []
+    const ordinary: Array<HeldJob> = []
     for (const claim of claims) {
       if (closed || lane.isHeld(claim.job)) handBack([claim])
       else if (claim.job.crashes >= suspectAt) add([claim], true)
@@ -159,7 +165,7 @@ export const makeSlots = (
   }
 
   return {
-    demand,
+    request,
     accept,
     startNow: startAttempts,
     hasWaiting: () => lanes.some((lane) => lane.waiting > 0),

@@ -1,9 +1,9 @@
 /** Starts the fiber of one attempt, and sees that each of its claims has an outcome once it has ended. */
 import type * as Fiber from "effect/Fiber"
 import type { Outcome } from "../../store/worker.ts"
-import type { Claim, StopReason } from "./heldJob.ts"
+import type { HeldJob, StopReason } from "./heldJob.ts"
 import type { Lane } from "./lane.ts"
-import type { Ledger } from "../ledger.ts"
+import type { OutcomeSink } from "../ledger.ts"
 import { crashed, released } from "../attempt/outcome.ts"
 import type { Settler } from "./Settler.ts"
 
@@ -19,20 +19,20 @@ export interface AttemptHost {
   readonly settler: Settler
   readonly now: () => number
   /** A handler has asked for a hold. */
-  readonly onHold: (lane: Lane, claim: Claim, key: string | undefined) => void
-  readonly onEnd: (attempt: Attempt) => void
+  readonly onHold: (lane: Lane, claim: HeldJob, key: string | undefined) => void
+  readonly onEnd: (attempt: AttemptFiber) => void
 }
 
-export class Attempt implements Ledger {
+export class AttemptFiber implements OutcomeSink {
   readonly lane: Lane
   /** For its host to find it by. */
   position = -1
-  private readonly claims: ReadonlyArray<Claim>
+  private readonly claims: ReadonlyArray<HeldJob>
   private readonly host: AttemptHost
   private reason: StopReason | undefined = undefined
   private fiber: Fiber.Fiber<void> | undefined = undefined
 
-  constructor(lane: Lane, claims: ReadonlyArray<Claim>, host: AttemptHost) {
+  constructor(lane: Lane, claims: ReadonlyArray<HeldJob>, host: AttemptHost) {
     this.lane = lane
     this.claims = claims
     this.host = host
@@ -42,14 +42,14 @@ export class Attempt implements Ledger {
     const { lane, claims } = this
     const jobs = claims.map((claim) => {
       claim.handler = this
-      lane.meter.jobStarted(claim.job.waited)
+      lane.metrics.jobStarted(claim.job.waited)
       return claim.job
     })
     this.fiber = lane.fork(lane.executor(jobs, this))
     if (this.fiber.pollUnsafe() !== undefined) return this.end(startedAt)
-    lane.meter.handlersRunning(1)
+    lane.metrics.handlersRunning(1)
     this.fiber.addObserver(() => {
-      lane.meter.handlersRunning(-1)
+      lane.metrics.handlersRunning(-1)
       this.end(startedAt)
     })
   }
@@ -57,7 +57,7 @@ export class Attempt implements Ledger {
   private end(startedAt: number): void {
     const { lane, host } = this
     const now = host.now()
-    lane.meter.handlerEnded(now - startedAt)
+    lane.metrics.handlerEnded(now - startedAt)
     lane.noteFinished(now, now - startedAt)
     for (const claim of this.claims) {
       claim.handler = undefined
@@ -84,9 +84,9 @@ export class Attempt implements Ledger {
     this.host.settler.submit(claim, outcome)
   }
 
-  verdict(index: number): ReturnType<Ledger["verdict"]> {
+  settledAs(index: number): ReturnType<OutcomeSink["settledAs"]> {
     this.host.settler.hurry()
-    return this.claims[index].awaitVerdict()
+    return this.claims[index].awaitSettled()
   }
 
   acking(index: number): void {

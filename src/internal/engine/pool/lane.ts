@@ -3,21 +3,21 @@ import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type { Handler } from "../poolEntry.ts"
 import type { ClaimedJob } from "../../store/worker.ts"
-import type { Admission, Delays } from "../admission.ts"
-import type { Claim } from "./heldJob.ts"
+import type { StartDeadline, Delays } from "../admission.ts"
+import type { HeldJob } from "./heldJob.ts"
 import type { Executor } from "../ledger.ts"
-import type { Meter } from "../Metrics.ts"
+import type { JobMetrics } from "../Metrics.ts"
 
 /** What takes one slot: one job, or several for a batched handler. */
 export interface Batch {
-  readonly claims: ReadonlyArray<Claim>
+  readonly claims: ReadonlyArray<HeldJob>
   /** Lower starts first. */
   readonly priority: number
   readonly claimedAt: number
   /** When it is handed back if it has not started. */
   readonly staleAt: number
   /** Set if it is under a throughput limit. */
-  readonly admission: Admission | undefined
+  readonly startDeadline: StartDeadline | undefined
 }
 
 export const startsBefore = (a: Batch, b: Batch): boolean =>
@@ -34,12 +34,12 @@ const maxAheadCharacters = 16_000_000
 
 export class Lane {
   readonly config: Handler
-  readonly meter: Meter
+  readonly metrics: JobMetrics
   readonly executor: Executor
   /** Starts a fiber that has the handler's services. */
   readonly fork: (attempt: Effect.Effect<void>) => Fiber.Fiber<void>
   /** Starts as if there were no delay, since a process's first claim is often its slowest. */
-  readonly admissionDelays: Delays = [0]
+  readonly startDelays: Delays = [0]
   running = 0
   private batches: Array<Batch> = []
   private first = 0
@@ -49,9 +49,9 @@ export class Lane {
   /** Holds that a handler has asked for and a claim on its way may not know of. */
   private readonly holds = new Set<{ readonly key: string | undefined }>()
 
-  constructor(config: Handler, meter: Meter, executor: Executor, fork: Lane["fork"]) {
+  constructor(config: Handler, metrics: JobMetrics, executor: Executor, fork: Lane["fork"]) {
     this.config = config
-    this.meter = meter
+    this.metrics = metrics
     this.executor = executor
     this.fork = fork
   }
@@ -75,7 +75,7 @@ export class Lane {
     this.first = 0
   }
 
-  waitingClaims(): Array<Claim> {
+  waitingClaims(): Array<HeldJob> {
     return this.batches.slice(this.first).flatMap(({ claims }) => claims)
   }
 

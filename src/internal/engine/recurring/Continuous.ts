@@ -8,13 +8,13 @@ import type * as Scope from "effect/Scope"
 import type { StoreError } from "../../../Errors.ts"
 import type { Alarm } from "../../util/alarm.ts"
 import { describe, forLog } from "../../util/failure.ts"
-import type { LoopMember } from "../poolEntry.ts"
+import type { LoopEntry } from "../poolEntry.ts"
 import { doubling } from "../../util/time.ts"
 import { attributesOf, isTracing } from "../../util/tracing.ts"
 
 import { safeFor } from "../pool/LeaseKeeper.ts"
 import type { Runtime } from "../runtime.ts"
-import { supervised } from "../supervised.ts"
+import { runUserCode } from "../supervised.ts"
 
 const terms = { lease: 10_000, heartbeat: 2_500 }
 
@@ -31,12 +31,12 @@ export interface Post {
 
 const iterate = Effect.fnUntraced(function* (
   { now }: Runtime,
-  loop: LoopMember,
+  loop: LoopEntry,
   { queue, stopping }: Pick<Post, "queue" | "stopping">,
   unpaused: Latch.Latch,
   isHeld: () => boolean
 ) {
-  const once = supervised(() => loop.iteration, loop.maxDuration)
+  const once = runUserCode(() => loop.iteration, loop.maxDuration)
   const span = { root: true, attributes: attributesOf({ queue, name: loop.name }) }
   const iteration = Effect.withFiber((fiber) =>
     isTracing(fiber) ? Effect.withSpan(once, `process ${loop.name}`, span) : once
@@ -66,7 +66,7 @@ const iterate = Effect.fnUntraced(function* (
 export const runContinuous = Effect.fnUntraced(
   function* (
     runtime: Runtime,
-    loop: LoopMember,
+    loop: LoopEntry,
     { queue, slot, alarm, stopping }: Post
   ): Effect.fn.Return<void, StoreError, Scope.Scope> {
     const { store, now, connectivity } = runtime

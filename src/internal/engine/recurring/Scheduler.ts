@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import type { StoreError } from "../../../Errors.ts"
 import type { Alarm } from "../../util/alarm.ts"
 import { describe } from "../../util/failure.ts"
-import type { CronMember } from "../poolEntry.ts"
+import type { CronEntry } from "../poolEntry.ts"
 import { toNewJob } from "../../job/enqueue.ts"
 import type { Advance, ScheduleState, Skip } from "../../store/recurring.ts"
 import type { Runtime } from "../runtime.ts"
@@ -17,7 +17,7 @@ const lookEvery = 10_000
 /** A tick that is dealt with later than this was missed, though a process was running. */
 const lateAfter = 60_000
 
-const toTicks = Effect.fnUntraced(function* (cron: CronMember, times: ReadonlyArray<number>) {
+const toTicks = Effect.fnUntraced(function* (cron: CronEntry, times: ReadonlyArray<number>) {
   const ticks: Array<Advance["ticks"][number]> = []
   const skips: Array<Skip> = []
   for (const at of times) {
@@ -37,7 +37,7 @@ const toTicks = Effect.fnUntraced(function* (cron: CronMember, times: ReadonlyAr
 
 export const runScheduler = Effect.fnUntraced(function* (
   { store, connectivity, polls, now: monotonic }: Runtime,
-  crons: ReadonlyArray<CronMember>,
+  crons: ReadonlyArray<CronEntry>,
   alarm: Alarm
 ): Effect.fn.Return<never, StoreError> {
   const declarations = crons.map(({ name, definition, timetable }) => ({
@@ -52,7 +52,7 @@ export const runScheduler = Effect.fnUntraced(function* (
 
   /** Answers with when the schedule needs looking at again. */
   const tend = Effect.fnUntraced(
-    function* (cron: CronMember, state: ScheduleState, now: number) {
+    function* (cron: CronEntry, state: ScheduleState, now: number) {
       const { name, timetable, overlap } = cron
       if (!state.active) return Infinity
       if (state.nextAt !== undefined && state.nextAt > now && !state.runRequested) return state.nextAt

@@ -5,7 +5,7 @@ import { fromJson } from "../payload.ts"
 import type { Cache } from "../types.ts"
 
 /** Where the cache's JSON texts are kept. */
-export interface Shelf {
+export interface CacheBackend {
   get(key: string): Promise<string | undefined>
   set(key: string, json: string, ttlMs: number | undefined): Promise<void>
   delete(key: string): Promise<boolean>
@@ -18,7 +18,7 @@ const tooLarge = "cache.set: the value is over the limit of 8 MiB as JSON. Keep 
 
 const setShape = { ttlMs: millisecondsFrom(1) }
 
-export const makeCache = (shelf: Shelf, signal: AbortSignal): Cache => {
+export const makeCache = (backend: CacheBackend, signal: AbortSignal): Cache => {
   const admit = (key: string) => {
     signal.throwIfAborted()
     const problem = aKey(key)
@@ -27,19 +27,19 @@ export const makeCache = (shelf: Shelf, signal: AbortSignal): Cache => {
   }
   return {
     // The caller says what it has stored.
-    get: async <Value>(key: string) => fromJson(await shelf.get(admit(key))) as Value | undefined,
+    get: async <Value>(key: string) => fromJson(await backend.get(admit(key))) as Value | undefined,
     set: async (key, value, options = {}) => {
       const { ttlMs } = checkCall("cache.set", setShape, options)
       const json: string | undefined = JSON.stringify(value)
-      if (json === undefined) await shelf.delete(admit(key))
+      if (json === undefined) await backend.delete(admit(key))
       else if (Buffer.byteLength(json) > largestValue) throw new RangeError(tooLarge)
-      else await shelf.set(admit(key), json, ttlMs && Math.ceil(ttlMs))
+      else await backend.set(admit(key), json, ttlMs && Math.ceil(ttlMs))
     },
-    delete: async (key) => shelf.delete(admit(key))
+    delete: async (key) => backend.delete(admit(key))
   }
 }
 
-export const redisShelf = (client: RedisClientType, schema: string): Shelf => {
+export const redisBackend = (client: RedisClientType, schema: string): CacheBackend => {
   const prefix = `${schema}:cache:`
   const explain = (cause: unknown): never => {
     throw client.isReady ? cause : new Error("cache: Redis cannot be reached. Check redis.url.", { cause })
@@ -58,7 +58,7 @@ const live = "(expires_at is null or expires_at > clock_timestamp())"
 type Rows = (text: string, params: ReadonlyArray<string | null>) => Promise<ReadonlyArray<ReadonlyArray<unknown>>>
 
 /** The store has checked that the schema's name is plain. */
-export const databaseShelf = (schema: string, rows: Rows): Shelf => ({
+export const databaseBackend = (schema: string, rows: Rows): CacheBackend => ({
   get: async (key) =>
     (await rows(`select value::text from "${schema}".cache where key = $1 and ${live}`, [key]))[0]?.join(),
   set: async (key, json, ttlMs) => {

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { setMaxListeners } from "node:events"
 import type { JobStore } from "../../../JobStore.ts"
 import type { Services } from "../types.ts"
-import { databaseShelf, makeCache, redisShelf, type Shelf } from "./cache.ts"
+import { databaseBackend, makeCache, redisBackend, type CacheBackend } from "./cache.ts"
 import { type Caller, makeCaller } from "./caller.ts"
 import { handleOn, type Holder } from "./db.ts"
 import { makeFiles } from "./files.ts"
@@ -25,18 +25,18 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
   db: ({ resources, holder }) => handleOn(resources.pool(), holder),
   queue: (source) => makeQueue(callerOf(source)),
   events: (source) => makeEvents(callerOf(source)),
-  cache: (source) => makeCache(shelfOf(callerOf(source)), source.holder.signal),
+  cache: (source) => makeCache(backendOf(callerOf(source)), source.holder.signal),
   files: ({ resources, holder }) => makeFiles(resources.settings.filesRoot, holder.signal),
   mail: ({ resources, holder }) => makeMail(resources.settings.mail, holder.signal),
   log: ({ context }) => makeLog(context),
   redis: ({ resources, holder }) => resources.redis()?.withAbortSignal(holder.signal)
 }
 
-const shelfOf = ({ resources, run }: Caller): Shelf => {
+const backendOf = ({ resources, run }: Caller): CacheBackend => {
   const { database, schema } = resources.settings
   const redis = resources.redis()
-  if (redis !== undefined) return redisShelf(redis, schema)
-  return databaseShelf(schema, (text, params) => {
+  if (redis !== undefined) return redisBackend(redis, schema)
+  return databaseBackend(schema, (text, params) => {
     // The embedded database would have a second connection wait for the caller's own transaction.
     const trx = database._tag === "Embedded" ? Transactions.currentIfOpen(resources) : undefined
     return run(Effect.flatMap(resources.query, (query) => (trx ? Transactions.queryIn(trx) : query)(text, params)))

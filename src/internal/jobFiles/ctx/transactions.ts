@@ -5,7 +5,7 @@ import type { Knex } from "knex"
 import { AsyncLocalStorage } from "node:async_hooks"
 import type { Client as Connection, QueryResult } from "pg"
 import type { StoreError } from "../../../Errors.ts"
-import { storeRefusal } from "../../util/problems.ts"
+import { permanentError } from "../../util/problems.ts"
 import { toStoreError } from "../../store/sqlError.ts"
 import type { Query, Transaction } from "../../store/transactions.ts"
 
@@ -81,7 +81,7 @@ export const currentIfOpen = (database: object): Knex.Transaction | undefined =>
 export const outside = <A>(run: () => A): A => (entered.getStore() === undefined ? run() : entered.run(undefined, run))
 
 export const transactionEnded = (): StoreError =>
-  storeRefusal("The transaction has already ended, so nothing was pushed. Await the push inside the transaction.")
+  permanentError("The transaction has already ended, so nothing was pushed. Await the push inside the transaction.")
 
 export const queryIn =
   (trx: Knex.Transaction): Query =>

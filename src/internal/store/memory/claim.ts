@@ -1,14 +1,14 @@
 /** The memory store's claim: one slot at a time, to whichever name is next in line. */
 import { isThrottled, slackUnder, suspectAt } from "../constants.ts"
-import type { ClaimedJob, Demand, Exchanged, Grant, Limits, Want } from "../worker.ts"
+import type { ClaimedJob, ClaimRequest, SettleAndClaimResult, ClaimedBatch, Limits, NameRequest } from "../worker.ts"
 import { keyRule, logStart, nameRule, roomUnder } from "./limits.ts"
-import { byAge, delayedIn, type Lane, laneOf, type Row, type State } from "./state.ts"
+import { byAge, delayedIn, type WaitingJobs, waitingOf, type Row, type State } from "./state.ts"
 import { detach, start, wait } from "./transitions.ts"
 
 /** One name within one claim. */
-interface Bid {
-  readonly want: Want
-  readonly lane: Lane
+interface NameProgress {
+  readonly want: NameRequest
+  readonly lane: WaitingJobs
   readonly limits: Limits
   readonly throttled: boolean
   readonly rotation: number
@@ -17,7 +17,7 @@ interface Bid {
   token: string | undefined
 }
 
-interface Claim {
+interface ClaimProgress {
   readonly state: State
   /** Whether a suspect may still be taken. */
   suspect: boolean
@@ -33,7 +33,7 @@ const promote = (state: State, queue: string): void => {
 }
 
 /** The next job of the first key, going round from the last one served, that its limits let start. */
-const nextKeyed = (claim: Claim, { want, lane, limits }: Bid): Row | undefined => {
+const nextKeyed = (claim: ClaimProgress, { want, lane, limits }: NameProgress): Row | undefined => {
   const first = lane.lastKey === undefined ? 0 : lane.keys.rank(lane.lastKey)
   for (let step = 0; step < lane.keys.size; step++) {
     const key = lane.keys.at((first + step) % lane.keys.size) ?? ""
@@ -46,7 +46,7 @@ const nextKeyed = (claim: Claim, { want, lane, limits }: Bid): Row | undefined =
   return undefined
 }
 
-const nextOf = (claim: Claim, bid: Bid): Row | undefined => {
+const nextOf = (claim: ClaimProgress, bid: NameProgress): Row | undefined => {
   const { lane, want, limits } = bid
   const [suspect] = claim.suspect ? lane.suspects.take(1, (row) => row.key === undefined) : []
   const row = suspect ?? lane.ready.at(0) ?? nextKeyed(claim, bid)
@@ -56,7 +56,7 @@ const nextOf = (claim: Claim, bid: Bid): Row | undefined => {
   return room > 0 ? row : undefined
 }
 
-const take = (claim: Claim, bid: Bid, row: Row): void => {
+const take = (claim: ClaimProgress, bid: NameProgress, row: Row): void => {
   const { state } = claim
   const token = (bid.token ??= String(++state.lastToken))
   start(state, row, token, bid.want.lease, bid.limits.ordered === true)
@@ -75,7 +75,10 @@ const take = (claim: Claim, bid: Bid, row: Row): void => {
  * Priority comes first. Within one priority the names without keys form one line, oldest first, and that line takes
  * turns with each keyed name.
  */
-const nextInLine = (claim: Claim, bids: ReadonlyArray<Bid>): { bid: Bid; row: Row } | undefined => {
+const nextInLine = (
+  claim: ClaimProgress,
+  bids: ReadonlyArray<NameProgress>
+): { bid: NameProgress; row: Row } | undefined => {
   const offers = bids.flatMap((bid) => {
     const row = bid.slots < (bid.throttled ? bid.want.promptSlots : bid.want.slots) ? nextOf(claim, bid) : undefined
     return row === undefined ? [] : [{ bid, row, served: bid.slots, rotation: bid.rotation }]
@@ -91,7 +94,7 @@ const nextInLine = (claim: Claim, bids: ReadonlyArray<Bid>): { bid: Bid; row: Ro
   )[0]
 }
 
-const toGrant = ({ want, token = "", jobs, limits, throttled }: Bid): Grant => ({
+const toBatch = ({ want, token = "", jobs, limits, throttled }: NameProgress): ClaimedBatch => ({
   name: want.name,
   token,
   jobs,
@@ -104,20 +107,24 @@ const toGrant = ({ want, token = "", jobs, limits, throttled }: Bid): Grant => (
 export const claimJobs = (
   state: State,
   queue: string,
-  demand: Demand | undefined
-): Omit<Exchanged, "discrepancies"> => {
-  if (demand === undefined || state.pauses.has(queue)) return { grants: [], dueIn: undefined, suspectsWaiting: false }
+  request: ClaimRequest | undefined
+): Omit<SettleAndClaimResult, "mismatches"> => {
+  if (request === undefined || state.pauses.has(queue)) return { batches: [], dueIn: undefined, suspectsWaiting: false }
   promote(state, queue)
   const round = state.rounds.get(queue) ?? 0
-  const claim: Claim = { state, suspect: demand.suspect, dueAt: delayedIn(state, queue).at(0)?.runAt ?? Infinity }
-  const bids = demand.wants.map((want, index): Bid => {
+  const claim: ClaimProgress = {
+    state,
+    suspect: request.suspect,
+    dueAt: delayedIn(state, queue).at(0)?.runAt ?? Infinity
+  }
+  const bids = request.names.map((want, index): NameProgress => {
     const limits = { ...want.limits, ...state.overrides.get(want.name) }
     return {
       want,
-      lane: laneOf(state, queue, want.name),
+      lane: waitingOf(state, queue, want.name),
       limits,
       throttled: isThrottled(limits),
-      rotation: (index + round) % demand.wants.length,
+      rotation: (index + round) % request.names.length,
       jobs: [],
       slots: 0,
       token: undefined
@@ -125,7 +132,7 @@ export const claimJobs = (
   })
   const suspectsWaiting = bids.some(({ lane }) => lane.suspects.size > 0)
 
-  for (let slot = 0; slot < demand.slots; slot++) {
+  for (let slot = 0; slot < request.slots; slot++) {
     const next = nextInLine(claim, bids)
     if (next === undefined) break
     const { bid } = next
@@ -135,7 +142,7 @@ export const claimJobs = (
     }
   }
 
-  const grants = bids.filter(({ jobs }) => jobs.length > 0).map(toGrant)
-  if (grants.length > 0) state.rounds.set(queue, round + 1)
-  return { grants, dueIn: claim.dueAt === Infinity ? undefined : claim.dueAt - state.now(), suspectsWaiting }
+  const batches = bids.filter(({ jobs }) => jobs.length > 0).map(toBatch)
+  if (batches.length > 0) state.rounds.set(queue, round + 1)
+  return { batches, dueIn: claim.dueAt === Infinity ? undefined : claim.dueAt - state.now(), suspectsWaiting }
 }

@@ -28,15 +28,15 @@ const positionAfter = (row: Row, id: number): number => {
 export const makeProducer = (state: State): ProducerStore => ({
   enqueue: makeEnqueue(state),
 
-  bury: (job, failure) =>
+  insertDead: (job, failure) =>
     Effect.suspend(() => {
       const row = newRow(state, ++state.lastId, job)
-      const bury = (): void => {
+      const insertDead = (): void => {
         recordFailure(state, row, failure)
         state.jobs.set(String(row.id), Object.assign(row, { attempts: 1, reason: failure.message }))
         end(state, row, "dead")
       }
-      return Effect.as(onCommit(state.transactions, bury), String(row.id))
+      return Effect.as(onCommit(state.transactions, insertDead), String(row.id))
     }),
 
   cancel: Effect.fnUntraced(function* (id, name) {

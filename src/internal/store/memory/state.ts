@@ -49,7 +49,7 @@ export interface Dependency {
 }
 
 /** The waiting jobs of one name in one queue that a claim may look at. */
-export interface Lane {
+export interface WaitingJobs {
   readonly ready: SortedList<Row>
   readonly suspects: SortedList<Row>
   readonly byKey: Map<string, SortedList<Row>>
@@ -75,7 +75,7 @@ export interface State {
   lastToken: number
   readonly jobs: Map<string, Row>
   /** By queue and name. */
-  readonly lanes: Map<string, Lane>
+  readonly lanes: Map<string, WaitingJobs>
   /** By queue. */
   readonly delayed: Map<string, SortedList<Row>>
   readonly running: Set<Row>
@@ -137,7 +137,7 @@ export const getOrAdd = <V>(map: Map<string, V>, key: string, make: () => V): V 
 
 export const byAge = (a: Row, b: Row): number => a.priority - b.priority || a.runAt - b.runAt || a.id - b.id
 
-export const laneOf = (state: State, queue: string, name: string): Lane =>
+export const waitingOf = (state: State, queue: string, name: string): WaitingJobs =>
   getOrAdd(state.lanes, keyOf(queue, name), () => ({
     ready: new SortedList(byAge),
     suspects: new SortedList<Row>((a, b) => a.id - b.id),

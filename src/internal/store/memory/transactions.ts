@@ -3,10 +3,10 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "../../../Errors.ts"
-import { storeRefusal } from "../../util/problems.ts"
+import { permanentError } from "../../util/problems.ts"
 import { findTransaction, OuterTransaction, runOnClient, type Transaction, type Transactions } from "../transactions.ts"
 
-const refuse = (message: string): Effect.Effect<never, StoreError> => Effect.fail(storeRefusal(message))
+const refuse = (message: string): Effect.Effect<never, StoreError> => Effect.fail(permanentError(message))
 
 const runAlone = <A, E, R>(
   effect: Effect.Effect<A, E, R>,

@@ -3,7 +3,7 @@ import { errorsKept, suspectAt } from "../constants.ts"
 import type { Ending, Json, NewJob } from "../producer.ts"
 import type { Failure, Outcome } from "../worker.ts"
 import { SortedList } from "./sortedList.ts"
-import { delayedIn, getOrAdd, keyOf, laneOf, type Row, type State } from "./state.ts"
+import { delayedIn, getOrAdd, keyOf, waitingOf, type Row, type State } from "./state.ts"
 
 export const newRow = (state: State, id: number, job: NewJob): Row => ({
   id,
@@ -37,7 +37,7 @@ export const newRow = (state: State, id: number, job: NewJob): Row => ({
 
 /** Makes the job a waiting one. Its fields must not change again until `detach`. */
 export const wait = (state: State, row: Row): void => {
-  const lane = laneOf(state, row.queue, row.name)
+  const lane = waitingOf(state, row.queue, row.name)
   row.state = "waiting"
   row.stage = row.pending > 0 ? "blocked" : row.runAt > state.now() ? "delayed" : "ready"
   if (row.stage === "delayed") delayedIn(state, row.queue).add(row)
@@ -61,7 +61,7 @@ const countRunning = (state: State, row: Row, change: number): void => {
 /** Takes a live job out of the indexes of its state. */
 export const detach = (state: State, row: Row): void => {
   if (state.running.delete(row)) return countRunning(state, row, -1)
-  const lane = laneOf(state, row.queue, row.name)
+  const lane = waitingOf(state, row.queue, row.name)
   delayedIn(state, row.queue).delete(row)
   lane.ready.delete(row)
   lane.suspects.delete(row)

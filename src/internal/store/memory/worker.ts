@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { LeaseLost } from "../../../Errors.ts"
 import { activityBucket, activityKept, leaseExpired, minuteWindow } from "../constants.ts"
-import type { Activity, Backlog, Discrepancy, Fence, Settlement, WorkerStore } from "../worker.ts"
+import type { Activity, Backlog, SettleMismatch, Fence, Settlement, WorkerStore } from "../worker.ts"
 import { claimJobs } from "./claim.ts"
 import { getOrAdd, isLive, keyOf, type Row, type State } from "./state.ts"
 import { applyOutcome } from "./transitions.ts"
@@ -11,7 +11,7 @@ const heldBy = (state: State, { id, token }: Fence): Row | undefined => {
   return row?.state === "running" && row.token === token ? row : undefined
 }
 
-const settle = (state: State, settlement: Settlement): Discrepancy | undefined => {
+const settle = (state: State, settlement: Settlement): SettleMismatch | undefined => {
   const row = state.jobs.get(settlement.id)
   if (row === undefined) return "gone"
   if (row.token !== settlement.token) return "lost"
@@ -88,14 +88,14 @@ const backlog = (state: State): Array<Backlog> => {
 }
 
 export const makeWorker = (state: State): WorkerStore => ({
-  exchange: (queue, settlements, demand) =>
+  settleAndClaim: (queue, settlements, request) =>
     Effect.sync(() => {
-      const discrepancies = new Map<number, Discrepancy>()
+      const mismatches = new Map<number, SettleMismatch>()
       settlements.forEach((settlement, position) => {
-        const discrepancy = settle(state, settlement)
-        if (discrepancy !== undefined) discrepancies.set(position, discrepancy)
+        const mismatch = settle(state, settlement)
+        if (mismatch !== undefined) mismatches.set(position, mismatch)
       })
-      return { discrepancies, ...claimJobs(state, queue, demand) }
+      return { mismatches, ...claimJobs(state, queue, request) }
     }),
 
   ack: Effect.fnUntraced(function* (fence, outcome) {

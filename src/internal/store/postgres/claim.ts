@@ -1,7 +1,7 @@
 /** The client's half of the SQL function `exchange`. */
 import * as Effect from "effect/Effect"
 import { slackUnder } from "../constants.ts"
-import type { ClaimedJob, Discrepancy, Grant, Limits, Settlement, WorkerStore } from "../worker.ts"
+import type { ClaimedJob, SettleMismatch, ClaimedBatch, Limits, Settlement, WorkerStore } from "../worker.ts"
 import { type Bookmark, makeBookmarks } from "./bookmarks.ts"
 import type { Database } from "./database.ts"
 import { arrayOf } from "./values.ts"
@@ -19,7 +19,7 @@ type Row = [
   payload: string | null
 ]
 
-interface Lane extends Bookmark {
+interface ReportedName extends Bookmark {
   readonly name: string
   readonly token: number | null
   readonly limits: Limits
@@ -30,11 +30,11 @@ interface Lane extends Bookmark {
 }
 
 interface Report {
-  readonly discrepancies: Readonly<Record<string, Discrepancy>> | null
+  readonly mismatches: Readonly<Record<string, SettleMismatch>> | null
   readonly woken: ReadonlyArray<string> | null
   readonly dueIn: number | null
   readonly took: number
-  readonly lanes: ReadonlyArray<Lane>
+  readonly lanes: ReadonlyArray<ReportedName>
 }
 
 /** The positions of the settlements by rising id. Of two claims of one job, the search in SQL finds the later. */
@@ -61,8 +61,8 @@ const encodeSettlements = (sorted: ReadonlyArray<Settlement>): Array<string | nu
   ]
 }
 
-const decodeGrants = (rows: ReadonlyArray<Row>, { lanes, took }: Report): Array<Grant> => {
-  const grants = lanes.map(({ name, token, limits, limited, throttled }) => ({
+const decodeBatches = (rows: ReadonlyArray<Row>, { lanes, took }: Report): Array<ClaimedBatch> => {
+  const batches = lanes.map(({ name, token, limits, limited, throttled }) => ({
     countedAfter: took,
     slack: slackUnder(limits),
     name,
@@ -73,7 +73,7 @@ const decodeGrants = (rows: ReadonlyArray<Row>, { lanes, took }: Report): Array<
   }))
   for (let index = 0; index < rows.length - 1; index++) {
     const [lane, id, key, priority, enqueuedAt, waited, attempts, crashes, trace, payload] = rows[index]
-    const { token, jobs } = grants[lane]
+    const { token, jobs } = batches[lane]
     jobs.push({
       id,
       token,
@@ -88,29 +88,29 @@ const decodeGrants = (rows: ReadonlyArray<Row>, { lanes, took }: Report): Array<
     })
   }
   // They come in the order of their rows on disk, which is nearly always this one already.
-  for (const { jobs } of grants)
+  for (const { jobs } of batches)
     jobs.sort((a, b) => a.priority - b.priority || b.waited - a.waited || Number(a.id) - Number(b.id))
-  return grants.filter(({ jobs }) => jobs.length > 0)
+  return batches.filter(({ jobs }) => jobs.length > 0)
 }
 
-export const makeExchange = ({ s, engine, origin, signals }: Database): WorkerStore["exchange"] => {
+export const makeSettleAndClaim = ({ s, engine, origin, signals }: Database): WorkerStore["settleAndClaim"] => {
   const statement = `select * from ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9)`
   const read = makeBookmarks()
   const rounds = new Map<string, number>()
 
-  return Effect.fnUntraced(function* (queue, settlements, demand) {
+  return Effect.fnUntraced(function* (queue, settlements, request) {
     const positions = sortedPositions(settlements)
-    const wants = demand?.wants ?? []
-    const readings = wants.map(({ name }) => read(queue, name))
+    const names = request?.names ?? []
+    const readings = names.map(({ name }) => read(queue, name))
     const round = rounds.get(queue) ?? 0
-    const lanes = wants.map((want, index) => ({
+    const lanes = names.map((want, index) => ({
       name: want.name,
       limits: want.limits,
       lease: want.lease,
       batch: want.batchSize,
       slots: want.slots,
       prompt_slots: want.promptSlots,
-      rotation: (index + round) % wants.length,
+      rotation: (index + round) % names.length,
       ...readings[index].bookmark
     }))
 
@@ -119,22 +119,22 @@ export const makeExchange = ({ s, engine, origin, signals }: Database): WorkerSt
       ...encodeSettlements(positions.map((position) => settlements[position])),
       String(origin.retention > 0),
       lanes.length > 0 ? JSON.stringify(lanes) : null,
-      String(demand?.slots ?? 0),
-      demand?.suspect ? "1" : "0"
+      String(request?.slots ?? 0),
+      request?.suspect ? "1" : "0"
     ])
 
     const report: Report = JSON.parse(rows[rows.length - 1][9] ?? "")
-    const grants = decodeGrants(rows, report)
-    if (grants.length > 0) rounds.set(queue, round + 1)
+    const batches = decodeBatches(rows, report)
+    if (batches.length > 0) rounds.set(queue, round + 1)
     report.lanes.forEach((lane, index) => readings[index].update(lane, lane.searched))
     for (const woken of report.woken ?? []) signals.send({ kind: "jobs", queue: woken })
     // A claim that began at a bookmark may have missed something.
     const dueIn = Math.min(report.dueIn ?? Infinity, ...readings.map(({ rewindsIn }) => rewindsIn || Infinity))
     return {
-      discrepancies: new Map(
-        Object.entries(report.discrepancies ?? {}).map(([n, discrepancy]) => [positions[Number(n) - 1], discrepancy])
+      mismatches: new Map(
+        Object.entries(report.mismatches ?? {}).map(([n, mismatch]) => [positions[Number(n) - 1], mismatch])
       ),
-      grants,
+      batches,
       dueIn: dueIn === Infinity ? undefined : Math.max(dueIn, 0),
       suspectsWaiting: report.lanes.some((lane) => lane.suspects)
     }

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Migrator from "effect/sql/Migrator"
 import * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "../../../Errors.ts"
-import { storeRefusal } from "../../util/problems.ts"
+import { permanentError } from "../../util/problems.ts"
 import { toStoreError } from "../sqlError.ts"
 import type { SqlOrigin } from "../Store.ts"
 import { adminStatements } from "./admin/sql.ts"
@@ -65,7 +65,7 @@ const apply = ({ client }: Connections, schema: string, s: string): Effect.Effec
 export const migrate = Effect.fnUntraced(function* (connections: Connections, origin: SqlOrigin, s: string) {
   const version = yield* storedVersion(connections, s)
   if (version === migrations.length) return
-  const refuse = (problem: string): StoreError => storeRefusal(`The schema "${origin.schema}" ${problem}`)
+  const refuse = (problem: string): StoreError => permanentError(`The schema "${origin.schema}" ${problem}`)
   if (version > migrations.length) {
     return yield* refuse(
       `has format ${version}, which is newer than the ${migrations.length} that this release of Millrace knows. Upgrade Millrace.`

@@ -15,7 +15,7 @@ export const makeProducer = Effect.fnUntraced(function* (
     enqueue: yield* makeEnqueue(database),
     awaitEnd: yield* makeAwaitEnd(database),
 
-    bury: Effect.fnUntraced(function* (job, failure) {
+    insertDead: Effect.fnUntraced(function* (job, failure) {
       const query = (yield* transactions.current)?.query ?? app
       const [[id]] = yield* query<[string]>(
         `insert into ${s}.dead (id, enqueued_at, finished_at, attempts, queue, name, key, ordered, payload, reason, errors)

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "../../../Errors.ts"
-import { storeRefusal } from "../../util/problems.ts"
+import { permanentError } from "../../util/problems.ts"
 import { toRetention } from "../settings.ts"
 import type { SqlOrigin, Store } from "../Store.ts"
 import { makeAdmin } from "./admin/index.ts"
@@ -31,11 +31,11 @@ const toOrigin = Effect.fnUntraced(function* (
 ): Effect.fn.Return<SqlOrigin, StoreError, SqlClient.SqlClient> {
   const client = yield* SqlClient.SqlClient
   if (!isPgClient(client))
-    return yield* storeRefusal("The job store needs the SqlClient of @effect/sql-pg: provide PgClient.layer.")
+    return yield* permanentError("The job store needs the SqlClient of @effect/sql-pg: provide PgClient.layer.")
   const schema = options.schema ?? "millrace"
   // The name is written into the bodies of functions, so it is kept to characters that mean nothing there.
   if (!/^[a-z_][a-z0-9_]{0,62}$/.test(schema)) {
-    return yield* storeRefusal(
+    return yield* permanentError(
       `schema: ${JSON.stringify(schema)} must be at most 63 lower-case letters, digits and underscores.`
     )
   }
@@ -55,10 +55,10 @@ const engineSettings = Effect.fnUntraced(function* (origin: SqlOrigin) {
     `select current_setting('server_version_num'), current_setting('server_encoding'),
             current_setting('default_transaction_isolation')`
   )
-  if (Number(version) < 14_00_00) return yield* storeRefusal("Millrace needs PostgreSQL 14 or later.")
+  if (Number(version) < 14_00_00) return yield* permanentError("Millrace needs PostgreSQL 14 or later.")
   // In any other encoding, an error's text could keep the error from being recorded. SQL_ASCII takes any bytes.
   if (encoding !== "UTF8" && encoding !== "SQL_ASCII") {
-    return yield* storeRefusal(`Millrace needs a database whose encoding is UTF8, and this one's is ${encoding}.`)
+    return yield* permanentError(`Millrace needs a database whose encoding is UTF8, and this one's is ${encoding}.`)
   }
   // A claim depends on each of its statements seeing what was committed before it.
   const settings: Record<string, string> = {}
@@ -70,7 +70,7 @@ const engineSettings = Effect.fnUntraced(function* (origin: SqlOrigin) {
 const checkIsolation = Effect.fnUntraced(function* ({ query }: Connections) {
   const [[isolation]] = yield* query<[string]>("select current_setting('transaction_isolation')")
   if (isolation === "read committed") return
-  return yield* storeRefusal(
+  return yield* permanentError(
     `Millrace's own connections need READ COMMITTED, but a pooler keeps them ${isolation.toUpperCase()}. Leave the default at READ COMMITTED, and raise it for each transaction that needs more.`
   )
 })

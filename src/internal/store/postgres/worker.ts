@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import { LeaseLost } from "../../../Errors.ts"
 import type { Backlog, WorkerStore } from "../worker.ts"
 import type { Database } from "./database.ts"
-import { makeExchange } from "./claim.ts"
+import { makeSettleAndClaim } from "./claim.ts"
 import { raised } from "./routines/fragments.ts"
 import { arrayOf, columnOf } from "./values.ts"
 
@@ -47,7 +47,7 @@ export const makeWorker = (database: Database): WorkerStore => {
   const { s, engine, leases, origin, signals, transactions } = database
   const ack = `select ${s}.ack($1, $2, $3, $4, $5, $6, $7)::text`
   return {
-    exchange: makeExchange(database),
+    settleAndClaim: makeSettleAndClaim(database),
     maintain: makeMaintain(database),
 
     ack: ({ id, token }, { result, unstored }, maxIdle, again) =>

@@ -5,7 +5,7 @@ import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import { JobStore } from "../../../JobStore.ts"
 import { backoffAfter } from "../../engine/backoff.ts"
-import type { Executor, Ledger } from "../../engine/ledger.ts"
+import type { Executor, OutcomeSink } from "../../engine/ledger.ts"
 import { outcomeOfFailure, refusalOf, released } from "../../engine/attempt/outcome.ts"
 import { timedOut } from "../../engine/supervised.ts"
 import { logOutcome } from "../../engine/attempt/jobRun.ts"
@@ -22,17 +22,17 @@ import { makeRecipe } from "./recipe.ts"
 
 const programModule = new URL("../worker/program.js", import.meta.url).href
 
-/** Writes a thread's entries in the pool's ledger, and knows which jobs are still without an outcome. */
-const keepBooks = (jobs: ReadonlyArray<ClaimedJob>, ledger: Ledger) => {
+/** Writes a thread's entries in the pool's sink, and knows which jobs are still without an outcome. */
+const keepBooks = (jobs: ReadonlyArray<ClaimedJob>, sink: OutcomeSink) => {
   const indexes = new Map(jobs.map((job, index) => [job.id, index]))
   const open = new Map(jobs.map((job) => [job.id, job]))
   const peer: Peer<string, Entry> = {
-    answer: (id) => ledger.verdict(indexes.get(id)!),
+    answer: (id) => sink.settledAs(indexes.get(id)!),
     hear: (entry) => {
       const index = indexes.get(entry.id)!
       if (entry._tag !== "acking") open.delete(entry.id)
-      if (entry._tag === "report") ledger.report(index, entry.outcome)
-      else ledger[entry._tag](index)
+      if (entry._tag === "report") sink.report(index, entry.outcome)
+      else sink[entry._tag](index)
     }
   }
   return { peer, open: () => Array.from(open.values()) }
@@ -110,9 +110,9 @@ const readyWhenWarm = Effect.fnUntraced(function* (pool: Pool.Pool, warmUp: Requ
 })
 
 const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor =>
-  Effect.fnUntraced(function* (jobs, ledger) {
+  Effect.fnUntraced(function* (jobs, sink) {
     const { definition, hooks, lease, maxDuration } = handler
-    const { open, peer } = keepBooks(jobs, ledger)
+    const { open, peer } = keepBooks(jobs, sink)
     const request: Request = {
       ...shared,
       input: (): Input => ({ jobs: open(), lease, maxDuration, hooksOnly: false }),

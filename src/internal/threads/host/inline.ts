@@ -18,7 +18,7 @@ export const makeInline: Effect.Effect<MakeExecutor> = Effect.contextWith((outer
       const provided = yield* Effect.provideContext(Layer.buildWithMemoMap(layer, memoMap, yield* Effect.scope), sql)
       const services = Context.merge(sql, provided)
       const execute = makeExecutor(handler, store)
-      return (jobs, ledger) => Effect.provideContext(execute(jobs, ledger), services)
+      return (jobs, sink) => Effect.provideContext(execute(jobs, sink), services)
     })
   )
 })

@@ -9,7 +9,7 @@ import * as Latch from "effect/Latch"
 import * as Logger from "effect/Logger"
 import * as References from "effect/References"
 import type * as Scope from "effect/Scope"
-import { Member } from "./workerThread.ts"
+import { WorkerThread } from "./workerThread.ts"
 import * as Rules from "./rules.ts"
 import type { Ending, Request, Task } from "./task.ts"
 
@@ -46,7 +46,7 @@ const anyTask: Rules.Needs = { alone: false, holdsConnection: false }
 export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.fn.Return<Pool, never, Scope.Scope> {
   // Threads live in real time, whatever clock the application runs on.
   const own = Context.add(yield* Effect.context<never>(), Clock.Clock, Clock.Clock.defaultValue())
-  const members = new Set<Member>()
+  const threads = new Set<WorkerThread>()
   const backoffs = makeBackoffs()
   /** The keys of the programs that one more thread is loading. */
   const warming = new Set<string>()
@@ -71,22 +71,22 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
       Context.add(References.MinimumLogLevel, Context.get(latest, References.MinimumLogLevel))
     )
 
-  const start = (): Member => {
-    const member = new Member({
+  const start = (): WorkerThread => {
+    const thread = new WorkerThread({
       limits,
       context,
       runFork: Effect.runForkWith(context()),
       requeue: (task) => enqueue(task, true),
       changed: () => void changed.openUnsafe()
     })
-    members.add(member)
-    member.life.addObserver(() => members.delete(member))
-    return member
+    threads.add(thread)
+    thread.life.addObserver(() => threads.delete(thread))
+    return thread
   }
 
-  const active = () => Array.from(members).filter((member) => !member.retired)
+  const active = () => Array.from(threads).filter((thread) => !thread.retired)
 
-  const withProgram = (key: string) => active().filter((member) => member.loaded.has(key))
+  const withProgram = (key: string) => active().filter((thread) => thread.loaded.has(key))
 
   /** Answers with whether a thread was given the task. */
   const tryToOffer = (task: Task): boolean => {
@@ -96,7 +96,7 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
     const place = Rules.leastLoaded(warm, needs, limits) ?? Rules.place(active(), needs, limits)
     if (place === "wait") return false
     const offer = (offered: Task) => (place === "new" ? start() : place).offer(offered)
-    if (warmUp === undefined || warm.length === 0 || warm.some((member) => member === place)) {
+    if (warmUp === undefined || warm.length === 0 || warm.some((thread) => thread === place)) {
       offer(task)
       return true
     }
@@ -126,14 +126,14 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
     })
     for (const task of postponed) task.end({ _tag: "Postponed", delay: backoffs.remaining(task.request.source.key) })
     // A thread that is no longer reserved can leave the pool over its size.
-    const shared = active().filter((member) => !member.reserved)
-    if (shared.length > limits.size) shared.findLast((member) => member.tasks === 0)?.retire()
-    if (Array.from(members).some((member) => member.tasks > 0)) occupied.openUnsafe()
+    const shared = active().filter((thread) => !thread.reserved)
+    if (shared.length > limits.size) shared.findLast((thread) => thread.tasks === 0)?.retire()
+    if (Array.from(threads).some((thread) => thread.tasks > 0)) occupied.openUnsafe()
     else occupied.closeUnsafe()
   }
 
   const interrupt = (task: Task) => {
-    if (!waiting.includes(task)) return members.forEach((member) => member.interrupt(task))
+    if (!waiting.includes(task)) return threads.forEach((thread) => thread.interrupt(task))
     waiting = waiting.filter((other) => other !== task)
     task.end({ _tag: "Stopped" })
   }
@@ -154,8 +154,8 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
   const close = Effect.suspend(() => {
     closed = true
     for (const task of waiting.splice(0)) task.end({ _tag: "Stopped" })
-    for (const member of members) member.close()
-    return Fiber.awaitAll(Array.from(members, (member) => member.life))
+    for (const thread of threads) thread.close()
+    return Fiber.awaitAll(Array.from(threads, (thread) => thread.life))
   }).pipe(
     Effect.interruptible,
     Effect.timeoutOrElse({
@@ -169,7 +169,7 @@ export const make = Effect.fnUntraced(function* (limits: Rules.Limits): Effect.f
     Effect.forkScoped(Effect.provideContext(Effect.forever(step, { disableYield: true }), own))
   // The yield keeps a dispatch out of the middle of whatever asked for it, and lets changes gather.
   yield* loop(changed.whenOpen(Effect.yieldNow.pipe(Effect.andThen(changed.close), Effect.map(dispatch))))
-  const tick = Effect.sync(() => members.forEach((member) => member.tick()))
+  const tick = Effect.sync(() => threads.forEach((thread) => thread.tick()))
   yield* loop(occupied.whenOpen(Effect.delay(tick, Rules.tickMillis)))
   // Added last, so that it runs while the two loops still do.
   yield* Effect.addFinalizer(() => close)

@@ -13,7 +13,7 @@ import type { Ending, Peer, Task } from "./task.ts"
 import { originOf } from "../telemetry.ts"
 import { spawn, type Thread } from "./spawn.ts"
 
-/** What a member needs of its pool. */
+/** What a thread needs of its pool. */
 export interface Pool {
   readonly limits: Rules.Limits
   readonly runFork: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
@@ -21,11 +21,11 @@ export interface Pool {
   readonly context: () => Context.Context<never>
   /** Takes back a task that is to be offered again. */
   readonly requeue: (task: Task) => void
-  /** Says that the member may have room, or has left. */
+  /** Says that the thread may have room, or has left. */
   readonly changed: () => void
 }
 
-interface Passenger extends Seats.Ticket {
+interface AssignedTask extends Seats.Reservation {
   readonly task: Task
   stop: Rules.Stop | undefined
   /** Since it was offered or, once it has been told to stop, since then. */
@@ -34,7 +34,7 @@ interface Passenger extends Seats.Ticket {
 
 const closeTimeout = "5 seconds"
 
-export class Member implements Rules.Load {
+export class WorkerThread implements Rules.Load {
   /** Ends when the thread has, and every task aboard has been dealt with. */
   readonly life: Fiber.Fiber<void>
   /** A retired thread is offered nothing more, and the pool no longer counts it. */
@@ -48,7 +48,7 @@ export class Member implements Rules.Load {
   readonly #thread = Deferred.makeUnsafe<Thread>()
   readonly #seats: Seats.Seats
   readonly #freeSeats: Array<number>
-  readonly #aboard = new Map<number, Passenger>()
+  readonly #aboard = new Map<number, AssignedTask>()
   readonly #programPeers = new Map<string, Peer>()
   #nextId = 1
   /** Ticks for which the last ping has gone unanswered. */
@@ -74,24 +74,24 @@ export class Member implements Rules.Load {
 
   offer(task: Task): void {
     const { holdsConnection, input, makeProgramPeer, source } = task.request
-    // The pool offers a task only to a member with room.
-    const ticket = { id: this.#nextId++, seat: this.#freeSeats.pop()! }
-    const passenger: Passenger = { ...ticket, task, stop: undefined, ticks: 0 }
-    this.#aboard.set(ticket.id, passenger)
+    // The pool offers a task only to a thread with room.
+    const reservation = { id: this.#nextId++, seat: this.#freeSeats.pop()! }
+    const assigned: AssignedTask = { ...reservation, task, stop: undefined, ticks: 0 }
+    this.#aboard.set(reservation.id, assigned)
     if (!this.#programPeers.has(source.key)) this.#programPeers.set(source.key, makeProgramPeer())
     this.reserved = task.alone
     if (holdsConnection) this.heldConnections++
-    Seats.offer(this.#seats, ticket)
-    const offer = { ...ticket, source, input: input(), origin: originOf(task.context) }
-    this.#call((thread) => thread.client.Run(offer)).addObserver((exit) => this.#answered(passenger, exit))
+    Seats.offer(this.#seats, reservation)
+    const offer = { ...reservation, source, input: input(), origin: originOf(task.context) }
+    this.#call((thread) => thread.client.Run(offer)).addObserver((exit) => this.#answered(assigned, exit))
   }
 
   /** Interrupts the task if it is aboard. It ends once it has really stopped. */
   interrupt(task: Task): void {
-    const passenger = this.#passengers().find((aboard) => aboard.task === task)
-    if (passenger === undefined) return
-    if (Seats.withdraw(this.#seats, passenger)) this.#finish(passenger, { _tag: "Stopped" })
-    else if (passenger.stop === undefined) this.#abort(passenger, "interrupt")
+    const assigned = this.#assignedTasks().find((aboard) => aboard.task === task)
+    if (assigned === undefined) return
+    if (Seats.withdraw(this.#seats, assigned)) this.#finish(assigned, { _tag: "Stopped" })
+    else if (assigned.stop === undefined) this.#abort(assigned, "interrupt")
   }
 
   /** Offers the thread nothing more. It is closed when the tasks that it has taken have finished. */
@@ -107,36 +107,36 @@ export class Member implements Rules.Load {
   close(): void {
     this.#closing = true
     this.retire()
-    for (const { task } of this.#passengers()) this.interrupt(task)
+    for (const { task } of this.#assignedTasks()) this.interrupt(task)
   }
 
   tick(): void {
     if (this.#end !== undefined) return
     if (this.#silence !== undefined) this.#silence++
-    for (const passenger of this.#passengers()) this.#inspect(passenger)
+    for (const assigned of this.#assignedTasks()) this.#inspect(assigned)
     if (this.busy) this.#withdrawOffers()
     const running = this.#running()
-    const stopping = running.filter((passenger) => this.#isStopping(passenger))
+    const stopping = running.filter((assigned) => this.#isStopping(assigned))
     if (stopping.length > 0 || running.length < this.tasks) this.#ping()
     if (this.retired && stopping.length > 0) this.#enforce(stopping, running.length)
   }
 
-  #inspect(passenger: Passenger): void {
-    passenger.ticks++
-    if (passenger.stop !== undefined) {
-      if (passenger.ticks >= Rules.stopTicks && this.#isStopping(passenger)) this.retire()
-    } else if (!Seats.isTaken(this.#seats, passenger)) {
-      if (passenger.ticks < Rules.loadTicks || !Seats.withdraw(this.#seats, passenger)) return
-      this.#loadFailed(passenger, Cause.die(new Error(`It did not load within ${Rules.loadLimitSeconds} seconds`)))
-    } else if (Seats.timeUsed(this.#seats, passenger) >= (passenger.task.request.timeLimit ?? Infinity)) {
-      this.#abort(passenger, "timeout")
+  #inspect(assigned: AssignedTask): void {
+    assigned.ticks++
+    if (assigned.stop !== undefined) {
+      if (assigned.ticks >= Rules.stopTicks && this.#isStopping(assigned)) this.retire()
+    } else if (!Seats.isTaken(this.#seats, assigned)) {
+      if (assigned.ticks < Rules.loadTicks || !Seats.withdraw(this.#seats, assigned)) return
+      this.#loadFailed(assigned, Cause.die(new Error(`It did not load within ${Rules.loadLimitSeconds} seconds`)))
+    } else if (Seats.timeUsed(this.#seats, assigned) >= (assigned.task.request.timeLimit ?? Infinity)) {
+      this.#abort(assigned, "timeout")
       this.retire()
     }
   }
 
   /** Terminates a retired thread whose tasks have been told to stop and have not. */
-  #enforce(stopping: ReadonlyArray<Passenger>, running: number): void {
-    const waited = stopping.map((passenger) => passenger.ticks)
+  #enforce(stopping: ReadonlyArray<AssignedTask>, running: number): void {
+    const waited = stopping.map((assigned) => assigned.ticks)
     const atOnce = this.#pool.limits.tasksPerThread === 1 && stopping[0]?.stop === "timeout"
     const cleanup = atOnce ? 0 : Rules.cleanupTicks
     const silence = Math.min(this.#silence ?? 0, Math.max(...waited))
@@ -168,13 +168,13 @@ export class Member implements Rules.Load {
     const running = this.#running().length
     const unnoticed = end === "died" && this.tasks === 0
     this.retired = true
-    for (const passenger of this.#passengers()) {
-      const fate = Rules.fate({ taken: Seats.isTaken(this.#seats, passenger), stop: passenger.stop }, end, running)
-      if (fate === "againAlone") passenger.task.alone = true
-      if (fate === "again" || fate === "againAlone") this.#requeue(passenger)
-      else if (fate === "timedOut") this.#finish(passenger, { _tag: "TimedOut" })
-      else if (fate === "stopped") this.#finish(passenger, { _tag: "Stopped" })
-      else this.#finish(passenger, { _tag: fate === "crashed" ? "Crashed" : "LoadFailed", cause })
+    for (const assigned of this.#assignedTasks()) {
+      const fate = Rules.fate({ taken: Seats.isTaken(this.#seats, assigned), stop: assigned.stop }, end, running)
+      if (fate === "againAlone") assigned.task.alone = true
+      if (fate === "again" || fate === "againAlone") this.#requeue(assigned)
+      else if (fate === "timedOut") this.#finish(assigned, { _tag: "TimedOut" })
+      else if (fate === "stopped") this.#finish(assigned, { _tag: "Stopped" })
+      else this.#finish(assigned, { _tag: fate === "crashed" ? "Crashed" : "LoadFailed", cause })
     }
     this.#pool.changed()
     if (unnoticed) return Effect.logWarning("A worker thread died between jobs", cause)
@@ -183,32 +183,32 @@ export class Member implements Rules.Load {
       : Effect.void
   }
 
-  #answered(passenger: Passenger, exit: Exit.Exit<Answer>): void {
-    if (!this.#aboard.has(passenger.id)) return
+  #answered(assigned: AssignedTask, exit: Exit.Exit<Answer>): void {
+    if (!this.#aboard.has(assigned.id)) return
     if (Exit.isFailure(exit)) {
       // An interrupted call means that the thread has ended, and `#ended` decides.
-      if (!Cause.hasInterrupts(exit.cause)) this.#finish(passenger, { _tag: "Failed", cause: exit.cause })
+      if (!Cause.hasInterrupts(exit.cause)) this.#finish(assigned, { _tag: "Failed", cause: exit.cause })
       return
     }
     const answer = exit.value
-    if (answer._tag !== "LoadFailed") this.loaded.add(passenger.task.request.source.key)
+    if (answer._tag !== "LoadFailed") this.loaded.add(assigned.task.request.source.key)
     if (answer._tag === "Withdrawn") return
-    if (answer._tag === "Returned") this.#finish(passenger, answer)
-    else if (answer._tag === "LoadFailed") this.#loadFailed(passenger, unpackCause(answer.cause))
-    else if (passenger.stop === undefined) this.#finish(passenger, { _tag: "Failed", cause: unpackCause(answer.cause) })
-    else this.#finish(passenger, { _tag: passenger.stop === "timeout" ? "TimedOut" : "Stopped" })
+    if (answer._tag === "Returned") this.#finish(assigned, answer)
+    else if (answer._tag === "LoadFailed") this.#loadFailed(assigned, unpackCause(answer.cause))
+    else if (assigned.stop === undefined) this.#finish(assigned, { _tag: "Failed", cause: unpackCause(answer.cause) })
+    else this.#finish(assigned, { _tag: assigned.stop === "timeout" ? "TimedOut" : "Stopped" })
   }
 
   /** Node remembers a failed import for as long as the thread lives, so the next try needs a new one. */
-  #loadFailed(passenger: Passenger, cause: Cause.Cause<unknown>): void {
-    this.#finish(passenger, { _tag: "LoadFailed", cause })
+  #loadFailed(assigned: AssignedTask, cause: Cause.Cause<unknown>): void {
+    this.#finish(assigned, { _tag: "LoadFailed", cause })
     this.retire()
   }
 
-  #abort(passenger: Passenger, stop: Rules.Stop): void {
-    passenger.stop = stop
-    passenger.ticks = 0
-    this.#call((thread) => thread.client.Abort(passenger.id))
+  #abort(assigned: AssignedTask, stop: Rules.Stop): void {
+    assigned.stop = stop
+    assigned.ticks = 0
+    this.#call((thread) => thread.client.Abort(assigned.id))
   }
 
   #ping(): void {
@@ -222,22 +222,22 @@ export class Member implements Rules.Load {
 
   #withdrawOffers(): void {
     // Last first, since each goes to the head of the queue.
-    for (const passenger of this.#passengers().toReversed()) {
-      if (Seats.withdraw(this.#seats, passenger)) this.#requeue(passenger)
+    for (const assigned of this.#assignedTasks().toReversed()) {
+      if (Seats.withdraw(this.#seats, assigned)) this.#requeue(assigned)
     }
   }
 
-  #requeue(passenger: Passenger): void {
-    this.#leave(passenger)
-    this.#pool.requeue(passenger.task)
+  #requeue(assigned: AssignedTask): void {
+    this.#leave(assigned)
+    this.#pool.requeue(assigned.task)
   }
 
-  #finish(passenger: Passenger, ending: Ending): void {
-    this.#leave(passenger)
-    passenger.task.end(ending)
+  #finish(assigned: AssignedTask, ending: Ending): void {
+    this.#leave(assigned)
+    assigned.task.end(ending)
   }
 
-  #leave({ id, seat, task }: Passenger): void {
+  #leave({ id, seat, task }: AssignedTask): void {
     this.#aboard.delete(id)
     this.#freeSeats.push(seat)
     this.reserved = false
@@ -264,19 +264,19 @@ export class Member implements Rules.Load {
   }
 
   /** Told to stop, and has not. What a task does as it winds up is waited for, unless the pool is closing. */
-  #isStopping(passenger: Passenger): boolean {
-    return passenger.stop !== undefined && (this.#closing || !Seats.isWindingUp(this.#seats, passenger))
+  #isStopping(assigned: AssignedTask): boolean {
+    return assigned.stop !== undefined && (this.#closing || !Seats.isWindingUp(this.#seats, assigned))
   }
 
   #taskOf(id: number | undefined): Task | undefined {
     return id === undefined ? undefined : this.#aboard.get(id)?.task
   }
 
-  #passengers(): Array<Passenger> {
+  #assignedTasks(): Array<AssignedTask> {
     return Array.from(this.#aboard.values())
   }
 
-  #running(): Array<Passenger> {
-    return this.#passengers().filter((passenger) => Seats.isTaken(this.#seats, passenger))
+  #running(): Array<AssignedTask> {
+    return this.#assignedTasks().filter((assigned) => Seats.isTaken(this.#seats, assigned))
   }
 }

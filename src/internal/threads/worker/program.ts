@@ -11,10 +11,10 @@ import { JobStore } from "../../../JobStore.ts"
 import { isJob } from "../../job/definition.ts"
 import { toHandler } from "../../engine/config.ts"
 import { makeExecutor } from "../../engine/attempt/execute.ts"
-import type { Ledger, Verdict } from "../../engine/ledger.ts"
-import { supervised, timedOut } from "../../engine/supervised.ts"
-import { type Desk, Ticket } from "../../engine/attempt/jobRun.ts"
-import { type AnyConfig, type Handler, MemberTypeId, type UserEffect } from "../../engine/poolEntry.ts"
+import type { OutcomeSink, SettledAs } from "../../engine/ledger.ts"
+import { runUserCode, timedOut } from "../../engine/supervised.ts"
+import { type RunContext, JobRun } from "../../engine/attempt/jobRun.ts"
+import { type AnyConfig, type Handler, PoolEntryTypeId, type UserEffect } from "../../engine/poolEntry.ts"
 import { show } from "../../util/options.ts"
 import type { ClaimedJob } from "../../store/worker.ts"
 import { type Locator, placementOf } from "../inThread.ts"
@@ -31,7 +31,7 @@ const findExported = (
   name: string
 ): Effect.Effect<AnyConfig> => {
   const isWanted = (value: unknown): value is AnyConfig =>
-    Predicate.hasProperty(value, MemberTypeId) &&
+    Predicate.hasProperty(value, PoolEntryTypeId) &&
     Predicate.hasProperty(value, "job") &&
     isJob(value.job) &&
     Reflect.get(value.job, "name") === name
@@ -41,12 +41,12 @@ const findExported = (
     : Effect.succeed(config)
 }
 
-const ledgerOn = (host: Host<string, Entry>, jobs: ReadonlyArray<ClaimedJob>): Ledger => ({
+const sinkOn = (host: Host<string, Entry>, jobs: ReadonlyArray<ClaimedJob>): OutcomeSink => ({
   report: (index, outcome) => host.tell({ _tag: "report", id: jobs[index].id, outcome }),
   acking: (index) => host.tell({ _tag: "acking", id: jobs[index].id }),
   acked: (index) => host.tell({ _tag: "acked", id: jobs[index].id }),
   // Only a fiber that its handler left behind can find that the task has ended.
-  verdict: (index) => Effect.orElseSucceed(host.ask(jobs[index].id), () => "lost") as Effect.Effect<Verdict>
+  settledAs: (index) => Effect.orElseSucceed(host.ask(jobs[index].id), () => "lost") as Effect.Effect<SettledAs>
 })
 
 /**
@@ -55,14 +55,14 @@ const ledgerOn = (host: Host<string, Entry>, jobs: ReadonlyArray<ClaimedJob>): L
  */
 const forTask = (own: Handler, { lease, maxDuration }: Input, windUp: Effect.Effect<void>): Handler => {
   const limited = <Event>(hook: ((event: Event) => UserEffect) | undefined) =>
-    hook && ((event: Event) => supervised(() => hook(event), maxDuration))
+    hook && ((event: Event) => runUserCode(() => hook(event), maxDuration))
   return {
     ...own,
     lease,
     maxDuration: undefined,
     handler: (input, attempt) =>
       Effect.ensuring(
-        supervised(() => own.handler(input, attempt), undefined),
+        runUserCode(() => own.handler(input, attempt), undefined),
         windUp
       ),
     hooks: own.hooks && {
@@ -73,11 +73,16 @@ const forTask = (own: Handler, { lease, maxDuration }: Input, windUp: Effect.Eff
   }
 }
 
-/** The main thread has recorded and logged the timeout. Failing the ticket again only tells the hook of it. */
-const runTimeoutHook = Effect.fnUntraced(function* (desk: Desk, job: ClaimedJob, index: number, limit: number) {
-  const ticket = new Ticket(desk, index, job, yield* desk.config.definition.payload.decode(job.payload))
-  yield* Effect.provideService(ticket.fail(Cause.fail(timedOut(limit))), References.MinimumLogLevel, "None")
-  yield* ticket.runHook()
+/** The main thread has recorded and logged the timeout. Failing the run again only tells the hook of it. */
+const runTimeoutHook = Effect.fnUntraced(function* (
+  context: RunContext,
+  job: ClaimedJob,
+  index: number,
+  limit: number
+) {
+  const run = new JobRun(context, index, job, yield* context.config.definition.payload.decode(job.payload))
+  yield* Effect.provideService(run.fail(Cause.fail(timedOut(limit))), References.MinimumLogLevel, "None")
+  yield* run.runHook()
 })
 
 /** Modules that load together would each evaluate a TypeScript module that they share. */
@@ -87,26 +92,26 @@ const program: Program<Args, Input> = Effect.fnUntraced(function* ({ locator, na
   const scope = yield* Effect.scope
   const exports = yield* oneAtATime.withPermit(Effect.promise(() => loadModule(locator.module)))
   const exported = locator.exported ? yield* findExported(exports, locator, name) : undefined
-  const placement = exported && placementOf(exported[MemberTypeId])
+  const placement = exported && placementOf(exported[PoolEntryTypeId])
   const { layer, memoMap } = servicesFor(recipe, placement?.client, host)
   let services = yield* Layer.buildWithMemoMap(layer, memoMap, scope)
   const config = exported ?? (yield* Effect.provideContext((exports.default as MakeConfig)(locator.args), services))
-  const member = config[MemberTypeId]
-  if (member.kind !== "handler") return yield* Effect.die(new Error(`${show(name)} is not a job's handler`))
-  for (const provided of [member.layer, placement?.layer].filter(Predicate.isNotUndefined)) {
+  const entry = config[PoolEntryTypeId]
+  if (entry.kind !== "handler") return yield* Effect.die(new Error(`${show(name)} is not a job's handler`))
+  for (const provided of [entry.layer, placement?.layer].filter(Predicate.isNotUndefined)) {
     const built = yield* Effect.provideContext(Layer.buildWithMemoMap(provided, memoMap, scope), services)
     services = Context.merge(services, built)
   }
   const store = Context.get(services, JobStore)
-  const own = toHandler(config, member.mode)
+  const own = toHandler(config, entry.mode)
 
   return (input, taskHost, windUp) => {
     const { hooksOnly, jobs, maxDuration } = input
     if (jobs.length === 0) return Effect.void
-    const desk = { config: forTask(own, input, windUp), store, ledger: ledgerOn(taskHost, jobs) }
+    const context = { config: forTask(own, input, windUp), store, sink: sinkOn(taskHost, jobs) }
     const work = hooksOnly
-      ? Effect.forEach(jobs, (job, index) => runTimeoutHook(desk, job, index, maxDuration!), { discard: true })
-      : makeExecutor(desk.config, store)(jobs, desk.ledger)
+      ? Effect.forEach(jobs, (job, index) => runTimeoutHook(context, job, index, maxDuration!), { discard: true })
+      : makeExecutor(context.config, store)(jobs, context.sink)
     return Effect.provideContext(work, services)
   }
 })

@@ -162,7 +162,7 @@ const exchange = (s: string): string => `
     o_attempts int, o_crashes int, o_trace text, o_payload text
   ) language plpgsql ${pinnedPlans} as $$
   declare
-    v_discrepancies jsonb;
+    v_mismatches jsonb;
     v_followed record;
     v_keyed    record;
     v_lanes    ${s}.lane[] := '{}';
@@ -177,7 +177,7 @@ const exchange = (s: string): string => `
     l          ${s}.lane;
   begin
     if p_ids is not null then
-      v_discrepancies := ${s}.settle(p_ids, p_tokens, p_results, p_others, p_keep);
+      v_mismatches := ${s}.settle(p_ids, p_tokens, p_results, p_others, p_keep);
     end if;
     v_followed := ${s}.follow_up();
     v_now := ${s}.clock();
@@ -264,7 +264,7 @@ const exchange = (s: string): string => `
     end loop;
 
     o_payload := json_build_object(
-      'discrepancies', v_discrepancies,
+      'mismatches', v_mismatches,
       'woken', v_followed.woken,
       'dueIn', ${toEpochMillis(`v_due - ${s}.clock()`)},
       'took', ${toEpochMillis("clock_timestamp() - statement_timestamp()")},

@@ -131,7 +131,7 @@ const applyOutcome = (s: string): string => `
 
 /**
  * `p_ids` is sorted. `p_others` has, by position from 1, the outcomes other than plain completion. Answers with the
- * discrepancies, by position.
+ * mismatches, by position.
  */
 const settle = (s: string): string => `
   create function ${s}.settle(p_ids bigint[], p_tokens bigint[], p_results jsonb, p_others jsonb, p_keep boolean)
