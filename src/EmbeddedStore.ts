@@ -6,10 +6,10 @@ import * as Layer from "effect/Layer"
 import type * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "./Errors.ts"
 import * as EmbeddedClient from "./internal/embedded/sqlClient.ts"
-import { anything } from "./internal/util/options.ts"
-import { permanentError } from "./internal/util/problems.ts"
 import { makePgStore } from "./internal/store/postgres/store.ts"
 import { checkOptions } from "./internal/store/settings.ts"
+import { anything } from "./internal/util/options.ts"
+import { permanentError } from "./internal/util/problems.ts"
 import { JobStore } from "./JobStore.ts"
 
 export interface Options {

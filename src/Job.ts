@@ -6,9 +6,9 @@ import type * as Schedule from "effect/Schedule"
 import type * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
 import type { ForeignTransaction, InvalidPayload, JobFailed, StoreError } from "./Errors.ts"
-import { define, type Defined } from "./internal/job/definition.ts"
 import { fromDefinition } from "./internal/job/client.ts"
-import type { Enqueued } from "./internal/store/producer.ts"
+import { define, type Defined } from "./internal/job/definition.ts"
+import type { Enqueued } from "./internal/store/model.ts"
 import type { JobStore } from "./JobStore.ts"
 
 export type { Enqueued }

@@ -5,9 +5,9 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import { SqlClient } from "effect/sql/SqlClient"
-import { anything } from "./internal/util/options.ts"
 import { makeMemoryStore } from "./internal/store/memory/store.ts"
 import { checkOptions, toRetention } from "./internal/store/settings.ts"
+import { anything } from "./internal/util/options.ts"
 import { JobStore } from "./JobStore.ts"
 
 export interface Options {

@@ -4,9 +4,9 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "./Errors.ts"
-import { aBoolean, anything } from "./internal/util/options.ts"
 import { makePgStore } from "./internal/store/postgres/store.ts"
 import { checkOptions } from "./internal/store/settings.ts"
+import { aBoolean, anything } from "./internal/util/options.ts"
 import { JobStore } from "./JobStore.ts"
 
 export interface Options {

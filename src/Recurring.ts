@@ -4,9 +4,9 @@ import type * as DateTime from "effect/DateTime"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { isJob, JobTypeId } from "./internal/job/definition.ts"
-import { makeTimetable } from "./internal/engine/recurring/timetable.ts"
 import { toConfig, type UserEffect } from "./internal/engine/poolEntry.ts"
+import { makeTimetable } from "./internal/engine/recurring/timetable.ts"
+import { isJob, JobTypeId } from "./internal/job/definition.ts"
 import {
   aFunction,
   aName,

@@ -7,11 +7,11 @@ import { availableParallelism } from "node:os"
 import { isAbsolute } from "node:path"
 import { workerData } from "node:worker_threads"
 import { PoolEntryTypeId } from "./internal/engine/poolEntry.ts"
-import { must, problemsOf, required, wholeFrom } from "./internal/util/options.ts"
-import { invalidDefinition } from "./internal/util/problems.ts"
 import { makeInline } from "./internal/threads/host/inline.ts"
 import { inThread, Threads } from "./internal/threads/inThread.ts"
 import { defaultTasksPerThread, maxTasksPerThread, shareOf } from "./internal/threads/share.ts"
+import { must, problemsOf, required, wholeFrom } from "./internal/util/options.ts"
+import { invalidDefinition } from "./internal/util/problems.ts"
 import type { WorkerConfig } from "./WorkerConfig.ts"
 
 export { Threads }

@@ -15,7 +15,7 @@ import {
   type Retry,
   type StoreError
 } from "./Errors.ts"
-import { type PoolEntry, PoolEntryTypeId, type Mode, toConfig } from "./internal/engine/poolEntry.ts"
+import { type Mode, type PoolEntry, PoolEntryTypeId, toConfig } from "./internal/engine/poolEntry.ts"
 import { show } from "./internal/util/options.ts"
 import type { Job } from "./Job.ts"
 import type { JobStore } from "./JobStore.ts"

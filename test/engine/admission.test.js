@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { StartDeadline } from "#internal/engine/admission.js"
+import { StartDeadline } from "#internal/engine/pool/lane.js"
 
 const lateOnes = (delaysToStart) => {
   const delays = [0]

@@ -1,7 +1,7 @@
 import { resolvePools } from "#internal/engine/config.js"
 import { loadJobFiles } from "#internal/jobFiles/catalog.js"
 import { loadSettings } from "#internal/jobFiles/config.js"
-import { findRoot } from "#internal/jobFiles/locate.js"
+import { findRoot } from "#internal/jobFiles/loader.js"
 import { poolsOf } from "#internal/jobFiles/pools.js"
 import { Effect } from "effect"
 import { availableParallelism } from "node:os"

@@ -3,9 +3,9 @@ import { Sharding } from "effect/cluster/Sharding"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { inRealTime } from "../util/time.ts"
-import { type Address, keyOf, Message, Reply } from "./message.ts"
 import type { Database } from "./cluster/storage.ts"
 import { Timings } from "./cluster/timings.ts"
+import { type Address, keyOf, Message, Reply } from "./message.ts"
 import type { Mailbox, Turn } from "./turn.ts"
 
 /** An actor's state as this process last saw it. The version is the row's `xmin`, which any writer changes. */

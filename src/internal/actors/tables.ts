@@ -4,9 +4,9 @@ import * as Effect from "effect/Effect"
 import * as Migrator from "effect/sql/Migrator"
 import * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "../../Errors.ts"
-import { permanentError } from "../util/problems.ts"
 import { toStoreError } from "../store/sqlError.ts"
 import type { SqlOrigin } from "../store/Store.ts"
+import { permanentError } from "../util/problems.ts"
 
 /** Starts the name of every table that actors use, in the store's schema. */
 const prefix = "actor"

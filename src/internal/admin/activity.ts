@@ -2,10 +2,10 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"
+import { type Activity, ActivityFilter } from "../store/adminModel.ts"
 import { activityBucket } from "../store/constants.ts"
 import type { InvalidInput } from "./errors.ts"
 import { checker } from "./input.ts"
-import { type Activity, ActivityFilter } from "../store/adminModel.ts"
 
 const mostSteps = 90
 

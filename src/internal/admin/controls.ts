@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
-import { aName, aQueueName, type Check, required, show } from "../util/options.ts"
 import type { AdminStore } from "../store/admin.ts"
+import { Limits } from "../store/adminModel.ts"
+import { aName, aQueueName, type Check, required, show } from "../util/options.ts"
 import { InvalidInput, NotFound, Refused } from "./errors.ts"
 import { checker } from "./input.ts"
-import { Limits } from "../store/adminModel.ts"
 
 const checkName = (what: string, check: Check, name: string) => {
   const problem = required(check)(name)

@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"
+import { DeadFilter } from "../store/adminModel.ts"
 import { checker } from "./input.ts"
 import { refuse } from "./jobs.ts"
-import { DeadFilter } from "../store/adminModel.ts"
 
 export const checkFilter = checker(DeadFilter)
 

@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
-import { show } from "../util/options.ts"
 import type { AdminStore, Listed, Position } from "../store/admin.ts"
-import type { ProducerStore } from "../store/producer.ts"
+import { type JobDetail, JobFilter, type JobPage, type State, states } from "../store/adminModel.ts"
+import type { ProducerStore } from "../store/Store.ts"
+import { show } from "../util/options.ts"
 import { InvalidInput, NotFound, Refused } from "./errors.ts"
 import { checker } from "./input.ts"
-import { type JobDetail, JobFilter, type JobPage, type State, states } from "../store/adminModel.ts"
 
 const checkFilter = checker(JobFilter)
 

@@ -2,8 +2,8 @@
 import * as DateTime from "effect/DateTime"
 import * as Num from "effect/Number"
 import { aheadCounted, type Gate, type Obstacles } from "../store/admin.ts"
-import { suspectAt } from "../store/constants.ts"
 import type { JobDetail, Limits, Reason, Worker } from "../store/adminModel.ts"
+import { suspectAt } from "../store/constants.ts"
 import { describeLimits, firstLine, numeral, plural } from "./words.ts"
 
 export interface Facts extends Obstacles {

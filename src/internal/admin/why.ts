@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"
+import type { Why } from "../store/adminModel.ts"
 import type { NotFound } from "./errors.ts"
 import { find } from "./jobs.ts"
-import type { Why } from "../store/adminModel.ts"
 import { ended, reasonsOfWaiting, running } from "./reasons.ts"
 import { handlersOf } from "./status.ts"
 

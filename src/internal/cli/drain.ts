@@ -6,7 +6,7 @@ import * as Schedule from "effect/Schedule"
 import { JobStore } from "../../JobStore.ts"
 import { numeral } from "../admin/words.ts"
 import type { ResolvedPool } from "../engine/config.ts"
-import type { Backlog } from "../store/worker.ts"
+import type { Backlog } from "../store/model.ts"
 
 /** The live jobs, as this process sees them. */
 interface Remainder {

@@ -1,9 +1,8 @@
 import * as Effect from "effect/Effect"
 import { existsSync, mkdirSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
-import { findJobFiles } from "../jobFiles/discovery.ts"
 import { messageOf } from "../jobFiles/error.ts"
-import { configFilesIn } from "../jobFiles/locate.ts"
+import { configFilesIn, findJobFiles } from "../jobFiles/loader.ts"
 import { CommandError, print } from "./output.ts"
 
 const sampleJob = `// Each file in jobs/ is a job, named after the file. Run this one with:

@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import { JobStore } from "../../JobStore.ts"
 import * as ActorTables from "../actors/tables.ts"
-import { printable } from "../util/printable.ts"
 import { findSettings } from "../jobFiles/config.ts"
 import { databaseLayer, describeDatabase } from "../jobFiles/store.ts"
+import { printable } from "../util/printable.ts"
 import { report } from "./output.ts"
 
 /** Opening the store has migrated the jobs' tables. */

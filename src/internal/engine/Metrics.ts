@@ -1,9 +1,9 @@
 /** Counts what the jobs of a run do: as Effect metrics, and as the activity that the dashboard charts. */
 import * as Context from "effect/Context"
 import * as Metric from "effect/Metric"
+import type { Activity, Outcome } from "../store/model.ts"
 import { type Alarm, makeAlarm } from "../util/alarm.ts"
-import type { Activity, Outcome } from "../store/worker.ts"
-import type { SettledAs } from "./ledger.ts"
+import type { SettledAs } from "./attempt/execute.ts"
 
 const boundaries = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1800]
 

@@ -1,6 +1,7 @@
 /** Runs pools together. The first failure drains them all, and is raised once they have stopped. */
 import type * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
@@ -9,9 +10,10 @@ import * as Scope from "effect/Scope"
 import type { StoreError } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
 import type { Store } from "../store/Store.ts"
+import { doubling, monotonic } from "../util/time.ts"
 import type { ResolvedPool } from "./config.ts"
-import type { Dispatcher } from "./pool/Dispatcher.ts"
 import { runMaintenance, runPresence, runWakeups } from "./housekeeping.ts"
+import type { Dispatcher } from "./pool/Dispatcher.ts"
 import { runPool, type Supervision, toPoolCause } from "./pool/Pool.ts"
 import { makeRuntime } from "./runtime.ts"
 
@@ -124,3 +126,30 @@ export const supervise = Effect.fnUntraced(function* (
   yield* Effect.ensuring(stopping.await, Effect.andThen(stopping.open, Fiber.awaitAll(pools)))
   if (failure !== undefined) return yield* Effect.failCause(failure)
 }, Effect.scoped)
+
+const longestBackoff = 30_000
+
+const now = Effect.clockWith((clock) => Effect.sync(() => monotonic(clock)))
+
+/** Returns once every pool has started, and fails if one cannot. After a later failure all of them start again. */
+export const startInBackground = Effect.fnUntraced(function* (
+  resolved: ReadonlyArray<ResolvedPool>
+): Effect.fn.Return<void, unknown, JobStore | Scope.Scope> {
+  const started = Deferred.makeUnsafe<void, unknown>()
+  const keepRunning = withRun(
+    resolved,
+    Effect.fnUntraced(function* (run) {
+      for (let failures = 0; !run.shutdown.isOpen();) {
+        const startedAt = yield* now
+        const exit = yield* Effect.exit(supervise(run, resolved, () => Deferred.doneUnsafe(started, Effect.void)))
+        if (exit._tag === "Success" || !Deferred.isDoneUnsafe(started)) return yield* Deferred.done(started, exit)
+        failures = (yield* now) - startedAt > 2 * longestBackoff ? 1 : failures + 1
+        const delay = doubling(failures, longestBackoff)
+        yield* Effect.logError(`The worker pools failed, and restart in ${delay / 1000} s`, exit.cause)
+        yield* Effect.timeoutOption(run.shutdown.await, delay)
+      }
+    })
+  )
+  yield* Effect.forkScoped(keepRunning)
+  yield* Deferred.await(started)
+})

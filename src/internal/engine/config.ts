@@ -6,18 +6,18 @@ import { PoolError } from "../../Errors.ts"
 import type { Timings } from "../../WorkerConfig.ts"
 import type { WorkerPool } from "../../WorkerPool.ts"
 import { type Defined, isJob, JobTypeId } from "../job/definition.ts"
+import { aFunction, aQueueName, duration, must, problemsOf, required, show, timer, wholeFrom } from "../util/options.ts"
+import { toMillis } from "../util/time.ts"
 import {
   type AnyConfig,
   type CronEntry,
   type Handler,
   type HandlerEntry,
   type LoopEntry,
+  type Mode,
   type PoolEntry,
-  PoolEntryTypeId,
-  type Mode
+  PoolEntryTypeId
 } from "./poolEntry.ts"
-import { aFunction, aQueueName, duration, must, problemsOf, required, show, timer, wholeFrom } from "../util/options.ts"
-import { toMillis } from "../util/time.ts"
 
 export type AnyPool = WorkerPool<unknown, unknown>
 type Provided = Pick<PoolEntry, "layer">

@@ -1,10 +1,10 @@
 /** The loops that a run has one of, whatever its pools. Each is safe in every process at once. */
-import { randomUUID } from "node:crypto"
-import { hostname } from "node:os"
 import * as Effect from "effect/Effect"
 import type * as Latch from "effect/Latch"
+import { randomUUID } from "node:crypto"
+import { hostname } from "node:os"
 import type { StoreError } from "../../Errors.ts"
-import type { Presence } from "../store/worker.ts"
+import type { Presence } from "../store/model.ts"
 import { inRealTime } from "../util/time.ts"
 import type { ResolvedPool } from "./config.ts"
 import { reconnectDelay } from "./Connectivity.ts"

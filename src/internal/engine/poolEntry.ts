@@ -7,7 +7,7 @@ import { pipeArguments } from "effect/Pipeable"
 import type * as Scope from "effect/Scope"
 import type { Attempt, WorkerConfig } from "../../WorkerConfig.ts"
 import type { Definition } from "../job/definition.ts"
-import type { Executor } from "./ledger.ts"
+import type { Executor } from "./attempt/execute.ts"
 import type { Timetable } from "./recurring/timetable.ts"
 
 export const PoolEntryTypeId = "~millrace/WorkerConfig"

@@ -5,8 +5,8 @@ import * as Exit from "effect/Exit"
 import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
+import type { Json } from "../store/model.ts"
 import { describe } from "../util/failure.ts"
-import type { Json } from "../store/producer.ts"
 
 /** Each function fails with what is wrong, naming the path and never the value. */
 export interface Codec<A = unknown> {

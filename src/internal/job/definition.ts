@@ -3,10 +3,10 @@ import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type { Limits as LimitOptions } from "../../Job.ts"
-import { type Codec, fromSchema, noValue } from "./codec.ts"
+import type { Limits } from "../store/model.ts"
 import { aBoolean, aFunction, aName, aQueueName, must, problemsOf, required, show, wholeFrom } from "../util/options.ts"
 import { invalidDefinition } from "../util/problems.ts"
-import type { Limits } from "../store/worker.ts"
+import { type Codec, fromSchema, noValue } from "./codec.ts"
 
 export const JobTypeId = "~millrace/Job"
 

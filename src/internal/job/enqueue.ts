@@ -5,11 +5,12 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { InvalidPayload } from "../../Errors.ts"
 import type { EnqueueOptions } from "../../Job.ts"
-import type { Definition } from "./definition.ts"
+import type { NewJob } from "../store/model.ts"
 import { describe } from "../util/failure.ts"
 import { aKey, duration, must, oneOf, problemsOf, required, show, wholeFrom } from "../util/options.ts"
-import type { NewJob } from "../store/producer.ts"
 import { toMillis } from "../util/time.ts"
+import { attributesOf, isTracing, toTraceparent } from "../util/tracing.ts"
+import type { Definition } from "./definition.ts"
 
 const maxAfter = 1_000_000
 
@@ -110,3 +111,34 @@ export const toNewJob = (
     )
   )
 }
+
+export const traced = <A, E, R>(
+  definition: Definition,
+  enqueue: (trace: string | undefined) => Effect.Effect<A, E, R>
+): Effect.Effect<A, E, R> =>
+  Effect.withFiber((fiber) => {
+    if (!isTracing(fiber)) return enqueue(undefined)
+    return Effect.useSpan(
+      `enqueue ${definition.name}`,
+      { kind: "producer", attributes: attributesOf(definition) },
+      (span) => Effect.withParentSpan(enqueue(toTraceparent(span)), span)
+    )
+  })
+
+export const toNewJobs = Effect.fnUntraced(function* (
+  definition: Definition,
+  payloads: Iterable<unknown>,
+  options: EnqueueOptions | ((payload: unknown) => EnqueueOptions) | undefined,
+  trace: string | undefined
+) {
+  if (typeof payloads === "string" || !Predicate.isIterable(payloads)) {
+    return yield* refuse(definition, "enqueueAll takes a list of payloads. For one payload, use enqueue")
+  }
+  const shared = typeof options === "function" ? undefined : yield* toPlacement(definition, options)
+  const jobs: Array<NewJob> = []
+  for (const payload of payloads) {
+    const placement = typeof options === "function" ? yield* toPlacement(definition, options(payload)) : shared
+    jobs.push(yield* toNewJob(definition, payload, placement, trace, jobs.length))
+  }
+  return jobs
+})

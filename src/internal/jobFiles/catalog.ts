@@ -6,9 +6,9 @@ import * as Semaphore from "effect/Semaphore"
 import { InvalidPayload } from "../../Errors.ts"
 import { toNewJob } from "../job/enqueue.ts"
 import { show } from "../util/options.ts"
-import { findJobFiles } from "./discovery.ts"
 import { messageOf, ProjectError, refusal } from "./error.ts"
 import { cronOf, type JobFile, type Listing, readJobFile } from "./jobFile.ts"
+import { findJobFiles } from "./loader.ts"
 import { nearest } from "./nearest.ts"
 
 /** Loads every job file, and fails with all their problems at once. */

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { type Codec, toJson } from "../job/codec.ts"
-import type { Json } from "../store/producer.ts"
+import type { Json } from "../store/model.ts"
 import { messageOf } from "./error.ts"
 
 /**

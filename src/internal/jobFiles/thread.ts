@@ -3,10 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { makeCatalog } from "./catalog.ts"
 import { loadSettings } from "./config.ts"
+import { makeResources, type Resources } from "./ctx/resources.ts"
 import type { Listing } from "./jobFile.ts"
 import { logStrayRejections } from "./logger.ts"
 import { handlerOf } from "./poolEntries.ts"
-import { makeResources, type Resources } from "./ctx/resources.ts"
 
 export interface ThreadArgs {
   readonly root: string

@@ -4,14 +4,34 @@
  */
 import type { PgClient } from "@effect/sql-pg/PgClient"
 import type { Clock } from "effect/Clock"
+import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
+import type { ForeignTransaction, InvalidPayload, LeaseLost, StoreError } from "../../Errors.ts"
 import type { AdminStore } from "./admin.ts"
-import type { ProducerStore } from "./producer.ts"
-import type { RecurringStore } from "./recurring.ts"
+import type {
+  Activity,
+  Advance,
+  Backlog,
+  ClaimRequest,
+  Completed,
+  Declaration,
+  Ending,
+  Enqueued,
+  Failure,
+  Fence,
+  Json,
+  ListedJob,
+  LoopLease,
+  NewJob,
+  Presence,
+  Renewal,
+  ScheduleState,
+  SettleAndClaimResult,
+  Settlement
+} from "./model.ts"
 import type { Signals } from "./signals.ts"
 import type { Transactions } from "./transactions.ts"
-import type { WorkerStore } from "./worker.ts"
 
 export interface Store {
   readonly origin: Origin
@@ -37,4 +57,73 @@ export interface SqlOrigin {
   readonly migrate: boolean
   readonly retention: number
   readonly directory?: string | undefined
+}
+
+export interface ProducerStore {
+  /** All or nothing, in the order given. Joins the open transaction. */
+  readonly enqueue: (
+    jobs: ReadonlyArray<NewJob>
+  ) => Effect.Effect<ReadonlyArray<Enqueued>, InvalidPayload | ForeignTransaction | StoreError>
+  /** Puts a job that was never enqueued straight into the DLQ. Joins the open transaction. */
+  readonly insertDead: (job: NewJob, failure: Failure) => Effect.Effect<string, ForeignTransaction | StoreError>
+  /**
+   * Whether this call cancelled a live job (of that name, if one is given). A running job is only marked: it keeps its
+   * place in every limit until its handler has stopped. Joins the open transaction.
+   */
+  readonly cancel: (id: string, name?: string) => Effect.Effect<boolean, ForeignTransaction | StoreError>
+  /** Waits for the job to end. `undefined` if there is no such job. */
+  readonly awaitEnd: (id: string) => Effect.Effect<Ending | undefined, StoreError>
+  /** One page, by rising id, of the ended jobs of one name that job `id` was enqueued after. */
+  readonly outcomes: (
+    id: string,
+    name: string,
+    afterId: string | undefined
+  ) => Effect.Effect<ReadonlyArray<Ending & { readonly payload: Json }>, StoreError>
+  /** Every job of one name, by rising id. For tests: it is not paged. */
+  readonly list: (name: string) => Effect.Effect<ReadonlyArray<ListedJob>, StoreError>
+}
+
+export interface WorkerStore {
+  /** Writes outcomes, then claims. Sending a settlement again is harmless. */
+  readonly settleAndClaim: (
+    queue: string,
+    settlements: ReadonlyArray<Settlement>,
+    request: ClaimRequest | undefined
+  ) => Effect.Effect<SettleAndClaimResult, StoreError>
+  /**
+   * Completes a job in the open transaction. If the claim is stale, that transaction can no longer commit. `again` says
+   * that the claim was acked in it before: unless that ack has been rolled back, this one does nothing.
+   */
+  readonly ack: (
+    fence: Fence,
+    outcome: Completed,
+    maxIdle: number,
+    again: boolean
+  ) => Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError>
+  /** Extends leases, and answers with the claims that should stop. */
+  readonly renew: (
+    renewals: ReadonlyArray<Renewal>
+  ) => Effect.Effect<ReadonlyArray<Fence & { readonly reason: "lost" | "cancelled" }>, StoreError>
+  /** Recovers jobs whose lease ran out and prunes what is past keeping. Answers with when there will be more to do. */
+  readonly maintain: Effect.Effect<number | undefined, StoreError>
+  readonly announce: (
+    pools: ReadonlyArray<Presence>,
+    activity: ReadonlyArray<Activity>
+  ) => Effect.Effect<void, StoreError>
+  readonly leave: (ids: ReadonlyArray<string>) => Effect.Effect<void, StoreError>
+  readonly backlog: Effect.Effect<ReadonlyArray<Backlog>, StoreError>
+}
+
+export interface RecurringStore {
+  /** Stores a new schedule, or takes over one whose stored version no live pool declares, starting from now. */
+  readonly declare: (
+    schedules: ReadonlyArray<Declaration>
+  ) => Effect.Effect<{ readonly now: number; readonly states: ReadonlyArray<ScheduleState> }, StoreError>
+  /** Moves the cursor and enqueues the ticks together, unless the cursor or version is no longer the one given. */
+  readonly advance: (advance: Advance) => Effect.Effect<boolean, StoreError>
+  /** Takes the slot if it is free, or renews it for its holder. */
+  readonly leaseLoop: (
+    request: LoopLease
+  ) => Effect.Effect<{ readonly held: boolean; readonly paused: boolean }, StoreError>
+  readonly releaseLoop: (request: LoopLease) => Effect.Effect<void, StoreError>
 }

@@ -1,6 +1,6 @@
 /** Figures that every store applies alike. Times are in milliseconds. */
 
-import type { Limits } from "./worker.ts"
+import type { Limits } from "./model.ts"
 
 /** A job that has crashed this often is a suspect, and a process holds only one suspect at a time. */
 export const suspectAt = 2

@@ -7,7 +7,7 @@ import type * as SqlClient from "effect/sql/SqlClient"
 import { PoolError } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
 import type { WorkerConfig } from "../../WorkerConfig.ts"
-import type { Executor } from "../engine/ledger.ts"
+import type { Executor } from "../engine/attempt/execute.ts"
 import { type Handler, type PoolEntry, PoolEntryTypeId, toConfig } from "../engine/poolEntry.ts"
 import { show } from "../util/options.ts"
 

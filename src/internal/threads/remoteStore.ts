@@ -10,9 +10,9 @@ import { makeTransactions } from "../store/memory/transactions.ts"
 import { makeLocalSignals, type Signal } from "../store/signals.ts"
 import type { Store } from "../store/Store.ts"
 import { OuterTransaction, type Transaction } from "../store/transactions.ts"
+import type { Peer } from "./host/task.ts"
 import { pack, type Portable, unpack } from "./portable.ts"
 import type { Host } from "./worker/runner.ts"
-import type { Peer } from "./host/task.ts"
 
 const transactions = makeTransactions()
 

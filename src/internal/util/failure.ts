@@ -1,8 +1,8 @@
 /** Turns anything that was thrown into an error that can be stored. Nothing here can fail. */
-import { inspect } from "node:util"
 import * as Predicate from "effect/Predicate"
+import { inspect } from "node:util"
+import type { Failure } from "../store/model.ts"
 import { printableLines } from "./printable.ts"
-import type { Failure } from "../store/worker.ts"
 
 const maxMessage = 2_000
 const maxStack = 8_000

@@ -1,6 +1,6 @@
 /** Checks of options, shared by everything that takes them. A check answers with what is wrong, or `undefined`. */
-import { inspect } from "node:util"
 import * as Predicate from "effect/Predicate"
+import { inspect } from "node:util"
 import { toMillis } from "./time.ts"
 
 export type Check = (value: unknown) => string | undefined

@@ -9,9 +9,9 @@ import * as Semaphore from "effect/Semaphore"
 import type { Signals } from "../../store/signals.ts"
 import type { Mailboxes } from "../mailbox.ts"
 import { addressOf, type Reply } from "../message.ts"
+import type { Turns } from "../turn.ts"
 import { ActorEntity } from "./protocol.ts"
 import { Timings } from "./timings.ts"
-import type { Turns } from "../turn.ts"
 import { pollWhenWoken } from "./wakeups.ts"
 
 /** Runs the actors of this process's shards, until the scope closes. */

@@ -2,8 +2,8 @@
 import * as ShardId from "effect/cluster/ShardId"
 import { Sharding } from "effect/cluster/Sharding"
 import * as Effect from "effect/Effect"
-import { makeAlarm } from "../../util/alarm.ts"
 import type { Signals } from "../../store/signals.ts"
+import { makeAlarm } from "../../util/alarm.ts"
 
 const marker = "actors,"
 

@@ -2,10 +2,10 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import { Admin } from "../../../Admin.ts"
-import type { Counts, JobCounts, Limits, Queue, Status } from "../../store/adminModel.ts"
 import { describeLimits, plural, span } from "../../admin/words.ts"
-import { printable } from "../../util/printable.ts"
 import { misspelt } from "../../jobFiles/nearest.ts"
+import type { Counts, JobCounts, Limits, Queue, Status } from "../../store/adminModel.ts"
+import { printable } from "../../util/printable.ts"
 import { CommandError, note, report, table } from "../output.ts"
 
 const cells = (counts: Counts) => [

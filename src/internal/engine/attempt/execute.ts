@@ -1,23 +1,67 @@
 /** One attempt: decode, run the handler in its mode, give every job an outcome, then run the hooks. */
 import * as Cause from "effect/Cause"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { CurrentLogAnnotations } from "effect/References"
 import { LeaseLost, Retry } from "../../../Errors.ts"
-import type { Handler, Mode } from "../poolEntry.ts"
+import type { ClaimedJob, Outcome } from "../../store/model.ts"
 import { isOutage } from "../../store/sqlError.ts"
 import type { Store } from "../../store/Store.ts"
-import type { ClaimedJob, Outcome } from "../../store/worker.ts"
+import { describe, forLog } from "../../util/failure.ts"
 import { attributesOf, fromTraceparent, isTracing } from "../../util/tracing.ts"
-import type { Executor } from "../ledger.ts"
+import type { Handler, Mode, UserEffect } from "../poolEntry.ts"
+import { JobRun, logOutcome, type RunContext } from "./jobRun.ts"
 import { crashed, dead, maxCrashes, refusalOf, released } from "./outcome.ts"
-import { runUserCode } from "../supervised.ts"
-import { type RunContext, logOutcome, JobRun } from "./jobRun.ts"
+
+/** Where a claim's job ended up. `lost`: it had passed to someone else, and the outcome changed nothing. */
+export type SettledAs = "completed" | "waiting" | "dead" | "cancelled" | "lost"
+
+/** `index` is a job's position among those given to the executor. */
+export interface OutcomeSink {
+  /** Hands over an outcome to be written. Only a claim's first outcome counts. */
+  readonly report: (index: number, outcome: Outcome) => void
+  /** Waits until the claim is closed, through an outage if need be. */
+  readonly settledAs: (index: number) => Effect.Effect<SettledAs>
+  /** Called before an ack is sent in a transaction: from then on, the job being gone is no sign of a lost lease. */
+  readonly acking: (index: number) => void
+  /** That transaction has committed. */
+  readonly acked: (index: number) => void
+}
+
+/**
+ * Runs one attempt: one job, or a batch. The pool interrupts it on a lost lease, a cancel or a shutdown, waits for it to
+ * end, and then decides for every job that has no outcome. A job left without one for any other reason counts a crash.
+ */
+export interface Executor {
+  (jobs: ReadonlyArray<ClaimedJob>, sink: OutcomeSink): Effect.Effect<void>
+  /** While this answers false, no job is claimed for it. It calls `onReady` once it is worth asking again. */
+  readonly isReady?: ((onReady: () => void) => boolean) | undefined
+}
+
+export const timedOut = (maxDuration: number): Retry =>
+  new Retry({
+    reason: `The handler was stopped at its time limit of ${Duration.format(Duration.millis(maxDuration))}.`
+  })
+
+/** A fiber that meets anything but an Effect ends without running its finalizers, which would leave a transaction open. */
+const orNotAnEffect = (returned: UserEffect): UserEffect =>
+  Effect.isEffect(returned)
+    ? returned
+    : Effect.die(new TypeError("A handler or hook must return an Effect. Wrap a promise in Effect.tryPromise."))
+
+/** Runs user code in a scope of its own and under its time limit. When this ends, that code has stopped. */
+export const runUserCode = (call: () => UserEffect, maxDuration: number | undefined): UserEffect => {
+  const scoped = Effect.scoped(Effect.suspend(() => orNotAnEffect(call())))
+  return maxDuration === undefined
+    ? scoped
+    : Effect.timeoutOrElse(scoped, { duration: maxDuration, orElse: () => Effect.fail(timedOut(maxDuration)) })
+}
 
 /** Each mode gives every run an outcome, and then fails as the handler did, for the span's sake. */
-type Run = (context: RunContext, runs: ReadonlyArray<JobRun>) => Effect.Effect<unknown, unknown>
+type RunMode = (context: RunContext, runs: ReadonlyArray<JobRun>) => Effect.Effect<unknown, unknown>
 
-const plain: Run = ({ config }, [run]) =>
+const plain: RunMode = ({ config }, [run]) =>
   Effect.matchCauseEffect(
     runUserCode(() => config.handler(run.payload, run.attempt), config.maxDuration),
     {
@@ -26,7 +70,7 @@ const plain: Run = ({ config }, [run]) =>
     }
   )
 
-const transactional: Run = ({ config, store }, [run]) => {
+const transactional: RunMode = ({ config, store }, [run]) => {
   let step: "begin" | "handler" | "commit" = "begin"
   const handler = runUserCode(() => {
     step = "handler"
@@ -53,7 +97,7 @@ const transactional: Run = ({ config, store }, [run]) => {
   })
 }
 
-const manual: Run = ({ config }, runs) => {
+const manual: RunMode = ({ config }, runs) => {
   const claims = runs.map((run) => run.toClaim())
   const failAll = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
     Effect.forEach(runs, (run) => run.fail(cause), { discard: true })
@@ -65,7 +109,7 @@ const manual: Run = ({ config }, runs) => {
   )
 }
 
-const modes: Record<Mode, Run> = { make: plain, transactional, manual, batched: manual }
+const modes: Record<Mode, RunMode> = { make: plain, transactional, manual, batched: manual }
 
 /** Answers with the runs for the handler, and adds all that were made to `made`. */
 const admit = (
@@ -96,8 +140,14 @@ const admit = (
   return Effect.map(Effect.forEach(jobs, admitOne), (runs) => runs.filter(Predicate.isNotUndefined))
 }
 
-const runHooks = (runs: ReadonlyArray<JobRun>): Effect.Effect<void> =>
-  Effect.suspend(() => Effect.forEach(runs, (run) => run.runHook(), { discard: true }))
+const logHookFailure = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
+  Effect.logError(`A hook failed: ${forLog(describe(Cause.squash(cause)))}`)
+
+export const runHook = ({ maxDuration }: Handler, run: JobRun): Effect.Effect<void> =>
+  run.withHook((hook) => Effect.catchCause(Effect.asVoid(runUserCode(hook, maxDuration)), logHookFailure))
+
+const runHooks = (config: Handler, runs: ReadonlyArray<JobRun>): Effect.Effect<void> =>
+  Effect.suspend(() => Effect.forEach(runs, (run) => runHook(config, run), { discard: true }))
 
 const inSpan = <A, E>(
   { definition, mode }: Handler,
@@ -143,7 +193,7 @@ export const makeExecutor =
         runs.length === 0 ? Effect.void : Effect.suspend(() => modes[config.mode](context, runs))
       )
       // A finalizer, so that an outcome that was written gets its hook even if the handler is then interrupted.
-      const hooked = config.hooks ? Effect.ensuring(run, runHooks(made)) : run
+      const hooked = config.hooks ? Effect.ensuring(run, runHooks(config, made)) : run
       return Effect.provideService(
         Effect.catchCause(isTracing(fiber) ? inSpan(config, jobs, hooked) : hooked, nothing),
         CurrentLogAnnotations,

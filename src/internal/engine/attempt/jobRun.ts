@@ -4,16 +4,14 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { type ForeignTransaction, LeaseLost, Nack, type StoreError } from "../../../Errors.ts"
 import type { Attempt, Claim } from "../../../WorkerConfig.ts"
-import { describe, forLog } from "../../util/failure.ts"
-import type { Handler, UserEffect } from "../poolEntry.ts"
-import { printableLines } from "../../util/printable.ts"
+import type { ClaimedJob, Outcome } from "../../store/model.ts"
 import type { Store } from "../../store/Store.ts"
 import type { Transaction } from "../../store/transactions.ts"
-import type { ClaimedJob, Outcome } from "../../store/worker.ts"
-import { backoffAfter, isLastAttempt } from "../backoff.ts"
-import type { OutcomeSink, SettledAs } from "../ledger.ts"
-import { outcomeOfFailure, outcomeOfResult } from "./outcome.ts"
-import { runUserCode } from "../supervised.ts"
+import { forLog } from "../../util/failure.ts"
+import { printableLines } from "../../util/printable.ts"
+import type { Handler, UserEffect } from "../poolEntry.ts"
+import type { OutcomeSink, SettledAs } from "./execute.ts"
+import { backoffAfter, isLastAttempt, outcomeOfFailure, outcomeOfResult } from "./outcome.ts"
 
 export interface RunContext {
   readonly config: Handler
@@ -37,9 +35,6 @@ export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
       return Effect.void
   }
 }
-
-const logHookFailure = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
-  Effect.logError(`A hook failed: ${forLog(describe(Cause.squash(cause)))}`)
 
 export class JobRun {
   readonly payload: unknown
@@ -118,14 +113,13 @@ export class JobRun {
     })
   }
 
-  /** Waits for the outcome to be written and runs its hook. */
-  runHook(): Effect.Effect<void> {
+  /** Waits for the outcome to be written, then gives `use` the hook that it calls for. */
+  withHook(use: (hook: () => UserEffect) => Effect.Effect<void>): Effect.Effect<void> {
     const { config, sink } = this.context
     if (this.outcome === undefined || config.hooks === undefined) return Effect.void
-    const hook = Effect.flatMap(sink.settledAs(this.index), (settledAs) =>
-      runUserCode(() => this.hookFor(settledAs) ?? Effect.void, config.maxDuration)
+    return this.annotated(
+      Effect.flatMap(sink.settledAs(this.index), (settledAs) => use(() => this.hookFor(settledAs) ?? Effect.void))
     )
-    return this.annotated(Effect.catchCause(hook, logHookFailure))
   }
 
   toClaim(): Claim<unknown, unknown> {

@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import type { StoreError } from "../../../Errors.ts"
 import { makeAlarm } from "../../util/alarm.ts"
-import type { HeldJob, StopReason } from "./heldJob.ts"
 import type { Runtime } from "../runtime.ts"
+import type { HeldJob, StopReason } from "./heldJob.ts"
 
 interface Terms {
   readonly lease: number

@@ -1,11 +1,11 @@
 /** Gathers a pool's outcomes until the dispatcher takes them to the store, and closes their claims by its answer. */
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../../Errors.ts"
-import type { SettleMismatch, SettleAndClaimResult, Outcome, Settlement } from "../../store/worker.ts"
-import type { HeldJob } from "./heldJob.ts"
-import type { SettledAs } from "../ledger.ts"
+import type { Outcome, SettleAndClaimResult, Settlement, SettleMismatch } from "../../store/model.ts"
+import type { SettledAs } from "../attempt/execute.ts"
 import { unstored } from "../attempt/outcome.ts"
 import type { Runtime } from "../runtime.ts"
+import type { HeldJob } from "./heldJob.ts"
 
 export interface Entry extends Settlement {
   readonly claim: HeldJob

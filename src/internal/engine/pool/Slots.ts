@@ -1,15 +1,14 @@
 /** A pool's slots: says how much to claim, holds what was claimed ahead, and starts attempts as slots come free. */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { makeAlarm } from "../../util/alarm.ts"
 import { suspectAt } from "../../store/constants.ts"
-import type { ClaimRequest, ClaimedBatch, NameRequest } from "../../store/worker.ts"
-import { StartDeadline } from "../admission.ts"
-import { AttemptFiber, type AttemptHost } from "./attemptFiber.ts"
-import type { HeldJob } from "./heldJob.ts"
-import { type Batch, type Lane, startsBefore } from "./lane.ts"
+import type { ClaimedBatch, ClaimRequest, NameRequest } from "../../store/model.ts"
+import { makeAlarm } from "../../util/alarm.ts"
 import { released } from "../attempt/outcome.ts"
 import type { Runtime } from "../runtime.ts"
+import { AttemptFiber, type AttemptHost } from "./attemptFiber.ts"
+import type { HeldJob } from "./heldJob.ts"
+import { type Batch, type Lane, StartDeadline, startsBefore } from "./lane.ts"
 import type { Settler } from "./Settler.ts"
 
 export interface Slots {

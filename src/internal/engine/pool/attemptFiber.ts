@@ -1,10 +1,10 @@
 /** Starts the fiber of one attempt, and sees that each of its claims has an outcome once it has ended. */
 import type * as Fiber from "effect/Fiber"
-import type { Outcome } from "../../store/worker.ts"
+import type { Outcome } from "../../store/model.ts"
+import type { OutcomeSink } from "../attempt/execute.ts"
+import { crashed, released } from "../attempt/outcome.ts"
 import type { HeldJob, StopReason } from "./heldJob.ts"
 import type { Lane } from "./lane.ts"
-import type { OutcomeSink } from "../ledger.ts"
-import { crashed, released } from "../attempt/outcome.ts"
 import type { Settler } from "./Settler.ts"
 
 /** A cancelled job is released too: the store ends it as cancelled whatever its outcome. */

@@ -1,8 +1,8 @@
 /** A pool's record of a job that it holds, from the claim until the store has taken its outcome. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type { ClaimedJob, Outcome } from "../../store/worker.ts"
-import type { SettledAs } from "../ledger.ts"
+import type { ClaimedJob, Outcome } from "../../store/model.ts"
+import type { SettledAs } from "../attempt/execute.ts"
 
 /** Why the pool stops a handler. `expiring`: the lease could not be renewed in time. */
 export type StopReason = "lost" | "cancelled" | "expiring" | "shutdown"

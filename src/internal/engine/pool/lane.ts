@@ -1,12 +1,11 @@
 /** One job name within a pool: its batches that wait for a slot, and how many more are worth claiming ahead. */
 import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
-import type { Handler } from "../poolEntry.ts"
-import type { ClaimedJob } from "../../store/worker.ts"
-import type { StartDeadline, Delays } from "../admission.ts"
-import type { HeldJob } from "./heldJob.ts"
-import type { Executor } from "../ledger.ts"
+import type { ClaimedJob } from "../../store/model.ts"
+import type { Executor } from "../attempt/execute.ts"
 import type { JobMetrics } from "../Metrics.ts"
+import type { Handler } from "../poolEntry.ts"
+import type { HeldJob } from "./heldJob.ts"
 
 /** What takes one slot: one job, or several for a batched handler. */
 export interface Batch {
@@ -113,5 +112,34 @@ export class Lane {
     const passed = Math.floor((now - this.periodEnd) / period) + 1
     this.quick = [0, passed === 1 ? this.quick[0] : 0, this.quick[2 - passed] ?? 0]
     this.periodEnd += passed * period
+  }
+}
+
+/** The latest delays of one job name, the least of which is taken to be its steady one. */
+export type Delays = Array<number>
+
+/** Few, so that a delay that has grown for good is soon the steady one. */
+const delaysKept = 4
+
+/** The jobs of one claim. They start one right after another, so the first decides for all. */
+export class StartDeadline {
+  private readonly countedAt: number
+  private readonly slack: number
+  private readonly delays: Delays
+  private late: boolean | undefined
+
+  constructor(countedAt: number, slack: number, delays: Delays) {
+    this.countedAt = countedAt
+    this.slack = slack
+    this.delays = delays
+  }
+
+  isLate(now: number): boolean {
+    if (this.late === undefined) {
+      const delay = now - this.countedAt
+      if (this.delays.push(delay) > delaysKept) this.delays.shift()
+      this.late = delay > Math.min(...this.delays) + this.slack
+    }
+    return this.late
   }
 }

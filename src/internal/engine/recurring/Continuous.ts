@@ -1,20 +1,19 @@
 /** One slot of a continuous job: waits for its lease, then repeats the job for as long as it holds that. */
-import { randomUUID } from "node:crypto"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
+import { randomUUID } from "node:crypto"
 import type { StoreError } from "../../../Errors.ts"
 import type { Alarm } from "../../util/alarm.ts"
 import { describe, forLog } from "../../util/failure.ts"
-import type { LoopEntry } from "../poolEntry.ts"
 import { doubling } from "../../util/time.ts"
 import { attributesOf, isTracing } from "../../util/tracing.ts"
-
+import { runUserCode } from "../attempt/execute.ts"
 import { safeFor } from "../pool/LeaseKeeper.ts"
+import type { LoopEntry } from "../poolEntry.ts"
 import type { Runtime } from "../runtime.ts"
-import { runUserCode } from "../supervised.ts"
 
 const terms = { lease: 10_000, heartbeat: 2_500 }
 

@@ -5,9 +5,9 @@ import type { Knex } from "knex"
 import { AsyncLocalStorage } from "node:async_hooks"
 import type { Client as Connection, QueryResult } from "pg"
 import type { StoreError } from "../../../Errors.ts"
-import { permanentError } from "../../util/problems.ts"
 import { toStoreError } from "../../store/sqlError.ts"
 import type { Query, Transaction } from "../../store/transactions.ts"
+import { permanentError } from "../../util/problems.ts"
 
 /** Knex settles a transaction's promise alike for a commit and for `trx.rollback()`, so its `commit` is watched. */
 interface Watch {

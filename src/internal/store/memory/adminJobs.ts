@@ -1,6 +1,5 @@
 /** What an operator sees of single jobs. */
 import * as DateTime from "effect/DateTime"
-import type * as Model from "../adminModel.ts"
 import {
   aheadCounted,
   type Gate,
@@ -13,6 +12,7 @@ import {
   sampleSize,
   varyingWord
 } from "../admin.ts"
+import type * as Model from "../adminModel.ts"
 import { suspectAt } from "../constants.ts"
 import { keyRule, nameRule, roomUnder, type Rule } from "./limits.ts"
 import { byAge, isLive, type Row, type State } from "./state.ts"

@@ -2,8 +2,8 @@
 import * as Num from "effect/Number"
 import * as Order from "effect/Order"
 import * as Struct from "effect/Struct"
-import type * as Model from "../adminModel.ts"
 import { type ActivityStep, groupsListed, type Period } from "../admin.ts"
+import type * as Model from "../adminModel.ts"
 import { groupOf, select, stageOf, timeOf } from "./adminJobs.ts"
 import { getOrAdd, keyOf, type Row, type State } from "./state.ts"
 

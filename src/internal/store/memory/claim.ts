@@ -1,8 +1,8 @@
 /** The memory store's claim: one slot at a time, to whichever name is next in line. */
 import { isThrottled, slackUnder, suspectAt } from "../constants.ts"
-import type { ClaimedJob, ClaimRequest, SettleAndClaimResult, ClaimedBatch, Limits, NameRequest } from "../worker.ts"
+import type { ClaimedBatch, ClaimedJob, ClaimRequest, Limits, NameRequest, SettleAndClaimResult } from "../model.ts"
 import { keyRule, logStart, nameRule, roomUnder } from "./limits.ts"
-import { byAge, delayedIn, type WaitingJobs, waitingOf, type Row, type State } from "./state.ts"
+import { byAge, delayedIn, type Row, type State, type WaitingJobs, waitingOf } from "./state.ts"
 import { detach, start, wait } from "./transitions.ts"
 
 /** One name within one claim. */

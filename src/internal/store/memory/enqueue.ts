@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import { InvalidPayload } from "../../../Errors.ts"
-import { type Enqueued, type NewJob, type ProducerStore, unknownDependency } from "../producer.ts"
+import { type Enqueued, type NewJob, unknownDependency } from "../model.ts"
+import type { ProducerStore } from "../Store.ts"
 import type { Transaction } from "../transactions.ts"
 import { type Dependency, getOrAdd, keyOf, type Row, type State } from "./state.ts"
 import { detach, endingOf, newRow, wait } from "./transitions.ts"

@@ -1,5 +1,5 @@
 import { minuteWindow, secondWindow } from "../constants.ts"
-import type { Limits } from "../worker.ts"
+import type { Limits } from "../model.ts"
 import { getOrAdd, keyOf, type State } from "./state.ts"
 
 /** The limits on one subject: a whole name, or one of its keys. */

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { outcomesPage } from "../constants.ts"
-import type { ProducerStore } from "../producer.ts"
+import type { ProducerStore } from "../Store.ts"
 import { onCommit } from "../transactions.ts"
 import { makeEnqueue, stagedIn } from "./enqueue.ts"
 import { isLive, type Row, type State } from "./state.ts"

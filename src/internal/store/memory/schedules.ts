@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import { skipsKept } from "../constants.ts"
-import type { Advance, Declaration, RecurringStore, ScheduleState } from "../recurring.ts"
+import type { Advance, Declaration, ScheduleState } from "../model.ts"
+import type { RecurringStore } from "../Store.ts"
 import { insert } from "./enqueue.ts"
 import { isLive, keyOf, type Row, type Schedule, type State } from "./state.ts"
 

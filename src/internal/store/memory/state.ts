@@ -1,10 +1,19 @@
 /** Everything that the memory store holds. Its operations are synchronous functions of this, and so are atomic. */
 import type * as Clock from "effect/Clock"
-import type { Ending, JobState, Json } from "../producer.ts"
-import type { Declaration, LoopLease, Skip } from "../recurring.ts"
+import type {
+  Activity,
+  Declaration,
+  Ending,
+  Failure,
+  JobState,
+  Json,
+  Limits,
+  LoopLease,
+  Presence,
+  Skip
+} from "../model.ts"
 import { makeLocalSignals, type Signals } from "../signals.ts"
 import type { Transactions } from "../transactions.ts"
-import type { Activity, Failure, Limits, Presence } from "../worker.ts"
 import { SortedList } from "./sortedList.ts"
 
 export interface Row {

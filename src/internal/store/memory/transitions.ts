@@ -1,9 +1,8 @@
 /** The moves of one job between states, which keep every index in step. */
 import { errorsKept, suspectAt } from "../constants.ts"
-import type { Ending, Json, NewJob } from "../producer.ts"
-import type { Failure, Outcome } from "../worker.ts"
+import type { Ending, Failure, Json, NewJob, Outcome } from "../model.ts"
 import { SortedList } from "./sortedList.ts"
-import { delayedIn, getOrAdd, keyOf, waitingOf, type Row, type State } from "./state.ts"
+import { delayedIn, getOrAdd, keyOf, type Row, type State, waitingOf } from "./state.ts"
 
 export const newRow = (state: State, id: number, job: NewJob): Row => ({
   id,

@@ -1,7 +1,8 @@
 /** The client's half of the SQL function `exchange`. */
 import * as Effect from "effect/Effect"
 import { slackUnder } from "../constants.ts"
-import type { ClaimedJob, SettleMismatch, ClaimedBatch, Limits, Settlement, WorkerStore } from "../worker.ts"
+import type { ClaimedBatch, ClaimedJob, Limits, Settlement, SettleMismatch } from "../model.ts"
+import type { WorkerStore } from "../Store.ts"
 import { type Bookmark, makeBookmarks } from "./bookmarks.ts"
 import type { Database } from "./database.ts"
 import { arrayOf } from "./values.ts"

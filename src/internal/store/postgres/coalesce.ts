@@ -3,7 +3,6 @@ import * as Exit from "effect/Exit"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import type { StoreError } from "../../../Errors.ts"
-
 import { storeClosed } from "../sqlError.ts"
 
 interface Call<A, B> {

@@ -2,11 +2,11 @@
  * Signals between processes, over LISTEN and NOTIFY on a channel named after the schema. A payload is
  * `sender:kind:queue`, with an empty queue for all of them.
  */
-import { randomBytes } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
+import { randomBytes } from "node:crypto"
 import { StoreError } from "../../../Errors.ts"
 import { makeAlarm } from "../../util/alarm.ts"
 import { inRealTime } from "../../util/time.ts"

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Ending, JobState, ProducerStore } from "../producer.ts"
+import type { Ending, JobState } from "../model.ts"
+import type { ProducerStore } from "../Store.ts"
 import type { Database } from "./database.ts"
 import { makeAwaitEnd } from "./endings.ts"
 import { makeEnqueue } from "./enqueue.ts"

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
-import type { RecurringStore, ScheduleState } from "../recurring.ts"
+import type { ScheduleState } from "../model.ts"
+import type { RecurringStore } from "../Store.ts"
 import type { Database } from "./database.ts"
 import { millis } from "./routines/fragments.ts"
 

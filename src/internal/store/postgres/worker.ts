@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
 import { LeaseLost } from "../../../Errors.ts"
-import type { Backlog, WorkerStore } from "../worker.ts"
-import type { Database } from "./database.ts"
+import type { Backlog } from "../model.ts"
+import type { WorkerStore } from "../Store.ts"
 import { makeSettleAndClaim } from "./claim.ts"
+import type { Database } from "./database.ts"
 import { raised } from "./routines/fragments.ts"
 import { arrayOf, columnOf } from "./values.ts"
 

@@ -9,9 +9,9 @@ import * as Latch from "effect/Latch"
 import * as Logger from "effect/Logger"
 import * as References from "effect/References"
 import type * as Scope from "effect/Scope"
-import { WorkerThread } from "./workerThread.ts"
 import * as Rules from "./rules.ts"
 import type { Ending, Request, Task } from "./task.ts"
+import { WorkerThread } from "./workerThread.ts"
 
 export interface Submitted {
   readonly ending: Effect.Effect<Ending>

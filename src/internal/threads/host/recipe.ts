@@ -9,9 +9,9 @@ import { isPgClient } from "../../store/postgres/connections.ts"
 import type { Store } from "../../store/Store.ts"
 import { toSettings } from "../clientSettings.ts"
 import { type Placement, refuse } from "../inThread.ts"
-import type { ProgramQuestion, StoreRecipe } from "../messages.ts"
-import type { Peer } from "./task.ts"
+import type { ProgramQuestion, StoreRecipe } from "../protocol.ts"
 import * as RemoteStore from "../remoteStore.ts"
+import type { Peer } from "./task.ts"
 
 const storeIds = new WeakMap<Store, number>()
 let lastStoreId = 0

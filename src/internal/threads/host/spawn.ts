@@ -9,9 +9,9 @@ import type * as RpcClient from "effect/rpc/RpcClient"
 import { CloseTimeout, WorkerPlatform } from "effect/workers/Worker"
 import { Worker } from "node:worker_threads"
 import * as Link from "../link.ts"
-import * as Mirror from "../mirror.ts"
 import { unpackCause } from "../portable.ts"
 import { type Address, HostRpcs, type Note, type Setup, ThreadRpcs } from "../protocol.ts"
+import { makeMirror } from "../telemetry.ts"
 import type { Peer } from "./task.ts"
 
 export interface Thread {
@@ -37,7 +37,7 @@ const entryModule = new URL(
 const asError = (cause: Cause.Cause<unknown>): Error => Cause.prettyErrors(cause)[0] ?? new Error("It was interrupted")
 
 export const spawn = Effect.fnUntraced(function* (options: Options) {
-  const mirror = Mirror.make(options.contextOf)
+  const mirror = makeMirror(options.contextOf)
   const ended = yield* Deferred.make<Error>()
   let worker: Worker | undefined
   let lastWords: Error | undefined

@@ -7,11 +7,11 @@ import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import { unpackCause } from "../portable.ts"
 import type { Answer } from "../protocol.ts"
-import * as Rules from "./rules.ts"
 import * as Seats from "../seats.ts"
-import type { Ending, Peer, Task } from "./task.ts"
 import { originOf } from "../telemetry.ts"
+import * as Rules from "./rules.ts"
 import { spawn, type Thread } from "./spawn.ts"
+import type { Ending, Peer, Task } from "./task.ts"
 
 /** What a thread needs of its pool. */
 export interface Pool {

@@ -8,9 +8,9 @@ import { workerData } from "node:worker_threads"
 import * as Link from "../link.ts"
 import { packCause } from "../portable.ts"
 import { HostRpcs, type Note, type Setup, ThreadRpcs } from "../protocol.ts"
-import * as Runner from "./runner.ts"
 import { ThreadShare } from "../share.ts"
 import { forwarding } from "../telemetry.ts"
+import * as Runner from "./runner.ts"
 
 const mainThread = 0
 

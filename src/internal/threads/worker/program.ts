@@ -8,18 +8,23 @@ import * as References from "effect/References"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { JobStore } from "../../../JobStore.ts"
-import { isJob } from "../../job/definition.ts"
+import {
+  makeExecutor,
+  type OutcomeSink,
+  runHook,
+  runUserCode,
+  type SettledAs,
+  timedOut
+} from "../../engine/attempt/execute.ts"
+import { JobRun, type RunContext } from "../../engine/attempt/jobRun.ts"
 import { toHandler } from "../../engine/config.ts"
-import { makeExecutor } from "../../engine/attempt/execute.ts"
-import type { OutcomeSink, SettledAs } from "../../engine/ledger.ts"
-import { runUserCode, timedOut } from "../../engine/supervised.ts"
-import { type RunContext, JobRun } from "../../engine/attempt/jobRun.ts"
 import { type AnyConfig, type Handler, PoolEntryTypeId, type UserEffect } from "../../engine/poolEntry.ts"
+import { isJob } from "../../job/definition.ts"
+import type { ClaimedJob } from "../../store/model.ts"
 import { show } from "../../util/options.ts"
-import type { ClaimedJob } from "../../store/worker.ts"
 import { type Locator, placementOf } from "../inThread.ts"
 import { loadModule } from "../load.ts"
-import type { Args, Entry, Input } from "../messages.ts"
+import type { Args, Entry, Input } from "../protocol.ts"
 import type { Host, Program } from "./runner.ts"
 import { servicesFor } from "./services.ts"
 
@@ -82,7 +87,7 @@ const runTimeoutHook = Effect.fnUntraced(function* (
 ) {
   const run = new JobRun(context, index, job, yield* context.config.definition.payload.decode(job.payload))
   yield* Effect.provideService(run.fail(Cause.fail(timedOut(limit))), References.MinimumLogLevel, "None")
-  yield* run.runHook()
+  yield* runHook(context.config, run)
 })
 
 /** Modules that load together would each evaluate a TypeScript module that they share. */

@@ -5,10 +5,10 @@ import type * as SqlClient from "effect/sql/SqlClient"
 import { JobStore } from "../../../JobStore.ts"
 import { fromSettings } from "../clientSettings.ts"
 import type { Placement } from "../inThread.ts"
-import type { ProgramQuestion, StoreRecipe } from "../messages.ts"
-import type { Host } from "./runner.ts"
+import type { ProgramQuestion, StoreRecipe } from "../protocol.ts"
 import * as RemoteStore from "../remoteStore.ts"
 import { ThreadShare } from "../share.ts"
+import type { Host } from "./runner.ts"
 
 type StoreHost = Host<ProgramQuestion, RemoteStore.News>
 

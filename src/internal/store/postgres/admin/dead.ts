@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
-import { DeadGroup } from "../../adminModel.ts"
 import { type AdminStore, groupsListed, type Retried } from "../../admin.ts"
+import { DeadGroup } from "../../adminModel.ts"
 import type { Database } from "../database.ts"
 import { arrayOf, toId } from "../values.ts"
 import { matching } from "./jobs.ts"

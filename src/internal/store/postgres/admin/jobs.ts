@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { type DeadFilter, JobDetail, JobSummary, type State } from "../../adminModel.ts"
 import { type AdminStore, type Position, previewLength } from "../../admin.ts"
+import { type DeadFilter, JobDetail, JobSummary, type State } from "../../adminModel.ts"
 import type { Database } from "../database.ts"
 import { fromEpochMillis, startOf } from "../routines/fragments.ts"
 import { toId } from "../values.ts"

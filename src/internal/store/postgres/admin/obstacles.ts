@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Time } from "../../adminModel.ts"
 import { type AdminStore, aheadCounted, sampleSize } from "../../admin.ts"
+import { Time } from "../../adminModel.ts"
 import { suspectAt } from "../../constants.ts"
 import type { Database } from "../database.ts"
 import { isLive } from "../routines/fragments.ts"

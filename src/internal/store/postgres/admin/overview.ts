@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Counts, Limits, Loop, Schedule, Time, Worker } from "../../adminModel.ts"
 import type { ActivityStep, AdminStore } from "../../admin.ts"
+import { Counts, Limits, Loop, Schedule, Time, Worker } from "../../adminModel.ts"
 import { presenceLasts } from "../../constants.ts"
 import type { Database } from "../database.ts"
 import { fromEpochMillis, millis, toEpochMillis } from "../routines/fragments.ts"

@@ -1,6 +1,49 @@
-import type * as Effect from "effect/Effect"
-import type { ForeignTransaction, LeaseLost, StoreError } from "../../Errors.ts"
-import type { Json } from "./producer.ts"
+/** The values that cross the boundary between the engine and a store. */
+
+/** JSON text with no line break in it, or `undefined` for no value at all. */
+export type Json = string | undefined
+
+export interface NewJob {
+  readonly queue: string
+  readonly name: string
+  readonly payload: Json
+  readonly key?: string | undefined
+  readonly ordered?: boolean | undefined
+  readonly priority?: number | undefined
+  readonly delay?: number | undefined
+  readonly runAt?: number | undefined
+  readonly dedupe?: { readonly key: string; readonly onConflict: "ignore" | "replace" } | undefined
+  readonly after?: ReadonlyArray<string> | undefined
+  /** The enqueueing span, as a W3C `traceparent`. */
+  readonly trace?: string | undefined
+}
+
+export interface Enqueued {
+  /** The job that will do the work: for a duplicate, the one that was already there. */
+  readonly id: string
+  readonly status: "inserted" | "duplicate" | "replaced"
+}
+
+export type JobState = "waiting" | "running" | "completed" | "cancelled" | "dead"
+
+/** How a job ended. A completed job has a `reason` only if its result could not be stored. */
+export interface Ending {
+  readonly id: string
+  readonly name: string
+  readonly state: "completed" | "cancelled" | "dead"
+  readonly result: Json
+  readonly reason: string | undefined
+}
+
+export interface ListedJob {
+  readonly id: string
+  readonly state: JobState
+  readonly payload: Json
+  readonly attempts: number
+}
+
+export const unknownDependency = (id: string): string =>
+  `after: there is no job ${id}. It was never enqueued, or it ended and has been pruned.`
 
 /** A job name's limits. The fields of an operator's override replace these one by one, and `null` lifts a limit. */
 export interface Limits {
@@ -144,33 +187,52 @@ export interface Backlog {
   readonly blocked: number
 }
 
-export interface WorkerStore {
-  /** Writes outcomes, then claims. Sending a settlement again is harmless. */
-  readonly settleAndClaim: (
-    queue: string,
-    settlements: ReadonlyArray<Settlement>,
-    request: ClaimRequest | undefined
-  ) => Effect.Effect<SettleAndClaimResult, StoreError>
-  /**
-   * Completes a job in the open transaction. If the claim is stale, that transaction can no longer commit. `again` says
-   * that the claim was acked in it before: unless that ack has been rolled back, this one does nothing.
-   */
-  readonly ack: (
-    fence: Fence,
-    outcome: Completed,
-    maxIdle: number,
-    again: boolean
-  ) => Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError>
-  /** Extends leases, and answers with the claims that should stop. */
-  readonly renew: (
-    renewals: ReadonlyArray<Renewal>
-  ) => Effect.Effect<ReadonlyArray<Fence & { readonly reason: "lost" | "cancelled" }>, StoreError>
-  /** Recovers jobs whose lease ran out and prunes what is past keeping. Answers with when there will be more to do. */
-  readonly maintain: Effect.Effect<number | undefined, StoreError>
-  readonly announce: (
-    pools: ReadonlyArray<Presence>,
-    activity: ReadonlyArray<Activity>
-  ) => Effect.Effect<void, StoreError>
-  readonly leave: (ids: ReadonlyArray<string>) => Effect.Effect<void, StoreError>
-  readonly backlog: Effect.Effect<ReadonlyArray<Backlog>, StoreError>
+export interface Declaration {
+  readonly name: string
+  readonly queue: string
+  readonly job: string
+  readonly expression: string
+  readonly zone: string
+  /** The same for two declarations exactly when they have the same ticks. */
+  readonly version: string
+}
+
+export interface ScheduleState {
+  /** False while a live process declares another version, which is the stored one. */
+  readonly active: boolean
+  /** Every tick up to this time has been dealt with. */
+  readonly cursor: number
+  readonly nextAt: number | undefined
+  readonly runRequested: boolean
+}
+
+/** A run of ticks that got no job. */
+export interface Skip {
+  readonly from: number
+  readonly to: number
+  readonly count: number
+  readonly reason: "missed" | "overlap" | "payload"
+}
+
+export interface Advance {
+  readonly name: string
+  readonly version: string
+  readonly from: number
+  readonly to: number
+  readonly nextAt: number
+  readonly ticks: ReadonlyArray<{ readonly at: number; readonly job: NewJob }>
+  readonly skips: ReadonlyArray<Skip>
+  /** With `skip`, the ticks are skipped while the schedule's last job is live, and otherwise run one after another. */
+  readonly overlap: "skip" | "allow"
+  /** Answers an operator's request to run now, and happens only if that request is still open. */
+  readonly requested: boolean
+}
+
+export interface LoopLease {
+  readonly name: string
+  readonly queue: string
+  /** Each holder asks for one of the name's slots. */
+  readonly slot: number
+  readonly holder: string
+  readonly lease: number
 }
