@@ -140,8 +140,6 @@ export const layer = (options: LayerOptions): Layer.Layer<Actors, StoreError, Jo
     Effect.gen(function* () {
       const role = yield* toRole(options)
       const store = yield* JobStore
-      return yield* store.origin.kind === "memory"
-        ? makeMemoryActors(store)
-        : makeClusteredActors(store, store.origin, role)
+      return yield* store.sql === undefined ? makeMemoryActors(store) : makeClusteredActors(store, store.sql, role)
     })
   )

@@ -22,7 +22,7 @@ export const layerWith = (options: Options): Layer.Layer<JobStore> =>
     Effect.gen(function* () {
       yield* checkOptions({ retention: anything }, options)
       const sql = Option.getOrUndefined(yield* Effect.serviceOption(SqlClient))
-      return makeMemoryStore(yield* Clock.Clock, yield* toRetention(options.retention), sql)
+      return makeMemoryStore(yield* Clock.Clock, { retention: yield* toRetention(options.retention), sql })
     }).pipe(Effect.orDie)
   )
 

@@ -4,7 +4,6 @@ import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import * as Supervisor from "effect/Supervisor"
@@ -13,7 +12,8 @@ import type { PoolError } from "./Errors.ts"
 import { Actors } from "./internal/actors/Actors.ts"
 import { makeMemoryActors } from "./internal/actors/memory.ts"
 import { resolvePools } from "./internal/engine/config.ts"
-import { supervise, withRun } from "./internal/engine/Supervisor.ts"
+import { withRun } from "./internal/engine/Runs.ts"
+import { supervise } from "./internal/engine/Supervisor.ts"
 import { JobTypeId } from "./internal/job/definition.ts"
 import type { JobState } from "./internal/store/model.ts"
 import { makeQuiescence, type Quiescence } from "./internal/testing/quiescence.ts"
@@ -88,8 +88,8 @@ const stepThrough = Effect.fnUntraced(function* (span: number, settled: Effect.E
     return yield* Effect.die(
       new Error("TestJobs.drain can advance only a TestClock: use it.effect, or provide TestClock.layer().")
     )
-  const { origin } = yield* JobStore
-  if (origin.kind === "memory" && origin.clock !== clock) {
+  const store = yield* JobStore
+  if (store.clock !== undefined && store.clock !== clock) {
     const mend = "Layer.provideMerge(TestJobs.layer, TestClock.layer())"
     return yield* Effect.die(new Error(`The job store does not follow this TestClock. Build it on the clock: ${mend}.`))
   }
@@ -119,7 +119,7 @@ export const drain = <Pool extends WorkerPool.Any>(
     const resolved = enabled.map((pool) => ({ ...pool, grace: 0 }))
     const watched = (yield* Watched) ?? makeQuiescence()
     const reached = watched.reached(toMillis(options.patience ?? 2_000))
-    const running = yield* withRun(resolved, (run) => supervise(run, resolved, constVoid)).pipe(
+    const running = yield* withRun(resolved, (run) => supervise(run, resolved)).pipe(
       Effect.forkChild,
       Effect.provideService(Supervisor.Supervisor, watched.supervisor)
     )

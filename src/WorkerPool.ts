@@ -1,13 +1,13 @@
 /** A pool works one queue, with a number of slots that its members share. */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
 import type { PoolError } from "./Errors.ts"
 import { type ResolvedPool, resolvePools } from "./internal/engine/config.ts"
 import type { AnyConfig, PoolEntryTypeId } from "./internal/engine/poolEntry.ts"
-import { CurrentRun, type Health, runsOn, startInBackground, supervise, withRun } from "./internal/engine/Supervisor.ts"
-import { JobStore } from "./JobStore.ts"
+import { CurrentRun, type Health, runsOnStore, withRun } from "./internal/engine/Runs.ts"
+import { startInBackground, supervise } from "./internal/engine/Supervisor.ts"
+import type { JobStore } from "./JobStore.ts"
 import type { WorkerConfig } from "./WorkerConfig.ts"
 
 export type { Health }
@@ -60,7 +60,7 @@ export const run = <Pool extends Any>(
   pools: ReadonlyArray<Pool>
 ): Effect.Effect<void, PoolError | Errors<Pool>, Services<Pool> | JobStore> =>
   typed<Pool, JobStore>(
-    Effect.flatMap(resolvePools(pools), (resolved) => withRun(resolved, (self) => supervise(self, resolved, constVoid)))
+    Effect.flatMap(resolvePools(pools), (resolved) => withRun(resolved, (self) => supervise(self, resolved)))
   )
 
 /** Works the pools for as long as the layer lives. It fails if they cannot start, and restarts them if they fail later. */
@@ -76,14 +76,14 @@ export const shutdown = Effect.fnUntraced(function* (
   // A run that has only just been forked gets to start first.
   yield* Effect.yieldNow
   const own = yield* CurrentRun
-  const runs = runsOn(yield* JobStore).filter(({ queues }) => pools.some(({ name }) => queues.includes(name)))
+  const runs = (yield* runsOnStore).filter(({ queues }) => pools.some(({ name }) => queues.includes(name)))
   for (const one of runs) yield* one.shutdown.open
   for (const one of runs) if (one !== own) yield* one.ended.await
 })
 
 /** Of the pools running on this store in this process. With none running, both are false. */
-export const health: Effect.Effect<Health, never, JobStore> = JobStore.useSync((store) => {
-  const all = runsOn(store).map((one) => one.health())
+export const health: Effect.Effect<Health, never, JobStore> = Effect.map(runsOnStore, (runs) => {
+  const all = runs.map((one) => one.health())
   return {
     live: all.length > 0 && all.every(({ live }) => live),
     ready: all.length > 0 && all.every(({ ready }) => ready)

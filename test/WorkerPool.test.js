@@ -25,7 +25,7 @@ const breakable = JobStore.JobStore.useSync((store) => {
       ? Effect.fail(new StoreError({ message: `${queue} is broken`, retryable: false }))
       : store.worker.settleAndClaim(queue, ...rest)
   const provide = Effect.provideService(JobStore.JobStore, { ...store, worker: { ...store.worker, settleAndClaim } })
-  const breakQueue = (queue) => (broken.add(queue), store.signals.send({ kind: "jobs", queue }))
+  const breakQueue = (queue) => (broken.add(queue), store.signals.send({ topic: "jobs", subject: queue }))
   return { provide, breakQueue, mend: () => broken.clear() }
 })
 

@@ -39,7 +39,7 @@ export const makeMailboxes = Effect.fnUntraced(function* (database: Database, me
   const messageTable = sql(`${prefix}_messages`)
   const stateTable = sql(`${prefix}_state`)
   // Its one session cannot be ended for idling.
-  const isEmbedded = store.origin.kind === "embedded"
+  const isEmbedded = store.capabilities.singleSession
   const idleLimit = isEmbedded ? "0" : String(transactionExpiry)
 
   const lock = (key: string) => sql<{ locked: boolean }>`

@@ -4,6 +4,7 @@ import * as Num from "effect/Number"
 import { aheadCounted, type Gate, type Obstacles } from "../store/admin.ts"
 import type { JobDetail, Limits, Reason, Worker } from "../store/adminModel.ts"
 import { suspectAt } from "../store/constants.ts"
+import { limitsOn } from "../store/limits.ts"
 import { describeLimits, firstLine, numeral, plural } from "./words.ts"
 
 export interface Facts extends Obstacles {
@@ -73,14 +74,12 @@ const subjects = {
   name: {
     concurrency: "concurrency",
     throughput: "throughput",
-    most: "maxConcurrency",
-    rates: ["maxPerSecond", "maxPerMinute"]
+    ...limitsOn.name
   },
   key: {
     concurrency: "key-concurrency",
     throughput: "key-throughput",
-    most: "keyMaxConcurrency",
-    rates: ["keyMaxPerSecond", "keyMaxPerMinute"]
+    ...limitsOn.key
   }
 } as const
 

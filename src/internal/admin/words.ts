@@ -1,5 +1,6 @@
-/** Wording that `why`, the command line and the page share. It imports no code, because the page bundles it. */
+/** Wording that `why`, the command line and the page share. It imports only leaf modules, because the page bundles it. */
 import type { Limits, Retried, Skip, State } from "../store/adminModel.ts"
+import { limitNames, limitUnits } from "../store/limits.ts"
 
 export const numeral = (n: number): string => n.toLocaleString("en-US")
 
@@ -38,18 +39,6 @@ export const timeLabels: Readonly<Record<State, string>> = {
   cancelled: "Cancelled",
   dead: "Died"
 }
-
-export const limitUnits: Readonly<Record<keyof Limits, string>> = {
-  maxConcurrency: "at once",
-  maxPerSecond: "a second",
-  maxPerMinute: "a minute",
-  keyMaxConcurrency: "at once per key",
-  keyMaxPerSecond: "a second per key",
-  keyMaxPerMinute: "a minute per key"
-}
-
-// The record's type has exactly these keys.
-export const limitNames = Object.keys(limitUnits) as ReadonlyArray<keyof Limits>
 
 /** The limits in force, such as "5 at once (override)". */
 export const describeLimits = (limits: Limits, override: Limits): Array<string> =>

@@ -7,8 +7,8 @@ import { printable } from "../util/printable.ts"
 import { report } from "./output.ts"
 
 /** Opening the store has migrated the jobs' tables. */
-const migrateActors = JobStore.use(({ origin }) =>
-  origin.kind === "memory" ? Effect.void : ActorTables.migrate(origin.client, origin)
+const migrateActors = JobStore.use(({ sql }) =>
+  sql === undefined ? Effect.void : ActorTables.migrate(sql.client, sql)
 )
 
 export const migrate = Effect.fnUntraced(function* ({ json }: { readonly json: boolean }) {

@@ -1,10 +1,13 @@
 /** Whether the store can be reached, as a run's loops find it. Keeps an outage from flooding the log or the server. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
+import * as Schedule from "effect/Schedule"
 import type { StoreError } from "../../Errors.ts"
 import { isOutage } from "../store/sqlError.ts"
+import { stopwatch } from "../util/time.ts"
 
-export interface Connectivity {
+interface Service {
   readonly isUp: () => boolean
   /** Notes how a call to the store went, and changes nothing about it. */
   readonly observe: <A>(call: Effect.Effect<A, StoreError>) => Effect.Effect<A, StoreError>
@@ -18,7 +21,11 @@ const remindEvery = 60_000
 export const reconnectDelay = (failures: number, most = 2_000): Effect.Effect<number> =>
   Effect.map(Random.next, (random) => Math.min(25 * 2 ** failures, most) * (0.5 + random / 2))
 
-export const makeConnectivity = (now: () => number): Connectivity => {
+/** `reconnectDelay` as a schedule. */
+export const reconnecting = (most?: number): Schedule.Schedule<number> =>
+  Schedule.modifyDelay(Schedule.forever, ({ attempt }) => reconnectDelay(attempt, most))
+
+const make = Effect.map(stopwatch, (now): Service => {
   let outage: { readonly since: number; loggedAt: number } | undefined
 
   const failed = (error: StoreError): Effect.Effect<void> => {
@@ -36,7 +43,7 @@ export const makeConnectivity = (now: () => number): Connectivity => {
     return Effect.as(Effect.logInfo(`The database is back after ${seconds} s`), value)
   }
 
-  const observe: Connectivity["observe"] = (call) =>
+  const observe: Service["observe"] = (call) =>
     Effect.matchEffect(call, {
       onSuccess: succeeded,
       onFailure: (error) => Effect.andThen(failed(error), Effect.fail(error))
@@ -45,13 +52,10 @@ export const makeConnectivity = (now: () => number): Connectivity => {
   return {
     isUp: () => outage === undefined,
     observe,
-    persist: Effect.fnUntraced(function* (call) {
-      for (let failures = 1; ; failures++) {
-        const result = yield* Effect.result(observe(call))
-        if (result._tag === "Success") return result.success
-        if (!result.failure.retryable) return yield* result.failure
-        yield* Effect.sleep(yield* reconnectDelay(failures))
-      }
-    })
+    persist: (call) => Effect.retry(observe(call), { while: ({ retryable }) => retryable, schedule: reconnecting() })
   }
+})
+
+export class Connectivity extends Context.Service<Connectivity, Service>()("millrace/engine/Connectivity") {
+  static readonly make = make
 }

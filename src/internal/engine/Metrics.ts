@@ -1,5 +1,6 @@
 /** Counts what the jobs of a run do: as Effect metrics, and as the activity that the dashboard charts. */
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import type { Activity, Outcome } from "../store/model.ts"
 import { type Alarm, makeAlarm } from "../util/alarm.ts"
@@ -47,7 +48,7 @@ export interface JobMetrics {
   readonly jobClosed: (settledAs: SettledAs, outcome: Outcome | undefined) => void
 }
 
-export interface Metrics {
+interface Service {
   readonly forJob: (queue: string, name: string) => JobMetrics
   /** The activity since the last call. */
   readonly take: () => Array<Activity>
@@ -55,7 +56,7 @@ export interface Metrics {
   readonly alarm: Alarm
 }
 
-export const makeMetrics = (services: Context.Context<never>): Metrics => {
+const make = Effect.map(Effect.context<never>(), (services): Service => {
   // Every update looks both of these up, which is quickest in a context that holds nothing else.
   const context = Context.make(Metric.MetricRegistry, Context.get(services, Metric.MetricRegistry)).pipe(
     Context.add(Metric.CurrentMetricAttributes, Context.get(services, Metric.CurrentMetricAttributes))
@@ -104,4 +105,8 @@ export const makeMetrics = (services: Context.Context<never>): Metrics => {
       return taken
     }
   }
+})
+
+export class Metrics extends Context.Service<Metrics, Service>()("millrace/engine/Metrics") {
+  static readonly make = make
 }

@@ -3,10 +3,11 @@ import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import type { Limits as LimitOptions } from "../../Job.ts"
-import type { Limits } from "../store/model.ts"
+import type { Limits } from "../store/limits.ts"
 import { aBoolean, aFunction, aName, aQueueName, must, problemsOf, required, show, wholeFrom } from "../util/options.ts"
 import { invalidDefinition } from "../util/problems.ts"
 import { type Codec, fromSchema, noValue } from "./codec.ts"
+import { limitsShape, toLimits } from "./limits.ts"
 
 export const JobTypeId = "~millrace/Job"
 
@@ -33,15 +34,14 @@ export interface DefinitionOptions extends LimitOptions {
 }
 
 const aSchema = must("a Schema", Schema.isSchema)
-const limits = { maxConcurrency: wholeFrom(1), throughput: { maxPerSecond: wholeFrom(1), maxPerMinute: wholeFrom(1) } }
 const shape = {
   payload: aSchema,
   result: aSchema,
   queue: aQueueName,
   retries: (value: unknown) => (value === Infinity ? undefined : wholeFrom(0)(value)),
   backoff: must("a Schedule", Schedule.isSchedule),
-  ...limits,
-  perKey: { key: required(aFunction), ordered: aBoolean, ...limits }
+  ...limitsShape,
+  perKey: { key: required(aFunction), ordered: aBoolean, ...limitsShape }
 }
 
 /** Everything that is wrong with a job's name and options, each naming its field. */
@@ -63,15 +63,7 @@ export const define = (name: string, options: DefinitionOptions): Definition => 
     queue: options.queue ?? "default",
     retries: options.retries ?? 9,
     backoff: options.backoff,
-    limits: {
-      maxConcurrency: options.maxConcurrency,
-      maxPerSecond: options.throughput?.maxPerSecond,
-      maxPerMinute: options.throughput?.maxPerMinute,
-      keyMaxConcurrency: perKey?.maxConcurrency,
-      keyMaxPerSecond: perKey?.throughput?.maxPerSecond,
-      keyMaxPerMinute: perKey?.throughput?.maxPerMinute,
-      ordered: perKey?.ordered || undefined
-    },
+    limits: toLimits(options, perKey),
     // It is only ever called with what the payload's schema made.
     keyOf: perKey?.key as Definition["keyOf"],
     payload: options.payload ? fromSchema(options.payload) : noValue,

@@ -22,9 +22,9 @@ import type {
   Fence,
   Json,
   ListedJob,
+  LivePool,
   LoopLease,
   NewJob,
-  Presence,
   Renewal,
   ScheduleState,
   SettleAndClaimResult,
@@ -34,7 +34,11 @@ import type { Signals } from "./signals.ts"
 import type { Transactions } from "./transactions.ts"
 
 export interface Store {
-  readonly origin: Origin
+  readonly capabilities: Capabilities
+  /** The database that holds it, if one does, with enough to open it again in a thread. */
+  readonly sql?: SqlOrigin | undefined
+  /** The clock that it keeps time by, unless that is a database's. */
+  readonly clock?: Clock | undefined
   readonly transactions: Transactions
   readonly signals: Signals
   readonly producer: ProducerStore
@@ -45,12 +49,17 @@ export interface Store {
   readonly scope?: Scope.Scope | undefined
 }
 
-/** What kind of store this is, with enough to open it again in a thread. */
-export type Origin = { readonly kind: "memory"; readonly clock?: Clock } | SqlOrigin
+/** What the rest of Millrace may assume of a store. */
+export interface Capabilities {
+  /** Other processes use it too. Signals can then be lost and processes can die, so loops poll and pools report in. */
+  readonly shared: boolean
+  /** A call costs a round trip, so it pays to claim jobs ahead of the free slots. */
+  readonly remote: boolean
+  /** It runs one transaction at a time, so any call, a renewal included, may rightly wait for minutes. */
+  readonly singleSession: boolean
+}
 
-export interface SqlOrigin {
-  /** `embedded` runs one transaction at a time, so there a statement may rightly wait for minutes. */
-  readonly kind: "postgres" | "embedded"
+export interface SqlOrigin extends Pick<Capabilities, "singleSession"> {
   /** A `PgClient` is a `SqlClient`, though its type leaves out the brand. */
   readonly client: PgClient & SqlClient
   readonly schema: string
@@ -107,7 +116,7 @@ export interface WorkerStore {
   /** Recovers jobs whose lease ran out and prunes what is past keeping. Answers with when there will be more to do. */
   readonly maintain: Effect.Effect<number | undefined, StoreError>
   readonly announce: (
-    pools: ReadonlyArray<Presence>,
+    pools: ReadonlyArray<LivePool>,
     activity: ReadonlyArray<Activity>
   ) => Effect.Effect<void, StoreError>
   readonly leave: (ids: ReadonlyArray<string>) => Effect.Effect<void, StoreError>

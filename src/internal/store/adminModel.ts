@@ -1,5 +1,7 @@
 /** What Admin answers. These schemas are also the HTTP API's bodies, and their encoded form is what the page reads. */
+import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
+import { limitUnits } from "./limits.ts"
 
 export const Time = Schema.DateTimeUtcFromString
 const Count = Schema.Int
@@ -13,14 +15,7 @@ export type State = typeof State.Type
 const Stage = Schema.Literals(["ready", "delayed", "blocked"])
 
 /** In an override, `null` lifts a limit and an absent field leaves the job's own. */
-export const Limits = Schema.Struct({
-  maxConcurrency: Limit,
-  maxPerSecond: Limit,
-  maxPerMinute: Limit,
-  keyMaxConcurrency: Limit,
-  keyMaxPerSecond: Limit,
-  keyMaxPerMinute: Limit
-}).annotate({ identifier: "Limits" })
+export const Limits = Schema.Struct(Record.map(limitUnits, () => Limit)).annotate({ identifier: "Limits" })
 export type Limits = typeof Limits.Type
 
 export const Counts = Schema.Struct({

@@ -1,22 +1,7 @@
 /** Figures that every store applies alike. Times are in milliseconds. */
 
-import type { Limits } from "./model.ts"
-
 /** A job that has crashed this often is a suspect, and a process holds only one suspect at a time. */
 export const suspectAt = 2
-
-/**
- * The sliding windows of `maxPerSecond` and `maxPerMinute`. The padding covers the varying time from a claim to the
- * call that the handler makes, so that the service being called counts no more than the limit either.
- */
-export const secondWindow = 1_060
-export const minuteWindow = 60_500
-
-export const isThrottled = (limits: Limits): boolean =>
-  Boolean(limits.maxPerSecond ?? limits.maxPerMinute ?? limits.keyMaxPerSecond ?? limits.keyMaxPerMinute)
-
-/** How much of that padding a late claim may use up. The rest is for its jobs to start one after another. */
-export const slackUnder = (limits: Limits): number => ((limits.maxPerSecond ?? limits.keyMaxPerSecond) ? 35 : 450)
 
 /** How many of its latest errors a job keeps, and how many of its latest skips a schedule does. */
 export const errorsKept = 10

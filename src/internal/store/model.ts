@@ -1,4 +1,5 @@
 /** The values that cross the boundary between the engine and a store. */
+import type { Limits } from "./limits.ts"
 
 /** JSON text with no line break in it, or `undefined` for no value at all. */
 export type Json = string | undefined
@@ -44,17 +45,6 @@ export interface ListedJob {
 
 export const unknownDependency = (id: string): string =>
   `after: there is no job ${id}. It was never enqueued, or it ended and has been pruned.`
-
-/** A job name's limits. The fields of an operator's override replace these one by one, and `null` lifts a limit. */
-export interface Limits {
-  readonly maxConcurrency?: number | null | undefined
-  readonly maxPerSecond?: number | null | undefined
-  readonly maxPerMinute?: number | null | undefined
-  readonly keyMaxConcurrency?: number | null | undefined
-  readonly keyMaxPerSecond?: number | null | undefined
-  readonly keyMaxPerMinute?: number | null | undefined
-  readonly ordered?: boolean | undefined
-}
 
 /** An error as it is stored: capped, and free of characters that PostgreSQL refuses. */
 export interface Failure {
@@ -152,7 +142,7 @@ export interface Renewal {
 }
 
 /** A live pool, as operators and other pools see it. */
-export interface Presence {
+export interface LivePool {
   readonly id: string
   readonly queue: string
   readonly host: string

@@ -4,34 +4,46 @@ import type * as Scope from "effect/Scope"
 import type { StoreError } from "../../Errors.ts"
 
 export interface Signal {
-  /** `jobs`: a claim may find more. `cancel`: a running job was cancelled. `recurring`: a schedule or loop changed. */
-  readonly kind: "jobs" | "cancel" | "recurring"
-  /** Absent for all queues. */
-  readonly queue?: string | undefined
+  /**
+   * Any word with no colon. The engine's are `jobs` (a claim may find more), `cancel` (a running job was cancelled) and
+   * `recurring` (a schedule or loop changed), each about a queue, and `maintenance` (it is due sooner than was said).
+   */
+  readonly topic: string
+  /** What it is about. Absent for everything under the topic. */
+  readonly subject?: string | undefined
 }
 
 export interface Signals {
   /** Tells this process at once, and the others soon. */
   readonly send: (signal: Signal) => void
-  readonly subscribe: (listener: (signal: Signal) => void) => Effect.Effect<void, never, Scope.Scope>
+  /** After signals may have been missed, the listener gets one with no subject. */
+  readonly subscribe: (topic: string, listener: (signal: Signal) => void) => Effect.Effect<void, never, Scope.Scope>
   /** Receives other processes' signals until the connection fails, or is found silent by a test every `checkEvery`. */
   readonly listen: (checkEvery: number, onListening: Effect.Effect<void>) => Effect.Effect<never, StoreError>
 }
 
-/** Signals that reach only this process. */
-export const makeLocalSignals = (): Signals => {
-  const listeners = new Set<(signal: Signal) => void>()
+/** A listener for the signals about one subject. */
+export const about =
+  (subject: string, listener: () => void) =>
+  (signal: Signal): void => {
+    if ((signal.subject ?? subject) === subject) listener()
+  }
+
+/** Signals that reach only this process. `sendAll` signals every topic that has a listener. */
+export const makeLocalSignals = (): Signals & { readonly sendAll: () => void } => {
+  const topics = new Map<string, Set<(signal: Signal) => void>>()
+  const send: Signals["send"] = (signal) => topics.get(signal.topic)?.forEach((listener) => listener(signal))
   return {
-    send: (signal) => {
-      for (const listener of listeners) listener(signal)
-    },
-    subscribe: (listener) =>
-      Effect.asVoid(
-        Effect.acquireRelease(
-          Effect.sync(() => listeners.add(listener)),
+    send,
+    sendAll: () => topics.forEach((_, topic) => send({ topic })),
+    subscribe: (topic, listener) =>
+      Effect.suspend(() => {
+        const listeners = topics.get(topic) ?? new Set()
+        return Effect.acquireRelease(
+          Effect.sync(() => void topics.set(topic, listeners.add(listener))),
           () => Effect.sync(() => listeners.delete(listener))
         )
-      ),
-    listen: () => Effect.never
+      }),
+    listen: (_, onListening) => Effect.andThen(onListening, Effect.never)
   }
 }

@@ -73,9 +73,9 @@ export interface StoreRecipe {
   readonly id: number
   readonly client: ClientSettings | undefined
   readonly store:
-    | { readonly kind: "memory"; readonly operations: RemoteStore.Operations }
+    | { readonly via: "host"; readonly operations: RemoteStore.Operations }
     | {
-        readonly kind: "sql"
+        readonly via: "sql"
         readonly schema: string
         readonly retention: number
         readonly directory: string | undefined

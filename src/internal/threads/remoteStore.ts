@@ -129,7 +129,7 @@ export const connect = (operations: Operations, host: Host<Call, News>): Store =
     )
 
   return {
-    origin: { kind: "memory" },
+    capabilities: { shared: false, remote: true, singleSession: false },
     transactions,
     signals: { ...makeLocalSignals(), send: (signal) => host.tell({ _tag: "Signal", signal }) },
     // Each group has the operations that the main thread's has, with the same arguments and results.

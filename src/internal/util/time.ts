@@ -25,5 +25,8 @@ export const doubling = (failures: number, most: number): number => Math.min(100
 
 export const monotonic = (clock: Clock.Clock): number => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 
+/** Gives a function that reads the fiber's `Clock` in monotonic milliseconds, for code that runs outside any effect. */
+export const stopwatch: Effect.Effect<() => number> = Effect.map(Clock.Clock, (clock) => () => monotonic(clock))
+
 /** A database keeps real time, so the timers of its store must too, even under `TestClock`. */
 export const inRealTime = Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())

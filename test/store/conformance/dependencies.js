@@ -57,9 +57,9 @@ export default (test) => {
     yield* parentOf([child], { queue: "other", key: "k" })
     expect(yield* op.claim({ queue: "other", ...parents })).toEqual([])
     const signals = []
-    yield* op.store((store) => store.signals.subscribe((signal) => signals.push(signal)))
+    yield* op.store((store) => store.signals.subscribe("jobs", (signal) => signals.push(signal)))
     yield* op.settle(child)
-    expect(signals).toContainEqual({ kind: "jobs", queue: "other" })
+    expect(signals).toContainEqual({ topic: "jobs", subject: "other" })
     expect(yield* op.claim({ queue: "other", ...parents })).toHaveLength(1)
   })
 

@@ -105,9 +105,9 @@ export default (test) => {
 
   test("signals the job's queue", function* () {
     const signals = []
-    yield* op.store((store) => store.signals.subscribe((signal) => signals.push(signal)))
+    yield* op.store((store) => store.signals.subscribe("jobs", (signal) => signals.push(signal)))
     yield* op.enqueue("x")
-    expect(signals).toEqual([{ kind: "jobs", queue: "q" }])
+    expect(signals).toEqual([{ topic: "jobs", subject: "q" }])
   })
 
   test("buries a job that was never enqueued, which can then be retried", function* () {

@@ -1,6 +1,6 @@
 import { Effect } from "effect"
 import { expect } from "vitest"
-import { secondWindow } from "#internal/store/constants.js"
+import { secondWindow } from "#internal/store/limits.js"
 import * as op from "../operations.js"
 
 const inOrder = { limits: { ordered: true } }

@@ -1,6 +1,6 @@
 import { Effect } from "effect"
 import { expect } from "vitest"
-import { minuteWindow, secondWindow } from "#internal/store/constants.js"
+import { minuteWindow, secondWindow } from "#internal/store/limits.js"
 import * as op from "../operations.js"
 
 const one = { limits: { maxConcurrency: 1 } }

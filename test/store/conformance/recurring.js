@@ -106,8 +106,8 @@ export default (test) => {
     expect((yield* declare("2")).active).toBe(false)
     yield* op.advance(1)
     // A pool in memory cannot be killed without its store.
-    const { origin } = yield* op.store(Effect.succeed)
-    expect((yield* declare("2")).active).toBe(origin.kind !== "memory")
+    const { capabilities } = yield* op.store(Effect.succeed)
+    expect((yield* declare("2")).active).toBe(capabilities.shared)
   })
 
   test("never moves a cursor back when another version takes over", function* () {

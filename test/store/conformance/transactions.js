@@ -7,7 +7,7 @@ export default (test) => {
     const job = yield* op.running("acked")
     const { id } = yield* op.enqueue("cancelled")
     const signals = []
-    yield* op.store((store) => store.signals.subscribe((signal) => signals.push(signal)))
+    yield* op.store((store) => store.signals.subscribe("jobs", (signal) => signals.push(signal)))
     yield* op.transaction(function* () {
       yield* op.enqueue("enqueued")
       yield* op.cancel(id)

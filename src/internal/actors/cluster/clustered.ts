@@ -39,7 +39,7 @@ const openDatabase = Effect.fnUntraced(function* (store: Store, origin: SqlOrigi
     sql: origin.client.withoutTransforms(),
     own,
     prefix,
-    slots: Semaphore.makeUnsafe(origin.kind === "embedded" ? 1 : (role.concurrency ?? Math.ceil(max / 2))),
+    slots: Semaphore.makeUnsafe(origin.singleSession ? 1 : (role.concurrency ?? Math.ceil(max / 2))),
     suspects: makeSuspects(own, prefix)
   } satisfies Database
 })
@@ -49,7 +49,7 @@ export const makeClusteredActors = Effect.fnUntraced(function* (
   origin: SqlOrigin,
   role: Role
 ): Effect.fn.Return<Actors["Service"], StoreError, Scope.Scope> {
-  if (origin.kind === "embedded" && role.mode === "runner") {
+  if (origin.singleSession && role.mode === "runner") {
     return yield* permanentError(`Runners need a PostgreSQL server. On the embedded database, use mode "single".`)
   }
   const database = yield* openDatabase(store, origin, role)

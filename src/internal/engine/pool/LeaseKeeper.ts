@@ -1,10 +1,17 @@
 /** Renews a pool's leases in one statement, and stops a handler before a lease that could not be renewed runs out. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import type { StoreError } from "../../../Errors.ts"
+import { JobStore } from "../../../JobStore.ts"
 import { makeAlarm } from "../../util/alarm.ts"
-import type { Runtime } from "../runtime.ts"
+import { stopwatch } from "../../util/time.ts"
+import { released } from "../attempt/outcome.ts"
+import { Connectivity } from "../Connectivity.ts"
+import { forkReported } from "../Supervision.ts"
+import { outcomeWhenStopped } from "./attemptFiber.ts"
 import type { HeldJob, StopReason } from "./heldJob.ts"
+import { Settler } from "./Settler.ts"
 
 interface Terms {
   readonly lease: number
@@ -21,16 +28,15 @@ interface Lease {
   deadline: number
 }
 
-export interface LeaseKeeper {
+interface Service {
   /**
-   * `askedAt` is when the claim was sent, which is before the store's clock started on the lease. Answers with the time
+   * `askedAt` is when the claim was sent, which is before the store's clock started on the lease. Returns the time
    * until which the lease is safe without a renewal.
    */
   readonly hold: (token: string, terms: Terms, claims: ReadonlyArray<HeldJob>, askedAt: number) => number
   readonly drop: (claim: HeldJob) => void
   /** Asks the store about every claim now, as after a cancel. */
   readonly check: () => void
-  readonly run: Effect.Effect<never, StoreError>
 }
 
 /** Two, so that one renewal stuck on a dead connection does not cost the leases. */
@@ -40,21 +46,27 @@ const maxInFlight = 2
 export const safeFor = ({ lease, heartbeat }: Terms): number =>
   lease - Math.min(lease / 10, (lease - heartbeat) / 2, 5_000)
 
-export const makeLeaseKeeper = (
-  { store, now, connectivity }: Runtime,
-  stop: (claim: HeldJob, reason: StopReason) => void
-): LeaseKeeper => {
+const make = Effect.fnUntraced(function* () {
+  const store = yield* JobStore
+  const connectivity = yield* Connectivity
+  const now = yield* stopwatch
+  const settler = yield* Settler
   const leases = new Map<string, Lease>()
   const alarm = makeAlarm()
-  // On the embedded database a renewal can rightly wait out a long transaction, and its reaper allows for that.
+  // With a single session a renewal can rightly wait out a long transaction, and its reaper allows for that.
   const deadlineFrom = (askedAt: number, terms: Terms): number =>
-    store.origin.kind === "embedded" ? Infinity : askedAt + safeFor(terms)
+    store.capabilities.singleSession ? Infinity : askedAt + safeFor(terms)
   let wakeAt = Infinity
   let wakeTerms: Terms | undefined
   let checkedAt = -Infinity
   let inFlight = 0
 
-  const openClaims = (lease: Lease): Array<HeldJob> => lease.claims.filter((claim) => claim.settledAs === undefined)
+  const openClaims = (lease: Lease): Array<HeldJob> => lease.claims.filter((claim) => !claim.isClosed)
+
+  const stop = (claim: HeldJob, reason: StopReason): void => {
+    if (reason === "lost") claim.close("lost")
+    if (!claim.stopHandler(reason)) settler.submit(claim, claim.isAcking ? outcomeWhenStopped(reason) : released)
+  }
 
   const renew = (due: ReadonlyArray<Lease>): Effect.Effect<void, StoreError> => {
     const askedAt = now()
@@ -71,7 +83,7 @@ export const makeLeaseKeeper = (
           for (const claim of ended.length === 0 ? [] : due.flatMap(openClaims)) {
             const reason = reasons.get(`${claim.job.id} ${claim.job.token}`)
             // A job is also gone once its own outcome is written, and the answer to that may still be on its way.
-            if (reason === "cancelled" || (reason === "lost" && claim.isOpen && !claim.acking)) stop(claim, reason)
+            if (reason === "cancelled" || (reason === "lost" && claim.isOpen && !claim.isAcking)) stop(claim, reason)
           }
         }),
       onFailure: (error) => {
@@ -133,8 +145,13 @@ export const makeLeaseKeeper = (
     return yield* Effect.raceFirst(rounds, Effect.andThen(FiberSet.join(renewals), Effect.never))
   }).pipe(Effect.scoped)
 
-  return {
-    run,
+  // Nothing renews these leases once the scope has closed, so no handler may go on under them.
+  yield* Effect.addFinalizer(() =>
+    Effect.sync(() => [...leases.values()].flatMap(openClaims).forEach((claim) => stop(claim, "lost")))
+  )
+  yield* forkReported(run)
+
+  const service: Service = {
     hold: (token, terms, claims, askedAt) => {
       // A cancel that was signalled while this claim was on its way may have been for one of its jobs.
       const renewAt = checkedAt > askedAt ? askedAt : askedAt + terms.heartbeat
@@ -160,4 +177,9 @@ export const makeLeaseKeeper = (
       alarm.ring()
     }
   }
+  return service
+})
+
+export class LeaseKeeper extends Context.Service<LeaseKeeper, Service>()("millrace/engine/LeaseKeeper") {
+  static readonly make = make
 }

@@ -1,80 +1,76 @@
 /** One pool, from building its layers to the end of its drain. */
-import * as Cause from "effect/Cause"
+import type * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import type * as Latch from "effect/Latch"
+import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { SqlClient } from "effect/sql/SqlClient"
-import { PoolError, type StoreError } from "../../../Errors.ts"
+import { PoolError } from "../../../Errors.ts"
+import { JobStore } from "../../../JobStore.ts"
+import { about } from "../../store/signals.ts"
 import type { Store } from "../../store/Store.ts"
-import { type Alarm, makeAlarm } from "../../util/alarm.ts"
 import { show } from "../../util/options.ts"
 import { inRealTime } from "../../util/time.ts"
 import { makeExecutor } from "../attempt/execute.ts"
 import type { ResolvedPool } from "../config.ts"
+import type { Connectivity } from "../Connectivity.ts"
+import { Metrics } from "../Metrics.ts"
 import type { Handler, PoolEntry } from "../poolEntry.ts"
+import { Presence } from "../Presence.ts"
 import { runContinuous } from "../recurring/Continuous.ts"
-import { runScheduler } from "../recurring/Scheduler.ts"
-import type { Runtime } from "../runtime.ts"
-import { type Dispatcher, makeDispatcher } from "./Dispatcher.ts"
+import { Scheduler } from "../recurring/Scheduler.ts"
+import { reported, Supervision } from "../Supervision.ts"
+import { Dispatcher, NextClaim } from "./Dispatcher.ts"
 import { Lane } from "./lane.ts"
-
-/** What a pool is given by the run that it belongs to. */
-export interface Supervision {
-  readonly runtime: Runtime
-  /** Shared, so that a layer given to several configs is built once. */
-  readonly memoMap: Layer.MemoMap
-  /** Opens when the pool should drain. */
-  readonly stopping: Latch.Latch
-  /** Opens once the store knows of the run's pools. Until then, another version of a schedule could take it over. */
-  readonly announced: Latch.Latch
-  readonly onStarted: (dispatcher: Dispatcher) => void
-  /** Called when the failure happens, which may be long before the pool has drained. */
-  readonly onFailure: (cause: Cause.Cause<unknown>) => void
-}
+import { LeaseKeeper } from "./LeaseKeeper.ts"
+import { Settler } from "./Settler.ts"
+import { Slots } from "./Slots.ts"
 
 /** After the grace period: how long interrupted handlers get to stop, and then outcomes to be written. */
 const lastChance = 2_000
 
+type Inherited = Scope.Scope | JobStore | Connectivity | Supervision
+
 const servicesOf = Effect.fnUntraced(function* ({ layer }: Pick<PoolEntry, "layer">, memoMap: Layer.MemoMap) {
-  const own = yield* Effect.context<Scope.Scope>()
+  const own = yield* Effect.context<Inherited>()
   const provided = layer
     ? yield* Layer.buildWithMemoMap(layer, memoMap, Context.get(own, Scope.Scope))
     : Context.empty()
   // A flat copy. A context that has been added to often is copied whole at the next addition, so in every attempt.
-  return Context.makeUnsafe<Scope.Scope>(new Map([...own.mapUnsafe, ...provided.mapUnsafe]))
+  return Context.makeUnsafe<Inherited>(new Map([...own.mapUnsafe, ...provided.mapUnsafe]))
 })
 
 /** Through any other client a transactional handler's writes would commit at once, and so again with every retry. */
 const checkClient = (
-  { origin }: Store,
+  { sql: origin }: Store,
   { mode, definition }: Handler,
   services: Context.Context<never>
 ): Effect.Effect<void, PoolError> => {
   const sql = Context.getOrUndefined(services, SqlClient)
-  if (mode !== "transactional" || origin.kind === "memory" || sql === undefined) return Effect.void
+  if (mode !== "transactional" || origin === undefined || sql === undefined) return Effect.void
   if (sql.transactionService.key === origin.client.transactionService.key) return Effect.void
   const problem = `Job ${show(definition.name)} is transactional, but its SqlClient is not the job store's, so its writes would commit apart from its ack. Give both the same layer.`
   return Effect.fail(new PoolError({ problems: [problem] }))
 }
 
-const prepare = Effect.fnUntraced(function* ({ runtime, memoMap }: Supervision, pool: ResolvedPool) {
+const prepare = Effect.fnUntraced(function* (pool: ResolvedPool, memoMap: Layer.MemoMap) {
+  const store = yield* JobStore
+  const metrics = yield* Metrics
   const lanes = yield* Effect.forEach(
     pool.handlers,
     Effect.fnUntraced(function* (entry) {
       const { config } = entry
       const services = yield* servicesOf(entry, memoMap)
-      if (entry.makeExecutor === undefined) yield* checkClient(runtime.store, config, services)
+      if (entry.makeExecutor === undefined) yield* checkClient(store, config, services)
       const executor = entry.makeExecutor
         ? yield* Effect.provideContext(entry.makeExecutor(config), services)
-        : makeExecutor(config, runtime.store)
+        : makeExecutor(config, store)
       // Not children of the pool: an attempt that cannot be interrupted must not keep a shutdown from ending.
       return new Lane(
         config,
-        runtime.metrics.forJob(pool.queue, config.definition.name),
+        metrics.forJob(pool.queue, config.definition.name),
         executor,
         Effect.runForkWith(services)
       )
@@ -97,15 +93,16 @@ const within = (millis: number, effect: Effect.Effect<unknown>): Effect.Effect<b
 /** Leases are renewed and outcomes written until the very end. */
 const drain = Effect.fnUntraced(function* (
   { grace }: ResolvedPool,
-  dispatcher: Dispatcher,
   loops: ReadonlyArray<Fiber.Fiber<unknown, unknown>>,
   broken: Effect.Effect<unknown>
 ) {
-  dispatcher.close()
-  const idle = Effect.andThen(dispatcher.idle, Fiber.awaitAll(loops))
-  // If the dispatcher has failed, no lease is being renewed, so no handler may go on.
+  const slots = yield* Slots
+  const dispatcher = yield* Dispatcher
+  slots.close()
+  const idle = Effect.andThen(slots.idle, Fiber.awaitAll(loops))
+  // If a part has failed, leases may not be renewed or outcomes written, so no handler may go on.
   yield* within(grace, Effect.raceFirst(idle, broken))
-  dispatcher.stopAll()
+  slots.stopAll()
   for (const loop of loops) loop.interruptUnsafe()
   if (!(yield* within(lastChance, idle))) {
     yield* Effect.logWarning(
@@ -117,52 +114,61 @@ const drain = Effect.fnUntraced(function* (
   }
 })
 
-export const toPoolCause = (subject: string, cause: Cause.Cause<StoreError>): Cause.Cause<PoolError> =>
-  Cause.map(cause, (error) => new PoolError({ problems: [`${subject} cannot go on: ${error.message}`], cause: error }))
+/** Starts the parts that claim, run and settle jobs. `broken` opens if one of them fails. */
+const startParts = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArray<Lane>, broken: Latch.Latch) {
+  const { signals } = yield* JobStore
+  const supervision = yield* Supervision
+  const fail = (cause: Cause.Cause<unknown>): void => {
+    supervision.fail(cause)
+    broken.openUnsafe()
+  }
+  const next = new NextClaim()
+  const parts = yield* Effect.context<Dispatcher | Slots | LeaseKeeper>().pipe(
+    Effect.provideServiceEffect(Dispatcher, Dispatcher.make(pool, lanes, next)),
+    // A job that ends may free a limit, a key or a dependant, as well as its slot.
+    Effect.provideServiceEffect(Slots, Slots.make(pool.concurrency, lanes, next.wake)),
+    Effect.provideServiceEffect(LeaseKeeper, LeaseKeeper.make()),
+    Effect.provideServiceEffect(Settler, Settler.make(pool.queue, next.alarm.ring)),
+    Effect.provideService(Supervision, { ...supervision, fail })
+  )
+  yield* signals.subscribe("jobs", about(pool.queue, next.wake))
+  yield* signals.subscribe("cancel", about(pool.queue, Context.get(parts, LeaseKeeper).check))
+  return Context.pick(Dispatcher, Slots)(parts)
+})
 
-/** Ends once it has drained. Whatever goes wrong is told to `onFailure`. */
+/** Ends once it has drained. Whatever goes wrong is told to the supervisor. */
 export const runPool = Effect.fnUntraced(
-  function* (supervision: Supervision, pool: ResolvedPool) {
-    const { runtime, stopping, announced } = supervision
-    const { queue, crons } = pool
-    const report = <A>(loop: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> =>
-      Effect.tapCause(loop, (cause) =>
-        Effect.sync(() => supervision.onFailure(toPoolCause(`Pool ${show(queue)}`, cause)))
-      )
+  function* (pool: ResolvedPool, memoMap: Layer.MemoMap, onStarted: (dispatcher: Dispatcher["Service"]) => void) {
+    const { signals } = yield* JobStore
+    const { stopping, fail } = yield* Supervision
+    const { queue } = pool
     const prepared = yield* Effect.raceFirst(
-      Effect.tapCause(prepare(supervision, pool), (cause) => Effect.sync(() => supervision.onFailure(cause))),
+      Effect.tapCause(prepare(pool, memoMap), (cause) => Effect.sync(() => fail(cause))),
       Effect.as(stopping.await, undefined)
     )
     if (prepared === undefined) return
-    yield* Effect.raceFirst(announced.await, stopping.await)
+    yield* Effect.raceFirst((yield* Presence).announced, stopping.await)
     if (stopping.isOpen()) return
 
-    const dispatcher = makeDispatcher(runtime, pool, prepared.lanes)
-    const alarms: Array<Alarm> = []
-    const newAlarm = (): Alarm => alarms[alarms.push(makeAlarm()) - 1]
-    yield* runtime.store.signals.subscribe((signal) => {
-      if (signal.queue !== undefined && signal.queue !== queue) return
-      if (signal.kind === "jobs") dispatcher.wake()
-      else if (signal.kind === "cancel") dispatcher.checkClaims()
-      else alarms.forEach((alarm) => alarm.ring())
-    })
-
-    const broken = Deferred.makeUnsafe<void>()
-    yield* Effect.forkScoped(Effect.ensuring(report(dispatcher.run), Deferred.succeed(broken, undefined)))
-    if (crons.length > 0)
-      yield* Effect.forkScoped(Effect.raceFirst(report(runScheduler(runtime, crons, newAlarm())), stopping.await))
+    const broken = Latch.makeUnsafe(false)
+    const parts = yield* startParts(pool, prepared.lanes, broken)
+    if (pool.crons.length > 0) yield* Scheduler.make(queue, pool.crons)
     const loops = prepared.loops.flatMap(({ loop, services }) =>
       Array.from({ length: loop.maxConcurrency }, (_, slot) =>
-        Effect.runForkWith(services)(report(runContinuous(runtime, loop, { queue, slot, alarm: newAlarm(), stopping })))
+        Effect.runForkWith(services)(reported(runContinuous(loop, queue, slot)))
       )
     )
-    supervision.onStarted(dispatcher)
+    onStarted(Context.get(parts, Dispatcher))
 
     yield* stopping.await
-    yield* drain(pool, dispatcher, loops, Deferred.await(broken))
+    yield* Effect.provideContext(drain(pool, loops, broken.await), parts)
     // Its last outcomes may have freed a key, a limit or a dependant, which it is no longer here to claim.
-    runtime.store.signals.send({ kind: "jobs", queue })
+    signals.send({ topic: "jobs", subject: queue })
   },
   Effect.scoped,
-  (effect, _, { queue }) => Effect.annotateLogs(effect, { queue })
+  (effect, { queue }) =>
+    Effect.updateService(Effect.annotateLogs(effect, { queue }), Supervision, (supervision) => ({
+      ...supervision,
+      subject: `Pool ${show(queue)}`
+    }))
 )

@@ -1,10 +1,14 @@
 /** Gathers a pool's outcomes until the dispatcher takes them to the store, and closes their claims by its answer. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../../Errors.ts"
+import { JobStore } from "../../../JobStore.ts"
 import type { Outcome, SettleAndClaimResult, Settlement, SettleMismatch } from "../../store/model.ts"
+import { makeAlarm } from "../../util/alarm.ts"
+import { stopwatch } from "../../util/time.ts"
 import type { SettledAs } from "../attempt/execute.ts"
 import { unstored } from "../attempt/outcome.ts"
-import type { Runtime } from "../runtime.ts"
+import { Connectivity } from "../Connectivity.ts"
 import type { HeldJob } from "./heldJob.ts"
 
 export interface Entry extends Settlement {
@@ -13,9 +17,9 @@ export interface Entry extends Settlement {
   resent: boolean
 }
 
-export interface Settler {
+interface Service {
   readonly submit: (claim: HeldJob, outcome: Outcome) => void
-  /** Someone is waiting for a settledAs, so nothing should linger. */
+  /** Someone is waiting for an outcome to be written, so nothing should linger. */
   readonly hurry: () => void
   /** When the outcomes should be sent if no claim takes them along first. With `linger`, more are about to come. */
   readonly dueAt: (linger: boolean) => number
@@ -23,6 +27,8 @@ export interface Settler {
   readonly take: () => Array<Entry>
   /** Takes nothing unless there are enough outcomes to be worth a statement of their own, and all are completions. */
   readonly takeSurplus: () => Array<Entry>
+  /** Waits until `takeSurplus` may find something. */
+  readonly awaitSurplus: Effect.Effect<void>
   readonly answered: (entries: ReadonlyArray<Entry>, mismatches: SettleAndClaimResult["mismatches"]) => void
   /** After an outage: they are to be sent again. */
   readonly putBack: (entries: ReadonlyArray<Entry>) => void
@@ -55,15 +61,16 @@ const settledAsOf = (
 ): SettledAs => {
   if (mismatch !== "gone") return mismatch ?? asAsked[outcome._tag]
   // With no history kept, a completion whose answer was lost leaves no trace.
-  return (resent && outcome._tag === "Completed") || (claim.acking && outcome._tag === "Crashed") ? "completed" : "lost"
+  return (resent && outcome._tag === "Completed") || (claim.isAcking && outcome._tag === "Crashed")
+    ? "completed"
+    : "lost"
 }
 
-export const makeSettler = (
-  { store, now, connectivity }: Runtime,
-  queue: string,
-  onDue: () => void,
-  onSurplus: () => void
-): Settler => {
+const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
+  const store = yield* JobStore
+  const connectivity = yield* Connectivity
+  const now = yield* stopwatch
+  const surplus = makeAlarm()
   let pending: Array<Entry> = []
   let pendingSince = 0
   let hurried = false
@@ -71,7 +78,7 @@ export const makeSettler = (
   let retryBusyAt = Infinity
   let inFlight = 0
 
-  const answered: Settler["answered"] = (entries, mismatches) => {
+  const answered: Service["answered"] = (entries, mismatches) => {
     let requeued = false
     inFlight -= entries.length
     entries.forEach((entry, position) => {
@@ -86,7 +93,7 @@ export const makeSettler = (
       entry.claim.close(settledAs)
     })
     // This pool may be full or gone when such a job is due, so the others must learn of it.
-    if (requeued) store.signals.send({ kind: "jobs", queue })
+    if (requeued) store.signals.send({ topic: "jobs", subject: queue })
   }
 
   const write = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>): Effect.fn.Return<void, StoreError> {
@@ -125,19 +132,19 @@ export const makeSettler = (
     return pending.splice(0, count)
   }
 
-  return {
+  const service: Service = {
     answered,
     write,
     submit: (claim, outcome) => {
-      if (!claim.isOpen) return
-      claim.outcome = outcome
+      if (!claim.decide(outcome)) return
       const count = pending.push({ id: claim.job.id, token: claim.job.token, outcome, claim, resent: false })
-      if (count === surplusAt) onSurplus()
+      if (count === surplusAt) surplus.ring()
       if (count > 1) return
       pendingSince = now()
       onDue()
     },
     take,
+    awaitSurplus: surplus.wait(),
     // Another outcome may ask for a hold, which must not be written while a claim that cannot know of it is under way.
     takeSurplus: () =>
       pending.length >= surplusAt && pending.every(({ outcome }) => outcome._tag === "Completed") ? take() : [],
@@ -154,4 +161,9 @@ export const makeSettler = (
       pending = [...entries, ...pending]
     }
   }
+  return service
+})
+
+export class Settler extends Context.Service<Settler, Service>()("millrace/engine/Settler") {
+  static readonly make = make
 }

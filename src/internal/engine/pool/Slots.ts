@@ -1,20 +1,23 @@
 /** A pool's slots: says how much to claim, holds what was claimed ahead, and starts attempts as slots come free. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import { JobStore } from "../../../JobStore.ts"
 import { suspectAt } from "../../store/constants.ts"
 import type { ClaimedBatch, ClaimRequest, NameRequest } from "../../store/model.ts"
 import { makeAlarm } from "../../util/alarm.ts"
+import { stopwatch } from "../../util/time.ts"
 import { released } from "../attempt/outcome.ts"
-import type { Runtime } from "../runtime.ts"
+import { forkReported } from "../Supervision.ts"
 import { AttemptFiber, type AttemptHost } from "./attemptFiber.ts"
 import type { HeldJob } from "./heldJob.ts"
 import { type Batch, type Lane, StartDeadline, startsBefore } from "./lane.ts"
-import type { Settler } from "./Settler.ts"
+import { Settler } from "./Settler.ts"
 
-export interface Slots {
+interface Service {
   /** What to claim now, if anything. */
   readonly request: () => Omit<ClaimRequest, "suspect"> | undefined
-  /** Answers with how many slots the claims will take. None starts after `deadline`, when its lease may have ended. */
+  /** Returns how many slots the claims will take. None starts after `deadline`, when its lease may have ended. */
   readonly accept: (
     lane: Lane,
     batch: ClaimedBatch,
@@ -30,7 +33,6 @@ export interface Slots {
   readonly stopAll: () => void
   /** Waits until no handler is running. */
   readonly idle: Effect.Effect<void>
-  readonly run: Effect.Effect<never>
 }
 
 /** A job that was claimed ahead goes back after this long, so that another worker can have it. */
@@ -49,14 +51,15 @@ const isStale = ({ staleAt, startDeadline }: Batch, now: number): boolean =>
 
 const isOpen = (claim: HeldJob): boolean => claim.isOpen
 
-export const makeSlots = (
-  { now, polls }: Runtime,
+const make = Effect.fnUntraced(function* (
   concurrency: number,
   lanes: ReadonlyArray<Lane>,
-  settler: Settler,
   /** Called when a claim may be worth making. */
   onRoom: () => void
-): Slots => {
+) {
+  const { capabilities } = yield* JobStore
+  const settler = yield* Settler
+  const now = yield* stopwatch
   // Not a Set: V8 chains a Set's outgrown tables together, so under churn every attempt would reach the old heap.
   const attempts: Array<AttemptFiber> = []
   const alarm = makeAlarm()
@@ -80,7 +83,7 @@ export const makeSlots = (
       const last = attempts.pop() ?? attempt
       last.position = attempt.position
       if (last !== attempt) attempts[last.position] = last
-      attempt.lane.running--
+      attempt.lane.noteEnded()
       if (closed && attempts.length === 0) idle.openUnsafe()
       if (attempt.lane.waiting > 0 || lanes.length > 1) alarm.ring()
       onRoom()
@@ -98,7 +101,7 @@ export const makeSlots = (
     return attempts.length < concurrency ? best : undefined
   }
 
-  /** Answers with how long until it has more to do. */
+  /** Returns how long until it has more to do. */
   const startAttempts = (): number => {
     const sliceEnd = now() + timeSlice
     for (let at = now(), lane = nextLane(at); lane?.next !== undefined; at = now(), lane = nextLane(at)) {
@@ -112,16 +115,15 @@ export const makeSlots = (
       }
       const attempt = new AttemptFiber(lane, claims, host)
       attempt.position = attempts.push(attempt) - 1
-      lane.running++
+      lane.noteStarted()
       attempt.start(at)
     }
     return Math.min(...lanes.map((lane) => lane.next?.staleAt ?? Infinity)) - now()
   }
 
-  const request: Slots["request"] = () => {
+  const request: Service["request"] = () => {
     if (closed) return undefined
-    // A store in memory has no round trip to save.
-    const aheads = lanes.map((lane) => (polls ? lane.ahead(now()) : 0))
+    const aheads = lanes.map((lane) => (capabilities.remote ? lane.ahead(now()) : 0))
     const ahead = aheads.reduce((sum, count) => sum + count, 0)
     const free = concurrency - attempts.length - waiting()
     // Topping up only at half keeps the batches large.
@@ -140,7 +142,7 @@ export const makeSlots = (
     return names.length > 0 ? { slots, names } : undefined
   }
 
-  const accept: Slots["accept"] = (lane, { jobs, throttled, countedAfter, slack }, claims, askedAt, deadline) => {
+  const accept: Service["accept"] = (lane, { jobs, throttled, countedAfter, slack }, claims, askedAt, deadline) => {
     const claimedAt = now()
     const startDeadline = throttled ? new StartDeadline(askedAt + countedAfter, slack, lane.startDelays) : undefined
     let free = Math.min(concurrency - attempts.length - waiting(), capOf(lane) - lane.running - lane.waiting)
@@ -163,7 +165,14 @@ export const makeSlots = (
     return Math.ceil(claims.length / batchSize)
   }
 
-  return {
+  yield* forkReported(
+    Effect.forever(
+      Effect.suspend(() => alarm.wait(startAttempts())),
+      { disableYield: true }
+    )
+  )
+
+  const service: Service = {
     request,
     accept,
     startNow: startAttempts,
@@ -174,10 +183,11 @@ export const makeSlots = (
       for (const lane of lanes) for (; lane.next !== undefined; lane.shift()) handBack(lane.next.claims)
     },
     stopAll: () => attempts.slice().forEach((attempt) => attempt.stop("shutdown")),
-    idle: idle.await,
-    run: Effect.forever(
-      Effect.suspend(() => alarm.wait(startAttempts())),
-      { disableYield: true }
-    )
+    idle: idle.await
   }
+  return service
+})
+
+export class Slots extends Context.Service<Slots, Service>()("millrace/engine/Slots") {
+  static readonly make = make
 }

@@ -16,7 +16,7 @@ export const outcomeWhenStopped = (reason: StopReason | undefined): Outcome => {
 }
 
 export interface AttemptHost {
-  readonly settler: Settler
+  readonly settler: Settler["Service"]
   readonly now: () => number
   /** A handler has asked for a hold. */
   readonly onHold: (lane: Lane, claim: HeldJob, key: string | undefined) => void
@@ -41,7 +41,7 @@ export class AttemptFiber implements OutcomeSink {
   start(startedAt: number): void {
     const { lane, claims } = this
     const jobs = claims.map((claim) => {
-      claim.handler = this
+      claim.runBy(this)
       lane.metrics.jobStarted(claim.job.waited)
       return claim.job
     })
@@ -60,7 +60,7 @@ export class AttemptFiber implements OutcomeSink {
     lane.metrics.handlerEnded(now - startedAt)
     lane.noteFinished(now, now - startedAt)
     for (const claim of this.claims) {
-      claim.handler = undefined
+      claim.runBy(undefined)
       if (claim.isOpen) host.settler.submit(claim, outcomeWhenStopped(this.reason))
     }
     host.onEnd(this)
@@ -90,7 +90,7 @@ export class AttemptFiber implements OutcomeSink {
   }
 
   acking(index: number): void {
-    this.claims[index].acking = true
+    this.claims[index].noteAck()
   }
 
   acked(index: number): void {

@@ -7,27 +7,64 @@ import type { SettledAs } from "../attempt/execute.ts"
 /** Why the pool stops a handler. `expiring`: the lease could not be renewed in time. */
 export type StopReason = "lost" | "cancelled" | "expiring" | "shutdown"
 
+interface Stoppable {
+  stop(reason: StopReason): void
+}
+
 export class HeldJob {
   readonly job: ClaimedJob
-  /** Set once it has been handed over to be written. */
-  outcome: Outcome | undefined = undefined
-  /** Set once the claim is closed. */
-  settledAs: SettledAs | undefined = undefined
-  /** An ack has been sent in a transaction, so the job may have completed without the pool knowing yet. */
-  acking = false
-  /** Set while its handler runs. */
-  handler: { stop(reason: StopReason): void } | undefined = undefined
-  private readonly onClose: (claim: HeldJob, settledAs: SettledAs) => void
+  private decided: Outcome | undefined = undefined
+  private settledAs: SettledAs | undefined = undefined
+  private ackSent = false
+  private handler: Stoppable | undefined = undefined
   private awaited: Deferred.Deferred<SettledAs> | undefined = undefined
+  private readonly onClose: (held: HeldJob, settledAs: SettledAs) => void
 
-  constructor(job: ClaimedJob, onClose: (claim: HeldJob, settledAs: SettledAs) => void) {
+  constructor(job: ClaimedJob, onClose: (held: HeldJob, settledAs: SettledAs) => void) {
     this.job = job
     this.onClose = onClose
   }
 
+  /** The outcome that was handed over to be written, if one was. */
+  get outcome(): Outcome | undefined {
+    return this.decided
+  }
+
   /** Whether it still needs an outcome. */
   get isOpen(): boolean {
-    return this.outcome === undefined && this.settledAs === undefined
+    return this.decided === undefined && this.settledAs === undefined
+  }
+
+  get isClosed(): boolean {
+    return this.settledAs !== undefined
+  }
+
+  /** Whether an ack was sent in a transaction, so that the job may have completed without the pool knowing yet. */
+  get isAcking(): boolean {
+    return this.ackSent
+  }
+
+  /** Records its outcome. Returns false if it needed none. */
+  decide(outcome: Outcome): boolean {
+    if (!this.isOpen) return false
+    this.decided = outcome
+    return true
+  }
+
+  noteAck(): void {
+    this.ackSent = true
+  }
+
+  /** `undefined` once its handler has ended. */
+  runBy(handler: Stoppable | undefined): void {
+    this.handler = handler
+  }
+
+  /** Returns false if no handler is running it. */
+  stopHandler(reason: StopReason): boolean {
+    const { handler } = this
+    handler?.stop(reason)
+    return handler !== undefined
   }
 
   close(settledAs: SettledAs): void {

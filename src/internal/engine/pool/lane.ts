@@ -39,7 +39,7 @@ export class Lane {
   readonly fork: (attempt: Effect.Effect<void>) => Fiber.Fiber<void>
   /** Starts as if there were no delay, since a process's first claim is often its slowest. */
   readonly startDelays: Delays = [0]
-  running = 0
+  private started = 0
   private batches: Array<Batch> = []
   private first = 0
   private periodEnd = 0
@@ -53,6 +53,18 @@ export class Lane {
     this.metrics = metrics
     this.executor = executor
     this.fork = fork
+  }
+
+  get running(): number {
+    return this.started
+  }
+
+  noteStarted(): void {
+    this.started++
+  }
+
+  noteEnded(): void {
+    this.started--
   }
 
   get waiting(): number {
@@ -78,7 +90,7 @@ export class Lane {
     return this.batches.slice(this.first).flatMap(({ claims }) => claims)
   }
 
-  /** Keeps a key, or with none the whole name, from starting until the function answered with is called. */
+  /** Keeps a key, or with none the whole name, from starting until the returned function is called. */
   hold(key: string | undefined): () => void {
     const hold = { key }
     this.holds.add(hold)

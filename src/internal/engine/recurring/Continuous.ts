@@ -3,38 +3,31 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
-import type * as Scope from "effect/Scope"
-import { randomUUID } from "node:crypto"
-import type { StoreError } from "../../../Errors.ts"
-import type { Alarm } from "../../util/alarm.ts"
+import { JobStore } from "../../../JobStore.ts"
+import { about } from "../../store/signals.ts"
+import { makeAlarm } from "../../util/alarm.ts"
 import { describe, forLog } from "../../util/failure.ts"
-import { doubling } from "../../util/time.ts"
+import { uniqueId } from "../../util/ids.ts"
+import { doubling, stopwatch } from "../../util/time.ts"
 import { attributesOf, isTracing } from "../../util/tracing.ts"
 import { runUserCode } from "../attempt/execute.ts"
+import { Connectivity } from "../Connectivity.ts"
 import { safeFor } from "../pool/LeaseKeeper.ts"
 import type { LoopEntry } from "../poolEntry.ts"
-import type { Runtime } from "../runtime.ts"
+import { Supervision } from "../Supervision.ts"
 
 const terms = { lease: 10_000, heartbeat: 2_500 }
 
 const longestBackoff = 60_000
 
-export interface Post {
-  readonly queue: string
-  readonly slot: number
-  /** Rings when a lease may have been given up. */
-  readonly alarm: Alarm
-  /** Opens at shutdown. The iteration under way may finish, and no other starts. */
-  readonly stopping: Latch.Latch
-}
-
 const iterate = Effect.fnUntraced(function* (
-  { now }: Runtime,
   loop: LoopEntry,
-  { queue, stopping }: Pick<Post, "queue" | "stopping">,
+  queue: string,
   unpaused: Latch.Latch,
   isHeld: () => boolean
 ) {
+  const { stopping } = yield* Supervision
+  const now = yield* stopwatch
   const once = runUserCode(() => loop.iteration, loop.maxDuration)
   const span = { root: true, attributes: attributesOf({ queue, name: loop.name }) }
   const iteration = Effect.withFiber((fiber) =>
@@ -61,15 +54,17 @@ const iterate = Effect.fnUntraced(function* (
   }
 })
 
-/** Ends after `stopping` has opened. */
+/** Ends at shutdown, when the iteration under way has finished. */
 export const runContinuous = Effect.fnUntraced(
-  function* (
-    runtime: Runtime,
-    loop: LoopEntry,
-    { queue, slot, alarm, stopping }: Post
-  ): Effect.fn.Return<void, StoreError, Scope.Scope> {
-    const { store, now, connectivity } = runtime
-    const request = { name: loop.name, queue, slot, holder: randomUUID(), lease: terms.lease }
+  function* (loop: LoopEntry, queue: string, slot: number) {
+    const store = yield* JobStore
+    const connectivity = yield* Connectivity
+    const { stopping } = yield* Supervision
+    const now = yield* stopwatch
+    // Rings when a lease may have been given up.
+    const alarm = makeAlarm()
+    yield* store.signals.subscribe("recurring", about(queue, alarm.ring))
+    const request = { name: loop.name, queue, slot, holder: yield* uniqueId, lease: terms.lease }
     const unpaused = Latch.makeUnsafe(true)
     let deadline = 0
 
@@ -77,7 +72,7 @@ export const runContinuous = Effect.fnUntraced(
       Effect.suspend(() => {
         const askedAt = now()
         return Effect.map(store.recurring.leaseLoop(request), ({ held, paused }) => {
-          if (held) deadline = store.origin.kind === "embedded" ? Infinity : askedAt + safeFor(terms)
+          if (held) deadline = store.capabilities.singleSession ? Infinity : askedAt + safeFor(terms)
           if (paused) unpaused.closeUnsafe()
           else unpaused.openUnsafe()
           return held
@@ -102,7 +97,7 @@ export const runContinuous = Effect.fnUntraced(
         Effect.logWarning("The continuous job has lost its lease here, and stops until it can have it again")
       )
       yield* Effect.raceFirst(
-        iterate(runtime, loop, { queue, stopping }, unpaused, () => now() < deadline),
+        iterate(loop, queue, unpaused, () => now() < deadline),
         lost
       )
     }).pipe(Effect.scoped)
@@ -116,5 +111,5 @@ export const runContinuous = Effect.fnUntraced(
     }
   },
   Effect.scoped,
-  (effect, _, loop) => Effect.annotateLogs(effect, { job: loop.name })
+  (effect, loop) => Effect.annotateLogs(effect, { job: loop.name })
 )

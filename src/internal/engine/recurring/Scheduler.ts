@@ -1,14 +1,18 @@
 /** Enqueues the ticks of a pool's cron schedules. Every process does so, and the stored cursor lets one of them win. */
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import type { StoreError } from "../../../Errors.ts"
+import { JobStore } from "../../../JobStore.ts"
 import { toNewJob } from "../../job/enqueue.ts"
 import type { Advance, ScheduleState, Skip } from "../../store/model.ts"
-import type { Alarm } from "../../util/alarm.ts"
+import { about } from "../../store/signals.ts"
+import { makeAlarm } from "../../util/alarm.ts"
 import { describe } from "../../util/failure.ts"
+import { stopwatch } from "../../util/time.ts"
+import { Connectivity } from "../Connectivity.ts"
 import type { CronEntry } from "../poolEntry.ts"
-import type { Runtime } from "../runtime.ts"
+import { forkReported, Supervision } from "../Supervision.ts"
 import { planTicks } from "./timetable.ts"
 
 /** How often to look for what a lost signal would have told of: a takeover, or an operator's request to run now. */
@@ -35,11 +39,12 @@ const toTicks = Effect.fnUntraced(function* (cron: CronEntry, times: ReadonlyArr
   return { ticks, skips }
 })
 
-export const runScheduler = Effect.fnUntraced(function* (
-  { store, connectivity, polls, now: monotonic }: Runtime,
-  crons: ReadonlyArray<CronEntry>,
-  alarm: Alarm
-): Effect.fn.Return<never, StoreError> {
+const make = Effect.fnUntraced(function* (queue: string, crons: ReadonlyArray<CronEntry>) {
+  const store = yield* JobStore
+  const connectivity = yield* Connectivity
+  const { stopping } = yield* Supervision
+  const monotonic = yield* stopwatch
+  const alarm = makeAlarm()
   const declarations = crons.map(({ name, definition, timetable }) => ({
     name,
     queue: definition.queue,
@@ -50,7 +55,7 @@ export const runScheduler = Effect.fnUntraced(function* (
   }))
   let startedAt: number | undefined
 
-  /** Answers with when the schedule needs looking at again. */
+  /** Returns when the schedule needs looking at again. */
   const tend = Effect.fnUntraced(
     function* (cron: CronEntry, state: ScheduleState, now: number) {
       const { name, timetable, overlap } = cron
@@ -81,12 +86,20 @@ export const runScheduler = Effect.fnUntraced(function* (
     (effect, cron) => Effect.annotateLogs(effect, { schedule: cron.name })
   )
 
-  while (true) {
+  const round = Effect.gen(function* () {
     const { now, states } = yield* connectivity.persist(store.recurring.declare(declarations))
     // Only the store's clock says what time it is. This one only measures how long to sleep.
     const answeredAt = monotonic()
     startedAt ??= now
     const dueAt = Math.min(...(yield* Effect.forEach(crons, (cron, index) => tend(cron, states[index], now))))
-    yield* alarm.wait(Math.min(dueAt - now - (monotonic() - answeredAt), polls ? lookEvery : Infinity))
-  }
+    yield* alarm.wait(
+      Math.min(dueAt - now - (monotonic() - answeredAt), store.capabilities.shared ? lookEvery : Infinity)
+    )
+  })
+  yield* store.signals.subscribe("recurring", about(queue, alarm.ring))
+  yield* forkReported(Effect.raceFirst(Effect.forever(round), stopping.await))
 })
+
+export class Scheduler extends Context.Service<Scheduler, void>()("millrace/engine/Scheduler") {
+  static readonly make = make
+}

@@ -66,8 +66,8 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
     pushRefusal,
     pool: () => (pool ??= openPool({ database: resources, connection, ...size, singleSession, log })),
     redis: () => (redisUrl === undefined ? undefined : (redis ??= openRedis(redisUrl, log)).client),
-    query: Effect.flatMap(Effect.scoped(RcRef.get(sqlStore)), ({ origin }) =>
-      origin.kind === "memory" ? Effect.die("The database's store has no SQL") : Effect.succeed(queryOn(origin.client))
+    query: Effect.flatMap(Effect.scoped(RcRef.get(sqlStore)), ({ sql }) =>
+      sql === undefined ? Effect.die("The database's store has no SQL") : Effect.succeed(queryOn(sql.client))
     )
   }
   return resources
@@ -90,7 +90,7 @@ const sqlStoreFor = Effect.fnUntraced(function* (settings: Settings) {
   )
   const store = yield* JobStore
   return yield* RcRef.make({
-    acquire: store.origin.kind === "memory" ? open : Effect.succeed(store),
+    acquire: store.sql === undefined ? open : Effect.succeed(store),
     idleTimeToLive: Infinity
   })
 })

@@ -14,7 +14,7 @@ const retry = (state: State, id: string): Retried => {
   }
   const fresh = { attempts: 0, crashes: 0, token: undefined, reason: undefined, finishedAt: undefined }
   wait(state, Object.assign(row, fresh, { runAt: state.now(), place: ++state.lastId }))
-  state.signals.send({ kind: "jobs", queue: row.queue })
+  state.signals.send({ topic: "jobs", subject: row.queue })
   return "retried"
 }
 
@@ -23,7 +23,7 @@ const promote = (state: State, id: string): boolean => {
   if (row?.state !== "waiting" || row.runAt <= state.now()) return false
   detach(state, row)
   wait(state, Object.assign(row, { runAt: state.now() }))
-  state.signals.send({ kind: "jobs", queue: row.queue })
+  state.signals.send({ topic: "jobs", subject: row.queue })
   return true
 }
 
@@ -61,18 +61,18 @@ export const makeAdmin = (state: State): AdminStore => ({
     Effect.sync(() => {
       if (paused) state.pauses.set(queue, state.pauses.get(queue) ?? state.now())
       else state.pauses.delete(queue)
-      for (const kind of ["jobs", "recurring"] as const) state.signals.send({ kind, queue })
+      for (const topic of ["jobs", "recurring"]) state.signals.send({ topic, subject: queue })
     }),
   setOverride: (name, limits) =>
     Effect.sync(() => {
       if (limits === undefined) state.overrides.delete(name)
       else state.overrides.set(name, limits)
-      state.signals.send({ kind: "jobs" })
+      state.signals.send({ topic: "jobs" })
     }),
   requestRun: (name) =>
     Effect.sync(() => {
       const schedule = state.schedules.get(name)
       if (schedule !== undefined) schedule.runRequested = true
-      state.signals.send({ kind: "recurring" })
+      state.signals.send({ topic: "recurring" })
     })
 })

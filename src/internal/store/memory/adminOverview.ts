@@ -5,7 +5,7 @@ import * as Struct from "effect/Struct"
 import { type ActivityStep, groupsListed, type Period } from "../admin.ts"
 import type * as Model from "../adminModel.ts"
 import { groupOf, select, stageOf, timeOf } from "./adminJobs.ts"
-import { getOrAdd, keyOf, type Row, type State } from "./state.ts"
+import { getOrAdd, keyOf, liveWorkers, type Row, type State } from "./state.ts"
 
 const groupsBy = <A>(items: Iterable<A>, key: (item: A) => string): Array<Array<A>> => {
   const groups = new Map<string, Array<A>>()
@@ -50,9 +50,8 @@ export const deadGroups = (state: State, filter: Model.DeadFilter): Array<Model.
       lastAt: timeOf(times.reduce(Num.max))
     }))
 
-/** A pool of this process is live until it leaves, however long ago it announced itself. */
 export const workers = (state: State): Array<Model.Worker> =>
-  [...state.workers.values()]
+  liveWorkers(state)
     .toSorted((a, b) => Order.String(a.queue, b.queue))
     .map((pool) => ({
       ...Struct.pick(pool, ["id", "host", "pid", "queue", "concurrency"]),
@@ -74,7 +73,7 @@ export const recurring = (state: State): Model.Recurring => ({
       ...Struct.pick(schedule, ["name", "queue", "job", "skipped", "runRequested"]),
       cron: schedule.expression,
       timeZone: schedule.zone,
-      active: [...state.workers.values()].some(({ schedules }) => schedules[schedule.name] === schedule.version),
+      active: liveWorkers(state).some(({ schedules }) => schedules[schedule.name] === schedule.version),
       nextAt: schedule.nextAt === undefined ? null : timeOf(schedule.nextAt),
       lastJob:
         last === undefined ? null : { id: String(last.id), state: last.state, enqueuedAt: timeOf(last.enqueuedAt) },

@@ -1,6 +1,7 @@
 /** The memory store's claim: one slot at a time, to whichever name is next in line. */
-import { isThrottled, slackUnder, suspectAt } from "../constants.ts"
-import type { ClaimedBatch, ClaimedJob, ClaimRequest, Limits, NameRequest, SettleAndClaimResult } from "../model.ts"
+import { suspectAt } from "../constants.ts"
+import { isThrottled, type Limits, slackUnder } from "../limits.ts"
+import type { ClaimedBatch, ClaimedJob, ClaimRequest, NameRequest, SettleAndClaimResult } from "../model.ts"
 import { keyRule, logStart, nameRule, roomUnder } from "./limits.ts"
 import { byAge, delayedIn, type Row, type State, type WaitingJobs, waitingOf } from "./state.ts"
 import { detach, start, wait } from "./transitions.ts"

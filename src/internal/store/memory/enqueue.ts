@@ -57,7 +57,7 @@ export const insert = (state: State, id: number, job: NewJob, after: ReadonlyArr
     state.jobs.set(String(id), row)
     wait(state, row)
   }
-  state.signals.send({ kind: "jobs", queue: job.queue })
+  state.signals.send({ topic: "jobs", subject: job.queue })
   return enqueued
 }
 

@@ -1,5 +1,4 @@
-import { minuteWindow, secondWindow } from "../constants.ts"
-import type { Limits } from "../model.ts"
+import { type LimitName, type Limits, limitsOn, minuteWindow, secondWindow } from "../limits.ts"
 import { getOrAdd, keyOf, type State } from "./state.ts"
 
 /** The limits on one subject: a whole name, or one of its keys. */
@@ -9,22 +8,22 @@ export interface Rule {
   readonly windows: ReadonlyArray<{ readonly allowed: number; readonly span: number }>
 }
 
-const windows = (perSecond: number | null | undefined, perMinute: number | null | undefined): Rule["windows"] =>
+const windows = (limits: Limits, [perSecond, perMinute]: ReadonlyArray<LimitName>): Rule["windows"] =>
   [
-    { allowed: perSecond ?? Infinity, span: secondWindow },
-    { allowed: perMinute ?? Infinity, span: minuteWindow }
+    { allowed: limits[perSecond] ?? Infinity, span: secondWindow },
+    { allowed: limits[perMinute] ?? Infinity, span: minuteWindow }
   ].filter(({ allowed }) => allowed < Infinity)
 
 export const nameRule = (name: string, limits: Limits): Rule => ({
   subject: name,
   concurrency: limits.maxConcurrency ?? Infinity,
-  windows: windows(limits.maxPerSecond, limits.maxPerMinute)
+  windows: windows(limits, limitsOn.name.rates)
 })
 
 export const keyRule = (name: string, key: string, limits: Limits): Rule => ({
   subject: keyOf(name, key),
   concurrency: limits.ordered ? 1 : (limits.keyMaxConcurrency ?? Infinity),
-  windows: windows(limits.keyMaxPerSecond, limits.keyMaxPerMinute)
+  windows: windows(limits, limitsOn.key.rates)
 })
 
 /** How many more jobs may start, and when time alone will allow more if none may. */

@@ -9,12 +9,12 @@ import { detach, end, endingOf, newRow, recordFailure, watchers } from "./transi
 const cancel = (state: State, row: Row | undefined): void => {
   if (row?.state === "running") {
     row.cancelled = true
-    state.signals.send({ kind: "cancel", queue: row.queue })
+    state.signals.send({ topic: "cancel", subject: row.queue })
   } else if (row?.state === "waiting") {
     detach(state, row)
     row.token = undefined
     end(state, row, "cancelled")
-    state.signals.send({ kind: "jobs", queue: row.queue })
+    state.signals.send({ topic: "jobs", subject: row.queue })
   }
 }
 

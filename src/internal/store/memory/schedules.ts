@@ -3,12 +3,12 @@ import { skipsKept } from "../constants.ts"
 import type { Advance, Declaration, ScheduleState } from "../model.ts"
 import type { RecurringStore } from "../Store.ts"
 import { insert } from "./enqueue.ts"
-import { isLive, keyOf, type Row, type Schedule, type State } from "./state.ts"
+import { isLive, keyOf, liveWorkers, type Row, type Schedule, type State } from "./state.ts"
 
 const declare = (state: State, declaration: Declaration): ScheduleState => {
   const { name, version } = declaration
   const stored = state.schedules.get(name)
-  const isDeclared = [...state.workers.values()].some(({ schedules }) => schedules[name] === stored?.version)
+  const isDeclared = liveWorkers(state).some(({ schedules }) => schedules[name] === stored?.version)
   const schedule: Schedule =
     stored !== undefined && (stored.version === version || isDeclared)
       ? stored
@@ -69,6 +69,6 @@ export const makeRecurring = (state: State): RecurringStore => ({
   releaseLoop: ({ name, slot, queue, holder }) =>
     Effect.sync(() => {
       if (state.loops.get(keyOf(name, slot))?.holder === holder) state.loops.delete(keyOf(name, slot))
-      state.signals.send({ kind: "recurring", queue })
+      state.signals.send({ topic: "recurring", subject: queue })
     })
 })

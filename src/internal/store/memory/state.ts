@@ -1,17 +1,8 @@
 /** Everything that the memory store holds. Its operations are synchronous functions of this, and so are atomic. */
 import type * as Clock from "effect/Clock"
-import type {
-  Activity,
-  Declaration,
-  Ending,
-  Failure,
-  JobState,
-  Json,
-  Limits,
-  LoopLease,
-  Presence,
-  Skip
-} from "../model.ts"
+import { presenceLasts } from "../constants.ts"
+import type { Limits } from "../limits.ts"
+import type { Activity, Declaration, Ending, Failure, JobState, Json, LivePool, LoopLease, Skip } from "../model.ts"
 import { makeLocalSignals, type Signals } from "../signals.ts"
 import type { Transactions } from "../transactions.ts"
 import { SortedList } from "./sortedList.ts"
@@ -80,6 +71,10 @@ export interface State {
   readonly retention: number
   readonly signals: Signals
   readonly transactions: Transactions
+  /** Whether a pool can die without leaving, as when several processes are simulated. */
+  readonly shared: boolean
+  /** Maintenance is asked to run by this time, at which a lease may end. */
+  leaseDueAt: number
   lastId: number
   lastToken: number
   readonly jobs: Map<string, Row>
@@ -99,7 +94,7 @@ export interface State {
   /** Since when, by queue. */
   readonly pauses: Map<string, number>
   readonly overrides: Map<string, Limits>
-  readonly workers: Map<string, Presence & { readonly startedAt: number; readonly seenAt: number }>
+  readonly workers: Map<string, LivePool & { readonly startedAt: number; readonly seenAt: number }>
   /** By bucket, queue and name, oldest first. */
   readonly activity: Map<string, Activity & { readonly at: number }>
   readonly schedules: Map<string, Schedule>
@@ -109,11 +104,18 @@ export interface State {
   readonly rounds: Map<string, number>
 }
 
-export const makeState = (clock: Clock.Clock, retention: number, transactions: Transactions): State => ({
+export const makeState = (
+  clock: Clock.Clock,
+  retention: number,
+  transactions: Transactions,
+  shared: boolean
+): State => ({
+  shared,
   transactions,
   now: () => clock.currentTimeMillisUnsafe(),
   retention,
   signals: makeLocalSignals(),
+  leaseDueAt: Infinity,
   lastId: 0,
   lastToken: 0,
   jobs: new Map(),
@@ -159,3 +161,6 @@ export const delayedIn = (state: State, queue: string): SortedList<Row> =>
   getOrAdd(state.delayed, queue, () => new SortedList((a, b) => a.runAt - b.runAt || a.id - b.id))
 
 export const isLive = (row: Row | undefined): boolean => row?.state === "waiting" || row?.state === "running"
+
+export const liveWorkers = ({ workers, shared, now }: State) =>
+  [...workers.values()].filter(({ seenAt }) => !shared || seenAt > now() - presenceLasts)

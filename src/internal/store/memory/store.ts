@@ -1,7 +1,7 @@
 /** The store in one process's memory. It is written for plainness, and is the model that the SQL is tested against. */
 import type * as Clock from "effect/Clock"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Store } from "../Store.ts"
+import type { Capabilities, Store } from "../Store.ts"
 import { makeAdmin } from "./admin.ts"
 import { makeProducer } from "./producer.ts"
 import { makeRecurring } from "./schedules.ts"
@@ -9,10 +9,21 @@ import { makeState } from "./state.ts"
 import { makeTransactions } from "./transactions.ts"
 import { makeWorker } from "./worker.ts"
 
-export const makeMemoryStore = (clock: Clock.Clock, retention: number, sql?: SqlClient): Store => {
-  const state = makeState(clock, retention, makeTransactions(sql))
+export const inProcess: Capabilities = { shared: false, remote: false, singleSession: false }
+
+export interface Options {
+  readonly retention: number
+  /** The client whose transactions it joins. */
+  readonly sql?: SqlClient | undefined
+  /** Default `inProcess`. With those of a database, the engine takes the paths that it takes on one. */
+  readonly capabilities?: Capabilities | undefined
+}
+
+export const makeMemoryStore = (clock: Clock.Clock, { retention, sql, capabilities = inProcess }: Options): Store => {
+  const state = makeState(clock, retention, makeTransactions(sql), capabilities.shared)
   return {
-    origin: { kind: "memory", clock },
+    capabilities,
+    clock,
     transactions: state.transactions,
     signals: state.signals,
     producer: makeProducer(state),

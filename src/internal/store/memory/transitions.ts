@@ -77,6 +77,9 @@ export const start = (state: State, row: Row, token: string, lease: number, orde
   Object.assign(row, { state: "running", token, ordered, startedAt: state.now(), leaseUntil: state.now() + lease })
   state.running.add(row)
   countRunning(state, row, 1)
+  if (row.leaseUntil >= state.leaseDueAt) return
+  state.leaseDueAt = row.leaseUntil
+  state.signals.send({ topic: "maintenance" })
 }
 
 export const endingOf = (row: Row): (Ending & { readonly payload: Json }) | undefined =>
@@ -115,7 +118,7 @@ export const end = (state: State, row: Row, as: Ending["state"]): void => {
     detach(state, job)
     job.runAt = Math.max(job.runAt, state.now())
     wait(state, job)
-    state.signals.send({ kind: "jobs", queue: job.queue })
+    state.signals.send({ topic: "jobs", subject: job.queue })
   }
   for (const tell of watchers.get(row) ?? []) tell()
 }

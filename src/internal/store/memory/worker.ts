@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import { LeaseLost } from "../../../Errors.ts"
-import { activityBucket, activityKept, leaseExpired, minuteWindow } from "../constants.ts"
+import { activityBucket, activityKept, leaseExpired, presenceLasts } from "../constants.ts"
+import { minuteWindow } from "../limits.ts"
 import type { Activity, Backlog, Fence, Settlement, SettleMismatch } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
 import { claimJobs } from "./claim.ts"
@@ -27,16 +28,18 @@ const deleteWhere = <V>(map: Map<string, V>, test: (value: V) => boolean): void 
 
 const maintain = (state: State): number => {
   const now = state.now()
-  let dueAt = now + 60 * 60_000
+  // A time still to come is kept though its job may have ended, or every claim would ask for maintenance again.
+  if (state.leaseDueAt <= now) state.leaseDueAt = Infinity
   for (const row of state.running) {
     if (row.leaseUntil > now) {
-      dueAt = Math.min(dueAt, row.leaseUntil)
+      state.leaseDueAt = Math.min(state.leaseDueAt, row.leaseUntil)
       continue
     }
     row.token = undefined
     applyOutcome(state, row, { _tag: "Crashed", failure: { message: leaseExpired } })
-    state.signals.send({ kind: "jobs", queue: row.queue })
+    state.signals.send({ topic: "jobs", subject: row.queue })
   }
+  let dueAt = Math.min(state.leaseDueAt, now + 60 * 60_000)
   // Whatever ends from now on is due no sooner than this.
   if (state.retention > 0) dueAt = Math.min(dueAt, now + state.retention)
   for (const row of state.history) {
@@ -48,6 +51,7 @@ const maintain = (state: State): number => {
     state.history.delete(row)
     state.jobs.delete(String(row.id))
   }
+  if (state.shared) deleteWhere(state.workers, ({ seenAt }) => seenAt < now - presenceLasts)
   deleteWhere(state.holds, (until) => until <= now)
   deleteWhere(state.starts, (starts) => starts[starts.length - 1] < now - minuteWindow)
   deleteWhere(state.activity, ({ at }) => at < now - activityKept)
@@ -89,8 +93,9 @@ const backlog = (state: State): Array<Backlog> => {
 }
 
 export const makeWorker = (state: State): WorkerStore => ({
+  // It yields first, or a long backlog would never let the event loop turn.
   settleAndClaim: (queue, settlements, request) =>
-    Effect.sync(() => {
+    Effect.map(Effect.yieldNow, () => {
       const mismatches = new Map<number, SettleMismatch>()
       settlements.forEach((settlement, position) => {
         const mismatch = settle(state, settlement)
@@ -142,7 +147,7 @@ export const makeWorker = (state: State): WorkerStore => ({
   leave: (ids) =>
     Effect.sync(() => {
       for (const id of ids) state.workers.delete(id)
-      state.signals.send({ kind: "recurring" })
+      state.signals.send({ topic: "recurring" })
     }),
 
   backlog: Effect.sync(() => backlog(state))

@@ -1,7 +1,7 @@
 /** The client's half of the SQL function `exchange`. */
 import * as Effect from "effect/Effect"
-import { slackUnder } from "../constants.ts"
-import type { ClaimedBatch, ClaimedJob, Limits, Settlement, SettleMismatch } from "../model.ts"
+import { type Limits, slackUnder } from "../limits.ts"
+import type { ClaimedBatch, ClaimedJob, Settlement, SettleMismatch } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
 import { type Bookmark, makeBookmarks } from "./bookmarks.ts"
 import type { Database } from "./database.ts"
@@ -128,7 +128,7 @@ export const makeSettleAndClaim = ({ s, engine, origin, signals }: Database): Wo
     const batches = decodeBatches(rows, report)
     if (batches.length > 0) rounds.set(queue, round + 1)
     report.lanes.forEach((lane, index) => readings[index].update(lane, lane.searched))
-    for (const woken of report.woken ?? []) signals.send({ kind: "jobs", queue: woken })
+    for (const woken of report.woken ?? []) signals.send({ topic: "jobs", subject: woken })
     // A claim that began at a bookmark may have missed something.
     const dueIn = Math.min(report.dueIn ?? Infinity, ...readings.map(({ rewindsIn }) => rewindsIn || Infinity))
     return {

@@ -79,7 +79,7 @@ export const makeConnections = Effect.fnUntraced(
     const query = queryOn(client)
     const bounded: Query = (text, params) =>
       Effect.timeoutOrElse(query(text, params), { duration: patience, orElse: noAnswer })
-    const chosen = origin.kind === "embedded" ? query : bounded
+    const chosen = origin.singleSession ? query : bounded
     return { client, query: (text, params) => inRealTime(chosen(text, params)) }
   },
   Effect.provideServiceEffect(Reactivity.Reactivity, Reactivity.make),

@@ -99,7 +99,7 @@ export const makeEnqueue = Effect.fnUntraced(function* ({
 }: Database): Effect.fn.Return<ProducerStore["enqueue"], never, Scope.Scope> {
   const statements = enqueueStatements(s, origin.schema)
   const wake = (queues: Queues): Effect.Effect<void> =>
-    Effect.sync(() => queues.forEach((queue) => signals.send({ kind: "jobs", queue })))
+    Effect.sync(() => queues.forEach((queue) => signals.send({ topic: "jobs", subject: queue })))
 
   // One callback for each transaction or savepoint, which holds only queue names: there may be millions of enqueues.
   const toWake = new WeakMap<object, Queues>()
@@ -120,7 +120,7 @@ export const makeEnqueue = Effect.fnUntraced(function* ({
       }
       // A job with dedupe or dependencies can wait on a lock, and would hold up its whole group. The embedded
       // database has to see who is asking, to refuse a caller that is waiting on its own transaction.
-      if (jobs.length === 1 && isPlain(jobs[0]) && origin.kind !== "embedded") {
+      if (jobs.length === 1 && isPlain(jobs[0]) && !origin.singleSession) {
         return Effect.map(insertShared(jobs[0]), (enqueued) => [enqueued])
       }
       return fitting(jobs) === jobs.length ? insertAndWake(jobs) : transactions.run(enqueue(jobs))

@@ -1,14 +1,14 @@
 /**
  * Signals between processes, over LISTEN and NOTIFY on a channel named after the schema. A payload is
- * `sender:kind:queue`, with an empty queue for all of them.
+ * `sender:topic:subject`, with an empty subject for all of them.
  */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
-import { randomBytes } from "node:crypto"
 import { StoreError } from "../../../Errors.ts"
 import { makeAlarm } from "../../util/alarm.ts"
+import { uniqueId } from "../../util/ids.ts"
 import { inRealTime } from "../../util/time.ts"
 import { makeLocalSignals, type Signals } from "../signals.ts"
 import { toStoreError } from "../sqlError.ts"
@@ -42,7 +42,7 @@ export const makeNotifications = Effect.fnUntraced(function* (
   engine: Connections,
   listener: Connections
 ): Effect.fn.Return<Notifications, never, Scope.Scope> {
-  const self = randomBytes(6).toString("hex")
+  const self = yield* uniqueId
   const local = makeLocalSignals()
   const unsent = new Set<string>()
   const alarm = makeAlarm()
@@ -74,10 +74,8 @@ export const makeNotifications = Effect.fnUntraced(function* (
       const receive = Effect.map(Effect.mapError(Queue.takeAll(notifications), toStoreError), (received) => {
         heard.openUnsafe()
         for (const { payload } of received) {
-          const [, sender, kind, queue] = /^([^:]*):([^:]*):(.*)$/s.exec(payload) ?? []
-          if (sender !== self && (kind === "jobs" || kind === "cancel" || kind === "recurring")) {
-            local.send({ kind, queue: queue || undefined })
-          }
+          const [, sender, topic, subject] = /^([^:]*):([^:]*):(.*)$/s.exec(payload) ?? []
+          if (sender !== self) local.send({ topic, subject: subject || undefined })
         }
       })
       const check = Effect.gen(function* () {
@@ -87,7 +85,7 @@ export const makeNotifications = Effect.fnUntraced(function* (
       })
       const watch = Effect.gen(function* () {
         // Whatever was signalled while nobody listened has been missed.
-        for (const kind of ["jobs", "cancel", "recurring"] as const) local.send({ kind })
+        local.sendAll()
         yield* check
         yield* onListening
         while (true) {
@@ -104,7 +102,7 @@ export const makeNotifications = Effect.fnUntraced(function* (
 
   const send: Signals["send"] = (signal) => {
     local.send(signal)
-    unsent.add(`${signal.kind}:${signal.queue ?? ""}`)
+    unsent.add(`${signal.topic}:${signal.subject ?? ""}`)
     alarm.ring()
   }
 
@@ -114,7 +112,7 @@ export const makeNotifications = Effect.fnUntraced(function* (
       const carried = queues.size === 1 && performance.now() - signalledAt > gap
       signalledAt = performance.now()
       return Effect.map(statement(carried ? `${self}:jobs:${[...queues][0] ?? ""}` : null), (answer) => {
-        for (const queue of queues) (carried ? local.send : send)({ kind: "jobs", queue })
+        for (const queue of queues) (carried ? local.send : send)({ topic: "jobs", subject: queue })
         return answer
       })
     },

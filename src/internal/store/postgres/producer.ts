@@ -44,7 +44,9 @@ export const makeProducer = Effect.fnUntraced(function* (
       )
       if (was === null) return false
       // A waiting job may have held up its key, or a dependant in any queue.
-      const tell = Effect.sync(() => signals.send(was === "running" ? { kind: "cancel", queue } : { kind: "jobs" }))
+      const tell = Effect.sync(() =>
+        signals.send(was === "running" ? { topic: "cancel", subject: queue } : { topic: "jobs" })
+      )
       yield* transaction?.afterCommit(tell) ?? tell
       return true
     }),

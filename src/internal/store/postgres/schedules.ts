@@ -13,7 +13,7 @@ export const makeRecurring = ({ s, engine, leases, signals }: Database): Recurri
 
   advance: (advance) =>
     Effect.map(engine<[boolean]>(`select ${s}.advance_schedule($1)`, [JSON.stringify(advance)]), ([[advanced]]) => {
-      if (advanced && advance.ticks.length > 0) signals.send({ kind: "jobs", queue: advance.ticks[0].job.queue })
+      if (advanced && advance.ticks.length > 0) signals.send({ topic: "jobs", subject: advance.ticks[0].job.queue })
       return advanced
     }),
 
@@ -35,6 +35,6 @@ export const makeRecurring = ({ s, engine, leases, signals }: Database): Recurri
   releaseLoop: ({ name, slot, queue, holder }) =>
     Effect.map(
       leases(`delete from ${s}.loop where name = $1 and slot = $2 and holder = $3`, [name, String(slot), holder]),
-      () => signals.send({ kind: "recurring", queue })
+      () => signals.send({ topic: "recurring", subject: queue })
     )
 })

@@ -40,7 +40,7 @@ const toOrigin = Effect.fnUntraced(function* (
     )
   }
   return {
-    kind: options.directory === undefined ? "postgres" : "embedded",
+    singleSession: options.directory !== undefined,
     client,
     schema,
     migrate: options.migrate ?? true,
@@ -97,7 +97,8 @@ export const makePgStore = Effect.fnUntraced(function* (
     signals: yield* makeNotifications(origin.schema, engine, listener)
   }
   return {
-    origin,
+    capabilities: { shared: true, remote: true, singleSession: origin.singleSession },
+    sql: origin,
     scope: yield* Effect.scope,
     transactions: database.transactions,
     signals: database.signals,

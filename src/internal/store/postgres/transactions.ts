@@ -7,14 +7,14 @@ import { findTransaction, runOnClient, type Transactions } from "../transactions
 
 export const makeTransactions = Effect.fnUntraced(function* ({
   client,
-  kind
+  singleSession
 }: SqlOrigin): Effect.fn.Return<Transactions> {
   const { max } = yield* client.poolStats
   const config: PgPoolConfig = client.config
   // If transactions took every connection and each then wanted one more, they would wait on each other for ever. An
   // acquire timeout ends such a wait; without one, a connection is left free. Either way the surplus queues here.
   const permits = Semaphore.makeUnsafe(
-    kind === "embedded" || config.acquireTimeout !== undefined ? max : Math.max(max - 1, 1)
+    singleSession || config.acquireTimeout !== undefined ? max : Math.max(max - 1, 1)
   )
   return {
     current: Effect.withFiber((fiber) => findTransaction(fiber.context, client)),

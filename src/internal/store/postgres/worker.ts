@@ -10,12 +10,12 @@ import { arrayOf, columnOf } from "./values.ts"
 const makeMaintain = ({ s, engine, origin, signals }: Database): WorkerStore["maintain"] => {
   // On the embedded database a long transaction makes every lease run out while its renewal waits for a turn. Turns
   // are given in order, so a lease that had run out by the pass before this one has had its chance.
-  let expiredBy = origin.kind === "embedded" ? "-infinity" : null
+  let expiredBy = origin.singleSession ? "-infinity" : null
   return Effect.gen(function* () {
     const [[json]] = yield* engine<[string]>(`select ${s}.maintain($1, $2)`, [String(origin.retention), expiredBy])
     const report: { now: string; woken: Array<string> | null; behind: boolean } = JSON.parse(json)
     if (expiredBy !== null) expiredBy = report.now
-    for (const queue of report.woken ?? []) signals.send({ kind: "jobs", queue })
+    for (const queue of report.woken ?? []) signals.send({ topic: "jobs", subject: queue })
     return report.behind ? 0 : undefined
   })
 }
@@ -56,7 +56,7 @@ export const makeWorker = (database: Database): WorkerStore => {
         if (transaction === undefined) return Effect.die("An ack needs an open transaction")
         // The embedded database has one session for everyone, so there the bound would punish a slow transaction
         // for nothing: no reaper can run until it ends anyway.
-        const bound = origin.kind === "embedded" ? null : String(Math.ceil(maxIdle))
+        const bound = origin.singleSession ? null : String(Math.ceil(maxIdle))
         return transaction
           .query(ack, [id, token, result ?? null, unstored ?? null, String(origin.retention > 0), bound, String(again)])
           .pipe(
@@ -86,7 +86,7 @@ export const makeWorker = (database: Database): WorkerStore => {
 
     leave: (ids) =>
       Effect.map(engine(`delete from ${s}.worker where id = any ($1::text[])`, [columnOf(ids, (id) => id)]), () =>
-        signals.send({ kind: "recurring" })
+        signals.send({ topic: "recurring" })
       ),
 
     backlog: Effect.map(engine<[string]>(backlog(s)), (rows) => rows.map(([json]): Backlog => JSON.parse(json)))

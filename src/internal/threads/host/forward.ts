@@ -8,7 +8,8 @@ import { type Executor, type OutcomeSink, timedOut } from "../../engine/attempt/
 import { logOutcome } from "../../engine/attempt/jobRun.ts"
 import { backoffAfter, outcomeOfFailure, refusalOf, released } from "../../engine/attempt/outcome.ts"
 import type { Handler } from "../../engine/poolEntry.ts"
-import { isThrottled, suspectAt } from "../../store/constants.ts"
+import { suspectAt } from "../../store/constants.ts"
+import { isThrottled } from "../../store/limits.ts"
 import type { ClaimedJob, Outcome } from "../../store/model.ts"
 import { describe, storable } from "../../util/failure.ts"
 import type { MakeExecutor } from "../inThread.ts"
@@ -139,12 +140,13 @@ export const makeForwarder = Effect.fnUntraced(function* (
   const pool = yield* Pool.make(limits)
   return Effect.fnUntraced(function* (handler, placement) {
     const { name } = handler.definition
+    const { sql } = yield* JobStore
     const { makePeer, recipe } = yield* makeRecipe(handler, placement)
     const args: Args = { name, locator: placement.locator, recipe }
     const shared: Shared = {
       // The same across restarts of the pools, so that a thread keeps the services that it has built.
       source: { key: `${recipe.id} ${placement.locator.module} ${name}`, module: programModule, args },
-      holdsConnection: handler.mode === "transactional" && (yield* JobStore).origin.kind === "postgres",
+      holdsConnection: handler.mode === "transactional" && sql !== undefined && !sql.singleSession,
       makeProgramPeer: makePeer
     }
     if (!isThrottled(handler.definition.limits)) return forwardTo(pool, handler, shared)

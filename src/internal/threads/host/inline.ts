@@ -13,8 +13,7 @@ export const makeInline: Effect.Effect<MakeExecutor> = Effect.contextWith((outer
   return Effect.succeed(
     Effect.fnUntraced(function* (handler, { layer = Layer.empty }) {
       const store = yield* JobStore
-      const { origin } = store
-      const sql = origin.kind === "memory" ? Context.empty() : Context.make(SqlClient.SqlClient, origin.client)
+      const sql = store.sql === undefined ? Context.empty() : Context.make(SqlClient.SqlClient, store.sql.client)
       const provided = yield* Effect.provideContext(Layer.buildWithMemoMap(layer, memoMap, yield* Effect.scope), sql)
       const services = Context.merge(sql, provided)
       const execute = makeExecutor(handler, store)

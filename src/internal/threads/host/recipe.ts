@@ -21,12 +21,12 @@ const idOf = (store: Store): number => storeIds.get(store) ?? (storeIds.set(stor
 export const makeRecipe = Effect.fnUntraced(function* (handler: Handler, placement: Placement) {
   const context = yield* Effect.context<JobStore>()
   const store = Context.get(context, JobStore)
-  const { origin } = store
-  const client = origin.kind === "memory" ? Context.getOrUndefined(context, SqlClient.SqlClient) : origin.client
-  const config = isPgClient(client) && origin.kind !== "embedded" && !placement.client ? client.config : undefined
+  const { sql } = store
+  const client = sql?.client ?? Context.getOrUndefined(context, SqlClient.SqlClient)
+  const config = isPgClient(client) && sql?.directory === undefined && !placement.client ? client.config : undefined
   const copy = config && toSettings(config)
   // The memory store needs no client, so there only a handler that uses one misses it.
-  if (origin.kind === "postgres" && copy && copy.stuck.length > 0) {
+  if (sql !== undefined && copy && copy.stuck.length > 0) {
     return yield* refuse(
       handler,
       `the PgClient's ${copy.stuck.join(" and ")} cannot be copied to one. Give Threads.make the client's layer as its "client" option.`
@@ -36,9 +36,9 @@ export const makeRecipe = Effect.fnUntraced(function* (handler: Handler, placeme
     id: idOf(store),
     client: copy?.stuck.length === 0 ? copy.settings : undefined,
     store:
-      origin.kind === "memory"
-        ? { kind: "memory", operations: RemoteStore.operationsOf(store) }
-        : { kind: "sql", schema: origin.schema, retention: origin.retention, directory: origin.directory }
+      sql === undefined
+        ? { via: "host", operations: RemoteStore.operationsOf(store) }
+        : { via: "sql", schema: sql.schema, retention: sql.retention, directory: sql.directory }
   }
 
   const password = Effect.isEffect(config?.password) ? Effect.map(config.password, Redacted.value) : Effect.void

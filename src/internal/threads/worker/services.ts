@@ -13,7 +13,7 @@ import type { Host } from "./runner.ts"
 type StoreHost = Host<ProgramQuestion, RemoteStore.News>
 
 const copiedClient = Effect.fnUntraced(function* ({ client, store }: StoreRecipe, host: StoreHost) {
-  if (store.kind === "sql" && store.directory !== undefined) {
+  if (store.via === "sql" && store.directory !== undefined) {
     return (yield* Effect.promise(() => import("../../embedded/sqlClient.ts"))).layer(store.directory)
   }
   if (client === undefined) return Layer.empty
@@ -24,7 +24,7 @@ const copiedClient = Effect.fnUntraced(function* ({ client, store }: StoreRecipe
 })
 
 const openStore = Effect.fnUntraced(function* ({ store }: StoreRecipe, host: StoreHost) {
-  if (store.kind === "memory") return RemoteStore.connect(store.operations, host)
+  if (store.via === "host") return RemoteStore.connect(store.operations, host)
   const { makePgStore } = yield* Effect.promise(() => import("../../store/postgres/store.ts"))
   return yield* makePgStore({ ...store, checked: true })
 })

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks"
 import type { State } from "../../../store/adminModel.ts"
-import { describeLimits, limitNames, limitUnits, numeral, span } from "../../../admin/words.ts"
+import { describeLimits, numeral, span } from "../../../admin/words.ts"
+import { limitNames, limitUnits } from "../../../store/limits.ts"
 import { type JobCounts, type Queue, request } from "../api.ts"
 import { Dialog, perform } from "../parts/actions.tsx"
 import { Badge, capital } from "../parts/basics.tsx"

@@ -29,14 +29,14 @@ export const makeControls = (
   return {
     promote: Effect.fnUntraced(function* (id) {
       const rows = yield* app<[string]>(promote(s), [toId(id)])
-      for (const [queue] of rows) yield* signal(database, { kind: "jobs", queue })
+      for (const [queue] of rows) yield* signal(database, { topic: "jobs", subject: queue })
       return rows.length > 0
     }),
 
     setPaused: Effect.fnUntraced(function* (queue, paused) {
       const pause = `insert into ${s}.pause values ($1, ${s}.clock()) on conflict do nothing`
       yield* app(paused ? pause : `delete from ${s}.pause where queue = $1`, [queue])
-      for (const kind of ["jobs", "recurring"] as const) yield* signal(database, { kind, queue })
+      for (const topic of ["jobs", "recurring"]) yield* signal(database, { topic, subject: queue })
     }),
 
     setOverride: Effect.fnUntraced(function* (name, limits) {
@@ -45,12 +45,12 @@ export const makeControls = (
         ? app(`delete from ${s}.override where name = $1`, [name])
         : app(set, [name, JSON.stringify(limits)])
       yield* app(freeKeys(s), [name])
-      yield* signal(database, { kind: "jobs" })
+      yield* signal(database, { topic: "jobs" })
     }),
 
     requestRun: Effect.fnUntraced(function* (name) {
       yield* app(`update ${s}.schedule set run_requested = true where name = $1`, [name])
-      yield* signal(database, { kind: "recurring" })
+      yield* signal(database, { topic: "recurring" })
     })
   }
 }

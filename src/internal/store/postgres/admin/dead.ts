@@ -34,7 +34,7 @@ const retry = Effect.fnUntraced(function* (database: Database, given: ReadonlyAr
     )
     for (const [, status] of rows) answers.push(status)
     for (const queue of new Set(rows.flatMap(([woken]): Array<string> => JSON.parse(woken))))
-      yield* signal(database, { kind: "jobs", queue })
+      yield* signal(database, { topic: "jobs", subject: queue })
   }
   return answers
 })

@@ -3,6 +3,7 @@ import * as Schema from "effect/Schema"
 import { type AdminStore, aheadCounted, sampleSize } from "../../admin.ts"
 import { Time } from "../../adminModel.ts"
 import { suspectAt } from "../../constants.ts"
+import { rateNames } from "../../limits.ts"
 import type { Database } from "../database.ts"
 import { isLive } from "../routines/fragments.ts"
 import { toId } from "../values.ts"
@@ -59,7 +60,7 @@ const statement = (s: string): string => `
 
 export const makeObstacles =
   ({ s, app }: Database): AdminStore["obstacles"] =>
-  (id, { maxPerSecond, maxPerMinute, keyMaxPerSecond, keyMaxPerMinute }) => {
-    const rates = [maxPerSecond, maxPerMinute, keyMaxPerSecond, keyMaxPerMinute].map((rate) => rate?.toString() ?? null)
+  (id, limits) => {
+    const rates = rateNames.map((name) => limits[name]?.toString() ?? null)
     return Effect.map(readRows(app, Obstacles, statement(s), [toId(id), ...rates]), (rows) => rows.at(0))
   }

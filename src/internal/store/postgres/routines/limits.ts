@@ -1,5 +1,6 @@
 /** Limits, and the turns that keys take. All of this runs under the claim's lock on the job name. */
-import { minuteWindow, secondWindow, suspectAt } from "../../constants.ts"
+import { suspectAt } from "../../constants.ts"
+import { minuteWindow, secondWindow } from "../../limits.ts"
 import { millis } from "./fragments.ts"
 
 /** How many more may start under both windows and, if none may, when that changes. */

@@ -1,4 +1,5 @@
-import { activityBucket, activityKept, leaseExpired, minuteWindow, presenceLasts } from "../../constants.ts"
+import { activityBucket, activityKept, leaseExpired, presenceLasts } from "../../constants.ts"
+import { minuteWindow } from "../../limits.ts"
 import { millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
 
 /** Answers with the claims among `p_ids` that should stop. */

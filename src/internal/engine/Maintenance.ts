@@ -1,0 +1,26 @@
+/** Recovers the jobs of dead workers, and prunes. It is safe in every process at once. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Num from "effect/Number"
+import { JobStore } from "../../JobStore.ts"
+import { makeAlarm } from "../util/alarm.ts"
+import type { ResolvedPool } from "./config.ts"
+import { Connectivity } from "./Connectivity.ts"
+import { forkReported } from "./Supervision.ts"
+
+const make = Effect.fnUntraced(function* (pools: ReadonlyArray<ResolvedPool>) {
+  const store = yield* JobStore
+  const connectivity = yield* Connectivity
+  const leases = pools.flatMap(({ handlers }) => handlers.map(({ config }) => config.lease))
+  const every = Num.clamp(Math.min(...leases) / 4, { minimum: 100, maximum: 5_000 })
+  const alarm = makeAlarm()
+  yield* store.signals.subscribe("maintenance", alarm.ring)
+  const round = Effect.flatMap(connectivity.persist(store.worker.maintain), (dueIn) =>
+    alarm.wait(Math.max(dueIn ?? every, 1))
+  )
+  yield* forkReported(Effect.forever(round))
+})
+
+export class Maintenance extends Context.Service<Maintenance, void>()("millrace/engine/Maintenance") {
+  static readonly make = make
+}

@@ -1,0 +1,57 @@
+/** Tells the store that a run's pools are alive and what they have done, and at the end that they have gone. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Schedule from "effect/Schedule"
+import { hostname } from "node:os"
+import { JobStore } from "../../JobStore.ts"
+import type { LivePool } from "../store/model.ts"
+import { uniqueId } from "../util/ids.ts"
+import type { ResolvedPool } from "./config.ts"
+import { Connectivity } from "./Connectivity.ts"
+import { Metrics } from "./Metrics.ts"
+import { forkReported } from "./Supervision.ts"
+
+interface Service {
+  /** Waits until the store knows of the pools. Until then, another version of a schedule could take it over. */
+  readonly announced: Effect.Effect<void>
+}
+
+const announceEvery = 5_000
+
+const describe = ({ queue, concurrency, handlers, crons }: ResolvedPool): Effect.Effect<LivePool> =>
+  Effect.map(uniqueId, (id) => ({
+    id,
+    queue,
+    host: hostname(),
+    pid: process.pid,
+    concurrency,
+    jobs: Object.fromEntries(handlers.map(({ config }) => [config.definition.name, config.definition.limits])),
+    schedules: Object.fromEntries(crons.map(({ name, timetable }) => [name, timetable.version]))
+  }))
+
+const make = Effect.fnUntraced(function* (resolved: ReadonlyArray<ResolvedPool>) {
+  const { worker, capabilities } = yield* JobStore
+  const connectivity = yield* Connectivity
+  const metrics = yield* Metrics
+  const pools = yield* Effect.forEach(resolved, describe)
+  const announced = Latch.makeUnsafe(false)
+
+  const leave = Effect.suspend(() =>
+    Effect.andThen(worker.announce([], metrics.take()), worker.leave(pools.map(({ id }) => id)))
+  )
+  yield* Effect.addFinalizer(() =>
+    connectivity.isUp() ? Effect.ignore(Effect.timeout(Effect.interruptible(leave), 1_000)) : Effect.void
+  )
+  const round = Effect.gen(function* () {
+    yield* connectivity.persist(worker.announce(pools, metrics.take()))
+    yield* announced.open
+    if (!capabilities.shared) yield* metrics.alarm.wait()
+  })
+  yield* forkReported(Effect.repeat(round, Schedule.spaced(announceEvery)))
+  return { announced: announced.await } satisfies Service
+})
+
+export class Presence extends Context.Service<Presence, Service>()("millrace/engine/Presence") {
+  static readonly make = make
+}
