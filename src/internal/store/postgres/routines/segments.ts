@@ -3,7 +3,7 @@
  * into segments of consecutive rows and notes, for each job name in a segment, how many rows it has and where. Counts
  * are then those notes plus the rows after the last segment, and a listing reads only the segments that can match.
  */
-import { pinnedPlans } from "../routines/fragments.ts"
+import { pinnedPlans } from "./fragments.ts"
 
 const segmentRows = 10_000
 

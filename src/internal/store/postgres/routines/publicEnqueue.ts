@@ -1,4 +1,4 @@
-import { countsBytes, literal, pinnedPlans, toEpochMillis } from "../routines/fragments.ts"
+import { countsBytes, literal, pinnedPlans, toEpochMillis } from "./fragments.ts"
 
 const refuseIf = (fault: string, problem: string): string => `
     if ${fault} then

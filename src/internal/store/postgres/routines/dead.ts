@@ -1,6 +1,6 @@
 import { groupLength, varyingWord } from "../../admin.ts"
-import { pinnedPlans, startOf } from "../routines/fragments.ts"
-import { enqueueFunction } from "./enqueueFunction.ts"
+import { pinnedPlans, startOf } from "./fragments.ts"
+import { enqueueFunction } from "./publicEnqueue.ts"
 import { segmentStatements } from "./segments.ts"
 
 /** Few jobs die, so this table can afford what makes it quick to read. */
