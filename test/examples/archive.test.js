@@ -5,14 +5,18 @@ import { gunzipSync } from "node:zlib"
 import { describe, expect, it } from "vitest"
 import { connect as connectEmbedded, openDatabase } from "../embedded/support.js"
 import { connect, freshDatabase, needs, root, run, startNode, tempFolder, writeFiles } from "../support/index.js"
+import { builtRelease } from "../support/release.js"
 
 const main = join(root, "examples/archive/main.js")
 const sha256 = (text) => createHash("sha256").update(text).digest("hex")
 
-const start = (cwd, folder, url) => startNode(main, [folder], { cwd, ipc: false, env: { DATABASE_URL: url } })
+const start = (cwd, folder, url, script = main) =>
+  startNode(script, [folder], { cwd, ipc: false, env: { DATABASE_URL: url } })
 
-describe.for(["embedded", "postgres"])("the archive example on %s", (kind) => {
-  it.runIf(kind === "embedded" || needs("postgres"))(
+const cases = ["embedded", "postgres", "embedded, begun by 0.1.0"]
+
+describe.for(cases)("the archive example on %s", (kind) => {
+  it.runIf(kind !== "postgres" || needs("postgres"))(
     "finishes after kill -9 with each file recorded once, and a dangling link in the dead-letter queue",
     async () => {
       const files = Object.fromEntries(
@@ -22,7 +26,8 @@ describe.for(["embedded", "postgres"])("the archive example on %s", (kind) => {
       symlinkSync("nowhere", join(folder, "dangling"))
       const url = kind === "postgres" ? await freshDatabase() : undefined
 
-      const first = start(cwd, folder, url)
+      const begins = kind.endsWith("0.1.0") ? join(await builtRelease("0.1.0"), "examples/archive/main.js") : main
+      const first = start(cwd, folder, url, begins)
       await first.waitForLine(/^\[#/)
       await first.kill()
       const client = url ? await connect(url) : await connectEmbedded(await openDatabase(join(cwd, ".millrace")))

@@ -17,7 +17,10 @@ describe.runIf(needs("postgres"))("migrations", () => {
     async (make) => {
       const url = await make()
       await Promise.all(Array.from({ length: 6 }, () => start(url)))
-      expect(await query(url, "select migration_id from millrace.migrations")).toEqual([{ migration_id: 1 }])
+      expect(await query(url, "select migration_id from millrace.migrations order by 1")).toEqual([
+        { migration_id: 1 },
+        { migration_id: 2 }
+      ])
     }
   )
 

@@ -109,11 +109,11 @@ export interface WorkerStore {
     maxIdle: number,
     again: boolean
   ) => Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError>
-  /** Extends leases, and answers with the claims that should stop. */
+  /** Extends leases, and returns the claims that should stop. */
   readonly renew: (
     renewals: ReadonlyArray<Renewal>
   ) => Effect.Effect<ReadonlyArray<Fence & { readonly reason: "lost" | "cancelled" }>, StoreError>
-  /** Recovers jobs whose lease ran out and prunes what is past keeping. Answers with when there will be more to do. */
+  /** Recovers jobs whose lease ran out and prunes what is past keeping. Returns when there will be more to do. */
   readonly maintain: Effect.Effect<number | undefined, StoreError>
   readonly announce: (
     pools: ReadonlyArray<LivePool>,

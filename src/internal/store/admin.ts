@@ -96,9 +96,9 @@ export interface AdminStore {
   readonly countDead: (filter: Model.DeadFilter) => Answer<number>
   /** The next batch, by rising id. It is empty at the end. */
   readonly deadIds: (filter: Model.DeadFilter, afterId: string) => Answer<ReadonlyArray<string>>
-  /** Moves dead jobs to the tail of their queue, with their retries whole. Answers in the order asked. */
+  /** Moves dead jobs to the tail of their queue, with their retries whole. Returns them in the order asked. */
   readonly retry: (ids: ReadonlyArray<string>) => Answer<ReadonlyArray<Retried>>
-  /** Answers with how many of them were dead. */
+  /** Returns how many of them were dead. */
   readonly purge: (ids: ReadonlyArray<string>) => Answer<number>
 
   readonly setPaused: (queue: string, paused: boolean) => Answer<void>

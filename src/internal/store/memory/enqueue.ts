@@ -2,9 +2,9 @@ import * as Effect from "effect/Effect"
 import { InvalidPayload } from "../../../Errors.ts"
 import { type Enqueued, type NewJob, unknownDependency } from "../model.ts"
 import type { ProducerStore } from "../Store.ts"
-import type { Transaction } from "../transactions.ts"
+import { onCommit, type Transaction } from "../transactions.ts"
 import { type Dependency, getOrAdd, keyOf, type Row, type State } from "./state.ts"
-import { detach, endingOf, newRow, wait } from "./transitions.ts"
+import { detach, end, endingOf, newRow, recordFailure, wait } from "./transitions.ts"
 
 const dedupeKeyOf = (job: NewJob): string | undefined => job.dedupe && keyOf(job.name, job.dedupe.key)
 
@@ -120,3 +120,16 @@ export const makeEnqueue = (state: State): ProducerStore["enqueue"] =>
     )
     return answers
   })
+
+export const makeInsertDead =
+  (state: State): ProducerStore["insertDead"] =>
+  (job, failure) =>
+    Effect.suspend(() => {
+      const row = newRow(state, ++state.lastId, job)
+      const insertDead = (): void => {
+        recordFailure(state, row, failure)
+        state.jobs.set(String(row.id), Object.assign(row, { attempts: 1, reason: failure.message }))
+        end(state, row, "dead")
+      }
+      return Effect.as(onCommit(state.transactions, insertDead), String(row.id))
+    })

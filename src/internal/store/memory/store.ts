@@ -3,11 +3,13 @@ import type * as Clock from "effect/Clock"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Capabilities, Store } from "../Store.ts"
 import { makeAdmin } from "./admin.ts"
-import { makeProducer } from "./producer.ts"
+import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
+import { makeMaintenance } from "./maintenance.ts"
+import { makeResults } from "./results.ts"
 import { makeRecurring } from "./schedules.ts"
+import { makeCancel, makeSettling } from "./settle.ts"
 import { makeState } from "./state.ts"
 import { makeTransactions } from "./transactions.ts"
-import { makeWorker } from "./worker.ts"
 
 export const inProcess: Capabilities = { shared: false, remote: false, singleSession: false }
 
@@ -26,8 +28,13 @@ export const makeMemoryStore = (clock: Clock.Clock, { retention, sql, capabiliti
     clock,
     transactions: state.transactions,
     signals: state.signals,
-    producer: makeProducer(state),
-    worker: makeWorker(state),
+    producer: {
+      enqueue: makeEnqueue(state),
+      insertDead: makeInsertDead(state),
+      cancel: makeCancel(state),
+      ...makeResults(state)
+    },
+    worker: { ...makeSettling(state), ...makeMaintenance(state) },
     recurring: makeRecurring(state),
     admin: makeAdmin(state)
   }

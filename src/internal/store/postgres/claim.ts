@@ -31,7 +31,7 @@ interface ReportedName extends Bookmark {
 }
 
 interface Report {
-  readonly mismatches: Readonly<Record<string, SettleMismatch>> | null
+  readonly discrepancies: Readonly<Record<string, SettleMismatch>> | null
   readonly woken: ReadonlyArray<string> | null
   readonly dueIn: number | null
   readonly took: number
@@ -95,7 +95,9 @@ const decodeBatches = (rows: ReadonlyArray<Row>, { lanes, took }: Report): Array
 }
 
 export const makeSettleAndClaim = ({ s, engine, origin, signals }: Database): WorkerStore["settleAndClaim"] => {
-  const statement = `select * from ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9)`
+  const statement = `
+    select o_lane, o_id, o_key, o_priority, o_enqueued_at, o_waited, o_attempts, o_crashes, o_trace, o_payload
+    from ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9)`
   const read = makeBookmarks()
   const rounds = new Map<string, number>()
 
@@ -133,7 +135,7 @@ export const makeSettleAndClaim = ({ s, engine, origin, signals }: Database): Wo
     const dueIn = Math.min(report.dueIn ?? Infinity, ...readings.map(({ rewindsIn }) => rewindsIn || Infinity))
     return {
       mismatches: new Map(
-        Object.entries(report.mismatches ?? {}).map(([n, mismatch]) => [positions[Number(n) - 1], mismatch])
+        Object.entries(report.discrepancies ?? {}).map(([n, mismatch]) => [positions[Number(n) - 1], mismatch])
       ),
       batches,
       dueIn: dueIn === Infinity ? undefined : Math.max(dueIn, 0),

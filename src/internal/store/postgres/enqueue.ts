@@ -7,7 +7,7 @@ import type { Query, Transaction } from "../transactions.ts"
 import { coalesce } from "./coalesce.ts"
 import type { Database } from "./database.ts"
 import { enqueueStatements } from "./routines/enqueue.ts"
-import { raised } from "./routines/fragments.ts"
+import { raised, toEpochMillis } from "./routines/fragments.ts"
 import { columnOf, toId } from "./values.ts"
 
 /** The most that one statement carries. */
@@ -138,3 +138,17 @@ export const makeEnqueue = Effect.fnUntraced(function* ({
     )
   }
 })
+
+export const makeInsertDead = ({ s, app, transactions }: Database): ProducerStore["insertDead"] =>
+  Effect.fnUntraced(function* (job, failure) {
+    const query = (yield* transactions.current)?.query ?? app
+    const [[id]] = yield* query<[string]>(
+      `insert into ${s}.dead (id, enqueued_at, finished_at, attempts, queue, name, key, ordered, payload, reason, errors)
+         select nextval('${s}.job_id'), now, now, 1, $1, $2, $3, $4, $5, $6::jsonb ->> 'message',
+                jsonb_build_array($6::jsonb || jsonb_build_object('attempt', 1, 'at', floor(${toEpochMillis("now")})))
+         from ${s}.clock() as now
+         returning id::text`,
+      [job.queue, job.name, job.key ?? null, String(job.ordered === true), job.payload ?? null, JSON.stringify(failure)]
+    )
+    return id
+  })

@@ -1,4 +1,4 @@
-/** Waits for jobs to end. One loop asks about all of them together, often at first and then less so. */
+/** Reads how jobs have ended. */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { StoreError } from "../../../Errors.ts"
@@ -15,7 +15,8 @@ type Waiter = (ending: Effect.Effect<Ending | undefined, StoreError>) => void
 const soonest = 4
 const latest = 250
 
-export const makeAwaitEnd = Effect.fnUntraced(function* ({
+/** One loop asks about all awaited jobs together, often at first and then less so. */
+const makeAwaitEnd = Effect.fnUntraced(function* ({
   s,
   engine
 }: Database): Effect.fn.Return<ProducerStore["awaitEnd"], never, Scope.Scope> {
@@ -82,4 +83,39 @@ export const makeAwaitEnd = Effect.fnUntraced(function* ({
       alarm.ring()
       return Effect.sync(leave)
     })
+})
+
+export const makeResults = Effect.fnUntraced(function* (
+  database: Database
+): Effect.fn.Return<Pick<ProducerStore, "awaitEnd" | "outcomes" | "list">, never, Scope.Scope> {
+  const { s, app } = database
+  return {
+    awaitEnd: yield* makeAwaitEnd(database),
+
+    outcomes: (id, name, afterId) =>
+      Effect.map(
+        app<[string, Ending["state"], string | null, string | null, string | null]>(
+          `select needs_id::text, state, payload::text, result::text, reason from ${s}.outcomes($1, $2, $3)`,
+          [toId(id), name, afterId ?? "0"]
+        ),
+        (rows) =>
+          rows.map(([id, state, payload, result, reason]) => ({
+            id,
+            name,
+            state,
+            payload: payload ?? undefined,
+            result: result ?? undefined,
+            reason: reason ?? undefined
+          }))
+      ),
+
+    list: (name) =>
+      Effect.map(
+        app<[string, JobState, string | null, number]>(
+          `select id::text, state, payload::text, attempts from ${s}.jobs where name = $1 order by jobs.id`,
+          [name]
+        ),
+        (rows) => rows.map(([id, state, payload, attempts]) => ({ id, state, payload: payload ?? undefined, attempts }))
+      )
+  }
 })

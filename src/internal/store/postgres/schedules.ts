@@ -21,7 +21,8 @@ export const makeRecurring = ({ s, engine, leases, signals }: Database): Recurri
     Effect.map(
       leases<[boolean, boolean]>(
         `with taken as (
-           insert into ${s}.loop values ($1, $2, $3, $4, ${s}.clock() + ${millis("$5::float8")})
+           insert into ${s}.loop (name, slot, queue, holder, until)
+           values ($1, $2, $3, $4, ${s}.clock() + ${millis("$5::float8")})
            on conflict (name, slot) do update set queue = excluded.queue, holder = excluded.holder, until = excluded.until
            where loop.holder = excluded.holder or loop.until <= ${s}.clock()
            returning 1

@@ -7,14 +7,18 @@ import { permanentError } from "../../util/problems.ts"
 import { toRetention } from "../settings.ts"
 import type { SqlOrigin, Store } from "../Store.ts"
 import { makeAdmin } from "./admin/index.ts"
+import { makeSettleAndClaim } from "./claim.ts"
 import { type Connections, isPgClient, makeConnections, queryOn, repeatingQueryOn } from "./connections.ts"
 import type { Database } from "./database.ts"
+import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
+import { makeMaintenance } from "./maintenance.ts"
 import { migrate } from "./migrator.ts"
 import { makeNotifications } from "./notifications.ts"
-import { makeProducer } from "./producer.ts"
+import { makeResults } from "./results.ts"
 import { makeRecurring } from "./schedules.ts"
+import { jobSchema } from "./schema.ts"
+import { makeAck, makeCancel, makeRenew } from "./settle.ts"
 import { makeTransactions } from "./transactions.ts"
-import { makeWorker } from "./worker.ts"
 
 export interface Options {
   readonly schema?: string | undefined
@@ -85,7 +89,7 @@ export const makePgStore = Effect.fnUntraced(function* (
   const leases = yield* makeConnections(origin, 2, settings)
   const listener = yield* makeConnections(origin, 8, settings)
   if (settings.default_transaction_isolation) yield* checkIsolation(engine)
-  if (!options.checked) yield* migrate(engine, origin, s)
+  if (!options.checked) yield* migrate(engine.client, origin, jobSchema)
 
   const database: Database = {
     origin,
@@ -102,8 +106,18 @@ export const makePgStore = Effect.fnUntraced(function* (
     scope: yield* Effect.scope,
     transactions: database.transactions,
     signals: database.signals,
-    producer: yield* makeProducer(database),
-    worker: makeWorker(database),
+    producer: {
+      enqueue: yield* makeEnqueue(database),
+      insertDead: makeInsertDead(database),
+      cancel: makeCancel(database),
+      ...(yield* makeResults(database))
+    },
+    worker: {
+      settleAndClaim: makeSettleAndClaim(database),
+      ack: makeAck(database),
+      renew: makeRenew(database),
+      ...makeMaintenance(database)
+    },
     recurring: makeRecurring(database),
     admin: makeAdmin(database)
   }

@@ -10,7 +10,7 @@ const promote = (s: string): string => `
     from ${s}.clock() as now where id = $1 and run_at > now
     returning queue, name, key
   ), turns as (
-    insert into ${s}.turn select * from promoted where key is not null
+    insert into ${s}.turn (queue, name, key) select queue, name, key from promoted where key is not null
   )
   select queue from promoted`
 
@@ -19,8 +19,9 @@ const freeKeys = (s: string): string => `
   with freed as (
     delete from ${s}.hold where name = $1 and reason = 'throughput' returning queue, name, key
   )
-  insert into ${s}.turn
-  table freed union select queue, name, key from ${s}.running where name = $1 and key is not null`
+  insert into ${s}.turn (queue, name, key)
+  select queue, name, key from freed
+  union select queue, name, key from ${s}.running where name = $1 and key is not null`
 
 export const makeControls = (
   database: Database
@@ -34,13 +35,14 @@ export const makeControls = (
     }),
 
     setPaused: Effect.fnUntraced(function* (queue, paused) {
-      const pause = `insert into ${s}.pause values ($1, ${s}.clock()) on conflict do nothing`
+      const pause = `insert into ${s}.pause (queue, since) values ($1, ${s}.clock()) on conflict do nothing`
       yield* app(paused ? pause : `delete from ${s}.pause where queue = $1`, [queue])
       for (const topic of ["jobs", "recurring"]) yield* signal(database, { topic, subject: queue })
     }),
 
     setOverride: Effect.fnUntraced(function* (name, limits) {
-      const set = `insert into ${s}.override values ($1, $2) on conflict (name) do update set limits = excluded.limits`
+      const set = `insert into ${s}.override (name, limits) values ($1, $2)
+                   on conflict (name) do update set limits = excluded.limits`
       yield* limits === undefined
         ? app(`delete from ${s}.override where name = $1`, [name])
         : app(set, [name, JSON.stringify(limits)])

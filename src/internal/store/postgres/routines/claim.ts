@@ -9,21 +9,9 @@ const readyFrom = (s: string, lane: string): string => `
     and (priority, run_at, id) >= (${lane}.head_priority, ${lane}.head_run_at, ${lane}.head_id)
   order by priority, run_at, id`
 
-/** One job name within one claim. */
-const lane = (s: string): string => `
-  create type ${s}.lane as (
-    -- What the pool wants.
-    name text collate "C", limits jsonb, lease float8, batch int, slots int, prompt_slots int, rotation int,
-    -- Where its last claim left off. Starting there skips the rows that an old snapshot keeps from being vacuumed.
-    head_priority int, head_run_at timestamptz, head_id bigint, last_key text collate "C", low_token bigint,
-    -- What this claim finds and takes.
-    ready boolean, keyed boolean, suspects boolean, limited boolean, throttled boolean, searched float8,
-    room int, opens_at timestamptz, token bigint
-  )`
-
-/** Makes delayed jobs ready and ends holds. Answers with when there will be more of either. */
+/** Makes delayed jobs ready and ends holds. Returns when there will be more of either. */
 const promote = (s: string): string => `
-  create function ${s}.promote(p_queue text, p_now timestamptz) returns timestamptz language plpgsql as $$
+  create or replace function ${s}.promote(p_queue text, p_now timestamptz) returns timestamptz language plpgsql as $$
   declare
     c_most constant int := 5000;
     v_next timestamptz;
@@ -47,7 +35,7 @@ const promote = (s: string): string => `
           order by until limit c_most for update skip locked))
         returning name, key
       ), turns as (
-        insert into ${s}.turn
+        insert into ${s}.turn (queue, name, key)
         select p_queue, name, key from (table due union table freed) as keys where key is not null
       )
       select (select count(*) from due) + (select count(*) from freed) into v_done;
@@ -58,7 +46,7 @@ const promote = (s: string): string => `
 
 /** Finds whether a name has work, and how many jobs its limits let start. */
 const survey = (s: string): string => `
-  create function ${s}.survey(p_queue text, inout l ${s}.lane) language plpgsql as $$
+  create or replace function ${s}.survey(p_queue text, inout l ${s}.lane) language plpgsql as $$
   declare
     v_began timestamptz := clock_timestamp();
     v_found record;
@@ -116,10 +104,10 @@ const survey = (s: string): string => `
 /**
  * Shares a pool's slots among several names that have work. Priority comes first. Within one priority the names without
  * keys form one line, oldest first, and that line takes turns with each keyed name, so that no key's backlog delays
- * another's. Answers with the slots for each lane, by position.
+ * another's. Returns the slots for each lane, by position.
  */
 const shareSlots = (s: string): string => `
-  create function ${s}.share_slots(p_queue text, p_lanes ${s}.lane[], p_slots int) returns jsonb language plpgsql as $$
+  create or replace function ${s}.share_slots(p_queue text, p_lanes ${s}.lane[], p_slots int) returns jsonb language plpgsql as $$
   begin
     return (
       select jsonb_object_agg(n, slots) from (
@@ -149,40 +137,19 @@ const shareSlots = (s: string): string => `
       ) as shares);
   end $$`
 
-/**
- * Settles one batch and claims the next. Gives a row for each claimed job, then one with no id whose payload is a
- * report, in JSON.
- */
-const exchange = (s: string): string => `
-  create function ${s}.exchange(
-    p_queue text, p_ids bigint[], p_tokens bigint[], p_results jsonb, p_others jsonb, p_keep boolean,
-    p_lanes jsonb, p_slots int, p_suspects int
-  ) returns table (
-    o_lane int, o_id text, o_key text, o_priority int, o_enqueued_at float8, o_waited float8,
-    o_attempts int, o_crashes int, o_trace text, o_payload text
-  ) language plpgsql ${pinnedPlans} as $$
-  declare
-    v_mismatches jsonb;
-    v_followed record;
-    v_keyed    record;
-    v_lanes    ${s}.lane[] := '{}';
-    v_busy     int := 0;
-    v_were_busy int;
-    v_shares   jsonb;
-    v_now      timestamptz;
-    v_due      timestamptz;
-    v_rows     tid[];
-    v_most     int;
-    v_taken    int;
-    l          ${s}.lane;
-  begin
+// The steps of `exchange`, which share its variables. They are not functions, since each call would cost every claim.
+
+/** Writes the outcomes, and frees what was waiting for jobs to end. */
+const settleStep = (s: string): string => `
     if p_ids is not null then
       v_mismatches := ${s}.settle(p_ids, p_tokens, p_results, p_others, p_keep);
     end if;
     v_followed := ${s}.follow_up();
     v_now := ${s}.clock();
-    v_due := v_now + ${millis("v_followed.again_in")};
+    v_due := v_now + ${millis("v_followed.again_in")};`
 
+/** Fills `v_lanes`, and counts in `v_busy` the names that have work and room for it. */
+const surveyStep = (s: string): string => `
     if p_lanes is not null and not exists (select from ${s}.pause where queue = p_queue) then
       v_due := least(v_due, ${s}.promote(p_queue, v_now));
       for i in 0 .. jsonb_array_length(p_lanes) - 1 loop
@@ -191,29 +158,19 @@ const exchange = (s: string): string => `
         v_due := least(v_due, nullif(l.opens_at, '-infinity'));
         v_busy := v_busy + (l.room > 0)::int;
       end loop;
-    end if;
+    end if;`
 
-    -- A name may be dealt slots for jobs that it cannot take, such as locked ones. The others then get those slots.
-    while v_busy > 0 and p_slots > 0 loop
+/** Sets `v_shares` if more than one name has work. */
+const shareStep = (s: string): string => `
       v_shares := null;
       if v_busy > 1 then
         -- A slot is set aside for a suspect only if one could start.
         p_suspects := least(p_suspects, (select count(*) from unnest(v_lanes) where suspects and room > 0));
         v_shares := coalesce(${s}.share_slots(p_queue, v_lanes, p_slots - p_suspects), '{}');
-      end if;
-      v_were_busy := v_busy;
+      end if;`
 
-      for n in 1 .. cardinality(v_lanes) loop
-        l := v_lanes[n];
-        continue when l.room = 0;
-        v_taken := 0;
-        v_now := ${s}.clock();
-        v_most := least(l.room, l.batch * least(p_slots, case when v_shares is not null then
-          coalesce((v_shares ->> n::text)::int, 0) + (l.suspects and p_suspects > 0)::int end));
-
-        -- Round 1 takes a suspect, round 2 the jobs without a key, and the others go round the keys.
-        for round in 1 .. 100 loop
-          exit when v_taken >= v_most;
+/** Locks jobs of lane `l` into `v_rows`. Round 1 takes a suspect, round 2 jobs without a key, and the rest go round the keys. */
+const pickStep = (s: string): string => `
           if round = 1 then
             continue when not l.suspects or p_suspects = 0;
             v_rows := array(select ctid from ${s}.waiting where queue = p_queue and name = l.name and ${isSuspect}
@@ -235,9 +192,10 @@ const exchange = (s: string): string => `
               exit;
             end if;
             if round = 100 then v_due := v_now; end if;
-          end if;
-          continue when v_rows = '{}';
+          end if;`
 
+/** Moves `v_rows` to `running`, and returns them to the client. */
+const startStep = (s: string): string => `
           l.token := coalesce(l.token, nextval('${s}.claim_token'));
           v_taken := v_taken + cardinality(v_rows);
           return query
@@ -245,12 +203,14 @@ const exchange = (s: string): string => `
               delete from ${s}.waiting where ctid = any (v_rows) returning ${carried}
             )
             insert into ${s}.running (${carried}, ordered, token, started_at, lease_until)
-            select *, (select l.limits @> '{"ordered": true}'), (select l.token), v_now, (select v_now + ${millis("l.lease")})
+            select ${carried}, (select l.limits @> '{"ordered": true}'), (select l.token), v_now,
+                   (select v_now + ${millis("l.lease")})
             from job
             returning n - 1, id::text, key::text, priority, ${toEpochMillis("enqueued_at")},
-                      ${toEpochMillis("v_now - run_at")}, attempts, crashes, trace, payload::text;
-        end loop;
+                      ${toEpochMillis("v_now - run_at")}, attempts, crashes, trace, payload::text;`
 
+/** Counts the jobs that lane `l` took against its limits and the pool's slots. */
+const countStep = (s: string): string => `
         if v_taken > 0 and l.limits ?| '{maxPerSecond,maxPerMinute}' then
           perform ${s}.log_starts(l.name, '', v_taken);
           if v_taken = l.room and l.opens_at is not null then v_due := v_now; end if;
@@ -258,19 +218,70 @@ const exchange = (s: string): string => `
         p_slots := p_slots - (v_taken + l.batch - 1) / l.batch;
         l.room := case when v_taken < v_most then 0 else l.room - v_taken end;
         v_busy := v_busy - (l.room = 0)::int;
-        v_lanes[n] := l;
-      end loop;
-      exit when v_busy = v_were_busy;
-    end loop;
+        v_lanes[n] := l;`
 
+/** The last row, which has no id. A running worker of an earlier release reads these keys too. */
+const reportStep = (s: string): string => `
     o_payload := json_build_object(
-      'mismatches', v_mismatches,
+      'discrepancies', v_mismatches,
       'woken', v_followed.woken,
       'dueIn', ${toEpochMillis(`v_due - ${s}.clock()`)},
       'took', ${toEpochMillis("clock_timestamp() - statement_timestamp()")},
       'lanes', v_lanes);
-    return next;
+    return next;`
+
+/** Settles one batch and claims the next. Returns a row for each claimed job, then one whose payload is a report. */
+const exchange = (s: string): string => `
+  create or replace function ${s}.exchange(
+    p_queue text, p_ids bigint[], p_tokens bigint[], p_results jsonb, p_others jsonb, p_keep boolean,
+    p_lanes jsonb, p_slots int, p_suspects int
+  ) returns table (
+    o_lane int, o_id text, o_key text, o_priority int, o_enqueued_at float8, o_waited float8,
+    o_attempts int, o_crashes int, o_trace text, o_payload text
+  ) language plpgsql ${pinnedPlans} as $$
+  declare
+    v_mismatches jsonb;
+    v_followed record;
+    v_keyed    record;
+    v_lanes    ${s}.lane[] := '{}';
+    v_busy     int := 0;
+    v_were_busy int;
+    v_shares   jsonb;
+    v_now      timestamptz;
+    v_due      timestamptz;
+    v_rows     tid[];
+    v_most     int;
+    v_taken    int;
+    l          ${s}.lane;
+  begin
+    ${settleStep(s)}
+    ${surveyStep(s)}
+
+    -- A name may be dealt slots for jobs that it cannot take, such as locked ones. The others then get those slots.
+    while v_busy > 0 and p_slots > 0 loop
+      ${shareStep(s)}
+      v_were_busy := v_busy;
+
+      for n in 1 .. cardinality(v_lanes) loop
+        l := v_lanes[n];
+        continue when l.room = 0;
+        v_taken := 0;
+        v_now := ${s}.clock();
+        v_most := least(l.room, l.batch * least(p_slots, case when v_shares is not null then
+          coalesce((v_shares ->> n::text)::int, 0) + (l.suspects and p_suspects > 0)::int end));
+
+        for round in 1 .. 100 loop
+          exit when v_taken >= v_most;
+          ${pickStep(s)}
+          continue when v_rows = '{}';
+          ${startStep(s)}
+        end loop;
+        ${countStep(s)}
+      end loop;
+      exit when v_busy = v_were_busy;
+    end loop;
+
+    ${reportStep(s)}
   end $$`
 
-export const claimFunctions = (s: string): Array<string> =>
-  [lane, promote, survey, shareSlots, exchange].map((define) => define(s))
+export const claimRoutines = [promote, survey, shareSlots, exchange]

@@ -1,19 +1,8 @@
-import { groupLength, varyingWord } from "../../admin.ts"
-import { pinnedPlans, startOf } from "./fragments.ts"
-import { enqueueFunction } from "./publicEnqueue.ts"
-import { segmentStatements } from "./segments.ts"
+import { pinnedPlans } from "./fragments.ts"
 
-/** Few jobs die, so this table can afford what makes it quick to read. */
-const deadLetters = (s: string): Array<string> => [
-  `alter table ${s}.dead add column reason_group text collate "C" generated always as (
-     regexp_replace(substring(${startOf("reason", groupLength)} from E'^[^\\r\\n]*'), '${varyingWord}', '#', 'g')
-   ) stored`,
-  `create index dead_finished on ${s}.dead (finished_at, id)`
-]
-
-/** Answers with the queues where a job became free to run, and with what became of this one. */
+/** Returns the queues where a job became free to run, and with what became of this one. */
 const retryDead = (s: string): string => `
-  create function ${s}.retry_dead(p_id bigint, out woken text[], out status text) language plpgsql ${pinnedPlans} as $$
+  create or replace function ${s}.retry_dead(p_id bigint, out woken text[], out status text) language plpgsql ${pinnedPlans} as $$
   declare
     v_job ${s}.dead;
   begin
@@ -29,14 +18,10 @@ const retryDead = (s: string): string => `
         (id, run_at, enqueued_at, place, priority, pending, ordered, queue, name, key, dedupe_key, trace, payload, errors, stage)
       values (p_id, ${s}.clock(), v_job.enqueued_at, nextval('${s}.job_id'), v_job.priority, v_job.pending, v_job.ordered,
               v_job.queue, v_job.name, v_job.key, v_job.dedupe_key, v_job.trace, v_job.payload, v_job.errors, 'ready');
-      insert into ${s}.turn select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
+      insert into ${s}.turn (queue, name, key)
+      select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
       status := 'retried';
     end if;
   end $$`
 
-export const adminStatements = (s: string): Array<string> => [
-  ...deadLetters(s),
-  retryDead(s),
-  ...segmentStatements(s),
-  enqueueFunction(s)
-]
+export const deadRoutines = [retryDead]

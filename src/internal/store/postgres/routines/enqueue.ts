@@ -1,14 +1,14 @@
-import { fromEpochMillis, hasDependant, isLive, millis, pinnedPlans, raised, stageAt } from "./fragments.ts"
+import { carried, fromEpochMillis, hasDependant, isLive, millis, pinnedPlans, raised, stageAt } from "./fragments.ts"
 
 const runAt = (at: string, delay: string): string =>
   `coalesce(${fromEpochMillis(at)}, v_now + ${millis(`(${delay})::float8`)}, v_now)`
 
 /**
  * Jobs of one name with neither dedupe nor dependencies, in one statement. Payloads come one to a line, which needs no
- * escaping, and an array that no job has a value for is null. Answers with the ids, in order.
+ * escaping, and an array that no job has a value for is null. Returns the ids, in order.
  */
 const insertJobs = (s: string): string => `
-  create function ${s}.insert_jobs(
+  create or replace function ${s}.insert_jobs(
     p_queue text, p_name text, p_ordered boolean, p_payloads text,
     p_keys text[], p_priorities int[], p_delays float8[], p_run_ats float8[], p_traces text[]
   ) returns text language plpgsql set plan_cache_mode = force_generic_plan as $$
@@ -32,14 +32,15 @@ const insertJobs = (s: string): string => `
     select string_agg(id::text, ',') into v_ids from inserted;
 
     if p_keys is not null then
-      insert into ${s}.turn select distinct p_queue, p_name, key from unnest(p_keys) as key where key is not null;
+      insert into ${s}.turn (queue, name, key)
+      select distinct p_queue, p_name, key from unnest(p_keys) as key where key is not null;
     end if;
     return v_ids;
   end $$`
 
-/** Makes job `p_id` wait for others, and answers with how many of them are still live. */
+/** Makes job `p_id` wait for others, and returns how many of them are still live. */
 const link = (s: string): string => `
-  create function ${s}.link(p_id bigint, p_needs bigint[], p_listed boolean) returns int language plpgsql as $$
+  create or replace function ${s}.link(p_id bigint, p_needs bigint[], p_listed boolean) returns int language plpgsql as $$
   declare
     v_left    bigint[] := p_needs;
     v_live    bigint[];
@@ -73,9 +74,9 @@ const link = (s: string): string => `
     return v_pending;
   end $$`
 
-/** Locks a dedupe entry and answers with the live job that has it. If there is none, gives the entry to `p_id`. */
+/** Locks a dedupe entry and returns the live job that has it. If there is none, gives the entry to `p_id`. */
 const takeDedupeKey = (s: string): string => `
-  create function ${s}.take_dedupe_key(p_name text, p_key text, p_id bigint) returns bigint language plpgsql as $$
+  create or replace function ${s}.take_dedupe_key(p_name text, p_key text, p_id bigint) returns bigint language plpgsql as $$
   declare
     v_entry  ${s}.dedupe;
     v_holder bigint;
@@ -97,7 +98,7 @@ const takeDedupeKey = (s: string): string => `
 
 /** Gives a waiting job the payload and options of a newer one. False if it is not waiting. */
 const replaceJob = (s: string): string => `
-  create function ${s}.replace_job(p_id bigint, p_new ${s}.waiting) returns boolean language plpgsql as $$
+  create or replace function ${s}.replace_job(p_id bigint, p_new ${s}.waiting) returns boolean language plpgsql as $$
   declare
     v_old   ${s}.waiting;
     v_place bigint;
@@ -119,14 +120,14 @@ const replaceJob = (s: string): string => `
                     else p_new.run_at end,
       stage = case when stage = 'blocked' then stage else p_new.stage end
     where id = p_id;
-    insert into ${s}.turn
+    insert into ${s}.turn (queue, name, key)
     select distinct v_old.queue, v_old.name, key from unnest(array[v_old.key, p_new.key]) as key where key is not null;
     return true;
   end $$`
 
 /** One job with any options. `p_behind` is a live job that it has to wait for, though the caller did not ask. */
 const enqueueJob = (s: string): string => `
-  create function ${s}.enqueue_job(p_id bigint, p_job jsonb, p_behind bigint, out job_id bigint, out status text)
+  create or replace function ${s}.enqueue_job(p_id bigint, p_job jsonb, p_behind bigint, out job_id bigint, out status text)
   language plpgsql as $$
   declare
     v_now       timestamptz := ${s}.clock();
@@ -187,15 +188,16 @@ const enqueueJob = (s: string): string => `
     end if;
     if v_new.pending > 0 then v_new.stage := 'blocked'; end if;
 
-    insert into ${s}.waiting select v_new.*;
+    insert into ${s}.waiting (${carried}, ordered, stage)
+    select ${carried}, ordered, stage from (select v_new.*) as job;
     if v_new.key is not null then
-      insert into ${s}.turn values (v_new.queue, v_new.name, v_new.key);
+      insert into ${s}.turn (queue, name, key) values (v_new.queue, v_new.name, v_new.key);
     end if;
   end $$`
 
-/** Answers with `[position, id, status]` for each job, as JSON. */
+/** Returns `[position, id, status]` for each job, as JSON. */
 const enqueueJobs = (s: string): string => `
-  create function ${s}.enqueue_jobs(p_jobs jsonb) returns text language plpgsql ${pinnedPlans} as $$
+  create or replace function ${s}.enqueue_jobs(p_jobs jsonb) returns text language plpgsql ${pinnedPlans} as $$
   declare
     v_ids     bigint[] := array(select nextval('${s}.job_id') from generate_series(1, jsonb_array_length(p_jobs)));
     v_answers jsonb[];
@@ -213,8 +215,7 @@ const enqueueJobs = (s: string): string => `
     return to_jsonb(v_answers);
   end $$`
 
-export const enqueueFunctions = (s: string): Array<string> =>
-  [insertJobs, link, takeDedupeKey, replaceJob, enqueueJob, enqueueJobs].map((define) => define(s))
+export const enqueueRoutines = [insertJobs, link, takeDedupeKey, replaceJob, enqueueJob, enqueueJobs]
 
 /** What the client sends. `$1` is a payload to NOTIFY with, or null. */
 export const enqueueStatements = (s: string, channel: string): Record<"one" | "plain" | "any", string> => {

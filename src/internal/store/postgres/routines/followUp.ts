@@ -3,10 +3,10 @@ import { isLive, pinnedPlans, stageAt } from "./fragments.ts"
 
 /**
  * Copies outcomes from `ended` to some of a dependant's rows in `dependency`. The caller has the dependant locked.
- * Answers with its queue if it now waits for nothing more.
+ * Returns its queue if it now waits for nothing more.
  */
 const countEnded = (s: string): string => `
-  create function ${s}.count_ended(p_id bigint, p_rows tid[]) returns text language plpgsql as $$
+  create or replace function ${s}.count_ended(p_id bigint, p_rows tid[]) returns text language plpgsql as $$
   declare
     v_now timestamptz := ${s}.clock();
     v_job record;
@@ -19,17 +19,18 @@ const countEnded = (s: string): string => `
     returning pending, queue, name, key into v_job;
     if v_job.pending > 0 then return null; end if;
     update ${s}.waiting set stage = ${stageAt(s, "run_at", "v_now")}, run_at = greatest(run_at, v_now) where id = p_id;
-    insert into ${s}.turn select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
+    insert into ${s}.turn (queue, name, key)
+    select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
     return v_job.queue;
   end $$`
 
 /**
  * Passes the outcomes of ended jobs to their dependants and clears their dedupe entries. This is apart from ending a
  * job so that it can skip what a producer has locked, and so that transactional acks do not queue on one dependant.
- * Answers with the queues where a job became free to run, and with how soon the rest should be tried.
+ * Returns the queues where a job became free to run, and with how soon the rest should be tried.
  */
 const followUp = (s: string): string => `
-  create function ${s}.follow_up(out woken text[], out again_in float8) language plpgsql as $$
+  create or replace function ${s}.follow_up(out woken text[], out again_in float8) language plpgsql as $$
   declare
     c_most  constant int := 2000;
     v_notes tid[];
@@ -91,10 +92,10 @@ const followUp = (s: string): string => `
 
 /**
  * Follows up a dead job before it is retried, waiting for any lock. Left for later, its note would also free the jobs
- * that come to wait for the retry. Answers with the queues where a job became free to run.
+ * that come to wait for the retry. Returns the queues where a job became free to run.
  */
 const followUpNow = (s: string): string => `
-  create function ${s}.follow_up_now(p_id bigint, out woken text[]) language plpgsql as $$
+  create or replace function ${s}.follow_up_now(p_id bigint, out woken text[]) language plpgsql as $$
   declare
     v_edge record;
   begin
@@ -113,7 +114,7 @@ const followUpNow = (s: string): string => `
 
 /** One page of a job's outcomes. A function for its plan's sake: a scan of all of them for each page is quadratic. */
 const outcomes = (s: string): string => `
-  create function ${s}.outcomes(p_id bigint, p_name text, p_after bigint) returns setof ${s}.dependency
+  create or replace function ${s}.outcomes(p_id bigint, p_name text, p_after bigint) returns setof ${s}.dependency
   language plpgsql ${pinnedPlans} as $$
   begin
     return query
@@ -121,5 +122,4 @@ const outcomes = (s: string): string => `
       order by needs_id limit ${outcomesPage};
   end $$`
 
-export const followUpFunctions = (s: string): Array<string> =>
-  [countEnded, followUp, followUpNow, outcomes].map((define) => define(s))
+export const followUpRoutines = [countEnded, followUp, followUpNow, outcomes]

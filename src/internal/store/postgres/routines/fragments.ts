@@ -1,4 +1,4 @@
-/** Pieces that several statements share. Throughout `sql/`, `s` is the quoted name of the store's schema. */
+/** Pieces that several statements share. Throughout `routines/`, `s` is the quoted name of the store's schema. */
 
 /**
  * Settings for a function that a client calls. Queue tables swing between empty and huge, and a plan chosen while one
@@ -12,6 +12,9 @@ export const pinnedPlans = `
 /** The columns that a job carries as it moves between `waiting` and `running`. */
 export const carried = `id, run_at, enqueued_at, place, priority, attempts, crashes, pending,
   queue, name, key, dedupe_key, trace, payload, errors`
+
+/** A list of columns as the fields of a record. */
+export const fieldsOf = (record: string, columns: string): string => columns.replace(/\w+/g, `${record}.$&`)
 
 /** Looks at both tables in one snapshot, so a job that is moving between them is seen. */
 export const isLive = (s: string, id: string): string =>

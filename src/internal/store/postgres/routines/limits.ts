@@ -5,7 +5,7 @@ import { millis } from "./fragments.ts"
 
 /** How many more may start under both windows and, if none may, when that changes. */
 const throughputRoom = (s: string): string => `
-  create function ${s}.throughput_room(
+  create or replace function ${s}.throughput_room(
     p_name text, p_subject text, p_per_second int, p_per_minute int, p_now timestamptz,
     out room int, out opens_at timestamptz
   ) language plpgsql as $$
@@ -27,7 +27,7 @@ const throughputRoom = (s: string): string => `
   end $$`
 
 const logStarts = (s: string): string => `
-  create function ${s}.log_starts(p_name text, p_subject text, p_count int) returns void language plpgsql as $$
+  create or replace function ${s}.log_starts(p_name text, p_subject text, p_count int) returns void language plpgsql as $$
   begin
     insert into ${s}.starts (name, subject, at, count, total)
     -- Times must rise even if the clock is set back.
@@ -44,7 +44,7 @@ const keyAfter = (s: string, key: string): string => `coalesce(
 
 /** The next keys that have a turn, going once round from `p_after`, with one index probe for each. */
 const nextKeys = (s: string): string => `
-  create function ${s}.next_keys(p_queue text, p_name text, p_after text, p_most int)
+  create or replace function ${s}.next_keys(p_queue text, p_name text, p_after text, p_most int)
   returns text[] language plpgsql as $$
   begin
     return array(
@@ -63,7 +63,7 @@ const nextKeys = (s: string): string => `
  * if nothing changed, so that another round would be of no use.
  */
 const pickKeyed = (s: string): string => `
-  create function ${s}.pick_keyed(
+  create or replace function ${s}.pick_keyed(
     p_queue text, p_name text, p_limits jsonb, p_most int, p_now timestamptz,
     inout last_key text, inout suspects int, out picked tid[], out moved boolean, out opens_at timestamptz
   ) language plpgsql as $$
@@ -121,13 +121,13 @@ const pickKeyed = (s: string): string => `
       ) as choice
     ), turns_kept as (
       -- Kept if a job was passed over, or if the key used all that it was allowed and could run more at once.
-      insert into ${s}.turn
+      insert into ${s}.turn (queue, name, key)
       select p_queue, p_name, key from taken
       where count < wanted or (count > 0 and count = least(share, (rate ->> 'room')::int) and coalesce(free > count, true))
       returning key
     ), holds as (
       -- The hold's end gives the key its turn back.
-      insert into ${s}.hold
+      insert into ${s}.hold (until, queue, name, key, reason)
       select (rate ->> 'opens_at')::timestamptz, p_queue, p_name, key, 'throughput' from taken
       where not held and rate ->> 'opens_at' is not null
       returning until
@@ -141,5 +141,4 @@ const pickKeyed = (s: string): string => `
     moved := moved or picked <> '{}';
   end $$`
 
-export const limitFunctions = (s: string): Array<string> =>
-  [throughputRoom, logStarts, nextKeys, pickKeyed].map((define) => define(s))
+export const limitRoutines = [throughputRoom, logStarts, nextKeys, pickKeyed]

@@ -2,12 +2,12 @@ import { activityBucket, activityKept, leaseExpired, presenceLasts } from "../..
 import { minuteWindow } from "../../limits.ts"
 import { millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
 
-/** Answers with the claims among `p_ids` that should stop. */
+/** Returns the claims among `p_ids` that should stop. */
 const renew = (s: string): string => `
-  create function ${s}.renew(p_tokens bigint[], p_leases float8[], p_ids bigint[], p_id_tokens bigint[])
+  create or replace function ${s}.renew(p_tokens bigint[], p_leases float8[], p_ids bigint[], p_id_tokens bigint[])
   returns table (o_id text, o_token text, o_reason text) language plpgsql ${pinnedPlans} as $$
   begin
-    insert into ${s}.renewal
+    insert into ${s}.renewal (token, until)
     select token, ${s}.clock() + ${millis("lease")} from unnest(p_tokens, p_leases) as given (token, lease)
     on conflict (token) do update set until = greatest(renewal.until, excluded.until);
 
@@ -28,7 +28,7 @@ const prune = (s: string, table: string, where: string): string => `
 
 /** Safe in any number of processes at once. A lease counts as run out if it ended before `p_expired_by`, or now. */
 const maintain = (s: string): string => `
-  create function ${s}.maintain(p_retention float8, p_expired_by timestamptz) returns text
+  create or replace function ${s}.maintain(p_retention float8, p_expired_by timestamptz) returns text
   language plpgsql ${pinnedPlans} as $$
   declare
     c_most   constant int := 10000;
@@ -65,16 +65,16 @@ const maintain = (s: string): string => `
   end $$`
 
 const announce = (s: string): string => `
-  create function ${s}.announce(p_pools jsonb, p_activity jsonb) returns void language plpgsql as $$
+  create or replace function ${s}.announce(p_pools jsonb, p_activity jsonb) returns void language plpgsql as $$
   declare
     v_now timestamptz := ${s}.clock();
   begin
-    insert into ${s}.worker
+    insert into ${s}.worker (id, queue, host, pid, concurrency, jobs, schedules, started_at, seen_at)
     select id, queue, host, pid, concurrency, jobs, schedules, v_now, v_now
     from jsonb_populate_recordset(null::${s}.worker, p_pools)
     on conflict (id) do update set seen_at = excluded.seen_at;
 
-    insert into ${s}.activity as a
+    insert into ${s}.activity as a (at, queue, name, started, waited, completed, retried, dead)
     select to_timestamp(floor(${toEpochMillis("v_now")} / ${activityBucket}) * ${activityBucket / 1000}),
            queue, name, started, waited, completed, retried, dead
     from jsonb_populate_recordset(null::${s}.activity, p_activity)
@@ -84,4 +84,4 @@ const announce = (s: string): string => `
       completed = a.completed + excluded.completed, retried = a.retried + excluded.retried, dead = a.dead + excluded.dead;
   end $$`
 
-export const maintenanceFunctions = (s: string): Array<string> => [renew, maintain, announce].map((define) => define(s))
+export const maintenanceRoutines = [renew, maintain, announce]

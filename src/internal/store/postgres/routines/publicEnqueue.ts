@@ -15,8 +15,8 @@ const isNoName = (text: string): string =>
  * The public `enqueue`, for triggers and other languages. The payload is `anycompatible` so that one function takes
  * json, jsonb, a row and a bare literal, which two overloads would find ambiguous.
  */
-export const enqueueFunction = (s: string): string => `
-  create function ${s}.enqueue(
+export const publicEnqueue = (s: string): string => `
+  create or replace function ${s}.enqueue(
     name text, payload anycompatible default null::text, queue text default 'default', key text default null,
     priority int default 0, run_at timestamptz default null, delay interval default null,
     dedupe_key text default null, on_conflict text default null, wake boolean default true

@@ -2,7 +2,7 @@ import { presenceLasts, skipsKept } from "../../constants.ts"
 import { fromEpochMillis, isLive, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
 
 const declareSchedules = (s: string): string => `
-  create function ${s}.declare_schedules(p_schedules jsonb) returns text
+  create or replace function ${s}.declare_schedules(p_schedules jsonb) returns text
   language plpgsql as $$
   declare
     v_now timestamptz := date_trunc('milliseconds', ${s}.clock());
@@ -34,7 +34,7 @@ const declareSchedules = (s: string): string => `
 
 /** One statement, so a process that freezes never holds the schedule's row. */
 const advanceSchedule = (s: string): string => `
-  create function ${s}.advance_schedule(p jsonb) returns boolean language plpgsql ${pinnedPlans} as $$
+  create or replace function ${s}.advance_schedule(p jsonb) returns boolean language plpgsql ${pinnedPlans} as $$
   declare
     v_requested boolean := p -> 'requested';
     v_alone     boolean := p ->> 'overlap' = 'skip';
@@ -71,5 +71,4 @@ const advanceSchedule = (s: string): string => `
     return true;
   end $$`
 
-export const recurringFunctions = (s: string): Array<string> =>
-  [declareSchedules, advanceSchedule].map((define) => define(s))
+export const scheduleRoutines = [declareSchedules, advanceSchedule]

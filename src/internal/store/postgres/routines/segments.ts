@@ -7,33 +7,12 @@ import { pinnedPlans } from "./fragments.ts"
 
 const segmentRows = 10_000
 
-const tables = (s: string): Array<string> => [
-  `create table ${s}.segment (
-     until     timestamptz not null,              -- the segment's last time; it begins after that of the one before
-     first_at  timestamptz not null,
-     last_at   timestamptz not null,
-     count     int not null,
-     cancelled boolean not null,
-     queue     text collate "C" not null,
-     name      text collate "C" not null,
-     primary key (until, queue, name, cancelled)
-   )`,
-  `create table ${s}.segment_cursor (
-     only_row boolean primary key default true check (only_row),
-     until    timestamptz not null default '-infinity',  -- the end of the last segment
-     settled  timestamptz not null default '-infinity',  -- no transaction can still commit a row from before this
-     proposed timestamptz not null default '-infinity',  -- the next value of settled, once these writers have ended
-     writers  text[] not null default '{}'
-   )`,
-  `insert into ${s}.segment_cursor default values`
-]
-
 const nextSegmentEnd = (s: string, after: string): string =>
   `(select finished_at from ${s}.history where finished_at > ${after} order by finished_at offset ${segmentRows - 1} limit 1)`
 
-/** Safe in any number of processes at once. Answers with whether there is more to do now. */
+/** Safe in any number of processes at once. Returns whether there is more to do now. */
 const cutSegments = (s: string): string => `
-  create function ${s}.cut_segments() returns boolean language plpgsql ${pinnedPlans} as $$
+  create or replace function ${s}.cut_segments() returns boolean language plpgsql ${pinnedPlans} as $$
   declare
     c_most    constant int := 10;
     v_cursor  ${s}.segment_cursor;
@@ -61,7 +40,7 @@ const cutSegments = (s: string): string => `
     while v_cut < c_most loop
       v_until := ${nextSegmentEnd(s, "v_cursor.until")};
       exit when v_until is null or v_until >= v_cursor.settled;
-      insert into ${s}.segment
+      insert into ${s}.segment (until, first_at, last_at, count, cancelled, queue, name)
       select v_until, min(finished_at), max(finished_at), count(*), cancelled, queue, name from ${s}.history
       where finished_at > v_cursor.until and finished_at <= v_until group by cancelled, queue, name;
       v_cursor.until := v_until;
@@ -75,8 +54,8 @@ const cutSegments = (s: string): string => `
   end $$`
 
 /** Keeps the notes true whoever deletes history, be it retention or a person. */
-const uncount = (s: string): Array<string> => [
-  `create function ${s}.uncount() returns trigger language plpgsql
+const uncount = (s: string): string => `
+  create or replace function ${s}.uncount() returns trigger language plpgsql
    set jit = off set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
    declare
      v_until timestamptz;
@@ -99,15 +78,21 @@ const uncount = (s: string): Array<string> => [
        where (until, queue, name, cancelled) = (v_gone.until, v_gone.queue, v_gone.name, v_gone.cancelled) and count <= 0;
      end loop;
      return null;
-   end $$`,
-  `create trigger uncount after delete on ${s}.history referencing old table as removed
-   for each statement execute function ${s}.uncount()`,
-  `create trigger uncount_all after truncate on ${s}.history for each statement execute function ${s}.uncount()`
-]
+   end $$`
+
+/** Made only if missing, since replacing a trigger would lock history. */
+const triggers = (s: string): string => `
+  do $$ begin
+    if not exists (select from pg_trigger where tgrelid = '${s}.history'::regclass and tgname = 'uncount') then
+      create trigger uncount after delete on ${s}.history referencing old table as removed
+        for each statement execute function ${s}.uncount();
+      create trigger uncount_all after truncate on ${s}.history for each statement execute function ${s}.uncount();
+    end if;
+  end $$`
 
 /** Stable, so that it reads with the snapshot of the query that counts the other states. */
 const historyCounts = (s: string): string => `
-  create function ${s}.history_counts() returns table (o_queue text, o_name text, o_cancelled boolean, o_count bigint)
+  create or replace function ${s}.history_counts() returns table (o_queue text, o_name text, o_cancelled boolean, o_count bigint)
   language plpgsql stable ${pinnedPlans} as $$
   begin
     return query select queue, name, cancelled, sum(count) from ${s}.segment group by 1, 2, 3;
@@ -119,7 +104,7 @@ const matches = `cancelled = p_cancelled and queue = coalesce(p_queue, queue) an
 
 /** The ids of the newest matching rows before a position. */
 const historyPage = (s: string): string => `
-  create function ${s}.history_page(
+  create or replace function ${s}.history_page(
     p_cancelled boolean, p_queue text, p_name text, p_key text, p_at timestamptz, p_id bigint, p_limit int
   ) returns bigint[] language plpgsql stable ${pinnedPlans} as $$
   declare
@@ -142,10 +127,4 @@ const historyPage = (s: string): string => `
     return v_ids;
   end $$`
 
-export const segmentStatements = (s: string): Array<string> => [
-  ...tables(s),
-  cutSegments(s),
-  ...uncount(s),
-  historyCounts(s),
-  historyPage(s)
-]
+export const segmentRoutines = [cutSegments, uncount, triggers, historyCounts, historyPage]

@@ -3,7 +3,7 @@
  * holds a lock on the row until it commits, so only a snapshot taken after ours is sure to show that dependant.
  */
 import { errorsKept } from "../../constants.ts"
-import { hasDependant, millis, pinnedPlans, raised, stageAt, toEpochMillis } from "./fragments.ts"
+import { carried, fieldsOf, hasDependant, millis, pinnedPlans, raised, stageAt, toEpochMillis } from "./fragments.ts"
 
 /** Above READ COMMITTED there is no later snapshot, so every job is followed up in case it has a dependant. */
 const needsFollowUp = (job: string, isNeeded: string): string => `(
@@ -20,7 +20,7 @@ const idleTimeout = "idle_in_transaction_session_timeout"
 
 /** The common case, for many locked rows at once. `p_ids` is sorted, and `p_results` is in its order. */
 const completeJobs = (s: string): string => `
-  create function ${s}.complete_jobs(p_rows tid[], p_ids bigint[], p_results jsonb, p_keep boolean)
+  create or replace function ${s}.complete_jobs(p_rows tid[], p_ids bigint[], p_results jsonb, p_keep boolean)
   returns void language plpgsql as $$
   declare
     v_now timestamptz := ${s}.clock();
@@ -33,7 +33,7 @@ const completeJobs = (s: string): string => `
       insert into ${s}.history (${completed}, result)
       select ${completedFrom("v_now")}, result from job where p_keep
     ), turns as (
-      insert into ${s}.turn select queue, name, key from job where key is not null
+      insert into ${s}.turn (queue, name, key) select queue, name, key from job where key is not null
     )
     insert into ${s}.ended (id, had_needs, state, name, dedupe_key, payload, result)
     select id, pending is not null, 'completed', name, dedupe_key, payload, result
@@ -45,23 +45,24 @@ const completeJobs = (s: string): string => `
     )};
   end $$`
 
-/** Leaves word that a job has ended, for its key, its dependants and its dedupe entry. */
+/** Records that a job ended, so that its key, dependants and dedupe entry are released. */
 const passOn = (s: string): string => `
-  create function ${s}.pass_on(p_job ${s}.running, p_state text, p_reason text, p_result json, p_always boolean)
+  create or replace function ${s}.pass_on(p_job ${s}.running, p_state text, p_reason text, p_result json, p_always boolean)
   returns void language plpgsql as $$
   begin
     if p_job.key is not null then
-      insert into ${s}.turn values (p_job.queue, p_job.name, p_job.key);
+      insert into ${s}.turn (queue, name, key) values (p_job.queue, p_job.name, p_job.key);
     end if;
     if p_always or ${needsFollowUp("p_job", hasDependant(s, "p_job.id"))} then
-      insert into ${s}.ended values (p_job.id, p_job.token, p_job.pending is not null, p_state, p_job.name,
-                                     p_job.dedupe_key, p_job.payload, p_result, p_reason);
+      insert into ${s}.ended (id, token, had_needs, state, name, dedupe_key, payload, result, reason)
+      values (p_job.id, p_job.token, p_job.pending is not null, p_state, p_job.name, p_job.dedupe_key, p_job.payload,
+              p_result, p_reason);
     end if;
   end $$`
 
 /** Ends one job in any way. Its live row has already been deleted. */
 const endJob = (s: string): string => `
-  create function ${s}.end_job(p_job ${s}.running, p_state text, p_reason text, p_result json, p_keep boolean)
+  create or replace function ${s}.end_job(p_job ${s}.running, p_state text, p_reason text, p_result json, p_keep boolean)
   returns void language plpgsql as $$
   begin
     if p_state = 'dead' then
@@ -79,9 +80,9 @@ const endJob = (s: string): string => `
     perform ${s}.pass_on(p_job, p_state, p_reason, p_result, false);
   end $$`
 
-/** Carries out any outcome for one locked row, and answers with whether the job had been cancelled instead. */
+/** Carries out any outcome for one locked row, and returns whether the job had been cancelled instead. */
 const applyOutcome = (s: string): string => `
-  create function ${s}.apply_outcome(p_row tid, p_token bigint, p_outcome jsonb, p_keep boolean)
+  create or replace function ${s}.apply_outcome(p_row tid, p_token bigint, p_outcome jsonb, p_keep boolean)
   returns boolean language plpgsql as $$
   declare
     v_now   timestamptz := ${s}.clock();
@@ -118,23 +119,25 @@ const applyOutcome = (s: string): string => `
               v_job.crashes, v_job.pending, v_job.ordered, v_job.queue, v_job.name, v_job.key, v_job.dedupe_key,
               v_job.trace, v_job.payload, v_job.errors, ${stageAt(s, "v_until", "v_now")});
       if v_job.key is not null then
-        insert into ${s}.turn values (v_job.queue, v_job.name, v_job.key);
+        insert into ${s}.turn (queue, name, key) values (v_job.queue, v_job.name, v_job.key);
       end if;
       if p_outcome ->> 'hold' = 'job' then
-        insert into ${s}.hold values (v_until, v_job.queue, v_job.name, null, 'nack');
+        insert into ${s}.hold (until, queue, name, key, reason)
+        values (v_until, v_job.queue, v_job.name, null, 'nack');
       elsif p_outcome ->> 'hold' = 'key' and v_job.key is not null then
-        insert into ${s}.hold values (v_until, v_job.queue, v_job.name, v_job.key, 'nack');
+        insert into ${s}.hold (until, queue, name, key, reason)
+        values (v_until, v_job.queue, v_job.name, v_job.key, 'nack');
       end if;
     end if;
     return false;
   end $$`
 
 /**
- * `p_ids` is sorted. `p_others` has, by position from 1, the outcomes other than plain completion. Answers with the
+ * `p_ids` is sorted. `p_others` has, by position from 1, the outcomes other than plain completion. Returns the
  * mismatches, by position.
  */
 const settle = (s: string): string => `
-  create function ${s}.settle(p_ids bigint[], p_tokens bigint[], p_results jsonb, p_others jsonb, p_keep boolean)
+  create or replace function ${s}.settle(p_ids bigint[], p_tokens bigint[], p_results jsonb, p_others jsonb, p_keep boolean)
   returns jsonb language plpgsql as $$
   declare
     v_plain     tid[];
@@ -189,7 +192,7 @@ const settle = (s: string): string => `
  * not, the job is in `history` or, where none is kept, in `ended`.
  */
 const ack = (s: string): string => `
-  create function ${s}.ack(
+  create or replace function ${s}.ack(
     p_id bigint, p_token bigint, p_result json, p_unstored text, p_keep boolean, p_max_idle int, p_again boolean
   ) returns void language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
   declare
@@ -220,18 +223,16 @@ const ack = (s: string): string => `
     end if;
   end $$`
 
-/** Answers with the state and queue that the job was found in, or with nulls. */
+/** Returns the state and queue that the job was found in, or with nulls. */
 const cancel = (s: string): string => `
-  create function ${s}.cancel(p_id bigint, p_name text, p_keep boolean, out was text, out in_queue text)
+  create or replace function ${s}.cancel(p_id bigint, p_name text, p_keep boolean, out was text, out in_queue text)
   language plpgsql ${pinnedPlans} as $$
   declare
     v_job ${s}.running;
   begin
     loop
       delete from ${s}.waiting where id = p_id and name = coalesce(p_name, name)
-      returning id, run_at, enqueued_at, place, null, priority, attempts, crashes, pending, ordered,
-                queue, name, key, dedupe_key, trace, payload, errors, null, null, true, null
-      into v_job;
+      returning ${carried}, ordered into ${fieldsOf("v_job", `${carried}, ordered`)};
       if found then
         perform ${s}.end_job(v_job, 'cancelled', null, null, p_keep);
         select 'waiting', v_job.queue into was, in_queue;
@@ -248,5 +249,4 @@ const cancel = (s: string): string => `
     end loop;
   end $$`
 
-export const settleFunctions = (s: string): Array<string> =>
-  [completeJobs, passOn, endJob, applyOutcome, settle, ack, cancel].map((define) => define(s))
+export const settleRoutines = [completeJobs, passOn, endJob, applyOutcome, settle, ack, cancel]

@@ -1,26 +1,11 @@
+/** Background duties: recovering and pruning jobs, and knowing which pools are alive. */
 import * as Effect from "effect/Effect"
-import { LeaseLost } from "../../../Errors.ts"
 import { activityBucket, activityKept, leaseExpired, presenceLasts } from "../constants.ts"
 import { minuteWindow } from "../limits.ts"
-import type { Activity, Backlog, Fence, Settlement, SettleMismatch } from "../model.ts"
+import type { Activity, Backlog } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
-import { claimJobs } from "./claim.ts"
-import { getOrAdd, isLive, keyOf, type Row, type State } from "./state.ts"
+import { getOrAdd, isLive, keyOf, type State } from "./state.ts"
 import { applyOutcome } from "./transitions.ts"
-
-const heldBy = (state: State, { id, token }: Fence): Row | undefined => {
-  const row = state.jobs.get(id)
-  return row?.state === "running" && row.token === token ? row : undefined
-}
-
-const settle = (state: State, settlement: Settlement): SettleMismatch | undefined => {
-  const row = state.jobs.get(settlement.id)
-  if (row === undefined) return "gone"
-  if (row.token !== settlement.token) return "lost"
-  if (row.state !== "running") return row.state
-  applyOutcome(state, row, settlement.outcome)
-  return row.cancelled ? "cancelled" : undefined
-}
 
 const deleteWhere = <V>(map: Map<string, V>, test: (value: V) => boolean): void => {
   for (const [key, value] of map) if (test(value)) map.delete(key)
@@ -92,47 +77,7 @@ const backlog = (state: State): Array<Backlog> => {
   return [...counts].toSorted(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry)
 }
 
-export const makeWorker = (state: State): WorkerStore => ({
-  // It yields first, or a long backlog would never let the event loop turn.
-  settleAndClaim: (queue, settlements, request) =>
-    Effect.map(Effect.yieldNow, () => {
-      const mismatches = new Map<number, SettleMismatch>()
-      settlements.forEach((settlement, position) => {
-        const mismatch = settle(state, settlement)
-        if (mismatch !== undefined) mismatches.set(position, mismatch)
-      })
-      return { mismatches, ...claimJobs(state, queue, request) }
-    }),
-
-  ack: Effect.fnUntraced(function* (fence, outcome) {
-    const transaction = yield* state.transactions.current
-    if (transaction === undefined) return yield* Effect.die("An ack needs an open transaction")
-    if (heldBy(state, fence)?.cancelled !== false) {
-      yield* transaction.doom
-      return yield* new LeaseLost({ id: fence.id })
-    }
-    yield* transaction.afterCommit(
-      Effect.sync(() => {
-        const row = heldBy(state, fence)
-        // The transaction's other changes have been made, so a cancel that came after the ack is too late.
-        if (row !== undefined) applyOutcome(state, Object.assign(row, { cancelled: false }), outcome)
-      })
-    )
-  }),
-
-  renew: (renewals) =>
-    Effect.sync(() =>
-      renewals.flatMap(({ token, lease, ids }) =>
-        ids.flatMap((id) => {
-          const row = heldBy(state, { id, token })
-          if (row !== undefined) row.leaseUntil = state.now() + lease
-          return row?.cancelled === false
-            ? []
-            : [{ id, token, reason: row === undefined ? "lost" : "cancelled" } as const]
-        })
-      )
-    ),
-
+export const makeMaintenance = (state: State): Pick<WorkerStore, "maintain" | "announce" | "leave" | "backlog"> => ({
   maintain: Effect.sync(() => maintain(state)),
 
   announce: (pools, activity) =>

@@ -1,11 +1,9 @@
+/** Background duties: recovering and pruning jobs, and knowing which pools are alive. */
 import * as Effect from "effect/Effect"
-import { LeaseLost } from "../../../Errors.ts"
 import type { Backlog } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
-import { makeSettleAndClaim } from "./claim.ts"
 import type { Database } from "./database.ts"
-import { raised } from "./routines/fragments.ts"
-import { arrayOf, columnOf } from "./values.ts"
+import { columnOf } from "./values.ts"
 
 const makeMaintain = ({ s, engine, origin, signals }: Database): WorkerStore["maintain"] => {
   // On the embedded database a long transaction makes every lease run out while its renewal waits for a turn. Turns
@@ -44,42 +42,12 @@ const backlog = (s: string): string => `
   ) as job
   group by queue, name order by queue, name`
 
-export const makeWorker = (database: Database): WorkerStore => {
-  const { s, engine, leases, origin, signals, transactions } = database
-  const ack = `select ${s}.ack($1, $2, $3, $4, $5, $6, $7)::text`
+export const makeMaintenance = (
+  database: Database
+): Pick<WorkerStore, "maintain" | "announce" | "leave" | "backlog"> => {
+  const { s, engine, signals } = database
   return {
-    settleAndClaim: makeSettleAndClaim(database),
     maintain: makeMaintain(database),
-
-    ack: ({ id, token }, { result, unstored }, maxIdle, again) =>
-      Effect.flatMap(transactions.current, (transaction) => {
-        if (transaction === undefined) return Effect.die("An ack needs an open transaction")
-        // The embedded database has one session for everyone, so there the bound would punish a slow transaction
-        // for nothing: no reaper can run until it ends anyway.
-        const bound = origin.singleSession ? null : String(Math.ceil(maxIdle))
-        return transaction
-          .query(ack, [id, token, result ?? null, unstored ?? null, String(origin.retention > 0), bound, String(again)])
-          .pipe(
-            // Above READ COMMITTED, a claim that went stale after the snapshot shows as a serialization failure.
-            Effect.catchIf(
-              ({ code }) => code === raised.staleAck || code === "40001",
-              (error) =>
-                Effect.andThen(transaction.doom, Effect.fail(error.code === "40001" ? error : new LeaseLost({ id })))
-            ),
-            Effect.asVoid
-          )
-      }),
-
-    renew: (renewals) =>
-      Effect.map(
-        leases<[string, string, "lost" | "cancelled"]>(`select * from ${s}.renew($1, $2, $3, $4)`, [
-          arrayOf(renewals.map(({ token }) => token)),
-          arrayOf(renewals.map(({ lease }) => lease)),
-          arrayOf(renewals.flatMap(({ ids }) => ids)),
-          arrayOf(renewals.flatMap(({ ids, token }) => ids.map(() => token)))
-        ]),
-        (rows) => rows.map(([id, token, reason]) => ({ id, token, reason }))
-      ),
 
     announce: (pools, activity) =>
       Effect.asVoid(engine(`select ${s}.announce($1, $2)::text`, [JSON.stringify(pools), JSON.stringify(activity)])),

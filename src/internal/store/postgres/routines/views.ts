@@ -1,0 +1,28 @@
+/** The one clock of every delay, lease, limit and tick. */
+const clock = (s: string): string =>
+  `create or replace function ${s}.clock() returns timestamptz language sql volatile return clock_timestamp()`
+
+/** Each branch has a constant state, so a query for some states reads only their tables. */
+const jobs = (s: string): string => `
+  create or replace view ${s}.jobs as
+  select id, queue, name, 'waiting'::text as state, payload, null::json as result, key, priority, attempts, errors,
+         null::text as reason, enqueued_at, run_at, null::timestamptz as started_at, null::timestamptz as finished_at
+  from ${s}.waiting
+  union all
+  select id, queue, name, 'running', payload, null, key, priority, attempts, errors,
+         null, enqueued_at, run_at, started_at, null
+  from ${s}.running
+  union all
+  select id, queue, name, 'completed', payload, result, key, priority, attempts, errors,
+         unstored, enqueued_at, null, started_at, finished_at
+  from ${s}.history where not cancelled
+  union all
+  select id, queue, name, 'cancelled', payload, null, key, priority, attempts, errors,
+         null, enqueued_at, null, started_at, finished_at
+  from ${s}.history where cancelled
+  union all
+  select id, queue, name, 'dead', payload, null, key, priority, attempts, errors,
+         reason, enqueued_at, null, started_at, finished_at
+  from ${s}.dead`
+
+export const viewRoutines = [clock, jobs]

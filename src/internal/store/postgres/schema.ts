@@ -1,0 +1,36 @@
+/** Everything that the job store keeps in its schema. */
+import * as format1 from "./migrations/0001.ts"
+import * as format2 from "./migrations/0002.ts"
+import type { Series } from "./migrator.ts"
+import { claimRoutines } from "./routines/claim.ts"
+import { deadRoutines } from "./routines/dead.ts"
+import { enqueueRoutines } from "./routines/enqueue.ts"
+import { followUpRoutines } from "./routines/followUp.ts"
+import { limitRoutines } from "./routines/limits.ts"
+import { maintenanceRoutines } from "./routines/maintenance.ts"
+import { publicEnqueue } from "./routines/publicEnqueue.ts"
+import { scheduleRoutines } from "./routines/schedules.ts"
+import { segmentRoutines } from "./routines/segments.ts"
+import { settleRoutines } from "./routines/settle.ts"
+import { viewRoutines } from "./routines/views.ts"
+
+export const jobSchema: Series = {
+  table: "migrations",
+  title: "The schema",
+  migrations: [format1, format2],
+  revision: 1,
+  routines: (s) =>
+    [
+      ...viewRoutines,
+      ...enqueueRoutines,
+      ...settleRoutines,
+      ...followUpRoutines,
+      ...limitRoutines,
+      ...claimRoutines,
+      ...maintenanceRoutines,
+      ...scheduleRoutines,
+      ...deadRoutines,
+      ...segmentRoutines,
+      publicEnqueue
+    ].map((define) => define(s))
+}

@@ -1,0 +1,58 @@
+/** What happens to a job between claims: an ack in a transaction, a renewal, a cancel. */
+import * as Effect from "effect/Effect"
+import { LeaseLost } from "../../../Errors.ts"
+import type { ProducerStore, WorkerStore } from "../Store.ts"
+import type { Database } from "./database.ts"
+import { raised } from "./routines/fragments.ts"
+import { arrayOf, toId } from "./values.ts"
+
+export const makeAck = ({ s, origin, transactions }: Database): WorkerStore["ack"] => {
+  const ack = `select ${s}.ack($1, $2, $3, $4, $5, $6, $7)::text`
+  return ({ id, token }, { result, unstored }, maxIdle, again) =>
+    Effect.flatMap(transactions.current, (transaction) => {
+      if (transaction === undefined) return Effect.die("An ack needs an open transaction")
+      // The embedded database has one session for everyone, so there the bound would punish a slow transaction
+      // for nothing: no reaper can run until it ends anyway.
+      const bound = origin.singleSession ? null : String(Math.ceil(maxIdle))
+      return transaction
+        .query(ack, [id, token, result ?? null, unstored ?? null, String(origin.retention > 0), bound, String(again)])
+        .pipe(
+          // Above READ COMMITTED, a claim that went stale after the snapshot shows as a serialization failure.
+          Effect.catchIf(
+            ({ code }) => code === raised.staleAck || code === "40001",
+            (error) =>
+              Effect.andThen(transaction.doom, Effect.fail(error.code === "40001" ? error : new LeaseLost({ id })))
+          ),
+          Effect.asVoid
+        )
+    })
+}
+
+export const makeRenew =
+  ({ s, leases }: Database): WorkerStore["renew"] =>
+  (renewals) =>
+    Effect.map(
+      leases<[string, string, "lost" | "cancelled"]>(`select o_id, o_token, o_reason from ${s}.renew($1, $2, $3, $4)`, [
+        arrayOf(renewals.map(({ token }) => token)),
+        arrayOf(renewals.map(({ lease }) => lease)),
+        arrayOf(renewals.flatMap(({ ids }) => ids)),
+        arrayOf(renewals.flatMap(({ ids, token }) => ids.map(() => token)))
+      ]),
+      (rows) => rows.map(([id, token, reason]) => ({ id, token, reason }))
+    )
+
+export const makeCancel = ({ s, app, origin, signals, transactions }: Database): ProducerStore["cancel"] =>
+  Effect.fnUntraced(function* (id, name) {
+    const transaction = yield* transactions.current
+    const [[was, queue]] = yield* (transaction?.query ?? app)<["waiting" | "running" | null, string]>(
+      `select was, in_queue from ${s}.cancel($1, $2, $3)`,
+      [toId(id), name ?? null, String(origin.retention > 0)]
+    )
+    if (was === null) return false
+    // A waiting job may have held up its key, or a dependant in any queue.
+    const tell = Effect.sync(() =>
+      signals.send(was === "running" ? { topic: "cancel", subject: queue } : { topic: "jobs" })
+    )
+    yield* transaction?.afterCommit(tell) ?? tell
+    return true
+  })

@@ -1,0 +1,90 @@
+// Logical replication of the whole database, between two real servers.
+import { Effect, Layer, Schema } from "effect"
+import { Rpc } from "effect/rpc"
+import { Actor } from "millrace/cluster"
+import { describe, expect, it } from "vitest"
+import { needs, query, run, startPostgres, until } from "../support/index.js"
+import { pgStore, sql } from "./backends.js"
+import * as op from "./operations.js"
+
+const Counter = Actor.make("counter", { state: Schema.Int, initial: 0, messages: [Rpc.make("Add")] })
+const CounterLive = Counter.toLayer({ Add: (_, self) => self.set(self.state + 1) })
+
+const load = Effect.gen(function* () {
+  const limits = { maxPerSecond: 100 }
+  const job = yield* op.running("x", { key: "k", dedupe: { key: "k", onConflict: "ignore" } }, { limits })
+  yield* op.enqueue("next", { after: [job.id] })
+  yield* op.renew(job)
+  yield* op.settle(job, op.nack(0, "key"))
+  for (let round = 0; round < 2; round++) yield* op.settleAll(yield* op.claim({ limits }))
+  const dead = yield* op.running("dead")
+  yield* op.settle(dead, op.dead())
+
+  const { admin, recurring, worker } = yield* op.store(Effect.succeed)
+  yield* admin.purge([dead.id])
+  for (const on of [true, false]) {
+    yield* admin.setPaused("q", on)
+    yield* admin.setOverride("a", on ? limits : undefined)
+  }
+  const pool = { id: "p", queue: "q", host: "h", pid: 1, concurrency: 1, jobs: {}, schedules: {} }
+  const activity = { queue: "q", name: "a", started: 1, waited: 1, completed: 1, retried: 0, dead: 0 }
+  const loop = { name: "l", queue: "q", slot: 0, holder: "h", lease: 1000 }
+  for (const version of ["1", "2"]) {
+    yield* worker.announce([pool], [activity])
+    yield* recurring.declare([{ name: "s", queue: "q", job: "a", expression: "* * * * *", zone: "UTC", version }])
+    yield* recurring.leaseLoop(loop)
+    yield* Counter.ask("one", "Add")
+  }
+  yield* sql("insert into millrace.cache (key, value, expires_at) values ('c', '{}', now())")
+  // Enough old history for a segment, which pruning then takes from.
+  yield* sql(`insert into millrace.history (id, enqueued_at, finished_at, queue, name)
+              select -n, now(), now() - n * interval '1 second', 'q', 'old' from generate_series(10, 10100) as n`)
+  yield* op.maintain
+  yield* sql("delete from millrace.history where id < -10000")
+})
+
+describe.runIf(needs("postgres-server"))("a publication for all tables", () => {
+  it("is applied by a subscriber, through a load that writes every table", async () => {
+    const [publisher, subscriber] = await Promise.all([
+      startPostgres({ wal_level: "logical", fsync: "off" }),
+      startPostgres({ fsync: "off" })
+    ])
+    const within = (mode, effect) =>
+      Effect.runPromise(Effect.provide(effect, Layer.provideMerge(Actor.layer({ mode }), pgStore(publisher.url))))
+    await within("client", Effect.void)
+    const dump = await run("pg_dump", ["--inserts", "--no-owner", publisher.url])
+    await query(subscriber.url, dump.replace(/^\\(un)?restrict .*\n/gm, ""))
+    await query(publisher.url, "create publication everything for all tables")
+    await query(
+      subscriber.url,
+      `create subscription everything connection '${publisher.url}' publication everything with (copy_data = false)`
+    )
+    await query(publisher.url, "select pg_create_logical_replication_slot('seen', 'test_decoding')")
+    await within("single", Effect.provide(load, CounterLive))
+
+    const tables = await query(
+      publisher.url,
+      `select relname as name, relreplident = 'd' and exists (select from pg_index where indrelid = c.oid and indisprimary) as keyed
+       from pg_class as c where relnamespace = 'millrace'::regnamespace and relkind = 'r'`
+    )
+    expect(tables.filter(({ keyed }) => !keyed)).toEqual([])
+    const changes =
+      "select distinct substring(data from '^table millrace.\"?(\\w+)') as name from pg_logical_slot_get_changes('seen', null, null)"
+    const written = (await query(publisher.url, changes)).map(({ name }) => name)
+    // Records of migrations were made before the dump, and effect/cluster writes its own only for runners with a port.
+    const unwritten = tables.filter(
+      ({ name }) => !written.includes(name) && !/migrations$|^actor_(locks|runners)$/.test(name)
+    )
+    expect(unwritten).toEqual([])
+
+    await query(publisher.url, "insert into millrace.pause (queue, since) values ('the end', now())")
+    await until(async () => {
+      expect(subscriber.log).not.toContain("ERROR")
+      return (await query(subscriber.url, "select from millrace.pause")).length > 0
+    })
+    for (const { name } of tables) {
+      const rows = `select one::text from millrace.${name} as one order by 1`
+      expect(await query(subscriber.url, rows), name).toEqual(await query(publisher.url, rows))
+    }
+  })
+})
