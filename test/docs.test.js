@@ -11,8 +11,10 @@
  *   <!-- background: TEXT -->   The same, but it runs on beside the later blocks, and gets SIGTERM at the page's end.
  *   <!-- run -->                Above a ```sh block: runs it too, with `millrace` on PATH. So do the other two.
  *   ```output                   What the example before it prints: these lines, in order, among others. … is any text.
+ *
+ * The blocks in the doc comments of src/*.ts are run and checked in the same way, but each is a project of its own.
  */
-import { chmodSync, existsSync, readdirSync } from "node:fs"
+import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs"
 import { delimiter, dirname, join } from "node:path"
 import { beforeAll, describe, expect, it, vi } from "vitest"
 import { expectToEnd, missingLine, readExamples, startExample } from "./support/examples.js"
@@ -22,8 +24,12 @@ const { needs, root, tempProject } = support
 
 const packages = ["effect", "@effect", "@types", "knex", "pg", "vitest", "zod"]
 const docs = existsSync(join(root, "docs")) ? readdirSync(join(root, "docs")).map((name) => `docs/${name}`) : []
+const modules = readdirSync(join(root, "src"))
+  .filter((name) => name.endsWith(".ts"))
+  .map((name) => `src/${name}`)
 const pages = ["README.md", ...docs]
   .filter((page) => page.endsWith(".md") && existsSync(join(root, page)))
+  .concat(modules)
   .map((page) => ({ page, examples: readExamples(page) }))
   .filter(({ examples }) => examples.length > 0)
 
@@ -42,21 +48,31 @@ describe.concurrent.for(pages.map(({ page, examples }) => [page, examples]))("%s
   })
 
   it.runIf(needs("postgres", ...(usesRedis ? ["redis"] : [])))("runs", { timeout: 180_000 }, async () => {
-    const project = await makeProject(usesRedis)
-    const background = []
-    for (const example of examples) {
-      const child = await startExample(example, project)
-      if (example.mode === "background") background.push([example, child])
-      else await expectToEnd(example, child)
-    }
-    for (const [example, child] of background) await expectToEnd(example, child)
+    if (modules.includes(page)) for (const example of examples) await runInOneProject([example], usesRedis)
+    else await runInOneProject(examples, usesRedis)
   })
+})
+
+it.for(modules)("finds a block under each **Example** in %s", (module) => {
+  const headings = readFileSync(join(root, module), "utf8").match(/\*\*Example\*\*/g) ?? []
+  expect(readExamples(module).length).toBeGreaterThanOrEqual(headings.length)
 })
 
 it("finds the expected lines of output in order, among others", () => {
   expect(missingLine("sent … to a\ndone\n", "start\nINFO sent 7  to a\ndone")).toBeUndefined()
   expect(missingLine("done\nstart", "start\ndone")).toBe("start")
 })
+
+async function runInOneProject(examples, usesRedis) {
+  const project = await makeProject(usesRedis)
+  const background = []
+  for (const example of examples) {
+    const child = await startExample(example, project)
+    if (example.mode === "background") background.push([example, child])
+    else await expectToEnd(example, child)
+  }
+  for (const [example, child] of background) await expectToEnd(example, child)
+}
 
 /** Checks all pages in one run of tsc. Each block gets a folder that holds the page's files as they stand by then. */
 async function typeCheck() {
@@ -90,7 +106,7 @@ async function typeCheck() {
   const errors = tsc.stdout.split(/\n(?! )/).filter((error) => error !== "")
   const elsewhere = errors.filter((error) => !pages.some(({ page }) => error.startsWith(page)))
   if (elsewhere.length > 0 || (tsc.code !== 0 && errors.length === 0)) throw new Error(tsc.stdout + tsc.stderr)
-  return [...new Set(errors.map((error) => error.replace(/\.md\/\d+\/[^(]+\((\d+),(\d+)\)/, ".md:$1:$2")))]
+  return [...new Set(errors.map((error) => error.replace(/(\.md|\.ts)\/\d+\/[^(]+\((\d+),(\d+)\)/, "$1:$2:$3")))]
 }
 
 async function makeProject(usesRedis) {

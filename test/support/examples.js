@@ -10,9 +10,13 @@ const fencedBlock =
   /^(?:[ \t]*<!-- *(?<note>(?:until|background|run)\b.*?) *-->\s*?\n)?(?<indent>[ \t]*)```(?<tag>\w*).*\n(?<body>[^]*?)^\k<indent>```[ \t]*$/gm
 const fileComment = /^\/\/ ([\w./-]+\.[cm]?[jt]s)\n/
 
-/** The examples of a Markdown page, in order. test/docs.test.js describes what they may say. */
+/** The text of a module's doc comments without their stars, each line at its own line number. */
+const docComments = (source) => source.replaceAll(/^[ \t]*\*(?: |$)(.*)|.+/gm, (_, commentLine) => commentLine ?? "")
+
+/** The examples of a Markdown page or of a module's doc comments, in order. test/docs.test.js describes them. */
 export function readExamples(page) {
-  const text = readFileSync(join(root, page), "utf8")
+  const source = readFileSync(join(root, page), "utf8")
+  const text = page.endsWith(".ts") ? docComments(source) : source
   const examples = []
   for (const match of text.matchAll(fencedBlock)) {
     const { note, indent, tag, body } = match.groups
