@@ -18,12 +18,12 @@ import type { Needs } from "./WorkerConfig.ts"
 
 export { Actors }
 
-/** What a handler has of its actor. */
+/** A handler's access to its actor: the id and the state. */
 export interface Self<State> {
   readonly id: string
-  /** As last set, by this handler or an earlier one. */
+  /** The state as last set, by this handler or an earlier one. */
   readonly state: State
-  /** Takes effect if the handler succeeds. At most 1 MiB as JSON. */
+  /** Replaces the state, which takes effect if the handler succeeds. At most 1 MiB as JSON. */
   readonly set: (next: State) => Effect.Effect<void>
 }
 
@@ -34,7 +34,7 @@ export interface Message extends Rpc.Any {
   readonly errorSchema: Codec
 }
 
-/** A handler that fails with anything but its message's declared error is retried. */
+/** One handler for each message. One that fails with anything but its message's declared error is retried. */
 export type Handlers<State, Messages extends Message> = {
   readonly [One in Messages as One["_tag"]]: (
     payload: Rpc.Payload<One>,
@@ -54,9 +54,10 @@ type PayloadOf<One> =
     ? [payload?: Rpc.PayloadConstructor<One>]
     : [payload: Rpc.PayloadConstructor<One>]
 
-/** A delayed message joins the end of the mailbox when it is due. */
+/** Delays a message. It joins the end of the mailbox when it is due. Default: no delay. */
 export type TellOptions = Pick<EnqueueOptions, "delay" | "runAt">
 
+/** An actor's definition, with the methods that send it messages and give it handlers. */
 export interface Actor<State, Messages extends Message> {
   readonly name: string
   /** Stores a message and returns. Inside a transaction, the message commits or rolls back with it. */
@@ -75,28 +76,56 @@ export interface Actor<State, Messages extends Message> {
     Rpc.Error<Tagged<Messages, Tag>> | MessageFailed | InvalidPayload | StoreError,
     Actors
   >
-  /** The state as last committed. It does not wait for the messages in the mailbox. */
+  /** Returns the state as last committed. It does not wait for the messages in the mailbox. */
   readonly state: (id: string) => Effect.Effect<State, InvalidPayload | StoreError, Actors>
-  /** Has this process handle the actor's messages. Throws `InvalidDefinition` unless each has a handler. */
+  /**
+   * Returns a layer that handles the actor's messages in this process. Throws `InvalidDefinition` if a message has no
+   * handler.
+   */
   readonly toLayer: <Given extends Handlers<State, Messages>>(
     handlers: Given
   ) => Layer.Layer<never, never, Actors | Needs<ServicesOf<Given>>>
 }
 
+/** The state, messages and retry policy of an actor. */
 export interface Options<State extends Codec, Messages extends Message> {
+  /** The state's schema. */
   readonly state: State
   /** The state of an actor that has never set one. */
   readonly initial: NoInfer<State["Type"]>
+  /** The messages that it accepts, each made with `Rpc.make`. */
   readonly messages: ReadonlyArray<Messages>
-  /** Attempts at a message after the first. Default 5. The actor's later messages wait for them all. */
+  /** How many attempts at a message may follow the first. Default 5. The actor's later messages wait for them all. */
   readonly retries?: number | undefined
-  /** Default 1 s, 2 s, 4 s and so on. When the schedule ends, so do the retries. */
+  /** The wait before each retry. Default 1 s, 2 s, 4 s and so on. When the schedule ends, so do the retries. */
   readonly backoff?: Schedule.Schedule<unknown> | undefined
-  /** A handler that runs longer is interrupted, which uses a retry. Default 1 minute. It holds a connection meanwhile. */
+  /**
+   * How long a handler may run before it is interrupted, which uses a retry. Default 1 minute. A running handler holds
+   * a connection.
+   */
   readonly maxDuration?: Duration.Input | undefined
 }
 
-/** Holds no handler, so senders import no runner's code. Throws `InvalidDefinition` if an option is bad. */
+/**
+ * Defines an actor: its name, state and messages. The definition has no handlers, so a sender does not import their
+ * code. Throws `InvalidDefinition` if an option is bad.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Schema } from "effect"
+ * import { Rpc } from "effect/rpc"
+ * import { Actor } from "millrace/cluster"
+ *
+ * export const Counter = Actor.make("counter", {
+ *   state: Schema.Int,
+ *   initial: 0,
+ *   messages: [Rpc.make("Add", { payload: { amount: Schema.Int } })]
+ * })
+ *
+ * export const CounterLive = Counter.toLayer({ Add: ({ amount }, self) => self.set(self.state + amount) })
+ * ```
+ */
 export const make = <State extends Codec, Messages extends Message>(
   name: string,
   options: Options<State, Messages>
@@ -118,6 +147,7 @@ interface HostOptions {
   readonly concurrency?: number | undefined
 }
 
+/** Which actors this process handles: none, all, or a share. */
 export type LayerOptions =
   /** Sends messages, and handles none. */
   | { readonly mode: "client" }
@@ -133,7 +163,29 @@ export type LayerOptions =
       readonly listenHost?: string | undefined
     } & HostOptions)
 
-/** Keeps actors in the job store's database. On the memory store they are in memory too, whatever the mode. */
+/**
+ * Provides `Actors`, which keeps actors in the job store's database. On the memory store they are in memory too,
+ * whatever the mode.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Layer, Schema } from "effect"
+ * import { Rpc } from "effect/rpc"
+ * import { MemoryStore } from "millrace"
+ * import { Actor } from "millrace/cluster"
+ *
+ * const Counter = Actor.make("counter", { state: Schema.Int, initial: 0, messages: [Rpc.make("Increment")] })
+ *
+ * const Live = Counter.toLayer({ Increment: (_, self) => self.set(self.state + 1) }).pipe(
+ *   Layer.provideMerge(Actor.layer({ mode: "single" })),
+ *   Layer.provide(MemoryStore.layer)
+ * )
+ *
+ * const program = Effect.andThen(Counter.ask("visits", "Increment"), Counter.state("visits"))
+ * console.log(await Effect.runPromise(Effect.provide(program, Live)))
+ * ```
+ */
 export const layer = (options: LayerOptions): Layer.Layer<Actors, StoreError, JobStore> =>
   Layer.effect(
     Actors,

@@ -1,4 +1,4 @@
-/** See and steer the queue. The command line, the HTTP API and the dashboard are thin over this one service. */
+/** Inspects and controls the queues. The command line, the HTTP API and the dashboard all call this one service. */
 import * as Context from "effect/Context"
 import type * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
@@ -39,52 +39,76 @@ export type {
   Worker
 } from "./internal/store/adminModel.ts"
 
-type Answer<A, E = never> = Effect.Effect<A, E | StoreError>
+type Call<A, E = never> = Effect.Effect<A, E | StoreError>
 
+/** The operations of `Admin`. */
 export interface Service {
-  /** The time by the store's clock, which is the one that delays, limits and ticks go by. */
-  readonly now: Answer<DateTime.Utc>
-  /** Counts and the oldest waiting age by queue and job, with pauses and limits. */
-  readonly status: Answer<Model.Status>
-  /** One page of jobs: waiting and running ones oldest first, ended ones newest first. */
-  readonly list: (filter?: Model.JobFilter) => Answer<Model.JobPage, InvalidInput>
-  readonly job: (id: string) => Answer<Model.JobDetail, NotFound>
-  /** Everything that the job is waiting for, starting with what needs a person. */
-  readonly why: (id: string) => Answer<Model.Why, NotFound>
+  /** Returns the time by the store's clock, which decides delays, limits and ticks. */
+  readonly now: Call<DateTime.Utc>
+  /** Returns counts and the age of the oldest waiting job by queue and job, with pauses and limits. */
+  readonly status: Call<Model.Status>
+  /** Returns one page of jobs: waiting and running ones oldest first, ended ones newest first. */
+  readonly list: (filter?: Model.JobFilter) => Call<Model.JobPage, InvalidInput>
+  /** Returns one job, with its payload, result and errors. */
+  readonly job: (id: string) => Call<Model.JobDetail, NotFound>
+  /** Returns everything that the job is waiting for, starting with what needs a person. */
+  readonly why: (id: string) => Call<Model.Why, NotFound>
   /** Cancels a waiting job, or interrupts a running one. */
-  readonly cancel: (id: string) => Answer<void, NotFound | Refused>
-  /** Ends a job's delay or backoff. Its dependencies, limits and order still hold. */
-  readonly promote: (id: string) => Answer<void, NotFound | Refused>
+  readonly cancel: (id: string) => Call<void, NotFound | Refused>
+  /** Ends a job's delay or backoff. Its dependencies, limits and order still apply. */
+  readonly promote: (id: string) => Call<void, NotFound | Refused>
 
-  /** Dead jobs by queue, name and error: the 200 largest groups. */
-  readonly deadGroups: (filter?: Model.DeadFilter) => Answer<ReadonlyArray<Model.DeadGroup>, InvalidInput>
-  readonly countDead: (filter?: Model.DeadFilter) => Answer<number, InvalidInput>
+  /** Groups dead jobs by queue, name and error, and returns the 200 largest groups. */
+  readonly deadGroups: (filter?: Model.DeadFilter) => Call<ReadonlyArray<Model.DeadGroup>, InvalidInput>
+  /** Counts the dead jobs that match. */
+  readonly countDead: (filter?: Model.DeadFilter) => Call<number, InvalidInput>
   /** Puts a dead job at the tail of its queue, with all its retries. */
-  readonly retry: (id: string) => Answer<void, NotFound | Refused>
+  readonly retry: (id: string) => Call<void, NotFound | Refused>
   /** Retries the jobs that match and were dead when the call began, in the order enqueued. `{}` matches all. */
-  readonly retryAll: (filter: Model.DeadFilter) => Answer<Model.Retried, InvalidInput>
-  /** Deletes a dead job for good. */
-  readonly purge: (id: string) => Answer<void, NotFound | Refused>
+  readonly retryAll: (filter: Model.DeadFilter) => Call<Model.Retried, InvalidInput>
+  /** Deletes a dead job permanently. */
+  readonly purge: (id: string) => Call<void, NotFound | Refused>
   /** Deletes the jobs that match and were dead when the call began. `{}` matches all. */
-  readonly purgeAll: (filter: Model.DeadFilter) => Answer<Model.Purged, InvalidInput>
+  readonly purgeAll: (filter: Model.DeadFilter) => Call<Model.Purged, InvalidInput>
 
   /** Keeps every process from starting the queue's jobs. Running jobs finish, and new ones are still accepted. */
-  readonly pause: (queue: string) => Answer<void, InvalidInput>
-  readonly resume: (queue: string) => Answer<void, InvalidInput>
+  readonly pause: (queue: string) => Call<void, InvalidInput>
+  /** Lets a paused queue's jobs start again. */
+  readonly resume: (queue: string) => Call<void, InvalidInput>
   /** Replaces the job's stored override, whose fields win over its definition in every process. `{}` removes it. */
-  readonly overrideLimits: (name: string, limits: Model.Limits) => Answer<void, InvalidInput>
+  readonly overrideLimits: (name: string, limits: Model.Limits) => Call<void, InvalidInput>
 
-  /** Schedules with their next and skipped ticks, and continuous jobs. */
-  readonly schedules: Answer<Model.Recurring>
-  /** Has a worker enqueue one job of the schedule now, beside its ticks. */
-  readonly runNow: (schedule: string) => Answer<void, NotFound | Refused>
-  readonly workers: Answer<ReadonlyArray<Model.Worker>>
-  /** Outcomes and waiting time over at most a day, in about 90 steps. It runs up to 15 seconds behind. */
-  readonly activity: (filter?: Model.ActivityFilter) => Answer<Model.Activity, InvalidInput>
+  /** Returns the schedules with their next and skipped ticks, and the continuous jobs. */
+  readonly schedules: Call<Model.Recurring>
+  /** Asks a worker to enqueue one job of the schedule now, in addition to its ticks. */
+  readonly runNow: (schedule: string) => Call<void, NotFound | Refused>
+  /** Returns the pools that are running, in every process. */
+  readonly workers: Call<ReadonlyArray<Model.Worker>>
+  /** Returns outcomes and waiting time over at most a day, in about 90 steps. It lags by up to 15 seconds. */
+  readonly activity: (filter?: Model.ActivityFilter) => Call<Model.Activity, InvalidInput>
 }
 
+/** The service that inspects and controls the queues. `Admin.layer` provides it. */
 export class Admin extends Context.Service<Admin, Service>()("millrace/Admin") {}
 
+/**
+ * Provides `Admin` on the job store.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Layer } from "effect"
+ * import { Admin, Job, MemoryStore } from "millrace"
+ *
+ * const program = Effect.gen(function* () {
+ *   const admin = yield* Admin.Admin
+ *   const { id } = yield* Job.make("report").enqueue(undefined, { delay: "1 hour" })
+ *   console.log(yield* admin.why(id))
+ * })
+ *
+ * await Effect.runPromise(Effect.provide(program, Layer.provideMerge(Admin.layer, MemoryStore.layer)))
+ * ```
+ */
 export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
   Admin,
   Effect.map(JobStore, ({ admin: store, producer }): Service => ({

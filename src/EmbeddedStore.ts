@@ -12,6 +12,7 @@ import { anything } from "./internal/util/options.ts"
 import { permanentError } from "./internal/util/problems.ts"
 import { JobStore } from "./JobStore.ts"
 
+/** Where the database is, and how long it keeps finished jobs. */
 export interface Options {
   /** The database's folder, made on first use. Any number of processes on this machine may share it. */
   readonly directory: string
@@ -22,7 +23,21 @@ export interface Options {
 const acquire = (directory: string) =>
   Effect.mapError(EmbeddedClient.acquire(directory), ({ message, reason }) => permanentError(message, reason.cause))
 
-/** Provides the store, and a client for the application's own tables, whose transactions enqueues and acks join. */
+/**
+ * Provides a job store in a local folder, and a `SqlClient` for the application's own tables. Enqueues and acks join
+ * that client's transactions.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Job } from "millrace"
+ * import { EmbeddedStore } from "millrace/embedded"
+ *
+ * const Store = EmbeddedStore.layer({ directory: ".millrace/db" })
+ * await Effect.runPromise(Effect.provide(Job.make("ping").enqueue(), Store))
+ * ```
+ */
 export const layer = (options: Options): Layer.Layer<JobStore | SqlClient.SqlClient | PgClient.PgClient, StoreError> =>
   checkOptions({ directory: anything, retention: anything }, options).pipe(
     Effect.andThen(() => acquire(options.directory)),

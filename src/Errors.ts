@@ -3,9 +3,23 @@ import * as Data from "effect/Data"
 import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 
-/** Ends the attempt as a failure. It uses a retry, and the job runs again after `delay` or its backoff. */
+/**
+ * Ends the attempt as a failure. It uses a retry, and the job runs again after `delay` or its backoff.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Job, Retry, WorkerConfig } from "millrace"
+ *
+ * export const sync = WorkerConfig.make(Job.make("sync"), () =>
+ *   Effect.fail(new Retry({ reason: "The server is busy", delay: "30 seconds" }))
+ * )
+ * ```
+ */
 export class Retry extends Data.TaggedError("Retry")<{
   readonly reason: string
+  /** The wait before the next attempt. Default: the job's backoff. */
   readonly delay?: Duration.Input | undefined
   readonly cause?: unknown
 }> {
@@ -14,21 +28,49 @@ export class Retry extends Data.TaggedError("Retry")<{
   }
 }
 
+/** How long a job that is put back waits, and which other jobs wait with it. */
 export interface NackOptions {
-  /** Default 1 second. */
+  /** The wait before the job may start again. Default 1 second. */
   readonly delay?: Duration.Input | undefined
-  /** Also keeps every job of the same key, or of the same name, from starting for that long. */
+  /** Also keeps every job of the same key, or of the same name, from starting for that long. Default: neither. */
   readonly hold?: "key" | "job" | undefined
 }
 
-/** Puts the job back without using a retry or recording an error. */
+/**
+ * Puts the job back without using a retry or recording an error.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Job, Nack, WorkerConfig } from "millrace"
+ *
+ * // The service has asked for a pause, so no job of this name starts for a minute.
+ * export const sync = WorkerConfig.make(Job.make("sync"), () =>
+ *   Effect.fail(new Nack({ delay: "1 minute", hold: "job" }))
+ * )
+ * ```
+ */
 export class Nack extends Data.TaggedError("Nack")<NackOptions> {
   constructor(options: NackOptions = {}) {
     super(options)
   }
 }
 
-/** Sends the job to the dead-letter queue now, whatever retries it has left. */
+/**
+ * Sends the job to the dead-letter queue now, whatever retries it has left.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect } from "effect"
+ * import { DeadLetter, Job, WorkerConfig } from "millrace"
+ *
+ * export const sync = WorkerConfig.make(Job.make("sync"), () =>
+ *   Effect.fail(new DeadLetter({ reason: "The account no longer exists" }))
+ * )
+ * ```
+ */
 export class DeadLetter extends Data.TaggedError("DeadLetter")<{
   readonly reason: string
   readonly cause?: unknown
@@ -60,7 +102,7 @@ export class ForeignTransaction extends Schema.TaggedError<ForeignTransaction>()
   }
 }
 
-/** The awaited job has no result to give. */
+/** The awaited job has no result: it is dead, cancelled or unknown, or its result cannot be read. */
 export class JobFailed extends Schema.TaggedError<JobFailed>()("JobFailed", {
   id: Schema.String,
   /** `no-result`: the job completed, but its result could not be stored or no longer fits the schema. */

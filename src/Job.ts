@@ -13,18 +13,24 @@ import type { JobStore } from "./JobStore.ts"
 
 export type { Enqueued }
 
+/** When a job may start, and whether it is a duplicate. */
 export interface EnqueueOptions {
-  /** Measured on the store's clock. Default: none. */
+  /** How long to wait before it may start, by the store's clock. Default: no wait. */
   readonly delay?: Duration.Input | undefined
+  /** The earliest time at which it may start. Default: now. Give this or `delay`, not both. */
   readonly runAt?: DateTime.DateTime.Input | undefined
   /** Lower runs first. Default 0. */
   readonly priority?: number | undefined
-  /** At most one live job of this name has the key. A second is ignored, or replaces the first one's payload. */
+  /**
+   * Allows one live job of this name with this key. A second is ignored, or replaces the first one's payload. Default:
+   * no check.
+   */
   readonly dedupe?: { readonly key: string; readonly onConflict: "ignore" | "replace" } | undefined
-  /** The ids of jobs that must have ended, in any state, before this one starts. */
+  /** The ids of jobs that must have ended, in any state, before this one starts. Default: none. At most 1,000,000. */
   readonly after?: Iterable<string> | undefined
 }
 
+/** What `enqueue` and `enqueueAll` can fail with. */
 export type EnqueueError = InvalidPayload | ForeignTransaction | StoreError
 
 /** How one of a job's dependencies ended. */
@@ -33,61 +39,91 @@ export type Settled<Payload, Result> = { readonly id: string; readonly payload: 
   | { readonly state: "dead" | "cancelled" | "no-result"; readonly reason: string }
 )
 
-/** `Input` is the payload as its schema's constructor takes it, so with defaulted fields optional. */
+/**
+ * A job's definition, with the methods that enqueue, await and cancel it. `Input` is the payload as its schema's
+ * constructor takes it, so fields that have a default are optional.
+ */
 export interface Job<Payload, Result, Input = Payload> extends Defined {
   readonly name: string
   readonly queue: string
-  /** Inside a transaction, the job commits or rolls back with it. */
+  /** Stores one job and returns its id. Inside a transaction, the job commits or rolls back with it. */
   readonly enqueue: (payload: Input, options?: EnqueueOptions) => Effect.Effect<Enqueued, EnqueueError, JobStore>
-  /** All or nothing. Answers in the order given. */
+  /** Stores all of the jobs or none, and returns their ids in the order given. */
   // A method, so that `options` does not stop every job from being a `Job<Payload, Result, never>`.
   enqueueAll(
     payloads: Iterable<Input>,
     options?: EnqueueOptions | ((payload: Input) => EnqueueOptions)
   ): Effect.Effect<ReadonlyArray<Enqueued>, EnqueueError, JobStore>
-  /** Waits for the job to end, in whichever process, and gives its result. */
+  /** Waits for the job to end, in any process, and returns its result. */
   readonly await: (id: string) => Effect.Effect<Result, JobFailed | StoreError, JobStore>
-  /** False if the job had already ended. A running handler is interrupted, and its transaction rolled back. */
+  /**
+   * Cancels a job, or returns false if it had already ended. A running handler is interrupted, and its transaction
+   * rolled back.
+   */
   readonly cancel: (id: string) => Effect.Effect<boolean, ForeignTransaction | StoreError, JobStore>
-  /** The jobs of this name that job `id` was enqueued `after`, oldest first. */
+  /** Streams the endings of the jobs of this name that job `id` was enqueued `after`, oldest first. */
   readonly outcomes: (id: string) => Stream.Stream<Settled<Payload, Result>, StoreError, JobStore>
 }
 
-/** These hold across all processes. By default there are none. */
+/** Limits that apply across all processes. They cost speed: each claim takes a lock on the name and counts. */
 export interface Limits {
-  /** How many may be running at once. */
+  /** How many may be running at once. Default: no limit. */
   readonly maxConcurrency?: number | undefined
-  /** How many may start in any second, and in any minute. */
+  /** How many may start in any second, and in any minute. Default: no limit. */
   readonly throughput?:
     | { readonly maxPerSecond?: number | undefined; readonly maxPerMinute?: number | undefined }
     | undefined
 }
 
+/** Groups jobs by a key, such as a customer, and applies limits to each key separately. */
 export interface PerKey<Payload> extends Limits {
-  /** At most 1,024 bytes. Keys are served in turn, even with no limit on them. */
+  /** Returns the key of a payload, of at most 1,024 bytes. Keys are served in turn, even with no limit on them. */
   readonly key: (payload: Payload) => string
-  /** One job of a key at a time, in the order enqueued. A job in backoff then holds up the rest of its key. */
+  /**
+   * Runs one job of a key at a time, in the order enqueued. Default false. A job that waits for a retry then blocks the
+   * rest of its key.
+   */
   readonly ordered?: boolean | undefined
 }
 
 /** A schema that needs no service, since a payload must decode in any process. */
 export type Codec = Schema.Codec<unknown, unknown>
 
+/** The schemas and policies of a job. */
 export interface Options<Payload extends Codec, Result extends Codec> extends Limits {
-  /** Default: no payload. */
+  /** The payload's schema. Default: no payload. A payload is at most 1 MiB as JSON. */
   readonly payload?: Payload | undefined
-  /** Default: no result is stored. */
+  /** The result's schema. Default: no result is stored. A result is at most 1 MiB as JSON. */
   readonly result?: Result | undefined
-  /** Default `default`. A job is worked only by the pool of this name. */
+  /** The queue that it waits in. Only the pool of that name works it. Default `default`. */
   readonly queue?: string | undefined
-  /** Attempts after the first. Default 9. */
+  /** How many attempts may follow the first, before the job goes to the dead-letter queue. Default 9. */
   readonly retries?: number | undefined
-  /** Default 1 s, 2 s, 4 s and so on, at most an hour. When the schedule ends, so do the retries. */
+  /**
+   * The wait before each retry. Default 1 s, 2 s, 4 s and so on, at most an hour. When the schedule ends, so do the
+   * retries.
+   */
   readonly backoff?: Schedule.Schedule<unknown> | undefined
+  /** Fairness, limits and order for each key. Default: jobs have no key. */
   readonly perKey?: PerKey<Payload["Type"]> | undefined
 }
 
-/** Throws `InvalidDefinition` if an option is bad. */
+/**
+ * Defines a job: its name, schemas and policies. Throws `InvalidDefinition` if an option is bad.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { Job, MemoryStore } from "millrace"
+ *
+ * const SendEmail = Job.make("send-email", { payload: Schema.Struct({ to: Schema.String }), retries: 3 })
+ *
+ * const enqueue = SendEmail.enqueue({ to: "user@example.com" }, { delay: "5 minutes" })
+ * const { id } = await Effect.runPromise(Effect.provide(enqueue, MemoryStore.layer))
+ * console.log("enqueued", id)
+ * ```
+ */
 export const make = <Payload extends Codec = Schema.Void, Result extends Codec = Schema.Void>(
   name: string,
   options: Options<Payload, Result> = {}

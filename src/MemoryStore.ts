@@ -10,12 +10,25 @@ import { checkOptions, toRetention } from "./internal/store/settings.ts"
 import { anything } from "./internal/util/options.ts"
 import { JobStore } from "./JobStore.ts"
 
+/** The options of `layerWith`. */
 export interface Options {
-  /** How long completed and cancelled jobs are kept. Default 7 days. */
+  /** How long completed and cancelled jobs are kept. Default 7 days. They take memory for that long. */
   readonly retention?: Duration.Input | undefined
 }
 
-/** Keeps time by Effect's `Clock`, so it follows `TestClock`. */
+/**
+ * Provides a job store in memory, with options. It keeps time by Effect's `Clock`, so it follows `TestClock`.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Job, MemoryStore } from "millrace"
+ *
+ * const Store = MemoryStore.layerWith({ retention: "1 hour" })
+ * await Effect.runPromise(Effect.provide(Job.make("ping").enqueue(), Store))
+ * ```
+ */
 export const layerWith = (options: Options): Layer.Layer<JobStore> =>
   Layer.effect(
     JobStore,
@@ -26,5 +39,16 @@ export const layerWith = (options: Options): Layer.Layer<JobStore> =>
     }).pipe(Effect.orDie)
   )
 
-/** `layerWith` at its defaults. */
+/**
+ * Provides a job store in memory, with the default options.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Job, MemoryStore } from "millrace"
+ *
+ * await Effect.runPromise(Effect.provide(Job.make("ping").enqueue(), MemoryStore.layer))
+ * ```
+ */
 export const layer: Layer.Layer<JobStore> = layerWith({})

@@ -20,10 +20,11 @@ import { show } from "./internal/util/options.ts"
 import type { Job } from "./Job.ts"
 import type { JobStore } from "./JobStore.ts"
 
+/** What a handler is told about the attempt that it is running. */
 export interface Attempt {
   /** The job's id. */
   readonly id: string
-  /** From 1. It rises only when a retry is used. */
+  /** The attempt's number, from 1. It rises only when a retry is used. */
   readonly number: number
   /** Whether a failure now would send the job to the dead-letter queue. */
   readonly isLast: boolean
@@ -36,40 +37,54 @@ export interface Claim<Payload, Result> {
   readonly attempt: Attempt
   /** Completes the job. Inside a transaction it commits with it, and a rollback leaves the claim unsettled. */
   readonly ack: (result: Result) => Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError>
+  /** Ends the attempt as a failure: the job is retried, or goes to the dead-letter queue. */
   readonly fail: (error: Retry | DeadLetter) => Effect.Effect<void, LeaseLost>
+  /** Puts the job back without using a retry. */
   readonly nack: (options?: NackOptions) => Effect.Effect<void, LeaseLost>
 }
 
+/** A handler's share of its pool, its lease and its time limit. */
 export interface Timings {
   /** The most of its pool's slots that this job may take. Default: all of them. */
   readonly concurrency?: number | undefined
-  /** The lease. Default 60 s. A longer one delays recovery from a crash; a shorter one is lost in a briefer outage. */
+  /**
+   * The lease: how long a claim lasts without a renewal. Default 60 s. A longer lease delays recovery from a crash. A
+   * shorter one is lost in a shorter outage.
+   */
   readonly visibilityTimeout?: Duration.Input | undefined
-  /** How often the lease is renewed. Default: a quarter of it. */
+  /** How often the lease is renewed. Default: a quarter of the lease. Each renewal is a write to the store. */
   readonly jobHeartbeatInterval?: Duration.Input | undefined
-  /** A handler that runs longer is interrupted, which uses a retry. Default: no cap. */
+  /** How long a handler may run before it is interrupted, which uses a retry. Default: no limit. */
   readonly maxJobDuration?: Duration.Input | undefined
 }
 
 type Hook<Event, R> = (event: Event & { readonly attempt: Attempt }) => Effect.Effect<unknown, unknown, R>
 
-/** A hook runs once its outcome is committed. If it fails, that is logged and changes nothing. */
+/** Effects that run once an outcome is committed. If one fails, that is logged and changes nothing. */
 export interface Hooks<Payload, Result, R1, R2, R3> {
+  /** Runs when the job has completed. */
   readonly onSuccess?: Hook<{ readonly payload: Payload; readonly result: Result }, R1> | undefined
+  /** Runs when an attempt has failed and the job will be retried. */
   readonly onRetry?: Hook<{ readonly payload: Payload; readonly cause: Cause.Cause<unknown> }, R2> | undefined
+  /** Runs when a failed attempt has sent the job to the dead-letter queue. */
   readonly onDeadLetter?: Hook<{ readonly payload: Payload; readonly reason: string }, R3> | undefined
 }
 
+/** The options of a handler. */
 export interface Options<Payload, Result, R1, R2, R3> extends Timings {
+  /**
+   * Effects to run after each outcome. Default: none. With hooks, a job keeps its slot until its outcome is written and
+   * its hook has run.
+   */
   readonly hooks?: Hooks<Payload, Result, R1, R2, R3> | undefined
 }
 
-/** A entry of a pool, which needs the services `R` and whose provided layers can fail with `E`. */
+/** A member of a pool. It needs the services `R`, and the layers provided to it can fail with `E`. */
 export interface WorkerConfig<out R = never, out E = never> extends Timings, Pipeable {
   readonly [PoolEntryTypeId]: PoolEntry & { readonly _R?: () => R; readonly _E?: () => E }
 }
 
-/** What a handler's needs leave for the pool to ask for: every attempt has its own `Scope`, and the store. */
+/** The services that a handler needs from the application. The pool itself provides a `Scope` and the store. */
 export type Needs<R> = Exclude<R, Scope.Scope | JobStore>
 
 type Handler<Payload, Result, R> = (payload: Payload, attempt: Attempt) => Effect.Effect<NoInfer<Result>, unknown, R>
@@ -79,31 +94,116 @@ const inMode =
   <R>(job: unknown, handler: unknown, options?: object): WorkerConfig<R> =>
     toConfig({ kind: "handler", mode }, { job, handler, ...options })
 
-/** Returning completes the job. The handler runs at least once. */
+/**
+ * Joins a job to a handler whose return value completes the job. The handler runs at least once.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { Job, WorkerConfig } from "millrace"
+ *
+ * const Double = Job.make("double", { payload: Schema.Int, result: Schema.Int })
+ *
+ * export const double = WorkerConfig.make(Double, (n) => Effect.succeed(n * 2), { maxJobDuration: "1 minute" })
+ * ```
+ */
 export const make: <Payload, Result, R, R1 = never, R2 = never, R3 = never>(
   job: Job<Payload, Result, never>,
   handler: Handler<Payload, Result, R>,
   options?: Options<Payload, Result, R1, R2, R3>
 ) => WorkerConfig<Needs<R | R1 | R2 | R3>> = inMode("make")
 
-/** Runs the handler and the ack in one transaction, so its database writes commit exactly once. */
+/**
+ * Like `make`, but runs the handler and the ack in one transaction, so its database writes commit exactly once. Each
+ * running handler holds a connection.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { SqlClient } from "effect/sql/SqlClient"
+ * import { Job, WorkerConfig } from "millrace"
+ *
+ * const Credit = Job.make("credit", { payload: Schema.Struct({ account: Schema.String, cents: Schema.Int }) })
+ *
+ * export const credit = WorkerConfig.transactional(
+ *   Credit,
+ *   Effect.fn(function* ({ account, cents }) {
+ *     const sql = yield* SqlClient
+ *     yield* sql`update accounts set balance = balance + ${cents} where id = ${account}`
+ *   })
+ * )
+ * ```
+ */
 export const transactional: typeof make = inMode("transactional")
 
-/** The handler settles its claim itself. One that returns without doing so uses a retry. */
+/**
+ * Joins a job to a handler that settles its claim itself. A handler that returns without doing so uses a retry.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Schema } from "effect"
+ * import { Job, WorkerConfig } from "millrace"
+ *
+ * const Remind = Job.make("remind", { payload: Schema.String })
+ *
+ * export const remind = WorkerConfig.manual(Remind, (claim) =>
+ *   new Date().getHours() < 8 ? claim.nack({ delay: "1 hour" }) : claim.ack()
+ * )
+ * ```
+ */
 export const manual: <Payload, Result, R, R1 = never, R2 = never, R3 = never>(
   job: Job<Payload, Result, never>,
   handler: (claim: Claim<Payload, Result>) => Effect.Effect<unknown, unknown, R>,
   options?: Options<Payload, Result, R1, R2, R3>
 ) => WorkerConfig<Needs<R | R1 | R2 | R3>> = inMode("manual")
 
-/** Like `manual`, for up to `batchSize` ready jobs at once. A batch takes one slot, and never waits to fill up. */
+/**
+ * Like `manual`, for up to `batchSize` ready jobs at once (at most 10,000). A batch takes one slot, and never waits to
+ * fill up.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { Job, WorkerConfig } from "millrace"
+ *
+ * const Index = Job.make("index", { payload: Schema.String })
+ *
+ * export const index = WorkerConfig.batched(
+ *   Index,
+ *   Effect.fn(function* (claims) {
+ *     yield* Effect.log("indexing", claims.map(({ payload }) => payload))
+ *     yield* Effect.forEach(claims, (claim) => claim.ack(), { concurrency: "unbounded" })
+ *   }),
+ *   { batchSize: 100 }
+ * )
+ * ```
+ */
 export const batched: <Payload, Result, R, R1 = never, R2 = never, R3 = never>(
   job: Job<Payload, Result, never>,
   handler: (claims: ReadonlyArray<Claim<Payload, Result>>) => Effect.Effect<unknown, unknown, R>,
   options: Options<Payload, Result, R1, R2, R3> & { readonly batchSize: number }
 ) => WorkerConfig<Needs<R | R1 | R2 | R3>> = inMode("batched")
 
-/** Gives a config the services of a layer, which is built once, and only if the config's pool is enabled. */
+/**
+ * Gives a config the services of a layer. The layer is built once, and only if the config's pool is enabled.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Context, Effect, Layer } from "effect"
+ * import { Job, WorkerConfig } from "millrace"
+ *
+ * class Greeting extends Context.Service<Greeting, string>()("Greeting") {}
+ *
+ * export const greet = WorkerConfig.make(Job.make("greet"), () => Effect.flatMap(Greeting, Effect.log)).pipe(
+ *   WorkerConfig.provide(Layer.succeed(Greeting, "Hello"))
+ * )
+ * ```
+ */
 export const provide =
   <Out, E2, In>(layer: Layer.Layer<Out, E2, In>) =>
   <R, E>(config: WorkerConfig<R, E>): WorkerConfig<Exclude<R, Out> | Exclude<In, JobStore>, E | E2> => {

@@ -12,15 +12,23 @@ import type { WorkerConfig } from "./WorkerConfig.ts"
 
 export type { Health }
 
+/** The options of a pool. */
 export interface Options {
   /** How many handlers run at once in this process. Default 10. A batch takes one slot. */
   readonly concurrency?: number | undefined
-  /** How long a job can wait if its wake-up is lost. Default 5 s. Jobs start on time without it. */
+  /**
+   * How often an idle pool looks for jobs, in case a wake-up was lost. Default 5 s. Each look is one query. Jobs start
+   * on time without it.
+   */
   readonly pollInterval?: Duration.Input | undefined
-  /** How long running handlers get to finish at shutdown. Default 25 s. Keep it 5 s short of the platform's own. */
+  /**
+   * How long running handlers get to finish at shutdown. Default 25 s. Keep it 5 s shorter than the time that the
+   * platform allows before it kills the process.
+   */
   readonly gracefulShutdownTimeout?: Duration.Input | undefined
 }
 
+/** A queue and the configs that work it. They need the services `R`, and their layers can fail with `E`. */
 export interface WorkerPool<out R = never, out E = never> extends Options {
   /** The queue that it works. */
   readonly name: string
@@ -31,14 +39,30 @@ type Of<Config extends AnyConfig, Key extends "_R" | "_E"> = ReturnType<
   NonNullable<Config[typeof PoolEntryTypeId][Key]>
 >
 
+/** A pool with any services and errors. */
 export type Any = WorkerPool<unknown, unknown>
 
 /** The services that the handlers of these pools need. */
 export type Services<Pool extends Any> = Of<Pool["members"][number], "_R">
 
-/** What their provided layers can fail with. */
+/** What the layers provided to these pools can fail with. */
 export type Errors<Pool extends Any> = Of<Pool["members"][number], "_E">
 
+/**
+ * Defines the pool that works a queue. Nothing is checked or started until it is given to `run` or `layer`.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Job, WorkerConfig, WorkerPool } from "millrace"
+ *
+ * const SendDigest = Job.make("send-digest", { queue: "mail" })
+ * const sendDigest = WorkerConfig.make(SendDigest, () => Effect.log("sent"))
+ *
+ * export const mail = WorkerPool.named("mail", [sendDigest], { concurrency: 5 })
+ * ```
+ */
 export const named = <Config extends AnyConfig>(
   queue: string,
   members: ReadonlyArray<Config>,
@@ -47,27 +71,64 @@ export const named = <Config extends AnyConfig>(
   // A union of configs is a config of the unions, which the compiler cannot see through the type parameter.
   ({ ...options, name: queue, members: members as ReadonlyArray<AnyConfig> as ReadonlyArray<WorkerConfig> })
 
-/** The engine forgets the types of user code, and these are the ones that it can have. */
+/** Restores the error type of user code, which is `unknown` inside the engine. */
 const typed = <Pool extends Any, R>(
   effect: Effect.Effect<void, unknown, R>
 ): Effect.Effect<void, PoolError | Errors<Pool>, R> => effect as Effect.Effect<void, never, R>
 
 /**
- * Works the enabled pools until `shutdown` or the first failure. Being interrupted drains them too. A database outage
- * is no failure: the pools wait, and resume.
+ * Works the enabled pools until `shutdown` or the first failure. Interrupting it also drains them. A database outage is
+ * not a failure: the pools wait, and resume.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Job, MemoryStore, WorkerConfig, WorkerPool } from "millrace"
+ *
+ * const Ping = Job.make("ping")
+ * const pools = [WorkerPool.named("default", [WorkerConfig.make(Ping, () => Effect.log("pong"))])]
+ *
+ * const program = Effect.gen(function* () {
+ *   yield* Effect.forkChild(WorkerPool.run(pools))
+ *   const { id } = yield* Ping.enqueue()
+ *   yield* Ping.await(id)
+ *   yield* WorkerPool.shutdown(pools)
+ * })
+ *
+ * await Effect.runPromise(Effect.provide(program, MemoryStore.layer))
+ * ```
  */
 export const run = <Pool extends Any>(
   pools: ReadonlyArray<Pool>
 ): Effect.Effect<void, PoolError | Errors<Pool>, Services<Pool> | JobStore> =>
   typed<Pool, JobStore>(
-    Effect.flatMap(resolvePools(pools), (resolved) => withRun(resolved, (self) => supervise(self, resolved)))
+    Effect.flatMap(resolvePools(pools), (enabledPools) =>
+      withRun(enabledPools, (thisRun) => supervise(thisRun, enabledPools))
+    )
   )
 
-/** Works the pools for as long as the layer lives. It fails if they cannot start, and restarts them if they fail later. */
+/**
+ * Works the pools for as long as the layer lives. It fails if they cannot start, and restarts them if they fail later.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Layer } from "effect"
+ * import { Job, MemoryStore, WorkerConfig, WorkerPool } from "millrace"
+ *
+ * const Ping = Job.make("ping")
+ * const pool = WorkerPool.named("default", [WorkerConfig.make(Ping, () => Effect.log("pong"))])
+ * const Live = Layer.provideMerge(WorkerPool.layer([pool]), MemoryStore.layer)
+ *
+ * const program = Effect.flatMap(Ping.enqueue(), ({ id }) => Ping.await(id))
+ * await Effect.runPromise(Effect.provide(program, Live))
+ * ```
+ */
 export const layer = <Pool extends Any>(
   pools: ReadonlyArray<Pool>
 ): Layer.Layer<never, PoolError | Errors<Pool>, Services<Pool> | JobStore> =>
-  Layer.effectDiscard(Effect.flatMap(resolvePools(pools), (resolved) => typed(startInBackground(resolved))))
+  Layer.effectDiscard(Effect.flatMap(resolvePools(pools), (enabledPools) => typed(startInBackground(enabledPools))))
 
 /** Drains the run that these pools are part of, and waits until it has ended. Inside a handler it does not wait. */
 export const shutdown = Effect.fnUntraced(function* (
@@ -75,22 +136,22 @@ export const shutdown = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, never, JobStore> {
   // A run that has only just been forked gets to start first.
   yield* Effect.yieldNow
-  const own = yield* CurrentRun
+  const ownRun = yield* CurrentRun
   const runs = (yield* runsOnStore).filter(({ queues }) => pools.some(({ name }) => queues.includes(name)))
-  for (const one of runs) yield* one.shutdown.open
-  for (const one of runs) if (one !== own) yield* one.ended.await
+  for (const run of runs) yield* run.shutdown.open
+  for (const run of runs) if (run !== ownRun) yield* run.ended.await
 })
 
-/** Of the pools running on this store in this process. With none running, both are false. */
+/** Reports whether this process's pools on this store are live and ready. With none running, both are false. */
 export const health: Effect.Effect<Health, never, JobStore> = Effect.map(runsOnStore, (runs) => {
-  const all = runs.map((one) => one.health())
+  const all = runs.map((run) => run.health())
   return {
     live: all.length > 0 && all.every(({ live }) => live),
     ready: all.length > 0 && all.every(({ ready }) => ready)
   }
 })
 
-/** Left over for the application itself, and for a transactional handler that wants a second connection. */
+/** Connections reserved for the application itself, and for a transactional handler that wants a second connection. */
 const spareConnections = 4
 
 const connectionsFor = ({ concurrency, handlers, loops }: ResolvedPool): number => {
@@ -103,11 +164,13 @@ const connectionsFor = ({ concurrency, handlers, loops }: ResolvedPool): number 
   return Math.min(slotsOf(true) + shared, concurrency) + loops.reduce((sum, loop) => sum + loop.maxConcurrency, 0)
 }
 
-/** Options for `PgClient.layer` that fit the enabled pools. The engine's own connections come on top of these. */
+/**
+ * Returns options for `PgClient.layer` that fit the enabled pools. The engine opens its own connections in addition.
+ */
 export const poolConfigFor = (
   pools: ReadonlyArray<Any>
 ): Effect.Effect<{ readonly maxConnections: number; readonly acquireTimeout: Duration.Input }, PoolError> =>
-  Effect.map(resolvePools(pools), (resolved) => ({
-    maxConnections: resolved.reduce((sum, pool) => sum + connectionsFor(pool), spareConnections),
+  Effect.map(resolvePools(pools), (enabledPools) => ({
+    maxConnections: enabledPools.reduce((sum, pool) => sum + connectionsFor(pool), spareConnections),
     acquireTimeout: "30 seconds"
   }))

@@ -19,7 +19,7 @@ export const activity = Effect.fnUntraced(function* (
   const length = (filter.minutes ?? 15) * 60_000
   const step = Math.ceil(length / mostSteps / activityBucket) * activityBucket
   const steps = Math.ceil(length / step)
-  // The bucket that is still filling would end every chart in a false dip.
+  // Leave out the bucket that is still filling, or every chart would end in a false dip.
   const to = Math.floor(DateTime.toEpochMillis(yield* store.now) / activityBucket) * activityBucket
   const from = to - steps * step
 

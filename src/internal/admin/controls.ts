@@ -30,7 +30,7 @@ export const runNow = Effect.fnUntraced(function* (store: AdminStore, name: stri
     const known = schedules.length === 0 ? "" : ` There are: ${schedules.map((each) => each.name).join(", ")}.`
     return yield* new NotFound({ message: `There is no schedule ${show(name)}.${known}` })
   }
-  // A request left standing would fire at some later start, when nobody expects it.
+  // With no worker to take it, a stored request would fire at some later start, when nobody expects it.
   if (!schedule.active) {
     return yield* new Refused({ message: `No live worker declares the schedule ${show(name)}. Start one first.` })
   }

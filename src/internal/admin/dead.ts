@@ -22,7 +22,10 @@ export const purge = Effect.fnUntraced(function* (store: AdminStore, id: string)
   return yield* refuse(store, id, ({ state }) => `is ${state}, and only a dead job can be purged`)
 })
 
-/** In short transactions, each job once. Jobs that die meanwhile are left, or a failing queue would keep this going. */
+/**
+ * Changes each matching job once, in short transactions. It skips jobs that die meanwhile, or it would never end on a
+ * failing queue.
+ */
 const inBatches = Effect.fnUntraced(function* (
   store: AdminStore,
   input: DeadFilter,

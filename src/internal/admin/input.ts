@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { InvalidInput } from "./errors.ts"
 
-/** Refuses unknown fields too: a misspelt filter, if it were dropped, would purge everything. */
+/** Decodes input, and refuses unknown fields: a misspelt filter, if it were dropped, would purge everything. */
 export const checker =
   <A>(schema: Schema.Codec<A, unknown>) =>
   (input: A): Effect.Effect<A, InvalidInput> =>
@@ -11,6 +11,6 @@ export const checker =
       invalidInput
     )
 
-/** On one line, where Schema gives the path a line of its own. */
+/** Formats a Schema error on one line. Schema itself puts the path on a second line. */
 export const invalidInput = ({ message }: Schema.SchemaError): InvalidInput =>
   new InvalidInput({ message: message.replace(/\n\s*/g, " ") })

@@ -11,7 +11,7 @@ const checkFilter = checker(JobFilter)
 
 const toCursor = ({ job, position }: Listed): string => `${job.state}.${position.endedAt}.${position.id}`
 
-/** The states that are still to be listed, and where to go on in the first of them. */
+/** The states that are still to be listed, and where to continue in the first of them. */
 const resume = (
   wanted: ReadonlyArray<State>,
   cursor: string | undefined
@@ -60,7 +60,7 @@ export const find = Effect.fnUntraced(function* (
   })
 })
 
-/** Fails with why a change to a job did not apply. */
+/** Fails with the reason that a change to a job did not apply. */
 export const refuse = (store: AdminStore, id: string, explain: (job: JobDetail) => string) =>
   Effect.flatMap(find(store, id), (job) => Effect.fail(new Refused({ message: `Job ${id} ${explain(job)}.` })))
 

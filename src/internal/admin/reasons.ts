@@ -1,4 +1,4 @@
-/** Puts into words what a job is waiting for. Each rule mirrors one thing that a claim honours. */
+/** Puts into words what a job is waiting for. Each rule matches one condition that a claim checks. */
 import * as DateTime from "effect/DateTime"
 import * as Num from "effect/Number"
 import { aheadCounted, type Gate, type Obstacles } from "../store/admin.ts"
@@ -11,9 +11,9 @@ export interface Facts extends Obstacles {
   readonly job: JobDetail
   readonly now: DateTime.Utc
   readonly paused: boolean
-  /** Of every queue. */
+  /** The workers of every queue. */
   readonly workers: ReadonlyArray<Worker>
-  /** Those in force, the override included. */
+  /** The limits in force, with the override applied. */
   readonly limits: Limits
   readonly override: Limits
   readonly ordered: boolean
@@ -109,7 +109,7 @@ const atGate = (facts: Facts, subject: keyof typeof subjects): Array<Reason> => 
   return reasons
 }
 
-/** Nothing holds it back but its turn. */
+/** The reason for a job that waits only for a worker to claim it. */
 const inLine = (facts: Facts): Reason => {
   const { job, workers, ahead, runningInQueue } = facts
   const slots = Num.sumAll(workers.map(({ queue, concurrency }) => (queue === job.queue ? concurrency : 0)))

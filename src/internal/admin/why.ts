@@ -7,7 +7,7 @@ import { find } from "./jobs.ts"
 import { ended, reasonsOfWaiting, running } from "./reasons.ts"
 import { handlersOf } from "./status.ts"
 
-/** Gathers the facts. reasons.ts says what they mean. */
+/** Reads the facts about a job from the store. reasons.ts turns them into reasons. */
 export const why = Effect.fnUntraced(function* (
   store: AdminStore,
   id: string

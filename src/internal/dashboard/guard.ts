@@ -58,11 +58,11 @@ const addHeaders = (headers: Record<string, string>) =>
     Effect.succeed(HttpServerResponse.setHeaders(response, headers))
   )
 
-/** The caller learns only that it was a 500, and no request log may be on. */
+/** Logs a server error here: the caller sees only a 500, and request logging may be off. */
 const logDefects = <A, E, R>(answer: Effect.Effect<A, E, R>) =>
   Effect.tapDefect(answer, (defect) => Effect.logError("The dashboard could not answer", Cause.die(defect)))
 
-/** Throws if `auth` is not an explicit, sound choice. */
+/** Builds the check of each request. Throws if `auth` is missing or invalid. */
 export const makeGuard = (auth: Auth): Guard["Service"] => {
   const admits = admitsOf(auth)
   const refuse = Predicate.hasProperty(auth, "token")

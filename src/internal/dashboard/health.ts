@@ -1,4 +1,4 @@
-/** Routes for probes. They answer 200 or 503 with two booleans and tell nothing more, so they take no credential. */
+/** Routes for probes. They return 200 or 503 with only two booleans, so they need no credential. */
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
@@ -22,10 +22,10 @@ const routesOf = (check: typeof WorkerPool.health): Layer.Layer<never, never, Ht
     })
   )
 
-/** Adds `GET /health/live` and `GET /health/ready`, which tell `WorkerPool.health` of this process's pools. */
+/** Adds `GET /health/live` and `GET /health/ready`, which report `WorkerPool.health` of this process's pools. */
 export const layerHealth = routesOf(WorkerPool.health)
 
-/** The same routes for a process that runs no pools, which is ready while its store answers. */
+/** The same routes for a process that runs no pools, which is ready while its store responds. */
 export const layerStoreHealth = routesOf(
   JobStore.use((store) => store.admin.now).pipe(
     Effect.timeout("500 millis"),

@@ -21,7 +21,7 @@ const withParsedBody = (request: HttpServerRequest): HttpServerRequest => {
   return Object.create(request, { text: { value: Effect.succeed(JSON.stringify(source.body) ?? "") } })
 }
 
-/** The same routes as a request listener, for `node:http`, Express and their kin. It works while the scope is open. */
+/** Returns the dashboard as a request listener for `node:http` or Express. It works while the scope is open. */
 export const makeHandler = Effect.fnUntraced(function* (
   options: Options
 ): Effect.fn.Return<Handler, never, JobStore | Scope.Scope> {
@@ -30,6 +30,6 @@ export const makeHandler = Effect.fnUntraced(function* (
   return (request, response) => handle(request, skipLengthCheck(response))
 })
 
-/** The listener for the `app` of `millrace/app`. It holds nothing open, so there is nothing to stop. */
+/** Returns that listener for the `app` of `millrace/app`. It holds nothing open, so there is nothing to stop. */
 export const handler = (app: App, options: Options): Handler =>
   Effect.runSyncWith(contextOf(app))(Scope.provide(makeHandler(options), Scope.makeUnsafe()))

@@ -6,7 +6,7 @@ import * as Exit from "effect/Exit"
 const quick = Duration.millis(25)
 const longest = Duration.seconds(10)
 
-/** A quick answer is always fresh. A slow one is kept so long that its query runs a tenth of the time at most. */
+/** A quick read is not cached. A slow one is cached long enough that its query runs at most a tenth of the time. */
 const lifetime = (took: Duration.Duration) =>
   Duration.isLessThan(took, quick) ? Duration.zero : Duration.min(Duration.times(took, 10), longest)
 

@@ -8,7 +8,7 @@ import { InvalidInput } from "../admin/errors.ts"
 import { invalidInput } from "../admin/input.ts"
 import { RequestLimits } from "./api.ts"
 
-/** A fault of the kind "Body" is in the response. */
+/** An error of the kind "Body" is about the response, not the request. */
 const isBadRequest = (error: unknown): error is HttpApiSchemaError =>
   HttpApiSchemaError.is(error) && error.kind !== "Body"
 

@@ -1,4 +1,4 @@
-/** Whether the store can be reached, as a run's loops find it. Keeps an outage from flooding the log or the server. */
+/** Tracks whether a run can reach the store, and keeps an outage from flooding the log or the server. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
@@ -9,21 +9,21 @@ import { stopwatch } from "../util/time.ts"
 
 interface Service {
   readonly isUp: () => boolean
-  /** Notes how a call to the store went, and changes nothing about it. */
+  /** Records whether a call reached the store, and passes on its result unchanged. */
   readonly observe: <A>(call: Effect.Effect<A, StoreError>) => Effect.Effect<A, StoreError>
-  /** Repeats the call for as long as it fails in a way that can pass. */
+  /** Repeats the call for as long as it fails with a retryable error. */
   readonly persist: <A>(call: Effect.Effect<A, StoreError>) => Effect.Effect<A, StoreError>
 }
 
 const remindEvery = 60_000
 
-/** Doubles up to `most`, with jitter so that a fleet does not come back all at once. */
-export const reconnectDelay = (failures: number, most = 2_000): Effect.Effect<number> =>
-  Effect.map(Random.next, (random) => Math.min(25 * 2 ** failures, most) * (0.5 + random / 2))
+/** The wait before a retry. It doubles up to `longest`, with jitter so that processes do not reconnect all at once. */
+export const reconnectDelay = (failures: number, longest = 2_000): Effect.Effect<number> =>
+  Effect.map(Random.next, (random) => Math.min(25 * 2 ** failures, longest) * (0.5 + random / 2))
 
 /** `reconnectDelay` as a schedule. */
-export const reconnecting = (most?: number): Schedule.Schedule<number> =>
-  Schedule.modifyDelay(Schedule.forever, ({ attempt }) => reconnectDelay(attempt, most))
+export const reconnecting = (longest?: number): Schedule.Schedule<number> =>
+  Schedule.modifyDelay(Schedule.forever, ({ attempt }) => reconnectDelay(attempt, longest))
 
 const make = Effect.map(stopwatch, (now): Service => {
   let outage: { readonly since: number; loggedAt: number } | undefined

@@ -1,4 +1,4 @@
-/** Recovers the jobs of dead workers, and prunes. It is safe in every process at once. */
+/** Recovers the jobs of dead workers, and deletes old rows. It is safe to run in every process at once. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Num from "effect/Number"

@@ -30,21 +30,21 @@ const describe = ({ queue, concurrency, handlers, crons }: ResolvedPool): Effect
     schedules: Object.fromEntries(crons.map(({ name, timetable }) => [name, timetable.version]))
   }))
 
-const make = Effect.fnUntraced(function* (resolved: ReadonlyArray<ResolvedPool>) {
+const make = Effect.fnUntraced(function* (pools: ReadonlyArray<ResolvedPool>) {
   const { worker, capabilities } = yield* JobStore
   const connectivity = yield* Connectivity
   const metrics = yield* Metrics
-  const pools = yield* Effect.forEach(resolved, describe)
+  const livePools = yield* Effect.forEach(pools, describe)
   const announced = Latch.makeUnsafe(false)
 
   const leave = Effect.suspend(() =>
-    Effect.andThen(worker.announce([], metrics.take()), worker.leave(pools.map(({ id }) => id)))
+    Effect.andThen(worker.announce([], metrics.take()), worker.leave(livePools.map(({ id }) => id)))
   )
   yield* Effect.addFinalizer(() =>
     connectivity.isUp() ? Effect.ignore(Effect.timeout(Effect.interruptible(leave), 1_000)) : Effect.void
   )
   const round = Effect.gen(function* () {
-    yield* connectivity.persist(worker.announce(pools, metrics.take()))
+    yield* connectivity.persist(worker.announce(livePools, metrics.take()))
     yield* announced.open
     if (!capabilities.shared) yield* metrics.alarm.wait()
   })

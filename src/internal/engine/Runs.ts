@@ -14,7 +14,7 @@ export interface Health {
   readonly ready: boolean
 }
 
-/** A run as others see it. Under `WorkerPool.layer` one of these outlasts every restart. */
+/** The handle that `shutdown` and `health` use. Under `WorkerPool.layer` it stays the same across restarts. */
 export interface Run {
   readonly store: Store
   readonly queues: ReadonlyArray<string>
@@ -24,7 +24,10 @@ export interface Run {
   health: () => Health
 }
 
-/** The right to hold a job that is suspected of crashing its process. There is one, so a crash takes no other suspect. */
+/**
+ * The right to run a suspect: a job that may be crashing its process. A process has one permit, so one suspect cannot
+ * cause a crash that is also counted against another.
+ */
 class SuspectPermit {
   private holder: object | undefined = undefined
 
@@ -72,15 +75,15 @@ export const withRun = Effect.fnUntraced(function* <A, E, R>(
     health: () => ({ live: true, ready: false })
   }
   // A run that was forked can outlive its store, whose connections would then wait for it for ever.
-  const tie = Scope.forkUnsafe(store.scope ?? Scope.makeUnsafe())
+  const storeChildScope = Scope.forkUnsafe(store.scope ?? Scope.makeUnsafe())
   const drain = Effect.andThen(run.shutdown.open, () => (active.has(run) ? run.ended.await : Effect.void))
   return yield* Effect.acquireUseRelease(
-    Effect.map(Scope.addFinalizer(tie, drain), () => active.add(run)),
+    Effect.map(Scope.addFinalizer(storeChildScope, drain), () => active.add(run)),
     () => Effect.provideService(use(run), CurrentRun, run),
     (_, exit) =>
       Effect.suspend(() => {
         active.delete(run)
-        return Effect.andThen(run.ended.open, Scope.close(tie, exit))
+        return Effect.andThen(run.ended.open, Scope.close(storeChildScope, exit))
       })
   )
 })

@@ -28,11 +28,13 @@ interface Service {
   readonly ended: Effect.Effect<void, unknown>
 }
 
-/** A round that has waited this long for the store has a problem, and by the second figure its timeout has failed too. */
+/** A run is not ready while a round trip to the store has taken this long. */
 const slowAfter = 10_000
+
+/** A run is not live after this long, because the round trip's own timeout should have ended it. */
 const stuckAfter = 120_000
 
-/** Closing its scope drains the pools too. */
+/** Starts the pools and the services that they share. Closing its scope drains the pools. */
 const make = Effect.fnUntraced(function* (run: Run, pools: ReadonlyArray<ResolvedPool>) {
   const stopping = Latch.makeUnsafe(false)
   const started = Latch.makeUnsafe(false)
@@ -48,10 +50,10 @@ const make = Effect.fnUntraced(function* (run: Run, pools: ReadonlyArray<Resolve
   }
   const connectivity = yield* Connectivity.make
   run.health = () => {
-    // With a single session, a round rightly waits for as long as any transaction lasts.
+    // With a single session, a round trip normally waits for as long as any transaction lasts.
     const stalledFor = run.store.capabilities.singleSession
       ? 0
-      : Math.max(0, ...dispatchers.map((one) => one.stalledFor()))
+      : Math.max(0, ...dispatchers.map((dispatcher) => dispatcher.stalledFor()))
     const working = started.isOpen() && !stopping.isOpen()
     return {
       live: failure === undefined && stalledFor < stuckAfter,
@@ -99,7 +101,7 @@ export const supervise = Effect.fnUntraced(function* (
 
 const longestBackoff = 30_000
 
-/** 1 s, 2 s, 4 s and so on, from the start again after a run that lasted. It logs each failure. */
+/** Logs each failure, and waits 1 s, 2 s, 4 s and so on. The waits start again at 1 s after a minute without one. */
 const restarts = (): Schedule.Schedule<unknown, Cause.Cause<unknown>> => {
   let failures = 0
   let delay = 0

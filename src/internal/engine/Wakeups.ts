@@ -28,17 +28,17 @@ const make = Effect.fnUntraced(function* (pools: ReadonlyArray<ResolvedPool>) {
     warned = true
     return Effect.logWarning(`Not listening for wake-ups, so jobs wait for the next poll: ${message}`)
   }
-  // The store's checks begin once LISTEN has been answered, and a connection can go silent before that.
-  const unanswered = capabilities.singleSession
+  // The store starts checking the connection only after LISTEN returns, so this times out a LISTEN that hangs.
+  const listenTimeout = capabilities.singleSession
     ? Effect.never
     : Effect.flatMap(inRealTime(Effect.sleep(checkEvery + 5_000)), () =>
         listening ? Effect.never : Effect.fail({ message: "LISTEN was not answered." })
       )
   const listen = Effect.suspend(() => {
     listening = false
-    return Effect.tapError(Effect.raceFirst(signals.listen(checkEvery, onListening), unanswered), warn)
+    return Effect.tapError(Effect.raceFirst(signals.listen(checkEvery, onListening), listenTimeout), warn)
   })
-  // A connection that worked before it failed starts the delays afresh.
+  // The retry delays start again from the shortest after a connection that worked.
   const untilLost = Effect.ignore(Effect.retry(listen, { until: () => listening, schedule: reconnecting(10_000) }))
   if (capabilities.shared) yield* forkReported(Effect.repeat(untilLost, Schedule.jittered(Schedule.spaced(40))))
 })

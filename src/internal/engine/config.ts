@@ -62,7 +62,7 @@ const handlerShape = {
 
 const batchSize = required(wholeFrom(1, 10_000))
 
-/** For a config that has passed `configProblems`. */
+/** Fills in the defaults of a config that has passed `configProblems`. */
 export const toHandler = (config: AnyConfig, mode: Mode): Handler => {
   const fields = config as AnyConfig & Fields
   const lease = toMillis(fields.visibilityTimeout ?? defaultLease)
@@ -135,19 +135,19 @@ const allProblems = (pools: ReadonlyArray<AnyPool>): Array<string> => {
 }
 
 const resolvePool = (pool: AnyPool): ResolvedPool => {
-  const members = pool.members.map((config): PoolEntry => config[PoolEntryTypeId])
+  const entries = pool.members.map((config): PoolEntry => config[PoolEntryTypeId])
   return {
     queue: pool.name,
     concurrency: pool.concurrency ?? 10,
     pollInterval: toMillis(pool.pollInterval ?? 5_000),
     grace: toMillis(pool.gracefulShutdownTimeout ?? 25_000),
-    handlers: members
+    handlers: entries
       .flatMap((entry, index) =>
         entry.kind === "handler" ? [{ ...entry, config: toHandler(pool.members[index], entry.mode) }] : []
       )
       .toSorted((a, b) => (a.config.definition.name < b.config.definition.name ? -1 : 1)),
-    crons: members.filter((entry) => entry.kind === "cron"),
-    loops: members.filter((entry) => entry.kind === "continuous")
+    crons: entries.filter((entry) => entry.kind === "cron"),
+    loops: entries.filter((entry) => entry.kind === "continuous")
   }
 }
 
@@ -163,7 +163,7 @@ const enabledQueues = Effect.gen(function* () {
   return undefined
 }).pipe(Effect.mapError((cause) => new PoolError({ problems: [cause.message], cause })))
 
-/** Every pool is checked. With `filtered`, only those that the environment enables are answered with. */
+/** Checks every pool. With `filtered`, it returns only those that the environment enables. */
 export const resolvePools = Effect.fnUntraced(function* (
   pools: ReadonlyArray<AnyPool>,
   filtered = true

@@ -12,7 +12,7 @@ import type { Timetable } from "./recurring/timetable.ts"
 
 export const PoolEntryTypeId = "~millrace/WorkerConfig"
 
-/** A user's effect with its types forgotten. `WorkerPool.run` requires its services, and runs it with them. */
+/** A user's effect with its types erased. `WorkerPool.run` requires its services, and runs it with them. */
 export type UserEffect = Effect.Effect<unknown, unknown>
 
 export type AnyConfig = WorkerConfig<unknown, unknown>
@@ -71,7 +71,7 @@ export type PoolEntry = (HandlerEntry | CronEntry | LoopEntry) & {
   readonly layer?: Layer.Layer<never, unknown> | undefined
 }
 
-/** `R` and `E` exist only in the type, and the caller vouches for them. */
+/** Wraps an entry as a `WorkerConfig`. Nothing checks `R` and `E`, so the caller must get them right. */
 export const toConfig = <R, E>(entry: PoolEntry, fields?: object): WorkerConfig<R, E> => ({
   ...fields,
   [PoolEntryTypeId]: entry,

@@ -53,7 +53,7 @@ export const toJson = (value: unknown): Effect.Effect<Json, string> => {
 
 const formatIssue = SchemaIssue.makeFormatterDefault()
 
-/** A transformation can throw too, and that is as much the value's fault as an issue is. */
+/** Turns a parser's failure into a message. A transformation that throws also counts as an invalid value. */
 const explained =
   <I, A>(parse: (input: I) => Effect.Effect<A, SchemaIssue.Issue>) =>
   (input: I): Effect.Effect<A, string> => {
@@ -82,7 +82,7 @@ export const fromSchema = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
 
 const nothing = Effect.undefined
 
-/** For a job that has no payload, or no result. A handler may return anything, but a payload would be lost. */
+/** For a job that has no payload, or no result. It ignores any result, but refuses a payload, which would be lost. */
 export const noValue: Codec = {
   make: (input) => (input == null ? nothing : Effect.fail("the job takes none. Give Job.make a payload schema")),
   encode: () => nothing,

@@ -53,7 +53,7 @@ export const definitionProblems = (name: unknown, options: DefinitionOptions): A
   return problems
 }
 
-/** Throws `InvalidDefinition`. */
+/** Checks a job's options and fills in their defaults. Throws `InvalidDefinition` if one is bad. */
 export const define = (name: string, options: DefinitionOptions): Definition => {
   const problems = definitionProblems(name, options)
   if (problems.length > 0) throw invalidDefinition(`Job ${show(name)}`, problems)

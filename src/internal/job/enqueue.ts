@@ -1,4 +1,4 @@
-/** Checks a payload and its options, and makes of them what a store takes. */
+/** Checks a payload and its options, and turns them into the `NewJob` that a store takes. */
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -22,7 +22,7 @@ const isTime = (input: unknown): boolean =>
   Predicate.hasProperty(input, "year")
 
 const toEpochMillis = (input: unknown): number =>
-  // `make` answers None for anything else.
+  // `make` returns None for anything else.
   Option.match(DateTime.make(input as DateTime.DateTime.Input), { onNone: () => NaN, onSome: DateTime.toEpochMillis })
 
 const shape = {
@@ -82,7 +82,7 @@ const keyOf = (definition: Definition, payload: unknown): Effect.Effect<string |
   }
 }
 
-/** Eager throughout: a bulk enqueue calls this for each of its jobs. */
+/** Validates and encodes one job. It uses the eager operators for speed: a bulk enqueue calls this for each of its jobs. */
 export const toNewJob = (
   definition: Definition,
   input: unknown,

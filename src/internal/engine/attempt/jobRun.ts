@@ -1,4 +1,4 @@
-/** One decoded job in a handler's hands, from then until its hook has run. */
+/** The state of one job during an attempt, from the decoding of its payload until its hook has run. */
 import * as Cause from "effect/Cause"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
@@ -45,7 +45,7 @@ export class JobRun {
   private outcome: Outcome | undefined
   private cause: Cause.Cause<unknown> = Cause.empty
   private success: { readonly result: unknown } | undefined
-  /** Where the latest ack was made. While that savepoint is open, the ack stands. */
+  /** The transaction or savepoint of the latest ack. While it is open, the ack has not been rolled back. */
   private ackedIn: Transaction | undefined
   private settledByHandler = false
 
@@ -85,7 +85,7 @@ export class JobRun {
   }
 
   /**
-   * Completes the job in the open transaction, and answers with what to run once that has committed. Nothing is decided
+   * Completes the job in the open transaction, and returns an effect to run once that has committed. Nothing is decided
    * until then, so a rollback needs no undoing.
    */
   ack(result: unknown, again = false): Effect.Effect<Effect.Effect<void>, LeaseLost | ForeignTransaction | StoreError> {
@@ -113,7 +113,7 @@ export class JobRun {
     })
   }
 
-  /** Waits for the outcome to be written, then gives `use` the hook that it calls for. */
+  /** Waits for the outcome to be written, then gives `use` the hook that matches it. */
   withHook(use: (hook: () => UserEffect) => Effect.Effect<void>): Effect.Effect<void> {
     const { config, sink } = this.context
     if (this.outcome === undefined || config.hooks === undefined) return Effect.void
@@ -124,10 +124,10 @@ export class JobRun {
 
   toClaim(): Claim<unknown, unknown> {
     const failWith = (error: unknown): Effect.Effect<void, LeaseLost> =>
-      Effect.flatMap(Effect.result(this.context.store.transactions.current), (found) => {
+      Effect.flatMap(Effect.result(this.context.store.transactions.current), (current) => {
         const fail = Effect.suspend(() => this.fail(Cause.fail(error)))
-        if (found._tag === "Success" && found.success === undefined) return this.settleNow(fail)
-        if (found._tag === "Success" && found.success?.level === this.ackedIn?.level) return Effect.void
+        if (current._tag === "Success" && current.success === undefined) return this.settleNow(fail)
+        if (current._tag === "Success" && current.success?.level === this.ackedIn?.level) return Effect.void
         // The write is not part of the transaction, and on the embedded database it has to wait for its end.
         this.settledByHandler = true
         return fail
@@ -157,7 +157,7 @@ export class JobRun {
     )
   }
 
-  /** The settledAs decides, not the outcome: a commit that seemed to fail may have gone through. */
+  /** Chooses by what the store recorded, not by the outcome: a commit that seemed to fail may have succeeded. */
   private hookFor(settledAs: SettledAs): UserEffect | undefined {
     const { payload, attempt, outcome, success } = this
     const { onSuccess, onRetry, onDeadLetter } = this.context.config.hooks ?? {}
@@ -168,7 +168,7 @@ export class JobRun {
     return undefined
   }
 
-  /** In a batch, the attempt's own annotations cannot say which job is meant. */
+  /** Adds the job's id to logs in a batch, where the attempt's own annotations cannot name one job. */
   private annotated(effect: Effect.Effect<void>): Effect.Effect<void> {
     if (effect === Effect.void || this.context.config.mode !== "batched") return effect
     return Effect.annotateLogs(effect, { id: this.job.id, attempt: this.attempt.number })

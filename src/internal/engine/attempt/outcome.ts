@@ -17,20 +17,20 @@ export const maxCrashes = 5
 
 const nackDelay = 1000
 
-/** A delay that is not one must not keep the outcome from being recorded. */
+/** Uses the fallback for an invalid delay, so that the outcome is still recorded. */
 const delayOr = (input: unknown, fallback: number): number => {
   const millis = input === undefined ? NaN : toMillis(input)
   return Number.isNaN(millis) ? fallback : Math.min(Math.max(millis, 0), maxDelay)
 }
 
-/** By tag as well, since a job file and a thread may each load their own copy of these classes. */
+/** Matches by tag as well as by class, since a job file and a thread may each load their own copy of these classes. */
 const isA = <E extends { readonly _tag: string }>(
   tag: E["_tag"],
   type: new (_: never) => E,
   error: unknown
 ): error is E => error instanceof type || (error instanceof Error && Predicate.isTagged(error, tag))
 
-/** Messages of the driver and the server that do not say what to mend. */
+/** Advice to add to messages of the driver and the server that do not say what to fix. */
 const hints = Object.entries({
   "Timed out waiting for a pooled connection":
     "Every connection of the pool was in use. A handler that holds a transaction and wants a second connection needs a larger pool: see WorkerPool.poolConfigFor.",
@@ -75,7 +75,7 @@ export const crashed = (message: string): Outcome => ({ _tag: "Crashed", failure
 
 export const released: Outcome = { _tag: "Released" }
 
-/** Why a job must go to the DLQ without its handler being run, if it must. */
+/** Returns a `Dead` outcome if the job must go to the dead-letter queue without running. */
 export const refusalOf = (definition: Definition, job: ClaimedJob): Outcome | undefined => {
   if (job.crashes >= maxCrashes) {
     return dead(`The job crashed ${job.crashes} times: each time its process or thread died or froze while it ran.`)
@@ -88,12 +88,12 @@ export const refusalOf = (definition: Definition, job: ClaimedJob): Outcome | un
   return undefined
 }
 
-/** An uncapped exponential Schedule reaches infinity. */
+/** Caps each step, because an exponential Schedule otherwise reaches infinity. */
 const longestBackoff = 30 * 24 * 60 * 60_000
 
-const byDefault = (failures: number): number => doubling(failures, 60 * 60_000)
+const defaultBackoff = (failures: number): number => doubling(failures, 60 * 60_000)
 
-/** A Schedule's state cannot be stored with a job, so it is replayed from its start, on a clock that only it sees. */
+/** A Schedule's state cannot be stored with a job, so it is replayed from its start, with simulated time. */
 const replay = Effect.fnUntraced(function* (schedule: Schedule.Schedule<unknown>, failures: number, error: unknown) {
   const step = yield* Schedule.toStep(schedule)
   let now = yield* Clock.currentTimeMillis
@@ -112,29 +112,29 @@ export const backoffAfter = (
   error?: unknown
 ): Effect.Effect<number | undefined> => {
   if (failures > retries) return Effect.undefined
-  if (backoff === undefined) return Effect.succeed(byDefault(failures))
+  if (backoff === undefined) return Effect.succeed(defaultBackoff(failures))
   return Effect.matchCauseEffect(replay(backoff, failures, error), {
-    onSuccess: (delay) => Effect.succeed(Number.isNaN(delay) ? byDefault(failures) : Math.max(delay, 0)),
+    onSuccess: (delay) => Effect.succeed(Number.isNaN(delay) ? defaultBackoff(failures) : Math.max(delay, 0)),
     onFailure: (cause) =>
       Cause.isDone(Cause.squash(cause))
         ? Effect.undefined
         : Effect.as(
             Effect.logError("The job's backoff Schedule failed, so the default is used", cause),
-            byDefault(failures)
+            defaultBackoff(failures)
           )
   })
 }
 
-const endings = new WeakMap<Definition, Array<boolean>>()
+const scheduleEndsAt = new WeakMap<Definition, Array<boolean>>()
 
 /** Whether the job has no retry after this attempt, by its count or because its Schedule ends there. */
 export const isLastAttempt = (definition: Definition, number: number): boolean => {
   if (number > definition.retries || definition.backoff === undefined) return number > definition.retries
-  const known = endings.get(definition) ?? []
+  const known = scheduleEndsAt.get(definition) ?? []
   if (known[number] === undefined) {
     const exit = Effect.runSyncExit(replay(definition.backoff, number, undefined))
     known[number] = Exit.isFailure(exit) && Cause.isDone(Cause.squash(exit.cause))
-    endings.set(definition, known)
+    scheduleEndsAt.set(definition, known)
   }
   return known[number]
 }

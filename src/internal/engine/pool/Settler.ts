@@ -1,4 +1,4 @@
-/** Gathers a pool's outcomes until the dispatcher takes them to the store, and closes their claims by its answer. */
+/** Buffers a pool's outcomes until they are sent to the store, then closes each held job with the store's result. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../../Errors.ts"
@@ -12,16 +12,16 @@ import { Connectivity } from "../Connectivity.ts"
 import type { HeldJob } from "./heldJob.ts"
 
 export interface Entry extends Settlement {
-  readonly claim: HeldJob
-  /** An earlier try may have gone through without its answer arriving. */
+  readonly held: HeldJob
+  /** An earlier try may have committed although its reply was lost. */
   resent: boolean
 }
 
 interface Service {
-  readonly submit: (claim: HeldJob, outcome: Outcome) => void
-  /** Someone is waiting for an outcome to be written, so nothing should linger. */
+  readonly submit: (held: HeldJob, outcome: Outcome) => void
+  /** Makes the buffered outcomes due now, because a handler or a hook is waiting for one to be written. */
   readonly hurry: () => void
-  /** When the outcomes should be sent if no claim takes them along first. With `linger`, more are about to come. */
+  /** When to send the outcomes if no claim carries them first. With `linger`, it leaves time for more to arrive. */
   readonly dueAt: (linger: boolean) => number
   readonly isEmpty: () => boolean
   readonly take: () => Array<Entry>
@@ -29,10 +29,11 @@ interface Service {
   readonly takeSurplus: () => Array<Entry>
   /** Waits until `takeSurplus` may find something. */
   readonly awaitSurplus: Effect.Effect<void>
+  /** Closes the held jobs of entries that were written. An entry whose row was locked is sent again later. */
   readonly answered: (entries: ReadonlyArray<Entry>, mismatches: SettleAndClaimResult["mismatches"]) => void
-  /** After an outage: they are to be sent again. */
+  /** Returns entries to the buffer after an outage, to be sent again. */
   readonly putBack: (entries: ReadonlyArray<Entry>) => void
-  /** Writes them with no claim. If the store refuses, it tries ever smaller groups, so that a bad one fails alone. */
+  /** Writes entries without claiming. If the store refuses, it tries smaller groups, so that a bad one fails alone. */
   readonly write: (entries: ReadonlyArray<Entry>) => Effect.Effect<void, StoreError>
 }
 
@@ -46,7 +47,7 @@ const surplusAt = 200
 const lingerFor = 10
 const retryBusyAfter = 25
 
-const asAsked: Record<Outcome["_tag"], SettledAs> = {
+const expectedState: Record<Outcome["_tag"], SettledAs> = {
   Completed: "completed",
   Dead: "dead",
   Retry: "waiting",
@@ -56,12 +57,12 @@ const asAsked: Record<Outcome["_tag"], SettledAs> = {
 }
 
 const settledAsOf = (
-  { outcome, resent, claim }: Entry,
+  { outcome, resent, held }: Entry,
   mismatch: Exclude<SettleMismatch, "busy"> | undefined
 ): SettledAs => {
-  if (mismatch !== "gone") return mismatch ?? asAsked[outcome._tag]
-  // With no history kept, a completion whose answer was lost leaves no trace.
-  return (resent && outcome._tag === "Completed") || (claim.isAcking && outcome._tag === "Crashed")
+  if (mismatch !== "gone") return mismatch ?? expectedState[outcome._tag]
+  // With no history kept, a completion whose reply was lost leaves no trace.
+  return (resent && outcome._tag === "Completed") || (held.isAcking && outcome._tag === "Crashed")
     ? "completed"
     : "lost"
 }
@@ -90,7 +91,7 @@ const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
       }
       const settledAs = settledAsOf(entry, mismatch)
       requeued ||= settledAs === "waiting"
-      entry.claim.close(settledAs)
+      entry.held.close(settledAs)
     })
     // This pool may be full or gone when such a job is due, so the others must learn of it.
     if (requeued) store.signals.send({ topic: "jobs", subject: queue })
@@ -111,7 +112,7 @@ const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
       yield* Effect.annotateLogs(Effect.logError(outcome.unstored), { id: first.id })
       yield* write([{ ...first, outcome }])
     } else {
-      // If the store refuses everything, the pool cannot go on. Otherwise this job is left to its lease.
+      // If the store refuses everything, the pool cannot go on. Otherwise this job runs again when its lease ends.
       yield* connectivity.persist(store.worker.settleAndClaim(queue, [], undefined))
       yield* Effect.annotateLogs(Effect.logError(`An outcome could not be recorded: ${written.failure.message}`), {
         id: first.id
@@ -135,9 +136,9 @@ const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
   const service: Service = {
     answered,
     write,
-    submit: (claim, outcome) => {
-      if (!claim.decide(outcome)) return
-      const count = pending.push({ id: claim.job.id, token: claim.job.token, outcome, claim, resent: false })
+    submit: (held, outcome) => {
+      if (!held.decide(outcome)) return
+      const count = pending.push({ id: held.job.id, token: held.job.token, outcome, held, resent: false })
       if (count === surplusAt) surplus.ring()
       if (count > 1) return
       pendingSince = now()
@@ -145,7 +146,7 @@ const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
     },
     take,
     awaitSurplus: surplus.wait(),
-    // Another outcome may ask for a hold, which must not be written while a claim that cannot know of it is under way.
+    // Only completions: a nack may ask for a hold, which a claim that is already under way would not see.
     takeSurplus: () =>
       pending.length >= surplusAt && pending.every(({ outcome }) => outcome._tag === "Completed") ? take() : [],
     hurry: () => {

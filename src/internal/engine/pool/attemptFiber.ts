@@ -1,4 +1,4 @@
-/** Starts the fiber of one attempt, and sees that each of its claims has an outcome once it has ended. */
+/** Starts the fiber of one attempt, and makes sure that each of its jobs has an outcome once it has ended. */
 import type * as Fiber from "effect/Fiber"
 import type { Outcome } from "../../store/model.ts"
 import type { OutcomeSink } from "../attempt/execute.ts"
@@ -19,31 +19,31 @@ export interface AttemptHost {
   readonly settler: Settler["Service"]
   readonly now: () => number
   /** A handler has asked for a hold. */
-  readonly onHold: (lane: Lane, claim: HeldJob, key: string | undefined) => void
+  readonly onHold: (lane: Lane, held: HeldJob, key: string | undefined) => void
   readonly onEnd: (attempt: AttemptFiber) => void
 }
 
 export class AttemptFiber implements OutcomeSink {
   readonly lane: Lane
-  /** For its host to find it by. */
+  /** Its index in the host's list of running attempts. */
   position = -1
-  private readonly claims: ReadonlyArray<HeldJob>
+  private readonly heldJobs: ReadonlyArray<HeldJob>
   private readonly host: AttemptHost
   private reason: StopReason | undefined = undefined
   private fiber: Fiber.Fiber<void> | undefined = undefined
 
-  constructor(lane: Lane, claims: ReadonlyArray<HeldJob>, host: AttemptHost) {
+  constructor(lane: Lane, heldJobs: ReadonlyArray<HeldJob>, host: AttemptHost) {
     this.lane = lane
-    this.claims = claims
+    this.heldJobs = heldJobs
     this.host = host
   }
 
   start(startedAt: number): void {
-    const { lane, claims } = this
-    const jobs = claims.map((claim) => {
-      claim.runBy(this)
-      lane.metrics.jobStarted(claim.job.waited)
-      return claim.job
+    const { lane, heldJobs } = this
+    const jobs = heldJobs.map((held) => {
+      held.runBy(this)
+      lane.metrics.jobStarted(held.job.waited)
+      return held.job
     })
     this.fiber = lane.fork(lane.executor(jobs, this))
     if (this.fiber.pollUnsafe() !== undefined) return this.end(startedAt)
@@ -59,9 +59,9 @@ export class AttemptFiber implements OutcomeSink {
     const now = host.now()
     lane.metrics.handlerEnded(now - startedAt)
     lane.noteFinished(now, now - startedAt)
-    for (const claim of this.claims) {
-      claim.runBy(undefined)
-      if (claim.isOpen) host.settler.submit(claim, outcomeWhenStopped(this.reason))
+    for (const held of this.heldJobs) {
+      held.runBy(undefined)
+      if (held.isOpen) host.settler.submit(held, outcomeWhenStopped(this.reason))
     }
     host.onEnd(this)
   }
@@ -72,28 +72,28 @@ export class AttemptFiber implements OutcomeSink {
   }
 
   report(index: number, outcome: Outcome): void {
-    const claim = this.claims[index]
-    const { key } = claim.job
+    const held = this.heldJobs[index]
+    const { key } = held.job
     if (
-      claim.isOpen &&
+      held.isOpen &&
       outcome._tag === "Nack" &&
       (outcome.hold === "job" || (outcome.hold === "key" && key !== undefined))
     ) {
-      this.host.onHold(this.lane, claim, outcome.hold === "job" ? undefined : key)
+      this.host.onHold(this.lane, held, outcome.hold === "job" ? undefined : key)
     }
-    this.host.settler.submit(claim, outcome)
+    this.host.settler.submit(held, outcome)
   }
 
   settledAs(index: number): ReturnType<OutcomeSink["settledAs"]> {
     this.host.settler.hurry()
-    return this.claims[index].awaitSettled()
+    return this.heldJobs[index].awaitSettled()
   }
 
   acking(index: number): void {
-    this.claims[index].noteAck()
+    this.heldJobs[index].noteAck()
   }
 
   acked(index: number): void {
-    this.claims[index].close("completed")
+    this.heldJobs[index].close("completed")
   }
 }

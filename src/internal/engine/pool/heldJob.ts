@@ -55,12 +55,12 @@ export class HeldJob {
     this.ackSent = true
   }
 
-  /** `undefined` once its handler has ended. */
+  /** Records which attempt is running it, or `undefined` once that has ended. */
   runBy(handler: Stoppable | undefined): void {
     this.handler = handler
   }
 
-  /** Returns false if no handler is running it. */
+  /** Interrupts its handler. Returns false if none is running. */
   stopHandler(reason: StopReason): boolean {
     const { handler } = this
     handler?.stop(reason)

@@ -16,7 +16,7 @@ import { safeFor } from "../pool/LeaseKeeper.ts"
 import type { LoopEntry } from "../poolEntry.ts"
 import { Supervision } from "../Supervision.ts"
 
-const terms = { lease: 10_000, heartbeat: 2_500 }
+const leaseTimes = { lease: 10_000, heartbeat: 2_500 }
 
 const longestBackoff = 60_000
 
@@ -39,22 +39,22 @@ const iterate = Effect.fnUntraced(function* (
     if (stopping.isOpen() || !isHeld()) return
     const startedAt = now()
     const exit = yield* Effect.exit(iteration)
-    let rest = startedAt + loop.cooldown - now()
+    let waitFor = startedAt + loop.cooldown - now()
     if (exit._tag === "Success") {
       failures = 0
     } else {
-      rest = Math.max(rest, doubling(++failures, longestBackoff))
+      waitFor = Math.max(waitFor, doubling(++failures, longestBackoff))
       const error = forLog(describe(Cause.squash(exit.cause)))
-      yield* Effect.logError(`The iteration failed; the next is in ${Math.round(rest) / 1000} s: ${error}`)
+      yield* Effect.logError(`The iteration failed; the next is in ${Math.round(waitFor) / 1000} s: ${error}`)
     }
-    // A timer can fire a moment early, and the cooldown is a promise.
-    const resumeAt = now() + rest
-    do yield* rest > 0 ? Effect.timeoutOption(stopping.await, Math.ceil(rest)) : Effect.yieldNow
-    while ((rest = resumeAt - now()) > 1e-3 && !stopping.isOpen())
+    // A timer can fire a moment early, so wait again until the whole cooldown has passed.
+    const resumeAt = now() + waitFor
+    do yield* waitFor > 0 ? Effect.timeoutOption(stopping.await, Math.ceil(waitFor)) : Effect.yieldNow
+    while ((waitFor = resumeAt - now()) > 1e-3 && !stopping.isOpen())
   }
 })
 
-/** Ends at shutdown, when the iteration under way has finished. */
+/** Runs one slot of a continuous job. It ends at shutdown, when the iteration under way has finished. */
 export const runContinuous = Effect.fnUntraced(
   function* (loop: LoopEntry, queue: string, slot: number) {
     const store = yield* JobStore
@@ -64,15 +64,15 @@ export const runContinuous = Effect.fnUntraced(
     // Rings when a lease may have been given up.
     const alarm = makeAlarm()
     yield* store.signals.subscribe("recurring", about(queue, alarm.ring))
-    const request = { name: loop.name, queue, slot, holder: yield* uniqueId, lease: terms.lease }
+    const request = { name: loop.name, queue, slot, holder: yield* uniqueId, lease: leaseTimes.lease }
     const unpaused = Latch.makeUnsafe(true)
     let deadline = 0
 
-    const ask = connectivity.persist(
+    const requestLease = connectivity.persist(
       Effect.suspend(() => {
         const askedAt = now()
         return Effect.map(store.recurring.leaseLoop(request), ({ held, paused }) => {
-          if (held) deadline = store.capabilities.singleSession ? Infinity : askedAt + safeFor(terms)
+          if (held) deadline = store.capabilities.singleSession ? Infinity : askedAt + safeFor(leaseTimes)
           if (paused) unpaused.closeUnsafe()
           else unpaused.openUnsafe()
           return held
@@ -80,16 +80,16 @@ export const runContinuous = Effect.fnUntraced(
       })
     )
     const acquire = Effect.gen(function* () {
-      while (!(yield* ask)) yield* alarm.wait(terms.heartbeat)
+      while (!(yield* requestLease)) yield* alarm.wait(leaseTimes.heartbeat)
     })
     const renew = Effect.gen(function* () {
-      do yield* alarm.wait(terms.heartbeat)
-      while (yield* ask)
+      do yield* alarm.wait(leaseTimes.heartbeat)
+      while (yield* requestLease)
     })
     const expire = Effect.gen(function* () {
       while (now() < deadline) yield* Effect.sleep(deadline - now())
     })
-    const hold = Effect.gen(function* () {
+    const runWhileHeld = Effect.gen(function* () {
       // Forked, so that the iteration is stopped at the deadline without waiting for a renewal that is stuck.
       const renewing = yield* Effect.forkScoped(renew)
       const lost = Effect.andThen(
@@ -103,11 +103,11 @@ export const runContinuous = Effect.fnUntraced(
     }).pipe(Effect.scoped)
 
     yield* Effect.addFinalizer(() =>
-      Effect.ignore(Effect.timeout(Effect.interruptible(store.recurring.releaseLoop(request)), terms.heartbeat))
+      Effect.ignore(Effect.timeout(Effect.interruptible(store.recurring.releaseLoop(request)), leaseTimes.heartbeat))
     )
     while (!stopping.isOpen()) {
       yield* Effect.raceFirst(acquire, stopping.await)
-      if (!stopping.isOpen()) yield* hold
+      if (!stopping.isOpen()) yield* runWhileHeld
     }
   },
   Effect.scoped,

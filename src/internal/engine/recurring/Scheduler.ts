@@ -15,10 +15,10 @@ import type { CronEntry } from "../poolEntry.ts"
 import { forkReported, Supervision } from "../Supervision.ts"
 import { planTicks } from "./timetable.ts"
 
-/** How often to look for what a lost signal would have told of: a takeover, or an operator's request to run now. */
-const lookEvery = 10_000
+/** How often to poll, in case the signal for a takeover or for an operator's request to run now was lost. */
+const pollEvery = 10_000
 
-/** A tick that is dealt with later than this was missed, though a process was running. */
+/** A tick that is handled later than this counts as missed, even if a process was running. */
 const lateAfter = 60_000
 
 const toTicks = Effect.fnUntraced(function* (cron: CronEntry, times: ReadonlyArray<number>) {
@@ -55,8 +55,8 @@ const make = Effect.fnUntraced(function* (queue: string, crons: ReadonlyArray<Cr
   }))
   let startedAt: number | undefined
 
-  /** Returns when the schedule needs looking at again. */
-  const tend = Effect.fnUntraced(
+  /** Enqueues a schedule's due ticks, and returns the time at which to check it again. */
+  const enqueueDue = Effect.fnUntraced(
     function* (cron: CronEntry, state: ScheduleState, now: number) {
       const { name, timetable, overlap } = cron
       if (!state.active) return Infinity
@@ -89,12 +89,10 @@ const make = Effect.fnUntraced(function* (queue: string, crons: ReadonlyArray<Cr
   const round = Effect.gen(function* () {
     const { now, states } = yield* connectivity.persist(store.recurring.declare(declarations))
     // Only the store's clock says what time it is. This one only measures how long to sleep.
-    const answeredAt = monotonic()
+    const readAt = monotonic()
     startedAt ??= now
-    const dueAt = Math.min(...(yield* Effect.forEach(crons, (cron, index) => tend(cron, states[index], now))))
-    yield* alarm.wait(
-      Math.min(dueAt - now - (monotonic() - answeredAt), store.capabilities.shared ? lookEvery : Infinity)
-    )
+    const dueAt = Math.min(...(yield* Effect.forEach(crons, (cron, index) => enqueueDue(cron, states[index], now))))
+    yield* alarm.wait(Math.min(dueAt - now - (monotonic() - readAt), store.capabilities.shared ? pollEvery : Infinity))
   })
   yield* store.signals.subscribe("recurring", about(queue, alarm.ring))
   yield* forkReported(Effect.raceFirst(Effect.forever(round), stopping.await))
