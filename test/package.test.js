@@ -50,19 +50,32 @@ describe("the packed package", () => {
 })
 
 describe("importing an entry", () => {
-  /** Each costly part, and the only entries that may load it on import. */
-  const parts = [
-    [/\/@effect\/sql-pg\//, ["./postgres", "./embedded", "./cluster", "./app"]],
-    [/\/dist\/internal\/embedded\//, ["./embedded", "./app"]],
-    [/\/effect\/dist\/cluster\//, ["./cluster"]],
-    [/\/dist\/internal\/actors\//, ["./cluster", "./testing"]],
-    [/\/effect\/dist\/testing\//, ["./testing"]],
-    [/\/dist\/internal\/dashboard\//, ["./dashboard"]],
-    [/\/dist\/internal\/jobFiles\/|\/node_modules\/jiti\//, ["./app"]],
+  /** Each costly part, as a path from the root, and the only entries that may load it on import. */
+  const parts = {
+    "node_modules/@effect/sql-pg/": ["./postgres", "./embedded", "./cluster", "./app"],
+    "dist/internal/embedded/": ["./embedded", "./app"],
+    "node_modules/effect/dist/cluster/": ["./cluster"],
+    "dist/internal/actors/": ["./cluster", "./testing"],
+    "node_modules/effect/dist/testing/": ["./testing"],
+    "dist/internal/dashboard/": ["./dashboard"],
+    "dist/internal/jobFiles/": ["./app"],
+    "node_modules/jiti/": ["./app"],
     // These wait until something uses them, or belong to another process.
-    [/\/node_modules\/(knex|pg|nodemailer|redis|@electric-sql)\//, []],
-    [/\/effect\/dist\/(cli\/|index\.js)|\/dist\/internal\/cli\//, []]
-  ]
+    "node_modules/knex/": [],
+    "node_modules/pg/": [],
+    "node_modules/nodemailer/": [],
+    "node_modules/redis/": [],
+    "node_modules/@electric-sql/": [],
+    "node_modules/effect/dist/cli/": [],
+    "node_modules/effect/dist/index.js": [],
+    "dist/internal/cli/": []
+  }
+
+  it("checks parts that exist", () => {
+    // In src/, since a build leaves the output of a folder that has been renamed.
+    const paths = Object.keys(parts).map((part) => part.replace(/^dist\//, "src/"))
+    expect(paths.filter((path) => !existsSync(join(root, path)))).toEqual([])
+  })
 
   it.for(entries)("%s loads nothing that only another needs", async (entry) => {
     const log = join(tempFolder(), "imports")
@@ -70,8 +83,8 @@ describe("importing an entry", () => {
     const args = ["--import", "./test/support/imports.js", "--input-type=module", "--eval", source]
     await run(process.execPath, args, { cwd: root, env: { IMPORT_LOG: log } })
     const loaded = readFileSync(log, "utf8").split("\n")
-    const forbidden = parts.filter(([, allowed]) => !allowed.includes(entry))
+    const forbidden = Object.entries(parts).filter(([, allowed]) => !allowed.includes(entry))
     expect(loaded).toContainEqual(expect.stringContaining(manifest.exports[entry].slice(1)))
-    expect(forbidden.flatMap(([part]) => loaded.find((url) => part.test(url)) ?? [])).toEqual([])
+    expect(forbidden.flatMap(([part]) => loaded.find((url) => url.includes(`/${part}`)) ?? [])).toEqual([])
   })
 })
