@@ -5,6 +5,7 @@ import * as Logger from "effect/Logger"
 import * as Scope from "effect/Scope"
 import { setTimeout as sleep } from "node:timers/promises"
 import { describe, expect, it } from "vitest"
+import { Drain, PoolTerms } from "#internal/engine/pool/terms.js"
 import * as Pool from "#internal/threads/host/pool.js"
 import { defer, until } from "../support/index.js"
 import { ABORTED, GATE, RUNS, THREAD } from "./fixtures/program.js"
@@ -13,7 +14,8 @@ const cells = (count) => new Int32Array(new SharedArrayBuffer(count * 4))
 const module = new URL("fixtures/program.js", import.meta.url).href
 const run = (effect) => Effect.runPromise(Effect.provide(effect, Logger.layer([])))
 
-async function makePool(limits) {
+async function makePool({ grace = Infinity, ...limits } = {}) {
+  const terms = { concurrency: 10, grace, drain: new Drain() }
   const scope = Scope.makeUnsafe()
   const close = defer(() => run(Scope.close(scope, Exit.void)))
   const pool = await run(Scope.provide(Pool.make({ size: 1, tasksPerThread: 10, connections: 20, ...limits }), scope))
@@ -24,7 +26,8 @@ async function makePool(limits) {
 
   async function submit(act, options) {
     const state = cells(4)
-    const { ending, interrupt } = await run(pool.submit({ ...requestFor(act, state), ...options }))
+    const submitting = pool.submit({ ...requestFor(act, state), ...options })
+    const { ending, interrupt } = await run(Effect.provideService(submitting, PoolTerms, terms))
     const task = {
       ended: false,
       ending: run(ending).finally(() => (task.ended = true)),
@@ -47,7 +50,7 @@ async function makePool(limits) {
     return task
   }
 
-  return { requestFor, submit, start, close, closedThreads: () => Atomics.load(closed, 0) }
+  return { source, room: pool.room, requestFor, submit, start, close, closedThreads: () => Atomics.load(closed, 0) }
 }
 
 describe.concurrent("taking tasks", () => {
@@ -132,6 +135,48 @@ describe.concurrent("a timeout", () => {
     expect(await late.ending).toEqual({ _tag: "TimedOut" })
   })
 
+  it("terminates the thread after the grace period, and each neighbour runs again only once", async () => {
+    const pool = await makePool({ grace: 100 })
+    const limited = (key, timeLimit) => ({ timeLimit, source: { ...pool.source, key } })
+    const neighbours = [await pool.start("wait"), await pool.start("wait")]
+    for (const key of ["first", "second"]) {
+      const late = await pool.start("wait", limited(key, 50))
+      expect(await late.ending).toEqual({ _tag: "TimedOut" })
+      await until(() => neighbours.every((task) => task.runs() >= 2))
+    }
+    for (const task of neighbours) expect([(await task.release())._tag, task.runs()]).toEqual(["Returned", 2])
+  })
+
+  it("that was ignored makes the program run alone, on no more extra threads than the size", async () => {
+    const pool = await makePool()
+    const demand = { source: pool.source }
+    await (
+      await pool.start("wait", { timeLimit: 50 })
+    ).ending
+    const neighbour = await pool.start("wait", { source: { ...pool.source, key: "other" } })
+    expect(pool.room(demand, () => {})).toBe(1)
+    const late = await pool.start("wait", { timeLimit: 50 })
+    expect(late.thread()).not.toBe(neighbour.thread())
+    expect(await late.ending).toEqual({ _tag: "TimedOut" })
+    const next = await pool.start("wait", { timeLimit: 600_000 })
+    let woken = false
+    expect(pool.room(demand, () => (woken = true))).toBe(0)
+    await next.release()
+    await until(() => woken)
+    expect((await pool.start("return", { timeLimit: 600_000 })).thread()).toBe(next.thread())
+    expect([(await neighbour.release())._tag, neighbour.runs()]).toEqual(["Returned", 1])
+  })
+
+  it("does not run a task again that was interrupted after it", async () => {
+    const pool = await makePool()
+    const neighbour = await pool.start("wait")
+    const blocker = await pool.start("block", { timeLimit: 50 })
+    await until(() => pool.room({ source: pool.source }, () => {}) === 10)
+    await blocker.interrupt()
+    expect([await blocker.ending, blocker.runs()]).toEqual([{ _tag: "Stopped" }, 1])
+    await neighbour.release()
+  })
+
   it("ends a task that obeys its signal without waiting for its neighbours", async () => {
     const pool = await makePool()
     const neighbour = await pool.start("wait")
@@ -141,7 +186,7 @@ describe.concurrent("a timeout", () => {
     await until(() => pool.closedThreads() === 1)
   })
 
-  it("runs each task of a thread that stopped answering again alone, and charges only the one that blocks", async () => {
+  it("runs each task of a thread that stopped answering again, and charges only the one that blocks", async () => {
     const pool = await makePool()
     const innocent = await pool.start("wait")
     const blocker = await pool.start("block", { timeLimit: 100 })

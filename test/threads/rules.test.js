@@ -3,8 +3,8 @@ import { fate, loadBackoff, place } from "#internal/threads/host/rules.js"
 import { shareOf } from "#internal/threads/share.js"
 
 const limits = { size: 2, tasksPerThread: 3, connections: 3 }
-const load = (tasks, more) => ({ tasks, heldConnections: 0, reserved: false, busy: false, ...more })
-const reserved = load(1, { reserved: true })
+const load = (tasks, more) => ({ tasks, heldConnections: 0, kind: "shared", busy: false, ...more })
+const reserved = load(1, { kind: "alone" })
 
 it.for([
   ["to an idle thread before a new one", [load(0)], {}, 0],
@@ -19,10 +19,13 @@ it.for([
     1
   ],
   ["to a new thread in place of a reserved one", [reserved, load(1)], {}, "new"],
-  ["that runs alone to an extra thread", [load(1), load(1)], { alone: true }, "new"],
-  ["that runs alone nowhere when enough are reserved", [reserved, reserved, load(0)], { alone: true }, "wait"]
+  ["that runs again apart from new ones", [load(1), load(1)], { kind: "rerun" }, "new"],
+  ["past a thread whose tasks are running again", [load(1, { kind: "rerun" }), load(3), load(2)], {}, 2],
+  ["past an idle extra thread when the others are in use", [load(0), load(2), load(1)], {}, 2],
+  ["that runs alone to an extra thread", [load(1), load(1)], { kind: "alone" }, "new"],
+  ["that runs alone nowhere when enough are reserved", [reserved, reserved, load(0)], { kind: "alone" }, "wait"]
 ])("sends a task %s", ([, threads, needs, expected]) => {
-  expect(place(threads, needs, limits)).toBe(threads[expected] ?? expected)
+  expect(place(threads, { kind: "shared", ...needs }, limits)).toBe(threads[expected] ?? expected)
 })
 
 it.for([
@@ -32,7 +35,9 @@ it.for([
   [{ taken: true, stop: "timeout" }, "dismissed", 2, "timedOut"],
   [{ taken: true, stop: "timeout" }, "silent", 1, "timedOut"],
   [{ taken: true, stop: "timeout" }, "silent", 2, "againAlone"],
-  [{ taken: true }, "silent", 1, "againAlone"],
+  [{ taken: true }, "dismissed", 2, "rerun"],
+  [{ taken: true }, "silent", 2, "rerun"],
+  [{ taken: true, kind: "rerun" }, "silent", 2, "againAlone"],
   [{ taken: true, stop: "interrupt" }, "silent", 2, "stopped"]
 ])("a task %j whose thread ended as %s with %i running is %s", ([task, end, running, expected]) => {
   expect(fate(task, end, running)).toBe(expected)

@@ -1,6 +1,7 @@
 import { it as effectIt } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Metric from "effect/Metric"
 import * as Redacted from "effect/Redacted"
 import * as String from "effect/String"
 import { MemoryStore, Recurring, Threads, WorkerPool } from "millrace"
@@ -8,7 +9,7 @@ import { TestJobs } from "millrace/testing"
 import { describe, expect, it } from "vitest"
 import { fromSettings, toSettings } from "#internal/threads/clientSettings.js"
 import { freshDatabase, needs, query, run, tempProject } from "../support/index.js"
-import { alsoCounting, counting, ending, querying, where } from "./fixtures/handlers.js"
+import { alsoCounting, counting, ending, measuring, metrics, querying, where } from "./fixtures/handlers.js"
 import { startApp } from "./support.js"
 
 const runPool = (config, layer) =>
@@ -26,6 +27,20 @@ describe.concurrent("a thread's services", () => {
       ["released", threadId]
     ])
   })
+})
+
+it("a handler's metrics are the same from a thread as inline", async () => {
+  const measure = async (size) => {
+    const registry = new Map()
+    const around = Layer.succeed(Metric.MetricRegistry, registry)
+    const app = await startApp([measuring], { store: MemoryStore.layer, threads: { size }, around })
+    await app.call(measuring, "")
+    await app.stop()
+    return Effect.runSync(Effect.provide(Effect.forEach(Object.values(metrics), Metric.value), around))
+  }
+  const inline = await measure(0)
+  expect(inline).toMatchObject([{ count: 3000n }, { value: 7 }, {}, { sum: 7 }])
+  expect(await measure(1)).toEqual(inline)
 })
 
 describe.runIf(needs("postgres")).concurrent("a thread's client", () => {
@@ -65,7 +80,8 @@ describe.runIf(needs("postgres")).concurrent("a thread's client", () => {
     const cwd = tempProject({
       "database.ts": `
         import * as PgClient from "@effect/sql-pg/PgClient"
-        import * as Redacted from "effect/Redacted"
+        import * as Metric from "effect/Metric"
+import * as Redacted from "effect/Redacted"
         export enum Word { Hello = "hello" }
         const url = Redacted.make(process.env.DATABASE_URL!)
         export const Database = PgClient.layer({ url, transformResultNames: (name: string) => name.toUpperCase() })`,

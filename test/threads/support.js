@@ -12,16 +12,27 @@ import { defer, freshDatabase, query, until } from "../support/index.js"
 export const onPostgres = (url, settings) =>
   Layer.provideMerge(PgStore.layer(), PgClient.layer({ url: Redacted.make(url), ...settings }))
 
+const queueOf = ({ job }) => job?.queue ?? "default"
+
 /** Works `configs` until clean-up, on `store` or else a new PostgreSQL database with a table `marks`. */
 export async function startApp(configs, { store, client, threads, pool, around = Layer.empty } = {}) {
   const url = store ? undefined : await freshDatabase()
   if (url) await query(url, "create table marks (mark_text text)")
+  const queues = new Set(configs.map(queueOf))
   const logs = []
   const logger = Logger.make(({ cause, fiber, logLevel, message }) => {
     logs.push({ level: logLevel, message, cause, annotations: fiber.getRef(References.CurrentLogAnnotations) })
   })
   const runtime = ManagedRuntime.make(
-    WorkerPool.layer([WorkerPool.named("default", configs, pool)]).pipe(
+    WorkerPool.layer(
+      [...queues].map((queue) =>
+        WorkerPool.named(
+          queue,
+          configs.filter((config) => queueOf(config) === queue),
+          pool
+        )
+      )
+    ).pipe(
       Layer.provideMerge(Threads.layer({ size: 1, ...threads })),
       Layer.provideMerge(store ?? onPostgres(url, client)),
       Layer.provideMerge(Layer.merge(Logger.layer([logger]), around))

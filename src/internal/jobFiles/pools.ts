@@ -22,15 +22,17 @@ export type Pool = WorkerPool.WorkerPool<Threads.Threads, unknown>
 export const poolsOf = (resources: Resources, jobs: ReadonlyArray<JobFile>, schedules: boolean): Array<Pool> => {
   const { root, concurrency, pollIntervalMs, shutdownTimeoutMs } = resources.settings
   const listings = jobs.map(({ file, name, events, continuous }) => ({ file, name, events, continuous }))
-  const membersOf = (job: JobFile) => {
+  const queues = [...new Set(jobs.map(({ definition }) => definition.queue))]
+  const slots = concurrency * queues.length
+  const configsOf = (job: JobFile) => {
     if (job.continuous) return schedules ? [loopOf(resources, job)] : []
-    const args: ThreadArgs = { root, listings, name: job.name }
+    const args: ThreadArgs = { root, listings, name: job.name, slots }
     const handler = inThread(handlerOf(resources, job), { module: threadModule, args })
     const cron = cronOf(job.options)
     return schedules && cron !== undefined ? [handler, scheduleOf(job, cron)] : [handler]
   }
-  return [...new Set(jobs.map(({ definition }) => definition.queue))].map((queue) =>
-    WorkerPool.named(queue, jobs.filter(({ definition }) => definition.queue === queue).flatMap(membersOf), {
+  return queues.map((queue) =>
+    WorkerPool.named(queue, jobs.filter(({ definition }) => definition.queue === queue).flatMap(configsOf), {
       concurrency,
       pollInterval: pollIntervalMs,
       gracefulShutdownTimeout: shutdownTimeoutMs

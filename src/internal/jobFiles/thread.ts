@@ -12,6 +12,8 @@ export interface ThreadArgs {
   readonly root: string
   readonly listings: ReadonlyArray<Listing>
   readonly name: string
+  /** Of all the queues together, which is the most jobs that one thread can be running. */
+  readonly slots: number
 }
 
 let shared: Resources | undefined
@@ -19,9 +21,12 @@ let shared: Resources | undefined
 const oneAtATime = Semaphore.makeUnsafe(1)
 
 /** The config is read again rather than sent, since it may hold functions. */
-const sharedResources = Effect.fnUntraced(function* ({ root, listings }: ThreadArgs) {
+const sharedResources = Effect.fnUntraced(function* ({ root, listings, slots }: ThreadArgs) {
   if (shared !== undefined) return shared
-  shared = yield* makeResources(yield* loadSettings(root), makeCatalog(root, listings, []))
+  const settings = yield* loadSettings(root)
+  // The `db` pool may grow until each job in the thread has a transaction.
+  const tasksPerThread = Math.min(settings.tasksPerThread ?? slots, slots)
+  shared = yield* makeResources({ ...settings, tasksPerThread }, makeCatalog(root, listings, []))
   yield* logStrayRejections
   return shared
 }, oneAtATime.withPermit)

@@ -14,7 +14,7 @@ import { show } from "../util/options.ts"
 /** Where a thread finds its own copy of a config. */
 export interface Locator {
   readonly module: string
-  /** Given to the module's default export, a function that answers with an effect of the config. */
+  /** Given to the module's default export, a function that returns an effect of the config. */
   readonly args?: unknown
   /** The module exports the config itself instead. */
   readonly exported?: boolean

@@ -2,6 +2,7 @@
 import * as Rpc from "effect/rpc/Rpc"
 import * as RpcGroup from "effect/rpc/RpcGroup"
 import * as Schema from "effect/Schema"
+import type { Terms } from "../engine/pool/terms.ts"
 import type { ClaimedJob, Outcome } from "../store/model.ts"
 import type { ClientSettings } from "./clientSettings.ts"
 import type { Locator } from "./inThread.ts"
@@ -30,6 +31,7 @@ export interface Offer extends Reservation {
   readonly source: Source
   readonly input: unknown
   readonly origin: Origin
+  readonly terms: Omit<Terms, "drain">
 }
 
 export type Answer =
@@ -40,9 +42,18 @@ export type Answer =
 /** Who in a thread is speaking: a program by its key, or a task by its offer's id. */
 export type Address = string | number
 
+/** A write to a thread's console. */
+export interface Printed {
+  readonly _tag: "Printed"
+  readonly stream: "stdout" | "stderr"
+  readonly chunk: string | Uint8Array
+  readonly encoding: BufferEncoding
+}
+
 /** Sent by a thread, with no answer. */
 export type Note =
   | Telemetry
+  | Printed
   | { readonly _tag: "Told"; readonly from: Address; readonly news: unknown }
   | { readonly _tag: "Dying"; readonly cause: PortableCause }
 
@@ -54,7 +65,11 @@ export const ThreadRpcs = RpcGroup.make(
   Rpc.make("Run", { payload: cloned<Offer>(), success: cloned<Answer>() }),
   // RPC's own interruption forgets the request at once; `Run` must still answer, once the task has really stopped.
   Rpc.make("Abort", { payload: cloned<number>() }),
+  // The task's pool has begun to drain.
+  Rpc.make("Drain", { payload: cloned<number>() }),
   Rpc.make("Ping"),
+  // Ends the child processes that have been sent a signal, before the thread is terminated.
+  Rpc.make("Reap"),
   Rpc.make("Close")
 )
 
@@ -96,9 +111,12 @@ export interface Input {
   readonly maxDuration: number | undefined
   /** The jobs have failed at their time limit, and only their hooks are left to run. */
   readonly hooksOnly: boolean
+  /** The main thread wants to hear when the task starts. */
+  readonly announce: boolean
 }
 
-/** A call on the sink. A task's one question is the id of a job whose settledAs it wants. */
+/** What a task reports: its start, and each call on its sink. Its one question is a job's id, for `settledAs`. */
 export type Entry =
+  | { readonly _tag: "started" }
   | { readonly _tag: "report"; readonly id: string; readonly outcome: Outcome }
   | { readonly _tag: "acking" | "acked"; readonly id: string }

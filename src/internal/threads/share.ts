@@ -11,8 +11,10 @@ export const ThreadShare = Context.Reference<Share | undefined>("millrace/thread
   defaultValue: () => undefined
 })
 
-export const defaultTasksPerThread = 10
 export const maxTasksPerThread = 10_000
+
+/** So many that only the pools' slots limit a thread. Any lower, and one queue could take the seats of another. */
+export const defaultTasksPerThread = maxTasksPerThread
 
 /** Splits the budget evenly. Two is the least that lets a handler make a query beside its open transaction. */
 export const shareOf = (maxConnections: number, size: number): Share => ({

@@ -1,12 +1,15 @@
-/** A thread has no logger or tracer of its own: it reports to those of the fiber that handed it the task. */
+/** A thread has no logger, tracer or exporter of its own: it reports to those of the fiber that handed it the task. */
+import type * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Logger from "effect/Logger"
 import type * as LogLevel from "effect/LogLevel"
+import * as Metric from "effect/Metric"
 import * as Option from "effect/Option"
 import * as References from "effect/References"
 import * as Tracer from "effect/Tracer"
+import { forwardingRegistry, type Measured, record } from "./metrics.ts"
 import {
   pack,
   packCause,
@@ -63,7 +66,7 @@ export interface SpanEnded {
   readonly links: ReadonlyArray<readonly [span: SpanId, attributes: PortableRecord]>
 }
 
-export type Telemetry = Logged | SpanStarted | SpanEnded
+export type Telemetry = Logged | SpanStarted | SpanEnded | Measured
 
 type Send = (telemetry: Telemetry) => void
 
@@ -125,10 +128,11 @@ class ForwardedSpan extends Tracer.NativeSpan {
   }
 }
 
-/** The logger of a thread. Outside a task every level is sent, and the main thread filters. */
+/** The logger and metrics of a thread. Outside a task every level is sent, and the main thread filters. */
 export const forwarding = (send: Send): Context.Context<never> =>
   Context.make(Logger.CurrentLoggers, new Set([forwardingLogger(send)])).pipe(
-    Context.add(References.MinimumLogLevel, "All")
+    Context.add(References.MinimumLogLevel, "All"),
+    Context.add(Metric.MetricRegistry, forwardingRegistry(send))
   )
 
 /** Makes a thread's context that of a task, which goes on from the fiber that handed it over. */
@@ -151,7 +155,10 @@ export interface Mirror {
 }
 
 /** `contextOf` gives the context of the fiber that handed over a task, or one to use for what belongs to no task. */
-export const makeMirror = (contextOf: (task: number | undefined) => Context.Context<never>): Mirror => {
+export const makeMirror = (
+  contextOf: (task: number | undefined) => Context.Context<never>,
+  clock: Clock.Clock
+): Mirror => {
   const open = new Map<string, Tracer.Span>()
 
   const resolve = (id: SpanId, context: Context.Context<never>): Tracer.AnySpan => {
@@ -206,10 +213,11 @@ export const makeMirror = (contextOf: (task: number | undefined) => Context.Cont
     replay: (telemetry) => {
       if (telemetry._tag === "Logged") log(telemetry)
       else if (telemetry._tag === "SpanStarted") start(telemetry)
+      else if (telemetry._tag === "Measured") record(telemetry, contextOf(undefined))
       else end(telemetry)
     },
     abandon: (reason) => {
-      const now = BigInt(Date.now()) * 1_000_000n
+      const now = clock.currentTimeNanosUnsafe()
       for (const span of open.values()) span.end(now, Exit.die(new Error(reason)))
       open.clear()
     }

@@ -34,9 +34,10 @@ export interface OutcomeSink {
  * end, and then decides for every job that has no outcome. A job left without one for any other reason counts a crash.
  */
 export interface Executor {
-  (jobs: ReadonlyArray<ClaimedJob>, sink: OutcomeSink): Effect.Effect<void>
-  /** While this answers false, no job is claimed for it. It calls `onReady` once it is worth asking again. */
-  readonly isReady?: ((onReady: () => void) => boolean) | undefined
+  /** One that has `room` calls `onStart`, if given, when the handler really starts. */
+  (jobs: ReadonlyArray<ClaimedJob>, sink: OutcomeSink, onStart?: () => void): Effect.Effect<void>
+  /** For one that runs them elsewhere: how many more attempts it has seats for. After 0, it calls `onRoom` once it has. */
+  readonly room?: ((onRoom: () => void) => number) | undefined
 }
 
 export const timedOut = (maxDuration: number): Retry =>

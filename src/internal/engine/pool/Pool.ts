@@ -27,6 +27,7 @@ import { Lane } from "./lane.ts"
 import { LeaseKeeper } from "./LeaseKeeper.ts"
 import { Settler } from "./Settler.ts"
 import { Slots } from "./Slots.ts"
+import { Drain, PoolTerms, type Terms } from "./terms.ts"
 
 /** After the grace period: how long interrupted handlers get to stop, and then outcomes to be written. */
 const lastChance = 2_000
@@ -92,16 +93,17 @@ const within = (millis: number, effect: Effect.Effect<unknown>): Effect.Effect<b
 
 /** Leases are renewed and outcomes written until the very end. */
 const drain = Effect.fnUntraced(function* (
-  { grace }: ResolvedPool,
+  terms: Terms,
   loops: ReadonlyArray<Fiber.Fiber<unknown, unknown>>,
   broken: Effect.Effect<unknown>
 ) {
   const slots = yield* Slots
   const dispatcher = yield* Dispatcher
   slots.close()
+  terms.drain.begin()
   const idle = Effect.andThen(slots.idle, Fiber.awaitAll(loops))
   // If a part has failed, leases may not be renewed or outcomes written, so no handler may go on.
-  yield* within(grace, Effect.raceFirst(idle, broken))
+  yield* within(terms.grace, Effect.raceFirst(idle, broken))
   slots.stopAll()
   for (const loop of loops) loop.interruptUnsafe()
   if (!(yield* within(lastChance, idle))) {
@@ -141,9 +143,13 @@ export const runPool = Effect.fnUntraced(
   function* (pool: ResolvedPool, memoMap: Layer.MemoMap, onStarted: (dispatcher: Dispatcher["Service"]) => void) {
     const { signals } = yield* JobStore
     const { stopping, fail } = yield* Supervision
-    const { queue } = pool
+    const { concurrency, grace, queue } = pool
+    const terms = { concurrency, grace, drain: new Drain() }
     const prepared = yield* Effect.raceFirst(
-      Effect.tapCause(prepare(pool, memoMap), (cause) => Effect.sync(() => fail(cause))),
+      prepare(pool, memoMap).pipe(
+        Effect.provideService(PoolTerms, terms),
+        Effect.tapCause((cause) => Effect.sync(() => fail(cause)))
+      ),
       Effect.as(stopping.await, undefined)
     )
     if (prepared === undefined) return
@@ -161,7 +167,7 @@ export const runPool = Effect.fnUntraced(
     onStarted(Context.get(parts, Dispatcher))
 
     yield* stopping.await
-    yield* Effect.provideContext(drain(pool, loops, broken.await), parts)
+    yield* Effect.provideContext(drain(terms, loops, broken.await), parts)
     // Its last outcomes may have freed a key, a limit or a dependant, which it is no longer here to claim.
     signals.send({ topic: "jobs", subject: queue })
   },

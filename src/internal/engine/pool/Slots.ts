@@ -11,7 +11,7 @@ import { released } from "../attempt/outcome.ts"
 import { forkReported } from "../Supervision.ts"
 import { AttemptFiber, type AttemptHost } from "./attemptFiber.ts"
 import type { HeldJob } from "./heldJob.ts"
-import { type Batch, type Lane, StartDeadline, startsBefore } from "./lane.ts"
+import { type Batch, type Lane, period, StartDeadline, startsBefore } from "./lane.ts"
 import { Settler } from "./Settler.ts"
 
 interface Service {
@@ -65,10 +65,36 @@ const make = Effect.fnUntraced(function* (
   const alarm = makeAlarm()
   const idle = Latch.makeUnsafe(true)
   let closed = false
+  /** When a pause after a late start ends. */
+  let resumeAt = Infinity
 
   const waiting = (): number => lanes.reduce((sum, lane) => sum + lane.waiting, 0)
   const capOf = (lane: Lane): number => Math.min(lane.config.concurrency, concurrency)
   const handBack = (claims: ReadonlyArray<HeldJob>): void => claims.forEach((claim) => settler.submit(claim, released))
+
+  const onSeat = (): void => {
+    alarm.ring()
+    onRoom()
+  }
+
+  /** How many more of the lane's batches have a seat, or `undefined` if none may be claimed, not even ahead. */
+  const seatsFor = (lane: Lane): number | undefined => {
+    const pausedUntil = lane.lateStarts.pausedUntil(now())
+    if (pausedUntil === 0) return lane.room(onSeat) - lane.waiting
+    if (pausedUntil < resumeAt) {
+      resumeAt = pausedUntil
+      alarm.ring()
+    }
+    return undefined
+  }
+
+  const watchStart = (lane: Lane, deadline: StartDeadline | undefined, at: number): (() => void) | undefined => {
+    if (deadline === undefined || !lane.needsSeats) return undefined
+    const started = lane.lateStarts.track(deadline, at)
+    return () => {
+      if (started(now())) onRoom()
+    }
+  }
 
   const host: AttemptHost = {
     settler,
@@ -96,6 +122,11 @@ const make = Effect.fnUntraced(function* (
     for (const lane of lanes) {
       for (; lane.next !== undefined && isStale(lane.next, at); lane.shift()) handBack(lane.next.claims)
       if (lane.next === undefined || lane.running >= capOf(lane)) continue
+      if (lane.room(onSeat) <= 0) {
+        // Another pool took the seat during the claim. Only jobs that are quick enough to be claimed ahead may wait.
+        if (lane.ahead(at) === 0) for (; lane.waiting > 0; lane.shift()) handBack(lane.next.claims)
+        continue
+      }
       if (best?.next === undefined || startsBefore(lane.next, best.next)) best = lane
     }
     return attempts.length < concurrency ? best : undefined
@@ -106,7 +137,7 @@ const make = Effect.fnUntraced(function* (
     const sliceEnd = now() + timeSlice
     for (let at = now(), lane = nextLane(at); lane?.next !== undefined; at = now(), lane = nextLane(at)) {
       if (at > sliceEnd) return 0
-      const batch = lane.next.claims
+      const { claims: batch, startDeadline } = lane.next
       const claims = batch.every(isOpen) ? batch : batch.filter(isOpen)
       lane.shift()
       if (claims.length === 0) {
@@ -115,27 +146,38 @@ const make = Effect.fnUntraced(function* (
       }
       const attempt = new AttemptFiber(lane, claims, host)
       attempt.position = attempts.push(attempt) - 1
-      lane.noteStarted()
+      lane.noteStarted(watchStart(lane, startDeadline, at))
       attempt.start(at)
     }
-    return Math.min(...lanes.map((lane) => lane.next?.staleAt ?? Infinity)) - now()
+    const at = now()
+    if (resumeAt <= at) {
+      resumeAt = Infinity
+      onRoom()
+    }
+    const nextLook = ({ needsSeats, next }: Lane): number =>
+      next === undefined ? Infinity : Math.min(next.staleAt, needsSeats ? at + period : Infinity)
+    return Math.min(resumeAt, ...lanes.map(nextLook)) - at
   }
 
   const request: Service["request"] = () => {
     if (closed) return undefined
     const aheads = lanes.map((lane) => (capabilities.remote ? lane.ahead(now()) : 0))
     const ahead = aheads.reduce((sum, count) => sum + count, 0)
-    const free = concurrency - attempts.length - waiting()
+    const seats = lanes.map((lane) => (lane.needsSeats ? seatsFor(lane) : Infinity))
+    // The lanes share their seats, so together they have no more than the one with the most.
+    const free = Math.min(concurrency - attempts.length - waiting(), Math.max(0, ...seats.map((count) => count ?? 0)))
     // Topping up only at half keeps the batches large.
     if (free <= 0 && waiting() > ahead / 2) return undefined
     const slots = Math.min(free + ahead, Math.max(free, maxClaimAhead))
     const names = lanes.flatMap((lane, index): Array<NameRequest> => {
       const { definition, lease, batchSize } = lane.config
-      const own = capOf(lane) - lane.running - lane.waiting
+      const seated = seats[index]
+      if (seated === undefined) return []
+      const own = Math.min(capOf(lane) - lane.running - lane.waiting, seated)
       const most = Math.min(own + aheads[index], slots)
       // At least one, or a name under a throughput limit would starve while another keeps the pool topped up.
       const promptSlots = Math.max(Math.min(own, Math.max(free, lanes.length > 1 ? 1 : 0)), 0)
-      return most > 0 && (lane.executor.isReady?.(onRoom) ?? true)
+      return most > 0
         ? [{ name: definition.name, limits: definition.limits, lease, batchSize, slots: most, promptSlots }]
         : []
     })

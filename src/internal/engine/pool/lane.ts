@@ -1,6 +1,7 @@
 /** One job name within a pool: its batches that wait for a slot, and how many more are worth claiming ahead. */
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
+import { type Limits, minuteWindow, secondWindow } from "../../store/limits.ts"
 import type { ClaimedJob } from "../../store/model.ts"
 import type { Executor } from "../attempt/execute.ts"
 import type { JobMetrics } from "../Metrics.ts"
@@ -26,7 +27,7 @@ export const startsBefore = (a: Batch, b: Batch): boolean =>
  * A pool claims as many jobs ahead as it has just finished in two of these periods, counting only handlers that took
  * less than one. So the batch grows with the rate, and slow jobs are never hoarded.
  */
-const period = 25
+export const period = 25
 
 const maxAheadJobs = 2_000
 const maxAheadCharacters = 16_000_000
@@ -34,11 +35,13 @@ const maxAheadCharacters = 16_000_000
 export class Lane {
   readonly config: Handler
   readonly metrics: JobMetrics
-  readonly executor: Executor
   /** Starts a fiber that has the handler's services. */
   readonly fork: (attempt: Effect.Effect<void>) => Fiber.Fiber<void>
   /** Starts as if there were no delay, since a process's first claim is often its slowest. */
   readonly startDelays: Delays = [0]
+  readonly lateStarts: LateStarts
+  private readonly execute: Executor
+  private onStart: (() => void) | undefined = undefined
   private started = 0
   private batches: Array<Batch> = []
   private first = 0
@@ -51,15 +54,35 @@ export class Lane {
   constructor(config: Handler, metrics: JobMetrics, executor: Executor, fork: Lane["fork"]) {
     this.config = config
     this.metrics = metrics
-    this.executor = executor
+    this.execute = executor
     this.fork = fork
+    this.lateStarts = new LateStarts(config.definition.limits)
+  }
+
+  /** Runs the attempt that `noteStarted` has just announced. */
+  readonly executor: Executor = (jobs, sink) => {
+    const { onStart } = this
+    if (onStart === undefined) return this.execute(jobs, sink)
+    return Effect.ensuring(this.execute(jobs, sink, onStart), Effect.sync(onStart))
+  }
+
+  /** Whether its attempts run somewhere else, where each needs a seat and may wait before it starts. */
+  get needsSeats(): boolean {
+    return this.execute.room !== undefined
+  }
+
+  /** How many more attempts have a seat. After 0, `onRoom` is called once one has. */
+  room(onRoom: () => void): number {
+    return this.execute.room?.(onRoom) ?? Infinity
   }
 
   get running(): number {
     return this.started
   }
 
-  noteStarted(): void {
+  /** `onStart` is called when the handler really starts, and again when the attempt ends. */
+  noteStarted(onStart?: () => void): void {
+    this.onStart = onStart
     this.started++
   }
 
@@ -135,8 +158,8 @@ const delaysKept = 4
 
 /** The jobs of one claim. They start one right after another, so the first decides for all. */
 export class StartDeadline {
-  private readonly countedAt: number
-  private readonly slack: number
+  readonly countedAt: number
+  readonly slack: number
   private readonly delays: Delays
   private late: boolean | undefined
 
@@ -153,5 +176,51 @@ export class StartDeadline {
       this.late = delay > Math.min(...this.delays) + this.slack
     }
     return this.late
+  }
+}
+
+/** The part of a window's padding that is left for a thread to take a job. */
+const handOverTime = 25
+
+/**
+ * A job under a throughput limit is counted at its claim, but may then wait for a thread. Its start stays in a window
+ * for that much longer than the store believes, so for that time none of its name is claimed. Handing it back instead
+ * would waste its place in the window, and would starve the name while the threads stay busy.
+ */
+export class LateStarts {
+  private readonly windows: ReadonlyArray<number>
+  /** Handed over, and not started yet. */
+  private readonly pending = new Set<{ readonly handedAt: number }>()
+  private pauses: Array<{ readonly from: number; until: number }> = []
+
+  constructor({ keyMaxPerMinute, keyMaxPerSecond, maxPerMinute, maxPerSecond }: Limits) {
+    // With no rate of its own, the limit is an override's, and may be of either kind.
+    const secondsOnly = (maxPerSecond ?? keyMaxPerSecond) != null && (maxPerMinute ?? keyMaxPerMinute) == null
+    this.windows = secondsOnly ? [secondWindow] : [secondWindow, minuteWindow]
+  }
+
+  /** Returns a function to call when the job starts. It returns whether the job was late, and only its first call counts. */
+  track({ countedAt, slack }: StartDeadline, handedAt: number): (startedAt: number) => boolean {
+    const job = { handedAt }
+    this.pending.add(job)
+    return (startedAt) => {
+      if (!this.pending.delete(job) || startedAt - handedAt <= handOverTime) return false
+      for (const window of this.windows) this.pause(countedAt + window - slack, startedAt + window - slack)
+      return true
+    }
+  }
+
+  /** When claims may go on: 0 if they may now, and `Infinity` while a job is late and has still not started. */
+  pausedUntil(now: number): number {
+    for (const { handedAt } of this.pending) if (now - handedAt > handOverTime) return Infinity
+    if (this.pauses.length === 0) return 0
+    this.pauses = this.pauses.filter(({ until }) => until > now)
+    return this.pauses.find(({ from }) => from <= now)?.until ?? 0
+  }
+
+  private pause(from: number, until: number): void {
+    const overlapping = this.pauses.find((pause) => pause.from <= from && from <= pause.until)
+    if (overlapping === undefined) this.pauses.push({ from, until })
+    else overlapping.until = Math.max(overlapping.until, until)
   }
 }

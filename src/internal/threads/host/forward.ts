@@ -1,12 +1,12 @@
 /** The main thread's half of a config: hands each attempt to the pool, and decides for what a thread could not. */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import { JobStore } from "../../../JobStore.ts"
 import { type Executor, type OutcomeSink, timedOut } from "../../engine/attempt/execute.ts"
 import { logOutcome } from "../../engine/attempt/jobRun.ts"
 import { backoffAfter, outcomeOfFailure, refusalOf, released } from "../../engine/attempt/outcome.ts"
+import { PoolTerms, type Terms } from "../../engine/pool/terms.ts"
 import type { Handler } from "../../engine/poolEntry.ts"
 import { suspectAt } from "../../store/constants.ts"
 import { isThrottled } from "../../store/limits.ts"
@@ -14,20 +14,21 @@ import type { ClaimedJob, Outcome } from "../../store/model.ts"
 import { describe, storable } from "../../util/failure.ts"
 import type { MakeExecutor } from "../inThread.ts"
 import type { Args, Entry, Input } from "../protocol.ts"
+import { shareOf } from "../share.ts"
 import * as Pool from "./pool.ts"
 import { makeRecipe } from "./recipe.ts"
-import type { Limits } from "./rules.ts"
 import type { Ending, Peer, Request } from "./task.ts"
 
 const programModule = new URL("../worker/program.js", import.meta.url).href
 
 /** Writes a thread's entries in the pool's sink, and knows which jobs are still without an outcome. */
-const keepBooks = (jobs: ReadonlyArray<ClaimedJob>, sink: OutcomeSink) => {
+const trackOutcomes = (jobs: ReadonlyArray<ClaimedJob>, sink: OutcomeSink, onStart?: () => void) => {
   const indexes = new Map(jobs.map((job, index) => [job.id, index]))
   const open = new Map(jobs.map((job) => [job.id, job]))
   const peer: Peer<string, Entry> = {
     answer: (id) => sink.settledAs(indexes.get(id)!),
     hear: (entry) => {
+      if (entry._tag === "started") return onStart?.()
       const index = indexes.get(entry.id)!
       if (entry._tag !== "acking") open.delete(entry.id)
       if (entry._tag === "report") sink.report(index, entry.outcome)
@@ -77,44 +78,25 @@ const runTask = (pool: Pool.Pool, request: Request): Effect.Effect<Ending> =>
 
 type Shared = Pick<Request, "source" | "holdsConnection" | "makeProgramPeer" | "warmUp">
 
-/** A task with no jobs, which only has a thread load the program. */
+/**
+ * A task with no jobs, which only has a thread load the program. Under a throughput limit a job is counted when it is
+ * claimed, so none is claimed until this has run.
+ */
 const warmUpOf = ({ lease }: Handler, shared: Shared): Request => ({
   ...shared,
-  input: (): Input => ({ jobs: [], lease, maxDuration: undefined, hooksOnly: false }),
+  input: (): Input => ({ jobs: [], lease, maxDuration: undefined, hooksOnly: false, announce: false }),
   timeLimit: undefined,
   alone: false,
   taskPeer: { answer: () => Effect.void, hear: () => {} }
 })
 
-/**
- * Under a throughput limit a job is counted when it is claimed. If it then waited for a thread to start, it would run
- * together with the jobs of the next window. So none is claimed until a thread has loaded the handler, or has tried to:
- * if that failed, the jobs are the ones to record why.
- */
-const readyWhenWarm = Effect.fnUntraced(function* (pool: Pool.Pool, warmUp: Request) {
-  const fork = yield* FiberSet.makeRuntime()
-  let state: "untried" | "trying" | "tried" = "untried"
-  return (onReady: () => void): boolean => {
-    if (state === "trying") return false
-    if (pool.hasLoaded(warmUp.source.key)) state = "untried"
-    else if (state === "untried") {
-      state = "trying"
-      fork(Effect.flatMap(pool.submit(warmUp), ({ ending }) => ending)).addObserver(() => {
-        state = "tried"
-        onReady()
-      })
-    }
-    return state !== "trying"
-  }
-})
-
 const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor =>
-  Effect.fnUntraced(function* (jobs, sink) {
+  Effect.fnUntraced(function* (jobs, sink, onStart) {
     const { definition, hooks, lease, maxDuration } = handler
-    const { open, peer } = keepBooks(jobs, sink)
+    const { open, peer } = trackOutcomes(jobs, sink, onStart)
     const request: Request = {
       ...shared,
-      input: (): Input => ({ jobs: open(), lease, maxDuration, hooksOnly: false }),
+      input: (): Input => ({ jobs: open(), lease, maxDuration, hooksOnly: false, announce: onStart !== undefined }),
       timeLimit: maxDuration,
       // So that the neighbours of a job that kills its thread stop sharing its crashes.
       alone: jobs.some((job) => job.crashes >= suspectAt),
@@ -128,16 +110,48 @@ const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor 
       yield* Effect.annotateLogs(logOutcome(outcome), { job: definition.name, id: job.id, attempt: job.attempts + 1 })
     }
     if (ending._tag === "TimedOut" && left.length > 0 && (hooks?.onRetry || hooks?.onDeadLetter)) {
-      const input = (): Input => ({ jobs: left, lease, maxDuration, hooksOnly: true })
+      const input = (): Input => ({ jobs: left, lease, maxDuration, hooksOnly: true, announce: false })
       const hooking = runTask(pool, { ...request, input, timeLimit: undefined, alone: false, holdsConnection: false })
       yield* Effect.annotateLogs(hooking, { job: definition.name })
     }
   })
 
-export const makeForwarder = Effect.fnUntraced(function* (
-  limits: Limits
-): Effect.fn.Return<MakeExecutor, never, Scope.Scope> {
-  const pool = yield* Pool.make(limits)
+export interface Options {
+  readonly size: number
+  readonly tasksPerThread: number
+  readonly maxConnections: number | undefined
+}
+
+const defaultConnections = 20
+
+/** The connections that one pool's transactional handlers may hold in all the threads, and how many they do. */
+interface Allowance {
+  readonly most: number
+  held: number
+}
+
+export const makeForwarder = Effect.fnUntraced(function* ({
+  maxConnections,
+  size,
+  tasksPerThread
+}: Options): Effect.fn.Return<MakeExecutor, never, Scope.Scope> {
+  const budget = maxConnections ?? defaultConnections
+  const pool = yield* Pool.make({ size, tasksPerThread, ...shareOf(budget, size) })
+  const allowances = new Map<Terms, Allowance>()
+
+  /** Unless a budget was set, the threads get enough connections that no pool has to wait for those of another. */
+  const allowanceOf = (terms: Terms): Effect.Effect<Allowance, never, Scope.Scope> =>
+    Effect.acquireRelease(
+      Effect.sync(() => {
+        const allowance = allowances.get(terms) ?? { most: Math.min(terms.concurrency, budget), held: 0 }
+        allowances.set(terms, allowance)
+        const total = Array.from(allowances.values()).reduce((sum, { most }) => sum + most, 0)
+        if (maxConnections === undefined) pool.growTo(Math.ceil(total / size) + 1)
+        return allowance
+      }),
+      () => Effect.sync(() => allowances.delete(terms))
+    )
+
   return Effect.fnUntraced(function* (handler, placement) {
     const { name } = handler.definition
     const { sql } = yield* JobStore
@@ -149,10 +163,21 @@ export const makeForwarder = Effect.fnUntraced(function* (
       holdsConnection: handler.mode === "transactional" && sql !== undefined && !sql.singleSession,
       makeProgramPeer: makePeer
     }
-    if (!isThrottled(handler.definition.limits)) return forwardTo(pool, handler, shared)
-    const warmUp = warmUpOf(handler, shared)
-    return Object.assign(forwardTo(pool, handler, { ...shared, warmUp }), {
-      isReady: yield* readyWhenWarm(pool, warmUp)
+    const demand = isThrottled(handler.definition.limits) ? { ...shared, warmUp: warmUpOf(handler, shared) } : shared
+    const forward = forwardTo(pool, handler, demand)
+    const room = (onRoom: () => void) => pool.room(demand, onRoom)
+    if (!shared.holdsConnection) return Object.assign(forward, { room })
+
+    const allowance = yield* allowanceOf(yield* PoolTerms)
+    const holding: Executor = (...attempt) =>
+      Effect.acquireUseRelease(
+        Effect.sync(() => allowance.held++),
+        () => forward(...attempt),
+        () => Effect.sync(() => allowance.held--)
+      )
+    // The pool looks again whenever one of its own attempts ends, so the allowance needs no call to `onRoom`.
+    return Object.assign(holding, {
+      room: (onRoom: () => void) => Math.min(room(onRoom), allowance.most - allowance.held)
     })
   })
 })

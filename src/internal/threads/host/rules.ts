@@ -1,4 +1,4 @@
-/** The pool's decisions. The fibers in `pool.ts` and `member.ts` only carry them out. */
+/** The pool's decisions. The fibers in `pool.ts` and `workerThread.ts` only carry them out. */
 import { doubling } from "../../util/time.ts"
 
 /**
@@ -9,12 +9,14 @@ export const tickMillis = 20
 
 /** A thread that leaves a ping unanswered this long is busy, and what it has not taken goes to another. */
 export const busyTicks = 1
-/** A thread that leaves a ping unanswered this long, while it should be stopping a task, is terminated. */
+/** A thread whose last ping has waited less than this is answering, so nothing blocks it. */
+export const answeringTicks = 200 / tickMillis
+/** A thread that leaves a ping unanswered this long, while a task in it should have stopped, is terminated. */
 export const silentTicks = 1000 / tickMillis
-/** An interrupted task that has not stopped after this long gets its thread retired, as a timeout does at once. */
+/** What an interrupted task gets to stop. Less than a timed-out one, since a shutdown waits only 2 s for it. */
 export const stopTicks = 1000 / tickMillis
-/** What a timed-out task gets to see its signal and run its finalizers when nothing else keeps its thread alive. */
-export const cleanupTicks = 200 / tickMillis
+/** What a timed-out task gets to see its signal and clean up. */
+export const cleanupTicks = 2000 / tickMillis
 export const loadLimitSeconds = 60
 export const loadTicks = (loadLimitSeconds * 1000) / tickMillis
 
@@ -25,9 +27,17 @@ export interface Limits {
   readonly connections: number
 }
 
+/**
+ * Tasks share a thread only with their own kind, and each kind has up to `size` threads.
+ *
+ * - `shared`: the ordinary kind.
+ * - `alone`: has a thread to itself, since it may kill that thread or refuse to stop.
+ * - `rerun`: lost its thread because of another task. It is kept from new tasks, which could do that to it again.
+ */
+export type Kind = "shared" | "alone" | "rerun"
+
 export interface Needs {
-  /** No other task may share the thread. */
-  readonly alone: boolean
+  readonly kind: Kind
   /** The task keeps one of the thread's connections for as long as it runs. */
   readonly holdsConnection: boolean
 }
@@ -35,15 +45,17 @@ export interface Needs {
 export interface Load {
   readonly tasks: number
   readonly heldConnections: number
-  /** Given over to a task that runs alone. */
-  readonly reserved: boolean
+  /** That of its tasks, or `shared` if it has none. */
+  readonly kind: Kind
   readonly busy: boolean
 }
 
+export const seatsOf = (kind: Kind, limits: Limits): number => (kind === "alone" ? 1 : limits.tasksPerThread)
+
 const hasRoom = (load: Load, needs: Needs, limits: Limits): boolean =>
-  !load.reserved &&
+  load.kind === needs.kind &&
   !load.busy &&
-  load.tasks < limits.tasksPerThread &&
+  load.tasks < seatsOf(needs.kind, limits) &&
   // One connection stays free, or transactions that each want a second would wait on one another for ever.
   (!needs.holdsConnection || load.heldConnections < limits.connections - 1)
 
@@ -51,17 +63,11 @@ const hasRoom = (load: Load, needs: Needs, limits: Limits): boolean =>
 export const leastLoaded = <T extends Load>(threads: ReadonlyArray<T>, needs: Needs, limits: Limits): T | undefined =>
   threads.filter((thread) => hasRoom(thread, needs, limits)).toSorted((a, b) => a.tasks - b.tasks)[0]
 
-/**
- * Where a task goes: to an idle thread, else a new one, else the least loaded. A reserved thread does not count
- * towards `size`, so that a suspect job cannot hold up the others; at most `size` are reserved.
- */
+/** Where a task goes: to an idle thread, else a new one, else the least loaded of its kind. */
 export const place = <T extends Load>(threads: ReadonlyArray<T>, needs: Needs, limits: Limits): T | "new" | "wait" => {
-  const reserved = threads.filter((thread) => thread.reserved).length
-  if (needs.alone && reserved >= limits.size) return "wait"
-  const idle = threads.find((thread) => thread.tasks === 0)
-  if (idle !== undefined) return idle
-  if (needs.alone || threads.length - reserved < limits.size) return "new"
-  return leastLoaded(threads, needs, limits) ?? "wait"
+  const inUse = threads.filter(({ kind, tasks }) => tasks > 0 && kind === needs.kind)
+  if (inUse.length < limits.size) return threads.find(({ tasks }) => tasks === 0) ?? "new"
+  return leastLoaded(inUse, needs, limits) ?? "wait"
 }
 
 /** Why a task has been told to stop. */
@@ -70,11 +76,11 @@ export type Stop = "timeout" | "interrupt"
 /** Why a thread ended: the pool terminated it for one of two reasons, or it died by itself. */
 export type End = "silent" | "dismissed" | "died"
 
-export type Fate = "timedOut" | "stopped" | "crashed" | "loadFailed" | "again" | "againAlone"
+export type Fate = "timedOut" | "stopped" | "crashed" | "loadFailed" | "again" | "rerun" | "againAlone"
 
-/** What becomes of a task that was aboard when its thread ended. `running` counts the tasks that had been taken. */
+/** What becomes of a task that was in a thread when that ended. `running` counts the tasks that had been taken. */
 export const fate = (
-  task: { readonly taken: boolean; readonly stop: Stop | undefined },
+  task: { readonly taken: boolean; readonly stop: Stop | undefined; readonly kind: Kind },
   end: End,
   running: number
 ): Fate => {
@@ -82,9 +88,10 @@ export const fate = (
   // With nothing running, only starting up or loading a module can have killed the thread.
   if (!task.taken) return end === "died" && running === 0 ? "loadFailed" : "again"
   // Nobody can tell which of several tasks blocked the thread, so none is charged.
-  if (end === "silent" && running > 1) return "againAlone"
+  // One that is past its limit, or has been through this before, gets a thread to itself, which will show if it did.
+  if (end === "silent" && running > 1) return task.stop === "timeout" || task.kind === "rerun" ? "againAlone" : "rerun"
   if (task.stop === "timeout") return "timedOut"
-  return end === "died" ? "crashed" : "againAlone"
+  return end === "died" ? "crashed" : "rerun"
 }
 
 /** Milliseconds before a module that has failed to load this many times in a row is tried again. */

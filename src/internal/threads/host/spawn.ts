@@ -1,6 +1,7 @@
 /** One worker thread, as the main thread holds it. */
 import * as NodeWorker from "@effect/platform-node/NodeWorker"
 import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
 import type * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Duration from "effect/Duration"
@@ -37,15 +38,15 @@ const entryModule = new URL(
 const asError = (cause: Cause.Cause<unknown>): Error => Cause.prettyErrors(cause)[0] ?? new Error("It was interrupted")
 
 export const spawn = Effect.fnUntraced(function* (options: Options) {
-  const mirror = makeMirror(options.contextOf)
+  const mirror = makeMirror(options.contextOf, yield* Clock.Clock)
   const ended = yield* Deferred.make<Error>()
   let worker: Worker | undefined
-  let lastWords: Error | undefined
+  let exitReason: Error | undefined
 
   const start = () => {
     worker = new Worker(entryModule, { name: "millrace", workerData: options.setup })
-    worker.once("error", (error) => (lastWords ??= asError(Cause.die(error))))
-    worker.once("exit", (code) => (lastWords ??= new Error(`It exited with code ${code}`)))
+    worker.once("error", (error) => (exitReason ??= asError(Cause.die(error))))
+    worker.once("exit", (code) => (exitReason ??= new Error(`It exited with code ${code}`)))
     return worker
   }
   const port = yield* WorkerPlatform.use((platform) => platform.spawn<Link.Message | Note, Link.Message>(0)).pipe(
@@ -66,11 +67,14 @@ export const spawn = Effect.fnUntraced(function* (options: Options) {
       case "Logged":
       case "SpanStarted":
       case "SpanEnded":
+      case "Measured":
         return Effect.sync(() => mirror.replay(message))
+      case "Printed":
+        return Effect.sync(() => void process[message.stream].write(message.chunk, message.encoding))
       case "Told":
         return Effect.sync(() => options.peerOf(message.from)?.hear(message.news as never))
       case "Dying":
-        return Effect.sync(() => void (lastWords ??= asError(unpackCause(message.cause))))
+        return Effect.sync(() => void (exitReason ??= asError(unpackCause(message.cause))))
       default:
         return link.receive(message)
     }
@@ -78,7 +82,7 @@ export const spawn = Effect.fnUntraced(function* (options: Options) {
 
   yield* port.run(receive).pipe(
     Effect.onError((cause) => {
-      const error = lastWords ?? asError(cause)
+      const error = exitReason ?? asError(cause)
       mirror.abandon(`The thread ended. ${error.message}`)
       return Deferred.succeed(ended, error)
     }),

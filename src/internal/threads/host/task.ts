@@ -2,7 +2,7 @@ import type * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { Source } from "../protocol.ts"
-import type { Needs } from "./rules.ts"
+import type { Kind } from "./rules.ts"
 
 /** The main thread's end of a `Host`. */
 export interface Peer<Question = never, News = never> {
@@ -11,8 +11,12 @@ export interface Peer<Question = never, News = never> {
 }
 
 /** A piece of work for the pool. */
-export interface Request extends Needs {
+export interface Request {
   readonly source: Source
+  /** No other task may share its thread. */
+  readonly alone: boolean
+  /** It keeps one of the thread's connections for as long as it runs. */
+  readonly holdsConnection: boolean
   /** Read each time the task is offered, since a task that runs again may have less left to do. */
   readonly input: () => unknown
   /** Milliseconds, counted from when a thread takes the task. */
@@ -40,8 +44,8 @@ export type Ending =
 
 export interface Task {
   readonly request: Request
-  /** Of the fiber that submitted it. */
+  /** Of the fiber that submitted it, with the terms of that fiber's pool. */
   readonly context: Context.Context<never>
   readonly end: (ending: Ending) => void
-  alone: boolean
+  kind: Kind
 }

@@ -1,10 +1,11 @@
-/** One thread of the pool and the tasks aboard it, from its start to its end. */
+/** One thread of the pool and its tasks, from its start to its end. */
 import * as Cause from "effect/Cause"
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
+import { PoolTerms } from "../../engine/pool/terms.ts"
 import { unpackCause } from "../portable.ts"
 import type { Answer } from "../protocol.ts"
 import * as Seats from "../seats.ts"
@@ -16,11 +17,14 @@ import type { Ending, Peer, Task } from "./task.ts"
 /** What a thread needs of its pool. */
 export interface Pool {
   readonly limits: Rules.Limits
+  readonly now: () => number
   readonly runFork: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
   /** For the logs of a thread that belong to no task. */
   readonly context: () => Context.Context<never>
   /** Takes back a task that is to be offered again. */
   readonly requeue: (task: Task) => void
+  /** Says that a task of this program went on past its time limit and its time to clean up. */
+  readonly overran: (key: string) => void
   /** Says that the thread may have room, or has left. */
   readonly changed: () => void
 }
@@ -30,16 +34,26 @@ interface AssignedTask extends Seats.Reservation {
   stop: Rules.Stop | undefined
   /** Since it was offered or, once it has been told to stop, since then. */
   ticks: number
+  /** Once it has been told to stop: the `ticks` by which it should have. */
+  patience: number
+  /** Once it has been told to stop: when its thread is terminated, even with other tasks running. */
+  deadline: number
+  /** Its submitter no longer wants it, so it must not run again. */
+  interrupted: boolean
+  readonly unwatchDrain: () => void
 }
 
 const closeTimeout = "5 seconds"
+const reapTimeout = "200 millis"
+
+const isOverdue = ({ patience, ticks }: AssignedTask): boolean => ticks >= patience
 
 export class WorkerThread implements Rules.Load {
-  /** Ends when the thread has, and every task aboard has been dealt with. */
+  /** Ends when the thread has, and each of its tasks has been dealt with. */
   readonly life: Fiber.Fiber<void>
   /** A retired thread is offered nothing more, and the pool no longer counts it. */
   retired = false
-  reserved = false
+  kind: Rules.Kind = "shared"
   heldConnections = 0
   /** The keys of the programs that it has loaded. */
   readonly loaded = new Set<string>()
@@ -47,8 +61,9 @@ export class WorkerThread implements Rules.Load {
   readonly #pool: Pool
   readonly #thread = Deferred.makeUnsafe<Thread>()
   readonly #seats: Seats.Seats
-  readonly #freeSeats: Array<number>
-  readonly #aboard = new Map<number, AssignedTask>()
+  /** Seats that have been used and are free again. */
+  readonly #freeSeats: Array<number> = []
+  readonly #assigned = new Map<number, AssignedTask>()
   readonly #programPeers = new Map<string, Peer>()
   #nextId = 1
   /** Ticks for which the last ping has gone unanswered. */
@@ -59,12 +74,11 @@ export class WorkerThread implements Rules.Load {
   constructor(pool: Pool) {
     this.#pool = pool
     this.#seats = Seats.make(pool.limits.tasksPerThread)
-    this.#freeSeats = Array.from(this.#seats.keys())
     this.life = pool.runFork(this.#live())
   }
 
   get tasks(): number {
-    return this.#aboard.size
+    return this.#assigned.size
   }
 
   /** Blocked by a task. A thread that is silent with none running is starting up, and will soon be free. */
@@ -74,24 +88,43 @@ export class WorkerThread implements Rules.Load {
 
   offer(task: Task): void {
     const { holdsConnection, input, makeProgramPeer, source } = task.request
+    const { concurrency, drain, grace } = Context.get(task.context, PoolTerms)
     // The pool offers a task only to a thread with room.
-    const reservation = { id: this.#nextId++, seat: this.#freeSeats.pop()! }
-    const assigned: AssignedTask = { ...reservation, task, stop: undefined, ticks: 0 }
-    this.#aboard.set(reservation.id, assigned)
+    const reservation = { id: this.#nextId++, seat: this.#freeSeats.pop() ?? this.tasks }
     if (!this.#programPeers.has(source.key)) this.#programPeers.set(source.key, makeProgramPeer())
-    this.reserved = task.alone
+    this.kind = task.kind
     if (holdsConnection) this.heldConnections++
     Seats.offer(this.#seats, reservation)
-    const offer = { ...reservation, source, input: input(), origin: originOf(task.context) }
-    this.#call((thread) => thread.client.Run(offer)).addObserver((exit) => this.#answered(assigned, exit))
+    const offer = {
+      ...reservation,
+      source,
+      input: input(),
+      origin: originOf(task.context),
+      terms: { concurrency, grace }
+    }
+    const running = this.#call((thread) => thread.client.Run(offer))
+    const assigned: AssignedTask = {
+      ...reservation,
+      task,
+      stop: undefined,
+      ticks: 0,
+      patience: Infinity,
+      deadline: Infinity,
+      interrupted: false,
+      unwatchDrain: drain.watch(() => this.#call((thread) => thread.client.Drain(reservation.id)))
+    }
+    this.#assigned.set(reservation.id, assigned)
+    running.addObserver((exit) => this.#answered(assigned, exit))
   }
 
-  /** Interrupts the task if it is aboard. It ends once it has really stopped. */
+  /** Interrupts the task if it is in this thread. It ends once it has really stopped. */
   interrupt(task: Task): void {
-    const assigned = this.#assignedTasks().find((aboard) => aboard.task === task)
+    const assigned = this.#assignedTasks().find((other) => other.task === task)
     if (assigned === undefined) return
-    if (Seats.withdraw(this.#seats, assigned)) this.#finish(assigned, { _tag: "Stopped" })
-    else if (assigned.stop === undefined) this.#abort(assigned, "interrupt")
+    if (Seats.withdraw(this.#seats, assigned)) return this.#finish(assigned, { _tag: "Stopped" })
+    assigned.interrupted = true
+    if (assigned.stop === undefined) this.#abort(assigned, "interrupt", Rules.stopTicks)
+    else assigned.patience = Math.min(assigned.patience, assigned.ticks + Rules.stopTicks)
   }
 
   /** Offers the thread nothing more. It is closed when the tasks that it has taken have finished. */
@@ -124,26 +157,30 @@ export class WorkerThread implements Rules.Load {
   #inspect(assigned: AssignedTask): void {
     assigned.ticks++
     if (assigned.stop !== undefined) {
-      if (assigned.ticks >= Rules.stopTicks && this.#isStopping(assigned)) this.retire()
+      if (isOverdue(assigned) && this.#isStopping(assigned)) this.retire()
     } else if (!Seats.isTaken(this.#seats, assigned)) {
       if (assigned.ticks < Rules.loadTicks || !Seats.withdraw(this.#seats, assigned)) return
       this.#loadFailed(assigned, Cause.die(new Error(`It did not load within ${Rules.loadLimitSeconds} seconds`)))
     } else if (Seats.timeUsed(this.#seats, assigned) >= (assigned.task.request.timeLimit ?? Infinity)) {
-      this.#abort(assigned, "timeout")
+      this.#abort(assigned, "timeout", this.#pool.limits.tasksPerThread === 1 ? 0 : Rules.cleanupTicks)
       this.retire()
     }
   }
 
   /** Terminates a retired thread whose tasks have been told to stop and have not. */
   #enforce(stopping: ReadonlyArray<AssignedTask>, running: number): void {
-    const waited = stopping.map((assigned) => assigned.ticks)
-    const atOnce = this.#pool.limits.tasksPerThread === 1 && stopping[0]?.stop === "timeout"
-    const cleanup = atOnce ? 0 : Rules.cleanupTicks
-    const silence = Math.min(this.#silence ?? 0, Math.max(...waited))
-    if (silence >= Rules.silentTicks) return this.#terminate("silent")
-    if (stopping.length < running || Math.min(...waited) < cleanup) return
+    const overdue = stopping.filter(isOverdue)
+    if (overdue.length === 0) return
+    const silence = this.#silence ?? 0
     // Several that time out together may all be victims of one: only an answer shows that nothing blocks the thread.
-    if (running === 1 || silence < Rules.cleanupTicks) this.#terminate("dismissed")
+    if (running > 1 && silence >= Rules.answeringTicks) {
+      if (silence >= Rules.silentTicks) this.#terminate("silent")
+      return
+    }
+    for (const { stop, task } of overdue) if (stop === "timeout") this.#pool.overran(task.request.source.key)
+    // Tasks that have lost one thread to a neighbour are waited for, so that none loses two.
+    const pastGrace = this.kind !== "rerun" && overdue.some(({ deadline }) => deadline <= this.#pool.now())
+    if (overdue.length === running || pastGrace) this.#terminate("dismissed")
   }
 
   #live(): Effect.Effect<void> {
@@ -168,23 +205,27 @@ export class WorkerThread implements Rules.Load {
     const running = this.#running().length
     const unnoticed = end === "died" && this.tasks === 0
     this.retired = true
+    let others = 0
     for (const assigned of this.#assignedTasks()) {
-      const fate = Rules.fate({ taken: Seats.isTaken(this.#seats, assigned), stop: assigned.stop }, end, running)
-      if (fate === "againAlone") assigned.task.alone = true
-      if (fate === "again" || fate === "againAlone") this.#requeue(assigned)
+      const { stop, task } = assigned
+      const fate = Rules.fate({ taken: Seats.isTaken(this.#seats, assigned), stop, kind: task.kind }, end, running)
+      if (fate === "againAlone") task.kind = "alone"
+      if (fate === "rerun") task.kind = "rerun"
+      if (fate === "rerun" || fate === "againAlone") others++
+      if (fate === "again" || fate === "rerun" || fate === "againAlone") this.#requeue(assigned)
       else if (fate === "timedOut") this.#finish(assigned, { _tag: "TimedOut" })
       else if (fate === "stopped") this.#finish(assigned, { _tag: "Stopped" })
       else this.#finish(assigned, { _tag: fate === "crashed" ? "Crashed" : "LoadFailed", cause })
     }
     this.#pool.changed()
     if (unnoticed) return Effect.logWarning("A worker thread died between jobs", cause)
-    return end === "silent" && running > 1
-      ? Effect.logWarning(`A worker thread stopped answering with ${running} tasks aboard. Each runs again alone.`)
-      : Effect.void
+    if (others === 0) return Effect.void
+    const why = end === "silent" ? "it stopped answering" : "a handler in it did not stop within the grace period"
+    return Effect.logWarning(`A worker thread was terminated because ${why}. ${others} of its attempts will run again.`)
   }
 
   #answered(assigned: AssignedTask, exit: Exit.Exit<Answer>): void {
-    if (!this.#aboard.has(assigned.id)) return
+    if (!this.#assigned.has(assigned.id)) return
     if (Exit.isFailure(exit)) {
       // An interrupted call means that the thread has ended, and `#ended` decides.
       if (!Cause.hasInterrupts(exit.cause)) this.#finish(assigned, { _tag: "Failed", cause: exit.cause })
@@ -205,8 +246,10 @@ export class WorkerThread implements Rules.Load {
     this.retire()
   }
 
-  #abort(assigned: AssignedTask, stop: Rules.Stop): void {
+  #abort(assigned: AssignedTask, stop: Rules.Stop, patience: number): void {
     assigned.stop = stop
+    assigned.patience = patience
+    assigned.deadline = this.#pool.now() + Context.get(assigned.task.context, PoolTerms).grace
     assigned.ticks = 0
     this.#call((thread) => thread.client.Abort(assigned.id))
   }
@@ -228,6 +271,7 @@ export class WorkerThread implements Rules.Load {
   }
 
   #requeue(assigned: AssignedTask): void {
+    if (assigned.interrupted) return this.#finish(assigned, { _tag: "Stopped" })
     this.#leave(assigned)
     this.#pool.requeue(assigned.task)
   }
@@ -237,10 +281,11 @@ export class WorkerThread implements Rules.Load {
     assigned.task.end(ending)
   }
 
-  #leave({ id, seat, task }: AssignedTask): void {
-    this.#aboard.delete(id)
+  #leave({ id, seat, task, unwatchDrain }: AssignedTask): void {
+    unwatchDrain()
+    this.#assigned.delete(id)
     this.#freeSeats.push(seat)
-    this.reserved = false
+    if (this.tasks === 0) this.kind = "shared"
     if (task.request.holdsConnection) this.heldConnections--
     this.#closeIfDone()
     this.#pool.changed()
@@ -256,7 +301,11 @@ export class WorkerThread implements Rules.Load {
 
   #terminate(end: Rules.End): void {
     this.#end = end
-    this.#call((thread) => thread.terminate)
+    this.#call((thread) =>
+      end === "silent"
+        ? thread.terminate
+        : thread.client.Reap().pipe(Effect.timeoutOption(reapTimeout), Effect.ensuring(thread.terminate), Effect.asVoid)
+    )
   }
 
   #call<A>(use: (thread: Thread) => Effect.Effect<A>): Fiber.Fiber<A> {
@@ -269,11 +318,11 @@ export class WorkerThread implements Rules.Load {
   }
 
   #taskOf(id: number | undefined): Task | undefined {
-    return id === undefined ? undefined : this.#aboard.get(id)?.task
+    return id === undefined ? undefined : this.#assigned.get(id)?.task
   }
 
   #assignedTasks(): Array<AssignedTask> {
-    return Array.from(this.#aboard.values())
+    return Array.from(this.#assigned.values())
   }
 
   #running(): Array<AssignedTask> {

@@ -10,21 +10,20 @@ import { packCause } from "../portable.ts"
 import { HostRpcs, type Note, type Setup, ThreadRpcs } from "../protocol.ts"
 import { ThreadShare } from "../share.ts"
 import { forwarding } from "../telemetry.ts"
+import { forwardConsole, watchChildren } from "./process.ts"
 import * as Runner from "./runner.ts"
 
 const mainThread = 0
 
-/** A thread's console writes through the main thread, and what is still buffered at termination is lost. */
-const flushConsole = Effect.forEach(
-  [process.stdout, process.stderr],
-  (stream) => Effect.callback<void>((resume) => void stream.end(() => resume(Effect.void))),
-  { discard: true }
-)
+/** How long a child process that was sent a signal gets to exit, in a thread that closes in good order. */
+const childPatience = 2_000
 
 const main = Effect.gen(function* () {
   const { seats, share }: Setup = workerData
   const port = yield* (yield* WorkerRunnerPlatform).start<Link.Message | Note, Link.Message>()
   const note = (message: Note) => port.sendUnsafe(mainThread, message)
+  forwardConsole(note)
+  const reap = watchChildren()
 
   // Node's own report of the error travels by another port, and could overtake the outcomes sent before it.
   process.on("uncaughtException", (error) => {
@@ -45,8 +44,10 @@ const main = Effect.gen(function* () {
   const handlers = ThreadRpcs.toLayer({
     Run: runner.run,
     Abort: runner.abort,
+    Drain: runner.drain,
     Ping: () => Effect.void,
-    Close: () => Effect.andThen(Effect.provideContext(runner.close, context), flushConsole)
+    Reap: () => reap(0),
+    Close: () => Effect.andThen(Effect.provideContext(runner.close, context), reap(childPatience))
   })
   const link = yield* Link.make({
     calls: HostRpcs,

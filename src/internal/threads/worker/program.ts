@@ -113,6 +113,7 @@ const program: Program<Args, Input> = Effect.fnUntraced(function* ({ locator, na
   return (input, taskHost, windUp) => {
     const { hooksOnly, jobs, maxDuration } = input
     if (jobs.length === 0) return Effect.void
+    if (input.announce) taskHost.tell({ _tag: "started" } satisfies Entry)
     const context = { config: forTask(own, input, windUp), store, sink: sinkOn(taskHost, jobs) }
     const work = hooksOnly
       ? Effect.forEach(jobs, (job, index) => runTimeoutHook(context, job, index, maxDuration!), { discard: true })

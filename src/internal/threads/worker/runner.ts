@@ -1,10 +1,11 @@
 /** The inside of a worker thread: starts programs on first use, and runs their tasks one turn of the loop apart. */
 import * as Cause from "effect/Cause"
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
+import { Drain, PoolTerms } from "../../engine/pool/terms.ts"
 import { loadModule } from "../load.ts"
 import { packCause } from "../portable.ts"
 import type { Address, Answer, Offer, Source } from "../protocol.ts"
@@ -45,6 +46,8 @@ export const make = (options: {
   const scope = Scope.makeUnsafe()
   const programs = new Map<string, Fiber.Fiber<RunTask<unknown>, unknown>>()
   const running = new Map<number, Fiber.Fiber<unknown, unknown>>()
+  /** From the offer on, since a drain can begin before the task is taken. */
+  const drains = new Map<number, Drain>()
   const nextTurn = makeTurnstile()
 
   const start = Effect.fnUntraced(function* ({ args, key, module }: Source) {
@@ -58,14 +61,15 @@ export const make = (options: {
     return Fiber.await(program)
   }
 
-  const run = Effect.fnUntraced(function* (offer: Offer): Effect.fn.Return<Answer> {
+  const take = Effect.fnUntraced(function* (offer: Offer, drain: Drain): Effect.fn.Return<Answer> {
     const program = yield* programOf(offer.source)
     if (Exit.isFailure(program)) return { _tag: "LoadFailed", cause: packCause(program.cause) }
     yield* nextTurn
     if (!Seats.take(options.seats, offer)) return { _tag: "Withdrawn" }
     const windUp = Effect.sync(() => Seats.windUp(options.seats, offer))
     const task = Effect.suspend(() => program.value(offer.input, options.hostFor(offer.id), windUp))
-    const fiber = Effect.runForkWith(inherit(options.context, offer.id, offer.origin, options.send))(task)
+    const context = inherit(options.context, offer.id, offer.origin, options.send)
+    const fiber = Effect.runForkWith(Context.add(context, PoolTerms, { ...offer.terms, drain }))(task)
     running.set(offer.id, fiber)
     const exit = yield* Fiber.await(fiber)
     running.delete(offer.id)
@@ -73,6 +77,18 @@ export const make = (options: {
       ? { _tag: "Returned", value: exit.value }
       : { _tag: "Failed", cause: packCause(exit.cause) }
   })
+
+  const run = (offer: Offer): Effect.Effect<Answer> =>
+    Effect.suspend(() => {
+      const drain = new Drain()
+      drains.set(offer.id, drain)
+      return Effect.ensuring(
+        take(offer, drain),
+        Effect.sync(() => drains.delete(offer.id))
+      )
+    })
+
+  const drain = (id: number) => Effect.sync(() => drains.get(id)?.begin())
 
   const abort = (id: number) => Effect.sync(() => running.get(id)?.interruptUnsafe())
 
@@ -84,5 +100,5 @@ export const make = (options: {
     )
   )
 
-  return { run, abort, close }
+  return { run, drain, abort, close }
 }
