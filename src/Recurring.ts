@@ -25,21 +25,23 @@ import { toMillis } from "./internal/util/time.ts"
 import type { Job } from "./Job.ts"
 import type { Needs, WorkerConfig } from "./WorkerConfig.ts"
 
+/** Options of `cron`. */
 export type CronOptions<Input> = {
   /** Five fields, six with seconds first, a macro such as `@daily`, or an Effect `Cron`. */
   readonly cron: string | Cron.Cron
-  /** An IANA name. Default: the zone of the `Cron` given, else UTC. */
+  /** An IANA name, not an abbreviation. Default: the zone of the `Cron` given, else UTC. */
   readonly timeZone?: string | undefined
   /** Default: the job's name. Two schedules of one job need names of their own. */
   readonly name?: string | undefined
   /** Which of the ticks missed while no process ran to make up for. Default `latest`; `all` is the last 100. */
   readonly catchUp?: "latest" | "none" | "all" | undefined
-  /** Whether a tick gets a job while the last one's has not ended. Default `skip`. */
+  /** Whether a tick gets a job while the previous tick's job has not ended. Default `skip`. */
   readonly overlap?: "skip" | "allow" | undefined
 } & (undefined extends Input
   ? { readonly payload?: ((tick: DateTime.Zoned) => Input) | undefined }
   : { readonly payload: (tick: DateTime.Zoned) => Input })
 
+/** Options of `continuous`. */
 export interface ContinuousOptions {
   /** The least time from one iteration's start to the next. Default 1 s. */
   readonly cooldown?: Duration.Input | undefined
@@ -64,7 +66,30 @@ const continuousShape = {
   maxJobDuration: timer
 }
 
-/** Enqueues the job once a tick, however many processes run. Throws `InvalidDefinition` if an option is bad. */
+/**
+ * Defines a schedule, which enqueues the job once for each tick, however many processes run.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Console, Effect, Layer } from "effect"
+ * import { TestClock } from "effect/testing"
+ * import { Job, Recurring, WorkerConfig, WorkerPool } from "millrace"
+ * import { TestJobs } from "millrace/testing"
+ *
+ * const Report = Job.make("report")
+ * const pool = WorkerPool.named("default", [
+ *   WorkerConfig.make(Report, () => Console.log("The month is ending")),
+ *   Recurring.cron(Report, { cron: "0 18 L * *", timeZone: "Europe/Oslo" })
+ * ])
+ *
+ * const program = TestJobs.drain([pool], { advance: "31 days" })
+ *
+ * await Effect.runPromise(Effect.provide(program, Layer.provideMerge(TestJobs.layer, TestClock.layer())))
+ * ```
+ *
+ * Throws `InvalidDefinition` if an option is bad.
+ */
 export const cron = <Input>(job: Job<unknown, unknown, Input>, options: CronOptions<NoInfer<Input>>): WorkerConfig => {
   const name = options?.name ?? job?.name
   const timetable = makeTimetable(options?.cron, options?.timeZone)
@@ -86,8 +111,25 @@ export const cron = <Input>(job: Job<unknown, unknown, Input>, options: CronOpti
 }
 
 /**
- * Runs the effect again and again, from the start of its pool until shutdown, in one process at a time. Throws
- * `InvalidDefinition` if an option is bad.
+ * Defines a loop, which repeats the effect from the start of its pool until shutdown, in one process at a time.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Console, Effect, Layer } from "effect"
+ * import { TestClock } from "effect/testing"
+ * import { Recurring, WorkerPool } from "millrace"
+ * import { TestJobs } from "millrace/testing"
+ *
+ * const poll = Recurring.continuous("poll", Console.log("Polling"), { cooldown: "5 seconds" })
+ * const pool = WorkerPool.named("default", [poll])
+ *
+ * const program = TestJobs.drain([pool], { advance: "12 seconds" })
+ *
+ * await Effect.runPromise(Effect.provide(program, Layer.provideMerge(TestJobs.layer, TestClock.layer())))
+ * ```
+ *
+ * Throws `InvalidDefinition` if an option is bad.
  */
 export const continuous = <R>(
   name: string,

@@ -78,6 +78,17 @@ describe("a timetable", () => {
     ["0 0 29 2 *", "2032-02-29T00:00Z"],
     ["0 0 13 * fri", "2030-01-04T00:00Z"],
     ["0 0 */2 * fri", "2030-01-11T00:00Z"],
+    ["0 0 L * ?", "2030-01-31T00:00Z"],
+    ["0 0 l 2 *", "2030-02-28T00:00Z"],
+    ["0 0 L-2 * *", "2030-01-29T00:00Z"],
+    ["0 0 L-30 2,3 *", "2030-03-01T00:00Z"],
+    ["0 0 15,L * *", "2030-01-15T00:00Z"],
+    ["0 0 ? * FRIL", "2030-01-25T00:00Z"],
+    ["0 0 * * 7L", "2030-01-27T00:00Z"],
+    ["0 0 * * mon#2", "2030-01-14T00:00Z"],
+    ["0 0 * 2 mon#5", "2044-02-29T00:00Z"],
+    ["0 0 L * mon", "2030-01-07T00:00Z"],
+    ["0 0 */2 * mon#2", "2030-02-11T00:00Z"],
     [Cron.parseUnsafe("0 9 * * *"), "2030-01-02T09:00Z"],
     [Cron.parseUnsafe("0 9 * * *", "Europe/Oslo"), "2030-01-02T08:00Z"]
   ])("reads %j, in UTC unless it has a zone", ([cron, next]) => {
@@ -88,6 +99,71 @@ describe("a timetable", () => {
     const versions = (...all) => new Set(all.map((args) => timetable(...args).version)).size
     expect(versions(["@daily"], ["0 0 * * *", "UTC"], ["0 0 0 * * *"], [Cron.parseUnsafe("0 0 * * *")])).toBe(1)
     expect(versions(["@daily"], ["@daily", "Europe/Oslo"], ["0 0 */2 * fri"], ["0 0 1-31/2 * fri"])).toBe(4)
+  })
+
+  it.for([
+    ["0 9 * * MON-SUN", "0 9 * * 0-6"],
+    ["0 9 * * fri-mon", "0 9 * * 5,6,0,1"],
+    ["0 9 * * 7-2", "0 9 * * 0-2"],
+    ["0 9 * * fri-tue/2", "0 9 * * 5,0,2"],
+    ["50-10/5 22-2 30-2 nov-feb *", "50,55,0,5,10 22,23,0-2 30,31,1,2 11,12,1,2 *"],
+    ["0 9 ? * mon", "0 9 * * mon"],
+    ["0 9 1 * ?", "0 9 1 * *"],
+    ["0 9 ? * FRIL,mon#1", "0 9 * * 1#1,5#L"]
+  ])("reads %j as %j", ([written, plain]) => {
+    expect(timetable(written).version).toBe(timetable(plain).version)
+  })
+
+  it.for([
+    ["@daily", "0 0 * * * false earlier UTC"],
+    ["*/15 * * * MON-fri", "0-45/15 * * * 1-5 false both UTC"],
+    ["0 0 */2 * 0-7", "0 0 1-31/2 * 0-6 true earlier UTC"],
+    ["5 0 9 13 jul 5-7", "5 0 9 13 7 0,5,6 false earlier UTC"]
+  ])("gives %j the version that format 1 stored", ([cron, version]) => {
+    expect(timetable(cron).version).toBe(version)
+  })
+
+  it("has a version for each rule of moving days", () => {
+    const days = ["* * *", "L * *", "L-1 * *", "1,L * *", "* * 1#1", "* * 1L", "L * 1", "*/2 * 1#1", "1-31/2 * 1#1"]
+    expect(new Set(days.map((fields) => timetable(`0 0 ${fields}`).version)).size).toBe(days.length)
+  })
+
+  // Each zone changes its clocks on a last Sunday, Nuuk's across midnight.
+  it.for([
+    ["30 2 * 3,10 sunL", "30 2 25-31 3,10 *", "Europe/Oslo", 0],
+    ["30 * * 3,10 sunL", "30 * 25-31 3,10 *", "Europe/Oslo", 0],
+    ["30 23 * 3 satL", "30 23 28 3 *", "America/Nuuk", undefined],
+    ["0 0,23 L 1,3,12 *", "0 0,23 31 1,3,12 *", "Pacific/Kiritimati", undefined]
+  ])("ticks for %j as for %j in %s", ([moving, fixed, timeZone, weekday]) => {
+    const year = [Date.UTC(2026, 0, 2), Date.UTC(2027, 0, 2)]
+    const weekdayOf = (at) => new Date(new Date(at).toLocaleDateString("sv", { timeZone })).getUTCDay()
+    const expected = ticksOf(timetable(fixed, timeZone), ...year).filter(
+      (at) => weekday === undefined || weekdayOf(at) === weekday
+    )
+    expect(expected).not.toEqual([])
+    expect(ticksOf(timetable(moving, timeZone), ...year)).toEqual(expected)
+  })
+
+  it.for([
+    ["60 * * * * *", "the second field is '60'"],
+    ["? * * * *", "the minute field is '?'"],
+    ["0 22-24 * * *", "the hour field is '22-24'"],
+    ["0 22-2/0 * * *", "the hour field"],
+    ["0 0 15W * *", "the day field is '15W'"],
+    ["0 0 L, * *", "the day field"],
+    ["0 0 * L *", "the month field"],
+    ["0 0 * * mon#6", "the weekday field"],
+    ["0 0 * * L", "the weekday field"],
+    ["0 0 * *", "five fields"],
+    ["0 0 L-30 2 *", "never comes round"]
+  ])("refuses %j: %s", ([cron, problem]) => {
+    expect(makeTimetable(cron).failure).toEqual([expect.stringContaining(problem)])
+  })
+
+  it("refuses abbreviations of zones, but UTC", () => {
+    for (const zone of ["BST", "ist", "EST", "CET", "GMT"])
+      expect(makeTimetable("@daily", zone).failure).toEqual([expect.stringContaining("is an abbreviation")])
+    for (const zone of ["UTC", "utc", "Etc/GMT", "Japan", "+02:00"]) expect(timetable("@daily", zone)).toBeDefined()
   })
 
   it("finds the last ticks of a gap of years without walking through it", () => {

@@ -6,6 +6,7 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import type { Skip } from "../../store/model.ts"
 import { show } from "../../util/options.ts"
+import { type MovingDays, parseExpression } from "./expression.ts"
 
 export interface Timetable {
   readonly expression: string
@@ -16,29 +17,17 @@ export interface Timetable {
   readonly next: (after: number) => number
 }
 
-const macros: ReadonlyMap<string, string> = new Map([
-  ["@yearly", "0 0 1 1 *"],
-  ["@annually", "0 0 1 1 *"],
-  ["@monthly", "0 0 1 * *"],
-  ["@weekly", "0 0 * * 0"],
-  ["@daily", "0 0 * * *"],
-  ["@midnight", "0 0 * * *"],
-  ["@hourly", "0 * * * *"]
-])
+/** `Intl` knows some, but not as people mean them: BST is Bangladesh, and EST has no summer time. */
+const isAbbreviation = (name: string): boolean => /^(?!utc)[a-z]{2,3}$/i.test(name)
 
-const parse = (cron: unknown): Result.Result<Cron.Cron, string> => {
-  if (Cron.isCron(cron)) return Result.succeed(cron)
-  const mend = `write minute, hour, day, month and weekday, as in "0 9 * * mon-fri", or one of ${[...macros.keys()].join(", ")}`
-  if (typeof cron !== "string") return Result.fail(`cron is ${show(cron)}: ${mend}`)
-  return Result.mapError(
-    Cron.parse(macros.get(cron.trim().toLowerCase()) ?? cron),
-    (error) => `cron ${show(cron)} is not valid (${error.message}): ${mend}`
-  )
-}
-
-const toZone = (timeZone: unknown, cron: unknown): Option.Option<DateTime.TimeZone> => {
-  if (timeZone !== undefined) return typeof timeZone === "string" ? DateTime.zoneFromString(timeZone) : Option.none()
-  return Option.orElse(Cron.isCron(cron) ? cron.tz : Option.none(), () => DateTime.zoneFromString("UTC"))
+const toZone = (timeZone: unknown, cron: unknown): Result.Result<DateTime.TimeZone, string> => {
+  if (timeZone === undefined && Cron.isCron(cron) && Option.isSome(cron.tz)) return Result.succeed(cron.tz.value)
+  const name = timeZone === undefined ? "UTC" : timeZone
+  const refuse = (why: string): string =>
+    `timeZone ${show(name)} ${why}: use an IANA name such as "Europe/Oslo", or "UTC"`
+  if (typeof name !== "string") return Result.fail(refuse("is not known"))
+  if (isAbbreviation(name)) return Result.fail(refuse("is an abbreviation, which can mean several zones"))
+  return Result.fromOption(DateTime.zoneFromString(name), () => refuse("is not known"))
 }
 
 /** Whether day and weekday must both match, as they do when one starts with a star. `Cron.make` takes this, but a `Cron` hides it. */
@@ -72,30 +61,58 @@ const nextTick = (cron: Cron.Cron, zone: DateTime.TimeZone, after: number): numb
   return unchanged < next && unchanged - after < gap && offsetAt(zone, unchanged - gap) === oldOffset ? unchanged : next
 }
 
+/** More than any zone's distance from UTC. */
+const margin = 2 * 24 * 60 * 60_000
+
+/** Weekdays and leap years repeat within 40 years, even across the end of a century. */
+const monthsToSearch = 41 * 12
+
+/** Works out the days of each month in turn, and leaves the times of day to `Cron`. */
+const nextMovingTick = (cron: Cron.Cron, moving: MovingDays, zone: DateTime.TimeZone, after: number): number => {
+  const { seconds, minutes, hours, months, onDstOverlap } = cron
+  const from = new Date(after - margin)
+  for (let ahead = 0; ahead < monthsToSearch; ahead++) {
+    const dateOf = (day: number): Date => new Date(Date.UTC(from.getUTCFullYear(), from.getUTCMonth() + ahead, day))
+    const month = dateOf(1).getUTCMonth() + 1
+    if (months.size > 0 && !months.has(month)) continue
+    const days = Array.from({ length: 31 }, (_, index) => index + 1).filter(
+      (day) => dateOf(day).getUTCDate() === day && moving.includes(dateOf(day))
+    )
+    if (days.length === 0) continue
+    const inMonth = Cron.make({ seconds, minutes, hours, days, months: [month], weekdays: [], tz: zone, onDstOverlap })
+    const tick = nextTick(inMonth, zone, Math.max(after, dateOf(1).getTime() - margin))
+    if (tick < dateOf(32).getTime() + margin) return tick
+  }
+  throw new RangeError("The schedule has no next tick")
+}
+
 export const makeTimetable = (cron: unknown, timeZone: unknown): Result.Result<Timetable, ReadonlyArray<string>> => {
-  const parsed = parse(cron)
-  const zone = toZone(timeZone, cron)
-  if (Result.isFailure(parsed) || Option.isNone(zone)) {
+  const parsed = parseExpression(cron)
+  const named = toZone(timeZone, cron)
+  if (Result.isFailure(parsed) || Result.isFailure(named)) {
     return Result.fail([
       ...(Result.isFailure(parsed) ? [parsed.failure] : []),
-      ...(Option.isNone(zone)
-        ? [`timeZone ${show(timeZone)} is not known: use an IANA name such as "Europe/Oslo"`]
-        : [])
+      ...(Result.isFailure(named) ? [named.failure] : [])
     ])
   }
-  const zoned = inZone(parsed.success, zone.value)
+  const zone = named.success
+  const { movingDays } = parsed.success
+  const zoned = inZone(parsed.success.cron, zone)
   const expression = typeof cron === "string" ? cron.trim() : Cron.format(zoned)
-  const next = (after: number): number => nextTick(zoned, zone.value, after)
+  const next = (after: number): number =>
+    movingDays ? nextMovingTick(zoned, movingDays, zone, after) : nextTick(zoned, zone, after)
   if (Result.isFailure(Result.try(() => next(0)))) {
     return Result.fail([`cron ${show(expression)} never comes round: choose a day that the month has`])
   }
+  // It is stored, and a schedule whose version changes starts afresh.
   const version = [
     Cron.format(zoned),
     needsBothDays(zoned),
     zoned.onDstOverlap,
-    DateTime.zoneToString(zone.value)
+    DateTime.zoneToString(zone),
+    ...(movingDays ? [movingDays.text] : [])
   ].join(" ")
-  return Result.succeed({ expression, zone: zone.value, version, next })
+  return Result.succeed({ expression, zone, version, next })
 }
 
 const maxCatchUp = 100
