@@ -41,21 +41,38 @@ const actors = Layer.effectContext(
   })
 )
 
-/** A fresh store in memory, actors on it, and `Threads` that run their handlers inline, where `TestClock` reaches them. */
+/**
+ * Provides a fresh store in memory, actors on it, and `Threads` that run their handlers inline, under `TestClock`.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { Job } from "millrace"
+ * import { TestJobs } from "millrace/testing"
+ *
+ * const Greet = Job.make("greet", { payload: Schema.String })
+ *
+ * const program = Effect.andThen(Greet.enqueue("world"), TestJobs.list(Greet))
+ *
+ * console.log(await Effect.runPromise(Effect.provide(program, TestJobs.layer)))
+ * ```
+ */
 export const layer: Layer.Layer<JobStore | Actors | Threads.Threads> = Layer.merge(
   Layer.provideMerge(actors, MemoryStore.layer),
   Threads.layer({ size: 0 })
 )
 
+/** A job as `list` returns it. */
 export interface Listed<Payload> {
   readonly id: string
   readonly payload: Payload
   readonly state: JobState
-  /** Those that have ended, not counting a `Nack` or a crash. */
+  /** How many attempts have ended, not counting a `Nack` or a crash. */
   readonly attempts: number
 }
 
-/** Every job of this name, oldest first. */
+/** Returns every job of this name, oldest first. */
 export const list = <Payload>(
   job: Job<Payload, unknown, never>
 ): Effect.Effect<ReadonlyArray<Listed<Payload>>, never, JobStore> =>
@@ -72,6 +89,7 @@ export const list = <Payload>(
     Effect.orDie
   )
 
+/** Options of `drain`. */
 export interface DrainOptions {
   /** How far to move `TestClock`. Default: not at all. */
   readonly advance?: Duration.Input | undefined
@@ -90,8 +108,8 @@ const stepThrough = Effect.fnUntraced(function* (span: number, settled: Effect.E
     )
   const store = yield* JobStore
   if (store.clock !== undefined && store.clock !== clock) {
-    const mend = "Layer.provideMerge(TestJobs.layer, TestClock.layer())"
-    return yield* Effect.die(new Error(`The job store does not follow this TestClock. Build it on the clock: ${mend}.`))
+    const fix = "Layer.provideMerge(TestJobs.layer, TestClock.layer())"
+    return yield* Effect.die(new Error(`The job store does not follow this TestClock. Build it on the clock: ${fix}.`))
   }
   const end = clock.currentTimeMillisUnsafe() + span
   while (true) {
@@ -105,6 +123,25 @@ const stepThrough = Effect.fnUntraced(function* (span: number, settled: Effect.E
 /**
  * Runs the pools until nothing more can happen, stepping `TestClock` through every due time within `advance`, and then
  * stops them. A handler that is still asleep is interrupted, and its job is ready again with no retry used.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Console, Effect, Layer } from "effect"
+ * import { TestClock } from "effect/testing"
+ * import { Job, WorkerConfig, WorkerPool } from "millrace"
+ * import { TestJobs } from "millrace/testing"
+ *
+ * const Remind = Job.make("remind")
+ * const pool = WorkerPool.named("default", [WorkerConfig.make(Remind, () => Console.log("A day has passed"))])
+ *
+ * const program = Effect.gen(function* () {
+ *   yield* Remind.enqueue(undefined, { delay: "1 day" })
+ *   yield* TestJobs.drain([pool], { advance: "1 day" })
+ * })
+ *
+ * await Effect.runPromise(Effect.provide(program, Layer.provideMerge(TestJobs.layer, TestClock.layer())))
+ * ```
  */
 export const drain = <Pool extends WorkerPool.Any>(
   pools: ReadonlyArray<Pool>,
@@ -126,5 +163,5 @@ export const drain = <Pool extends WorkerPool.Any>(
     const work = span > 0 ? Effect.andThen(reached, stepThrough(span, reached)) : reached
     yield* Effect.raceFirst(Fiber.join(running), work)
     yield* Fiber.interrupt(running)
-    // The engine forgets the types of user code, and those above are the ones that it can have.
+    // The engine erases the handlers' error and service types. The signature above restores them.
   }) as Effect.Effect<void, never, JobStore>

@@ -1,15 +1,41 @@
 import { readFile } from "node:fs/promises"
-import { Clock, Context, Effect, Layer, Schedule, Schema } from "effect"
+import { PgClient } from "@effect/sql-pg"
+import { Clock, Context, Effect, Fiber, Layer, Redacted, Schedule, Schema } from "effect"
+import { SqlClient } from "effect/sql"
 import { TestClock } from "effect/testing"
 import { Job, Nack, WorkerConfig, WorkerPool } from "millrace"
 import { TestJobs } from "millrace/testing"
 import { describe, expect, it } from "vitest"
 import { makeJob, memoryTest, runWith } from "./engine/support.js"
+import { freshDatabase, needs } from "./support/index.js"
 
 const poolsOf = (...configs) => [WorkerPool.named("default", configs)]
 const states = (job) => Effect.map(TestJobs.list(job), (jobs) => jobs.map(({ state }) => state))
 
 describe("TestJobs.drain", () => {
+  it.runIf(needs("postgres")).for([{}, { minConnections: 2 }])(
+    "waits for a PgClient %j to connect",
+    async (options) => {
+      const client = PgClient.layer({ url: Redacted.make(await freshDatabase()), ...options })
+      await runWith(Layer.provideMerge(Layer.merge(TestJobs.layer, client), TestClock.layer()), function* () {
+        const sql = yield* SqlClient.SqlClient
+        const job = makeJob()
+        yield* job.enqueueAll(["a", "b", "c"])
+        yield* TestJobs.drain(poolsOf(WorkerConfig.transactional(job, () => Effect.as(sql`select 1`, ""))))
+        expect(yield* states(job)).toEqual(["completed", "completed", "completed"])
+      })
+    }
+  )
+  memoryTest("waits for a fiber from outside the pools that a handler joins", function* () {
+    const job = makeJob()
+    let resolve
+    const promise = new Promise((settle) => (resolve = settle))
+    const outside = yield* Effect.forkScoped(Effect.promise(() => promise))
+    const handler = () => (setTimeout(resolve, 100, ""), Fiber.join(outside))
+    yield* job.enqueue("a")
+    yield* TestJobs.drain(poolsOf(WorkerConfig.make(job, handler)))
+    expect(yield* states(job)).toEqual(["completed"])
+  })
   it("refuses a store that was built beside the test clock, and so keeps real time", async () => {
     const drain = TestJobs.drain(poolsOf(), { advance: "1 hour" })
     await expect(Effect.runPromise(Effect.provide(drain, [TestJobs.layer, TestClock.layer()]))).rejects.toThrow(
