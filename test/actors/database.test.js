@@ -9,7 +9,7 @@ import { WorkerPool } from "millrace"
 import { Actor } from "millrace/cluster"
 import { EmbeddedStore } from "millrace/embedded"
 import { Timings } from "#internal/actors/cluster/timings.js"
-import { freePort, freshDatabase, needs, query, startProxy, tempFolder } from "../support/index.js"
+import { freePort, freshDatabase, needs, query, startPgBouncer, startProxy, tempFolder } from "../support/index.js"
 import { deadLetters, eventually, on, onFreshDatabase } from "./fixtures/hosts.js"
 import { onPostgres } from "./fixtures/ledger.js"
 import { add, handlers, List, makeList, serve, TooMany } from "./fixtures/list.js"
@@ -20,6 +20,37 @@ const withTimings = (layer, timings) =>
   Layer.provide(layer, Layer.succeed(Timings, { ...Timings.defaultValue(), ...timings }))
 const startFailure = (layer) => Effect.map(Effect.flip(Effect.scoped(Layer.build(layer))), (error) => error.message)
 const test = (title, layer, body) => it.live(title, on(layer, body))
+
+describe.runIf(needs("postgres", "pgbouncer"))("actors behind PgBouncer", () => {
+  const behind = (settings) =>
+    Effect.promise(async () => ({ ...(await startPgBouncer(await freshDatabase(), settings)), port: await freePort() }))
+  const unprepared = { client: { prepare: false } }
+  const works = (layer) =>
+    Effect.gen(function* () {
+      yield* serve(add)
+      yield* List.ask("a", "Do", { item: "x" })
+      expect(yield* List.ask("a", "Get")).toEqual(["x"])
+    }).pipe(Effect.scoped, Effect.provide(layer))
+
+  test(
+    "refuses a runner in transaction mode before it sets anything, and takes mode single",
+    Layer.empty,
+    function* () {
+      const { url, port } = yield* behind()
+      expect(yield* startFailure(onPostgres(url, { mode: "runner", port }, unprepared))).toContain("session locks")
+      expect(yield* Effect.promise(() => query(url, "show idle_session_timeout"))).toEqual([
+        { idle_session_timeout: "0" }
+      ])
+      expect(yield* startFailure(onPostgres(url, single))).toContain("prepare: false")
+      yield* works(onPostgres(url, single, unprepared))
+    }
+  )
+
+  test("takes a runner in session mode", Layer.empty, function* () {
+    const { url, port } = yield* behind({ pool_mode: "session" })
+    yield* works(onPostgres(url, { mode: "runner", port }))
+  })
+})
 
 describe.runIf(needs("postgres"))("actors on PostgreSQL", () => {
   test(

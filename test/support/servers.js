@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process"
 import { chownSync } from "node:fs"
 import { join } from "node:path"
 import { inThisScope } from "./cleanup.js"
@@ -31,6 +32,8 @@ export async function startRedis(settings = {}) {
 export async function startPgBouncer(target, settings = {}) {
   const url = new URL(target)
   const port = await freePort()
+  const program = findProgram("pgbouncer") ?? "pgbouncer"
+  const [, minor] = /PgBouncer 1\.(\d+)/.exec(execFileSync(program, ["--version"], { encoding: "utf8" }))
   const password = url.password && `password='${decodeURIComponent(url.password).replaceAll("'", "''")}'`
   const all = {
     listen_addr: "127.0.0.1",
@@ -39,6 +42,8 @@ export async function startPgBouncer(target, settings = {}) {
     auth_type: "any",
     pool_mode: "transaction",
     max_client_conn: 500,
+    // So that every version loses prepared statements. The setting came in 1.21.
+    ...(minor >= 21 && { max_prepared_statements: 0 }),
     ...settings
   }
   const config = [
@@ -50,7 +55,7 @@ export async function startPgBouncer(target, settings = {}) {
   const folder = tempFolder({ "pgbouncer.ini": config.join("\n") })
   const user = unprivileged()
   if (user.uid !== undefined) chownSync(folder, user.uid, user.gid)
-  const child = startProcess(findProgram("pgbouncer") ?? "pgbouncer", [join(folder, "pgbouncer.ini")], user)
+  const child = startProcess(program, [join(folder, "pgbouncer.ini")], user)
   await child.waitForLine("process up")
   url.host = `127.0.0.1:${port}`
   return { url: url.href, stop: () => child.kill() }

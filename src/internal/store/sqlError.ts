@@ -5,7 +5,7 @@ import { StoreError } from "../../Errors.ts"
 import { permanentError } from "../util/problems.ts"
 
 /**
- * SQLSTATEs that pass: a lost or refused connection (08, 28, 57, 25P03), a conflict (40, 55P03), a server short of
+ * SQLSTATEs of temporary failures: a lost or refused connection (08, 28, 57, 25P03), a conflict (40, 55P03), a server short of
  * resources (53, 58), and a primary that has just become a standby (25006). The driver counts only some of these.
  */
 const passing = /^(08|28|40|53|57|58|55P03|25P03|25006)/

@@ -7,6 +7,8 @@ import * as Semaphore from "effect/Semaphore"
 import { SqlClient } from "effect/sql/SqlClient"
 import { ForeignTransaction, type StoreError } from "../../../Errors.ts"
 import { makeConnections } from "../../store/postgres/connections.ts"
+import { dropReadOnly } from "../../store/postgres/failover.ts"
+import { detectPooling, statementsAreLost } from "../../store/postgres/pooler.ts"
 import { toStoreError } from "../../store/sqlError.ts"
 import type { SqlOrigin, Store } from "../../store/Store.ts"
 import { describe } from "../../util/failure.ts"
@@ -29,8 +31,23 @@ import { makeSuspects } from "./suspects.ts"
 /** One holds the shard locks, one reads messages, and two are for the rest. */
 const ownConnections = 4
 
+const checkPooler = Effect.fnUntraced(function* (own: SqlOrigin["client"], role: Role) {
+  const { sharesSessions, losesStatements } = yield* detectPooling(own, own)
+  if (sharesSessions && role.mode === "runner") {
+    return yield* permanentError(
+      `An actor runner holds session locks and settings, which a pooler in transaction mode would pass to other clients. Connect directly or in session mode, or use mode "single".`
+    )
+  }
+  if (losesStatements) return yield* statementsAreLost()
+})
+
 const openDatabase = Effect.fnUntraced(function* (store: Store, origin: SqlOrigin, role: Role) {
   const { client: own } = yield* makeConnections(origin, ownConnections, {})
+  if (!origin.singleSession) {
+    yield* checkPooler(own, role)
+    // The cluster handles the failures of its statements itself, so they cannot prompt this.
+    yield* Effect.forkScoped(Effect.forever(Effect.delay(dropReadOnly(own), "5 seconds")))
+  }
   yield* migrate(own, origin)
   const { max } = yield* origin.client.poolStats
   const prefix = prefixIn(origin.schema)

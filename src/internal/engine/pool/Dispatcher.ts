@@ -125,10 +125,11 @@ const make = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArr
     const settleAt = settler.dueAt(slots.hasWaiting())
     // Read once: a claim that came due between two readings would be neither made nor waited for.
     const at = now()
-    const room = next.at <= at || settleAt <= at ? slots.request() : undefined
+    // A job that is claimed while renewals fail would lose its lease too.
+    const room = (next.at <= at || settleAt <= at) && keeper.isRenewing(wake) ? slots.request() : undefined
     if (room !== undefined || settleAt <= at) return settleAndClaim(room)
     if (settler.isEmpty()) flushed.openUnsafe()
-    // With no room, a claim that is due has to wait for a slot, which rings.
+    // With no room, a claim that is due has to wait for a free slot or a renewal. Both ring the alarm.
     return alarm.wait(Math.min(settleAt, next.at <= at ? Infinity : next.at) - at)
   })
 

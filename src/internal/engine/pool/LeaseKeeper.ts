@@ -37,6 +37,8 @@ interface Service {
   readonly drop: (claim: HeldJob) => void
   /** Asks the store about every claim now, as after a cancel. */
   readonly check: () => void
+  /** False while a lease's last renewal has failed. `onRecovered` is then called when that is no longer so. */
+  readonly isRenewing: (onRecovered: () => void) => boolean
 }
 
 /** Two, so that one renewal stuck on a dead connection does not cost the leases. */
@@ -60,6 +62,17 @@ const make = Effect.fnUntraced(function* () {
   let wakeTerms: Terms | undefined
   let checkedAt = -Infinity
   let inFlight = 0
+  const failing = new Set<string>()
+  let onRecovered: (() => void) | undefined
+
+  const clearFailure = (token: string): void => {
+    if (failing.delete(token) && failing.size === 0) onRecovered?.()
+  }
+
+  const forget = (token: string): void => {
+    leases.delete(token)
+    clearFailure(token)
+  }
 
   const openClaims = (lease: Lease): Array<HeldJob> => lease.claims.filter((claim) => !claim.isClosed)
 
@@ -78,7 +91,10 @@ const make = Effect.fnUntraced(function* () {
     return Effect.matchEffect(connectivity.observe(store.worker.renew(renewals)), {
       onSuccess: (ended) =>
         Effect.sync(() => {
-          for (const lease of due) lease.deadline = Math.max(lease.deadline, deadlineFrom(askedAt, lease.terms))
+          for (const lease of due) {
+            lease.deadline = Math.max(lease.deadline, deadlineFrom(askedAt, lease.terms))
+            clearFailure(lease.token)
+          }
           const reasons = new Map(ended.map(({ id, token, reason }) => [`${id} ${token}`, reason]))
           for (const claim of ended.length === 0 ? [] : due.flatMap(openClaims)) {
             const reason = reasons.get(`${claim.job.id} ${claim.job.token}`)
@@ -87,8 +103,10 @@ const make = Effect.fnUntraced(function* () {
           }
         }),
       onFailure: (error) => {
-        for (const lease of due)
+        for (const lease of due) {
           lease.renewAt = Math.min(lease.renewAt, now() + Math.min(lease.terms.heartbeat / 2, 1_000))
+          if (leases.has(lease.token)) failing.add(lease.token)
+        }
         return error.retryable ? Effect.void : Effect.fail(error)
       }
     }).pipe(
@@ -106,7 +124,7 @@ const make = Effect.fnUntraced(function* () {
     const claims = expiring.flatMap(openClaims)
     const running = claims.filter((claim) => claim.isOpen).length
     // Outcomes are still written, and the token decides whether they count. Renewing has no more use.
-    for (const { token } of expiring) leases.delete(token)
+    for (const { token } of expiring) forget(token)
     for (const claim of claims) stop(claim, "expiring")
     return running === 0
       ? Effect.void
@@ -167,9 +185,13 @@ const make = Effect.fnUntraced(function* () {
     drop: ({ job }) => {
       const lease = leases.get(job.token)
       if (lease === undefined || --lease.open > 0) return
-      leases.delete(job.token)
+      forget(job.token)
       // The map's outgrown tables still point at the lease, and would carry its jobs into the old heap.
       lease.claims = []
+    },
+    isRenewing: (wake) => {
+      onRecovered = wake
+      return failing.size === 0
     },
     check: () => {
       checkedAt = now()

@@ -8,11 +8,11 @@ import type * as Scope from "effect/Scope"
 import type * as SqlClient from "effect/sql/SqlClient"
 import { StoreError } from "../../../Errors.ts"
 import { inRealTime } from "../../util/time.ts"
-import { lostConflict, toStoreError } from "../sqlError.ts"
+import { isOutage, lostConflict, toStoreError } from "../sqlError.ts"
 import type { SqlOrigin } from "../Store.ts"
 import type { Query } from "../transactions.ts"
 
-/** Far longer than any of the engine's statements takes. It is what finds a connection that has gone silent. */
+/** Far longer than any of the engine's statements takes. This timeout detects a connection that has gone silent. */
 const patience = 30_000
 
 const noAnswer = (): Effect.Effect<never, StoreError> =>
@@ -51,21 +51,36 @@ export interface Connections {
   readonly query: Query
 }
 
+/** Runs a statement on `spare` if the first connections cannot. Only for statements that are safe to repeat. */
+export const withFallback =
+  (first: Query, spare: Query): Query =>
+  <Row extends ReadonlyArray<unknown>>(...statement: Parameters<Query>) =>
+    Effect.catchIf(first<Row>(...statement), isOutage, () => spare<Row>(...statement))
+
+/** When a pool closes a connection that still works. */
+export const lifetimes = {
+  // Age moves connections off a server that has been replaced but still takes writes.
+  ordinary: { idleTimeout: "1 minute", connectionTTL: "10 minutes" },
+  // A server that is full would not give it back.
+  kept: { idleTimeout: "1 day", connectionTTL: undefined },
+  // A listener is given up only when it has failed, perhaps for being on a standby.
+  singleUse: { idleTimeout: "1 minute", connectionTTL: 0 }
+} as const
+
 /** A pool that starts empty, with the application's address and credentials. */
 export const makeConnections = Effect.fnUntraced(
   function* (
     origin: SqlOrigin,
     maxConnections: number,
-    startupParameters: Readonly<Record<string, string>>
+    startupParameters: Readonly<Record<string, string>>,
+    lifetime: Pick<PgClient.PgPoolConfig, "idleTimeout" | "connectionTTL"> = lifetimes.ordinary
   ): Effect.fn.Return<Connections, StoreError, Scope.Scope | Reactivity.Reactivity> {
     const config = origin.client.config
     const client = yield* PgClient.make({
       ...config,
       maxConnections,
       minConnections: 0,
-      idleTimeout: "1 minute",
-      // A connection can outlive a failover and be left on a standby.
-      connectionTTL: "10 minutes",
+      ...lifetime,
       keepAlive: config.keepAlive ?? "30 seconds",
       startupParameters: { ...config.startupParameters, ...startupParameters },
       acquireTimeout: undefined,

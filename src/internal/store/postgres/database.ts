@@ -11,7 +11,7 @@ export interface Database {
   readonly app: Query
   /** The engine's connections for claims and housekeeping. */
   readonly engine: Query
-  /** The engine's connections for renewals, which must never wait behind a claim. */
+  /** The engine's connections for renewals, which must not wait behind a claim. If they fail, those for claims are used. */
   readonly leases: Query
   readonly transactions: Transactions
   readonly signals: Notifications

@@ -8,8 +8,18 @@ import { toRetention } from "../settings.ts"
 import type { SqlOrigin, Store } from "../Store.ts"
 import { makeAdmin } from "./admin/index.ts"
 import { makeSettleAndClaim } from "./claim.ts"
-import { type Connections, isPgClient, makeConnections, queryOn, repeatingQueryOn } from "./connections.ts"
+import { guardClaims } from "./claimGuard.ts"
+import {
+  type Connections,
+  isPgClient,
+  lifetimes,
+  makeConnections,
+  queryOn,
+  repeatingQueryOn,
+  withFallback
+} from "./connections.ts"
 import type { Database } from "./database.ts"
+import { watchedQuery, watchForFailover } from "./failover.ts"
 import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
 import { makeMaintenance } from "./maintenance.ts"
 import { migrate } from "./migrator.ts"
@@ -86,18 +96,19 @@ export const makePgStore = Effect.fnUntraced(function* (
   const s = `"${origin.schema}"`
   const settings: Record<string, string> = options.checked ? {} : yield* engineSettings(origin)
   const engine = yield* makeConnections(origin, 4, settings)
-  const leases = yield* makeConnections(origin, 2, settings)
-  const listener = yield* makeConnections(origin, 8, settings)
+  const leases = yield* makeConnections(origin, 2, settings, lifetimes.kept)
+  const listener = yield* makeConnections(origin, 8, settings, lifetimes.singleUse)
   if (settings.default_transaction_isolation) yield* checkIsolation(engine)
   if (!options.checked) yield* migrate(engine.client, origin, jobSchema)
 
+  const watch = yield* watchForFailover(origin.singleSession ? [] : [origin.client, engine.client, leases.client])
   const database: Database = {
     origin,
     s,
-    app: repeatingQueryOn(origin.client),
-    engine: engine.query,
-    leases: leases.query,
-    transactions: yield* makeTransactions(origin),
+    app: watchedQuery(watch, repeatingQueryOn(origin.client)),
+    engine: watchedQuery(watch, engine.query),
+    leases: withFallback(watchedQuery(watch, leases.query), watchedQuery(watch, engine.query)),
+    transactions: yield* makeTransactions(origin, watch),
     signals: yield* makeNotifications(origin.schema, engine, listener)
   }
   return {
@@ -113,7 +124,7 @@ export const makePgStore = Effect.fnUntraced(function* (
       ...(yield* makeResults(database))
     },
     worker: {
-      settleAndClaim: makeSettleAndClaim(database),
+      settleAndClaim: guardClaims(makeSettleAndClaim(database), origin, engine, leases),
       ack: makeAck(database),
       renew: makeRenew(database),
       ...makeMaintenance(database)

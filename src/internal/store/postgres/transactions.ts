@@ -4,11 +4,12 @@ import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import type { SqlOrigin } from "../Store.ts"
 import { findTransaction, runOnClient, type Transactions } from "../transactions.ts"
+import type { Watch } from "./failover.ts"
 
-export const makeTransactions = Effect.fnUntraced(function* ({
-  client,
-  singleSession
-}: SqlOrigin): Effect.fn.Return<Transactions> {
+export const makeTransactions = Effect.fnUntraced(function* (
+  { client, singleSession }: SqlOrigin,
+  watch: Watch
+): Effect.fn.Return<Transactions> {
   const { max } = yield* client.poolStats
   const config: PgPoolConfig = client.config
   // If transactions took every connection and each then wanted one more, they would wait on each other for ever. An
@@ -21,7 +22,7 @@ export const makeTransactions = Effect.fnUntraced(function* ({
     run: (effect) =>
       Effect.withFiber((fiber) =>
         Context.getOrUndefined(fiber.context, client.transactionService) === undefined
-          ? permits.withPermit(runOnClient(client, effect))
+          ? watch(permits.withPermit(runOnClient(client, effect)))
           : runOnClient(client, effect)
       )
   }

@@ -1,0 +1,48 @@
+/** Drops the connections that a failover has left on a read-only server, so that their replacements find the primary. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type * as Scope from "effect/Scope"
+import { makeAlarm } from "../../util/alarm.ts"
+import { inRealTime } from "../../util/time.ts"
+import type { SqlOrigin } from "../Store.ts"
+import type { Query } from "../transactions.ts"
+
+type Client = SqlOrigin["client"]
+
+/** A `PgClient` has no way to discard a connection, so the session ends itself. Every role may do that. */
+const endIfReadOnly = `select pg_terminate_backend(pg_backend_pid()) where current_setting('transaction_read_only') = 'on'`
+
+/** Checks the connections of a pool. One that it misses is found when it next refuses a write. */
+export const dropReadOnly = (client: Client): Effect.Effect<void> =>
+  Effect.gen(function* () {
+    const check = Effect.flatMap(client.reserve, (connection) =>
+      Effect.ignore(connection.executeValuesUnprepared(endIfReadOnly, []))
+    )
+    const { idle, used, max } = yield* client.poolStats
+    // Idle ones are held until the end, or the pool would give the same one again. A full pool gives each in turn.
+    yield* used < max ? Effect.replicateEffect(check, idle) : Effect.replicateEffect(Effect.scoped(check), used)
+  }).pipe(Effect.scoped, Effect.timeout("2 seconds"), Effect.ignore, inRealTime)
+
+/** Looks through causes, since a handler may have wrapped the driver's error in its own. */
+const isReadOnly = (error: unknown, depth = 0): boolean =>
+  Predicate.isObject(error) && depth < 8 && (error.code === "25006" || isReadOnly(error.cause, depth + 1))
+
+/** Changes nothing about the effect. If it fails because a server refused a write, all the pools are checked. */
+export type Watch = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+
+export const watchedQuery =
+  (watch: Watch, query: Query): Query =>
+  (text, params) =>
+    watch(query(text, params))
+
+export const watchForFailover = Effect.fnUntraced(function* (
+  clients: ReadonlyArray<Client>
+): Effect.fn.Return<Watch, never, Scope.Scope> {
+  const alarm = makeAlarm()
+  const sweep = Effect.forEach(clients, dropReadOnly, { concurrency: "unbounded", discard: true })
+  // Twice, since the connection that failed may still be in its transaction the first time.
+  yield* Effect.forkScoped(Effect.forever(Effect.all([alarm.wait(), sweep, Effect.sleep(250), sweep])))
+  return (effect) =>
+    Effect.tapCause(effect, (cause) => (isReadOnly(Cause.squash(cause)) ? Effect.sync(alarm.ring) : Effect.void))
+}, inRealTime)

@@ -1,0 +1,82 @@
+/** Finds out whether a pooler, such as PgBouncer in transaction mode, moves clients between server sessions. */
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Connection } from "effect/sql/SqlConnection"
+import type { SqlError } from "effect/sql/SqlError"
+import { StoreError } from "../../../Errors.ts"
+import { uniqueId } from "../../util/ids.ts"
+import { permanentError } from "../../util/problems.ts"
+import { inRealTime } from "../../util/time.ts"
+import { isOutage, toStoreError } from "../sqlError.ts"
+import type { SqlOrigin } from "../Store.ts"
+
+type Client = SqlOrigin["client"]
+
+export const prepares = ({ config }: Client): boolean =>
+  config.prepare !== false && config.preparedStatementCacheSize !== 0
+
+export interface Pooling {
+  /** Session settings and session locks would pass to other clients. */
+  readonly sharesSessions: boolean
+  /** A prepared statement can be missing from the next transaction, which then aborts. */
+  readonly losesStatements: boolean
+}
+
+export const statementsAreLost = (): StoreError =>
+  permanentError(
+    "The database is behind a pooler that loses prepared statements, so transactions would fail at random. Set prepare: false on the PgClient (for job files, database.prepare), or turn on the pooler's max_prepared_statements."
+  )
+
+/** Other clients of a pooler can hide it in one round, by taking and returning a session at just the wrong moments. */
+const rounds = 3
+
+const patience = 10_000
+
+const selectSession = "select pg_backend_pid()"
+
+/** Opens a transaction until the scope closes, and returns the server session that it is in. */
+const holdSession = Effect.fnUntraced(function* (connection: Connection) {
+  const run = (text: string) => connection.executeValuesUnprepared(text, [])
+  yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeout(Effect.interruptible(run("rollback")), patience)))
+  yield* run("begin")
+  return (yield* run(selectSession))[0][0]
+})
+
+/** Prepares a statement on one connection, tries to take its session with another, and runs the statement again. */
+export const detectPooling = (first: Client, second: Client): Effect.Effect<Pooling, StoreError> =>
+  Effect.suspend(() => {
+    let sharesSessions = false
+    const round = Effect.fnUntraced(function* (
+      mine: Connection,
+      other: Connection
+    ): Effect.fn.Return<boolean, SqlError | StoreError, Scope.Scope> {
+      const statement = mine.executeValues(`${selectSession} -- ${yield* uniqueId}`, [])
+      const [[session]] = yield* statement
+      if ((yield* holdSession(other)) === session) sharesSessions = true
+      if ((yield* holdSession(mine)) === session) return false
+      sharesSessions = true
+      return yield* Effect.matchEffect(Effect.mapError(statement, toStoreError), {
+        onSuccess: () => Effect.succeed(false),
+        onFailure: (error) => (isOutage(error) ? Effect.fail(error) : Effect.succeed(true))
+      })
+    }, Effect.scoped)
+
+    return Effect.gen(function* () {
+      const [mine, other] = [yield* first.reserve, yield* second.reserve]
+      let losesStatements = false
+      for (let done = 0; done < rounds && !losesStatements; done++) losesStatements = yield* round(mine, other)
+      return { sharesSessions, losesStatements }
+    }).pipe(
+      Effect.scoped,
+      Effect.mapError(toStoreError),
+      Effect.timeoutOrElse({
+        duration: patience,
+        // A pooler with a single session keeps the second transaction waiting. It loses statements when it replaces it.
+        orElse: () =>
+          sharesSessions
+            ? Effect.succeed({ sharesSessions, losesStatements: prepares(first) })
+            : Effect.fail(new StoreError({ message: "The database did not answer in time.", retryable: true }))
+      }),
+      inRealTime
+    )
+  })

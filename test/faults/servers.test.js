@@ -1,0 +1,163 @@
+/** A server that is full, one that has become read-only, and a pooler in between. */
+import { Effect, Layer } from "effect"
+import { SqlClient } from "effect/sql"
+import { Recurring, WorkerConfig, WorkerPool } from "millrace"
+import { describe, expect, it } from "vitest"
+import { ended, eventually, makeGate, makeJob, onPostgres, runWith, stored, work } from "../engine/support.js"
+import { connect, defer, freshDatabase, needs, query, startPgBouncer } from "../support/index.js"
+
+/** A database that belongs to an ordinary role, to which connection limits apply. `admin` runs a superuser's SQL. */
+async function ownedDatabase() {
+  const target = await freshDatabase()
+  const name = new URL(target).pathname.slice(1)
+  const client = await connect(target)
+  await client.query(`create role ${name} login password 'test'; alter database ${name} owner to ${name}`)
+  defer(() => client.query(`reassign owned by ${name} to current_user; drop role ${name}`))
+  const admin = (text) => Effect.promise(async () => (await client.query(text)).rows)
+  return { name, admin, url: Object.assign(new URL(target), { username: name, password: "test" }).href }
+}
+
+const logged = (logs, text) => logs.some((log) => log.text.includes(text))
+
+describe.runIf(needs("postgres")).concurrent("on a server with no connection left", () => {
+  const sleeper = (job, runs) =>
+    WorkerConfig.make(job, (payload) => (runs.push(payload), Effect.as(Effect.sleep(5_000), "")), {
+      visibilityTimeout: 4_000
+    })
+
+  it("a job that outlasts its lease runs once", async () => {
+    const { url, name, admin } = await ownedDatabase()
+    await runWith(onPostgres(url), function* () {
+      const [job, runs] = [makeJob(), []]
+      yield* work(sleeper(job, runs), { pollInterval: 200 })
+      yield* job.enqueue("a")
+      yield* eventually(() => runs.length === 1)
+      yield* admin(`alter role ${name} connection limit 0`)
+      expect([yield* ended(job), runs]).toEqual([["completed/1"], ["a"]])
+    })
+  })
+
+  it("a job and a loop keep their leases when the renewals' connection is lost, and nothing is claimed", async () => {
+    const { url, name, admin } = await ownedDatabase()
+    await runWith(onPostgres(url), function* (logs) {
+      const [job, runs, done] = [makeJob(), [], makeGate()]
+      const loop = Recurring.continuous(
+        "loop",
+        Effect.suspend(() => (runs.push("loop"), Effect.never))
+      )
+      const handler = (payload) => (runs.push(payload), Effect.as(done.opened, ""))
+      yield* job.enqueue("first")
+      yield* work([loop, WorkerConfig.make(job, handler, { visibilityTimeout: 4_000 })], { pollInterval: 200 })
+      yield* eventually(() => runs.length === 2)
+      yield* admin(`alter role ${name} connection limit 0`)
+      const renewing = `from pg_stat_activity where usename = '${name}' and query ~ 'renew\\(|with taken'`
+      // Until both have been renewed, which tells their connections from the others.
+      yield* Effect.sleep(3_000)
+      yield* admin(`select pg_terminate_backend(pid, 5000) ${renewing}`)
+      yield* job.enqueue("second", { delay: 200 })
+      yield* Effect.sleep("10 seconds")
+      yield* done.open
+      yield* eventually(Effect.map(stored(job), ([first]) => first.state === "completed"))
+      expect([runs.toSorted(), logged(logs, "lease")]).toEqual([["first", "loop"], false])
+      yield* admin(`alter role ${name} connection limit -1`)
+      expect(yield* ended(job)).toEqual(["completed/1", "completed/1"])
+    })
+  })
+})
+
+describe.runIf(needs("postgres")).concurrent("while renewals fail", () => {
+  it("a pool claims nothing, and resumes when they work", async () => {
+    const { url, admin } = await ownedDatabase()
+    await runWith(onPostgres(url), function* (logs) {
+      const [job, runs] = [makeJob(), []]
+      const handler = (payload) => (runs.push(payload), Effect.never)
+      yield* job.enqueue("first")
+      yield* work(WorkerConfig.make(job, handler, { visibilityTimeout: "1 minute", jobHeartbeatInterval: 200 }))
+      yield* eventually(() => runs.length === 1)
+      const [{ working, signature }] = yield* admin(
+        `select pg_get_functiondef(oid) as working, split_part(pg_get_functiondef(oid), 'LANGUAGE', 1) as signature
+         from pg_proc where proname ~ '^renew' and pronamespace = 'millrace'::regnamespace`
+      )
+      yield* admin(`${signature} language plpgsql as $$ begin raise 'No memory' using errcode = '53200'; end $$`)
+      yield* eventually(() => logged(logs, "No memory"))
+      yield* job.enqueue("second")
+      yield* Effect.sleep(500)
+      expect(runs).toEqual(["first"])
+      yield* admin(working)
+      yield* eventually(() => runs.length === 2)
+    })
+  })
+})
+
+describe.runIf(needs("postgres")).concurrent("with connections left on a read-only server", () => {
+  /** The sessions that `open` opens are read-only for good, and later ones are not. */
+  const leftBehind = Effect.fnUntraced(function* ({ name, admin }, open) {
+    yield* admin(`alter role ${name} set default_transaction_read_only = on`)
+    yield* admin(`select pg_terminate_backend(pid, 5000) from pg_stat_activity where usename = '${name}'`)
+    yield* open
+    yield* admin(`alter role ${name} reset default_transaction_read_only`)
+  })
+
+  it("a worker drops them and goes on", async () => {
+    const database = await ownedDatabase()
+    await runWith(onPostgres(database.url), function* (logs) {
+      const job = makeJob({ retries: 0 })
+      yield* job.enqueue("a", { delay: "1 day" })
+      yield* work(WorkerConfig.make(job, Effect.succeed), { pollInterval: 100 })
+      const refused = Effect.gen(function* () {
+        yield* eventually(Effect.map(WorkerPool.health, ({ ready }) => !ready || logged(logs, "cannot be reached")))
+        yield* Effect.sleep(1_000)
+      })
+      yield* leftBehind(database, refused)
+      const producer = yield* Layer.build(Layer.fresh(onPostgres(database.url)))
+      const { id } = yield* Effect.provideContext(job.enqueue("b"), producer)
+      expect(yield* job.await(id)).toBe("b")
+    })
+  })
+
+  it.for([
+    ["alone", 10],
+    ["in a transaction", 10],
+    ["alone", 2]
+  ])("enqueues %s free a pool of %i of them", async ([where, maxConnections]) => {
+    const database = await ownedDatabase()
+    await runWith(onPostgres(database.url, { maxConnections }), function* () {
+      const sql = yield* SqlClient.SqlClient
+      const job = makeJob()
+      const three = Effect.all(Array(3).fill(sql`select pg_sleep(0.1)::text`), { concurrency: 3 })
+      yield* leftBehind(database, Effect.retry(three, { times: 3 }))
+      const enqueue = where === "alone" ? job.enqueue("a") : sql.withTransaction(job.enqueue("a"))
+      expect(yield* Effect.flip(enqueue)).toMatchObject({ code: "25006", retryable: true })
+      const many = Effect.all(Array(30).fill(enqueue), { concurrency: 3, mode: "result" })
+      yield* eventually(Effect.map(many, (results) => results.every(({ _tag }) => _tag === "Success")))
+    })
+  })
+})
+
+describe.runIf(needs("postgres", "pgbouncer")).concurrent("behind PgBouncer, with prepared statements", () => {
+  const transactional = (job) => WorkerConfig.transactional(job, Effect.succeed)
+
+  it.for([0, 1])("a worker is refused before it claims, with server_round_robin %i", async (server_round_robin) => {
+    const target = await freshDatabase()
+    const { url } = await startPgBouncer(target, { server_round_robin })
+    await runWith(onPostgres(url), function* () {
+      const job = makeJob()
+      yield* job.enqueue("a")
+      const error = yield* Effect.flip(WorkerPool.run([WorkerPool.named("default", [transactional(job)])]))
+      expect(error.message).toContain("Set prepare: false")
+    })
+    expect(await query(target, "select state, attempts from millrace.jobs")).toEqual([
+      { state: "waiting", attempts: 0 }
+    ])
+  })
+
+  it("a worker runs in session mode", async () => {
+    const { url } = await startPgBouncer(await freshDatabase(), { pool_mode: "session" })
+    await runWith(onPostgres(url), function* () {
+      const job = makeJob()
+      yield* job.enqueue("a")
+      yield* work(transactional(job))
+      expect(yield* ended(job)).toEqual(["completed/1"])
+    })
+  })
+})
