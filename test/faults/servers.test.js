@@ -134,6 +134,32 @@ describe.runIf(needs("postgres")).concurrent("with connections left on a read-on
   })
 })
 
+describe.runIf(needs("postgres")).concurrent("a transactional handler that cannot be interrupted", () => {
+  it("lets the client close, and commits nothing", async () => {
+    const url = await freshDatabase()
+    await query(url, "create table notes (text text)")
+    const [started, resume] = [makeGate(), makeGate()]
+    let late
+    await runWith(onPostgres(url), function* () {
+      const sql = yield* SqlClient.SqlClient
+      const job = makeJob()
+      const write = sql`insert into notes values ('a')`
+      const writeLate = Effect.map(Effect.exit(write), ({ _tag }) => (late = _tag))
+      const handler = () => Effect.uninterruptible(Effect.all([write, started.open, resume.opened, writeLate]))
+      yield* job.enqueue("a")
+      yield* work(WorkerConfig.transactional(job, handler))
+      yield* started.opened
+    })
+    await Effect.runPromise(
+      Effect.andThen(
+        resume.open,
+        eventually(() => late)
+      )
+    )
+    expect([late, await query(url, "table notes")]).toEqual(["Failure", []])
+  })
+})
+
 describe.runIf(needs("postgres", "pgbouncer")).concurrent("behind PgBouncer, with prepared statements", () => {
   const transactional = (job) => WorkerConfig.transactional(job, Effect.succeed)
 

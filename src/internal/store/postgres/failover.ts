@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
+import { activeTransactionConnection } from "effect/sql/SqlClient"
 import { makeAlarm } from "../../util/alarm.ts"
 import { inRealTime } from "../../util/time.ts"
 import type { SqlOrigin } from "../Store.ts"
@@ -11,7 +12,8 @@ import type { Query } from "../transactions.ts"
 type Client = SqlOrigin["client"]
 
 /** A `PgClient` has no way to discard a connection, so the session ends itself. Every role may do that. */
-const endIfReadOnly = `select pg_terminate_backend(pg_backend_pid()) where current_setting('transaction_read_only') = 'on'`
+const endIfReadOnly = `select pg_terminate_backend(pg_backend_pid())
+  where pg_is_in_recovery() or current_setting('default_transaction_read_only') = 'on'`
 
 /** Checks the connections of a pool. One that it misses is found when it next refuses a write. */
 export const dropReadOnly = (client: Client): Effect.Effect<void> =>
@@ -30,6 +32,27 @@ const isReadOnly = (error: unknown, depth = 0): boolean =>
 
 /** Changes nothing about the effect. If it fails because a server refused a write, all the pools are checked. */
 export type Watch = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+
+/**
+ * For work whose failure ends the transaction that it is in. A busy pool may never leave that connection idle, so it is
+ * checked here. The chained transaction is aborted in turn, so that a commit still fails.
+ */
+export const watchInTransaction =
+  ({ client, singleSession }: SqlOrigin): Watch =>
+  (effect) =>
+    Effect.tapCause(effect, (cause) =>
+      Effect.flatMap(Effect.serviceOption(client.transactionService), (level) => {
+        // A savepoint's failure need not end the transaction.
+        if (singleSession || level._tag === "None" || level.value[1] > 0 || !isReadOnly(Cause.squash(cause)))
+          return Effect.void
+        const run = (text: string) =>
+          Effect.flatMap(activeTransactionConnection(level.value), (connection) =>
+            connection.executeValuesUnprepared(text, [])
+          )
+        const abort = "do $$ begin raise exception 'millrace: the transaction is read-only'; end $$"
+        return Effect.ignore(Effect.forEach(["rollback and chain", endIfReadOnly, abort], run))
+      })
+    )
 
 export const watchedQuery =
   (watch: Watch, query: Query): Query =>

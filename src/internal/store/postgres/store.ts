@@ -19,7 +19,7 @@ import {
   withFallback
 } from "./connections.ts"
 import type { Database } from "./database.ts"
-import { watchedQuery, watchForFailover } from "./failover.ts"
+import { watchedQuery, watchForFailover, watchInTransaction } from "./failover.ts"
 import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
 import { makeMaintenance } from "./maintenance.ts"
 import { migrate } from "./migrator.ts"
@@ -105,7 +105,7 @@ export const makePgStore = Effect.fnUntraced(function* (
   const database: Database = {
     origin,
     s,
-    app: watchedQuery(watch, repeatingQueryOn(origin.client)),
+    app: watchedQuery(watch, watchedQuery(watchInTransaction(origin), repeatingQueryOn(origin.client))),
     engine: watchedQuery(watch, engine.query),
     leases: withFallback(watchedQuery(watch, leases.query), watchedQuery(watch, engine.query)),
     transactions: yield* makeTransactions(origin, watch),
