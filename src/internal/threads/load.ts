@@ -12,7 +12,8 @@ const loading = new Map<string, Promise<Module>>()
  * `default` is the module's `export default`, or else its `module.exports`.
  */
 export const loadModule = (pathOrUrl: string): Promise<Module> => {
-  loader ??= import("jiti").then(({ createJiti }) => createJiti(import.meta.url))
+  // jiti's cache is a shared temporary folder, where any user could read a config's passwords or plant code.
+  loader ??= import("jiti").then(({ createJiti }) => createJiti(import.meta.url, { fsCache: false }))
   const module =
     loading.get(pathOrUrl) ??
     loader.then((jiti) => jiti.import<Module>(pathOrUrl)).finally(() => loading.delete(pathOrUrl))
