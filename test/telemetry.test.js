@@ -1,3 +1,4 @@
+import { telemetryLayer } from "#internal/cli/telemetry.js"
 import { once } from "node:events"
 import { createServer } from "node:http"
 import { json } from "node:stream/consumers"
@@ -31,6 +32,47 @@ async function startCollector() {
 
 const attributesOf = ({ attributes }) =>
   Object.fromEntries(attributes.map(({ key, value }) => [key, Object.values(value)[0]]))
+
+describe("the OTEL variables", () => {
+  const exportWith = (env) =>
+    Effect.runPromise(
+      Effect.provide(Effect.withSpan(Effect.logDebug("hello"), "work"), [
+        telemetryLayer({ OTEL_EXPORTER_OTLP_PROTOCOL: "http/json", ...env }),
+        Layer.succeed(Metric.MetricRegistry, new Map())
+      ])
+    )
+
+  it("export a signal that has an endpoint and a protocol of its own, and no other", async () => {
+    const { url, all, bodies } = await startCollector()
+    await exportWith({
+      OTEL_EXPORTER_OTLP_ENDPOINT: "",
+      OTEL_EXPORTER_OTLP_PROTOCOL: "http/protobuf",
+      OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: `${url}/spans`,
+      OTEL_EXPORTER_OTLP_TRACES_PROTOCOL: "http/json"
+    })
+    expect(bodies.flatMap(Object.keys)).toEqual(["resourceSpans"])
+    expect(all("Spans", "spans")).toMatchObject([{ name: "work" }])
+    await expect(exportWith({ OTEL_EXPORTER_OTLP_LOGS_ENDPOINT: "localhost:4318" })).rejects.toThrow(
+      "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT must be a URL"
+    )
+  })
+
+  it.each(["true", "TRUE"])("export and check nothing with OTEL_SDK_DISABLED=%s", async (OTEL_SDK_DISABLED) => {
+    const { url, bodies } = await startCollector()
+    await exportWith({ OTEL_SDK_DISABLED, OTEL_EXPORTER_OTLP_ENDPOINT: url })
+    await exportWith({ OTEL_SDK_DISABLED, OTEL_EXPORTER_OTLP_ENDPOINT: url, OTEL_EXPORTER_OTLP_PROTOCOL: "grpc" })
+    expect(bodies).toEqual([])
+  })
+
+  it("give each run a service.instance.id, unless they name one", async () => {
+    const { url, all } = await startCollector()
+    for (const OTEL_RESOURCE_ATTRIBUTES of ["", "", "a=b, service.instance.id=pod-1"]) {
+      await exportWith({ OTEL_EXPORTER_OTLP_ENDPOINT: url, OTEL_SDK_DISABLED: "false", OTEL_RESOURCE_ATTRIBUTES })
+    }
+    const ids = all("Spans", "spans").map(({ group }) => attributesOf(group.resource)["service.instance.id"])
+    expect([...new Set(ids)]).toEqual([expect.any(String), expect.any(String), "pod-1"])
+  })
+})
 
 describe("traces", () => {
   it.runIf(needs("postgres"))("run unbroken from an enqueue, through another process, into its thread", async () => {
@@ -119,9 +161,10 @@ describe("metrics", () => {
     const [during, , after] = yield* Effect.provideService(scrapes, Metric.MetricRegistry, new Map())
     const value = (text, name, more = "") =>
       Number(
-        new RegExp(`^${name}\\{(?=.*queue="default")(?=.*job="work")(?=.*${more}).*\\} (.*)$`, "m").exec(text)?.[1]
+        new RegExp(`^${name}\\{(?=.*queue="default")(?=.*job_name="work")(?=.*${more}).*\\} (.*)$`, "m").exec(text)?.[1]
       )
 
+    expect(after).not.toMatch(/[{,]job="/)
     expect([during, after].map((text) => value(text, "millrace_handlers_running"))).toEqual([1, 0])
     const outcomes = ["completed", "retried", "dead", "nacked", "released"]
     expect(outcomes.map((one) => value(after, "millrace_attempts_total", `outcome="${one}"`))).toEqual([1, 1, 1, 1, 1])

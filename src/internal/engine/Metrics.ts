@@ -65,7 +65,8 @@ const make = Effect.map(Effect.context<never>(), (services): Service => {
   let recent = new Map<JobMetrics, { -readonly [K in keyof Activity]: Activity[K] }>()
 
   const forJob = (queue: string, name: string): JobMetrics => {
-    const attributes = { queue, job: name }
+    // Prometheus gives every series a label `job` of its own, the name of the scrape.
+    const attributes = { queue, job_name: name }
     const { running, durations, waits } = metricsOf(attributes)
     const counters: Partial<Record<Label, Metric.Metric<number, unknown>>> = {}
 

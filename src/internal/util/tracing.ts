@@ -6,8 +6,15 @@ import * as Tracer from "effect/Tracer"
 export const isTracing = ({ cache }: Fiber.Fiber<unknown, unknown>): boolean =>
   cache.tracerEnabled && cache.tracer !== undefined && cache.tracer !== Tracer.nativeTracer
 
-export const attributesOf = ({ queue, name }: { readonly queue: string; readonly name: string }) => ({
+/** OpenTelemetry's type for each of our operations. */
+const operationTypes = { enqueue: "send", process: "process" }
+
+export const attributesOf = (
+  { queue, name }: { readonly queue: string; readonly name: string },
+  operation?: keyof typeof operationTypes
+) => ({
   "messaging.system": "millrace",
+  ...(operation && { "messaging.operation.name": operation, "messaging.operation.type": operationTypes[operation] }),
   "messaging.destination.name": queue,
   "millrace.job": name
 })

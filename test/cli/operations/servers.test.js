@@ -49,5 +49,7 @@ it("serves health checks and metrics beside millrace run, and nothing else", asy
   spawn(["run", "--health-host", "127.0.0.1", "--health-port", new URL(origin).port])
   await until(async () => (await statusOf(`${origin}/health/ready`)) === 200)
   expect([await statusOf(`${origin}/health/live`), await statusOf(`${origin}/api/queues`)]).toEqual([200, 404])
-  await until(async () => /millrace_attempts_total\{.*job="tick"/.test(await (await fetch(`${origin}/metrics`)).text()))
+  await until(async () =>
+    /millrace_attempts_total\{.*job_name="tick"/.test(await (await fetch(`${origin}/metrics`)).text())
+  )
 })
