@@ -1,13 +1,14 @@
 import { loggerLayer } from "#internal/jobFiles/logger.js"
 import { makeLog } from "#internal/jobFiles/ctx/log.js"
-import { Effect, References } from "effect"
+import { Cause, Effect, References } from "effect"
+import { EventEmitter } from "node:events"
 import { describe, expect, it } from "vitest"
 import { jsonLines } from "./support.js"
 
 function logged(use, { isTTY = false, level = "Info" } = {}) {
   let text = ""
-  const stream = { isTTY, hasColors: () => false, write: (line) => (text += line) }
-  Effect.map(Effect.context(), (context) => use(makeLog(context))).pipe(
+  const stream = Object.assign(new EventEmitter(), { isTTY, hasColors: () => false, write: (line) => (text += line) })
+  Effect.map(Effect.context(), (context) => use(makeLog(context), Effect.runSyncWith(context))).pipe(
     Effect.annotateLogs({ job: "send", id: "7" }),
     Effect.provideService(References.MinimumLogLevel, level),
     Effect.provide(loggerLayer(stream)),
@@ -45,6 +46,39 @@ describe("log", () => {
       { error: { message: "second", stack: expect.stringContaining("logger.test.js") } },
       { message: "{ a: 1 }", cycle: { n: "1n" } }
     ])
+  })
+
+  it("keeps the entries of a collection, and further arguments", () => {
+    const [entry] = jsonLines(logged((log) => log.info("sent", { tags: new Set(["a"]) }, "twice")))
+    expect(entry).toMatchObject({ message: "sent twice", tags: ["a"] })
+  })
+
+  const fail = () => {
+    throw new Error("no")
+  }
+  const revoked = Proxy.revocable({}, {})
+  revoked.revoke()
+
+  describe.each(
+    [
+      ["a getter that throws", Object.defineProperty({}, "a", { get: fail, enumerable: true })],
+      ["a toJSON that throws", { toJSON: fail }],
+      ["an inspect that throws", { [Symbol.for("nodejs.util.inspect.custom")]: fail }],
+      ["an error whose message throws", Object.defineProperty(new Error(), "message", { get: fail })],
+      ["a revoked proxy", revoked.proxy]
+    ].map(([name, value]) => [name, () => value])
+  )("given %s", (_, bad) => {
+    it.each([false, true])("still writes each entry (terminal: %s)", (isTTY) => {
+      const use = (log, run) => {
+        log.info(bad())
+        log.info("as fields", bad())
+        log.info("in a field", { bad: bad(), good: "kept" })
+        run(Effect.annotateLogs(Effect.logError("from the engine", Cause.fail(bad())), { bad: bad() }))
+      }
+      const text = logged(use, { isTTY })
+      expect(text.match(/job\W+send/g)).toHaveLength(4)
+      expect(text).toMatch(/as fields[^]*in a field.*kept[^]*from the engine/)
+    })
   })
 
   const onTerminal = (use) => logged(use, { isTTY: true }).replace(/^.*?[\d:]{8}/s, "TIME")

@@ -8,6 +8,7 @@ import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
 import type { WriteStream } from "node:tty"
 import { inspect, styleText } from "node:util"
+import { pack, packCause, packRecord, unpack, unpackCause, unpackRecord } from "../threads/portable.ts"
 import { oneOf } from "../util/options.ts"
 import { printable, printableLines } from "../util/printable.ts"
 import { type ProjectError, refusal } from "./error.ts"
@@ -25,11 +26,32 @@ const makeLogger = (stream: WriteStream, forceJson: boolean): Logger.Logger<unkn
   const format = stream.isTTY && !forceJson ? (entry: Entry) => readable(entry, stream.hasColors()) : json
   // A progress line may be under the cursor.
   const clear = stream.isTTY ? "\r\x1b[K" : ""
-  return Logger.make((options) => void stream.write(`${clear}${format(entryOf(options))}\n`))
+  const lineOf = (options: Logger.Options<unknown>): string => {
+    try {
+      return format(entryOf(options))
+    } catch {
+      return format(readableEntryOf(options))
+    }
+  }
+  // Without a listener, a closed pipe or a full disk would end the process.
+  if (!stream.listeners("error").includes(ignore)) stream.on("error", ignore)
+  return Logger.make((options) => void stream.write(`${clear}${lineOf(options)}\n`))
 }
 
+const ignore = () => {}
+
+/** A logger that throws would fail the fiber that logged, which may be one of the engine's. */
+const neverThrowing = (logger: Logger.Logger<unknown, void>): Logger.Logger<unknown, void> =>
+  Logger.make((options) => {
+    try {
+      logger.log(options)
+    } catch {
+      // There is nowhere left to report it.
+    }
+  })
+
 export const loggerLayer = (stream: WriteStream, forceJson = false): Layer.Layer<never> =>
-  Logger.layer([makeLogger(stream, forceJson), Logger.tracerLogger])
+  Logger.layer([makeLogger(stream, forceJson), Logger.tracerLogger].map(neverThrowing))
 
 const levels: Readonly<Record<string, LogLevel.LogLevel>> = {
   debug: "Debug",
@@ -63,16 +85,30 @@ const entryOf = ({ cause, date, fiber, logLevel, message }: Logger.Options<unkno
   cause: cause.reasons.length > 0 ? Cause.pretty(cause) : undefined
 })
 
+/** The entry with a note in place of each value whose getter, `toJSON` or proxy throws. */
+const readableEntryOf = (options: Logger.Options<unknown>): Entry => {
+  const entry = entryOf({
+    ...options,
+    message: unpack(pack(options.message)),
+    cause: unpackCause(packCause(options.cause))
+  })
+  return { ...entry, fields: unpackRecord(packRecord(entry.fields)) }
+}
+
 const inWords = (value: unknown): string =>
   Predicate.isString(value) ? value : inspect(value, { depth: 4, breakLength: Infinity })
 
-/** An error's message and stack are not enumerable, and JSON would leave them out. */
-const plain = (value: unknown): unknown =>
-  Predicate.isError(value) ? { name: value.name, message: value.message, stack: value.stack } : value
+/** JSON would leave out an error's message and stack, and the entries of a collection. */
+const plain = (value: unknown): unknown => {
+  if (Predicate.isError(value)) return { name: value.name, message: value.message, stack: value.stack }
+  return value instanceof Set || value instanceof Map ? [...value] : value
+}
 
 const json = ({ time, level, message, fields, cause }: Entry): string => {
   const line: Record<string, unknown> = { time: time.toISOString(), level, message, cause }
-  for (const [name, value] of Object.entries(fields)) line[name in line ? `fields.${name}` : name] = plain(value)
+  for (const [name, value] of Object.entries(fields)) {
+    line[name in line || name === "toJSON" ? `fields.${name}` : name] = plain(value)
+  }
   return Formatter.formatJson(line)
 }
 

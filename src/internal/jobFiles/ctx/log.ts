@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type * as LogLevel from "effect/LogLevel"
 import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
+import { pack, unpack } from "../../threads/portable.ts"
 import type { Log } from "../types.ts"
 
 /** Logs through the loggers in `context`, with its span and its annotations, such as the job's name and id. */
@@ -11,14 +12,28 @@ export const makeLog = (context: Context.Context<never>): Log => {
   const taken = Context.get(context, References.CurrentLogAnnotations)
   // An order's `id` must not pass for the job's.
   const apart = ([name, value]: [string, unknown]) => [Object.hasOwn(taken, name) ? `fields.${name}` : name, value]
-  const at = (level: LogLevel.Severity) => (message: unknown, fields?: unknown) => {
+  const entryOf = (level: LogLevel.Severity, [message, fields, ...more]: ReadonlyArray<unknown>) => {
     const entry = Predicate.isError(message)
-      ? Effect.logWithLevel(level)(message.message, Cause.fail(message))
-      : Effect.logWithLevel(level)(message)
-    Effect.runForkWith(context)(
-      Effect.annotateLogs(entry, Object.fromEntries(Object.entries(annotationsOf(fields)).map(apart)))
-    )
+      ? Effect.logWithLevel(level)(message.message, ...more, Cause.fail(message))
+      : Effect.logWithLevel(level)(message, ...more)
+    return Effect.annotateLogs(entry, Object.fromEntries(Object.entries(annotationsOf(fields)).map(apart)))
   }
+  const at =
+    (level: LogLevel.Severity) =>
+    (...args: Array<unknown>) => {
+      // If a getter or a proxy throws, the entry is made from a copy that has a note in its place.
+      const fromCopy = () =>
+        entryOf(
+          level,
+          args.map((value) => unpack(pack(value)))
+        )
+      Effect.runForkWith(context)(
+        Effect.catchDefect(
+          Effect.suspend(() => entryOf(level, args)),
+          fromCopy
+        )
+      )
+    }
   return { debug: at("Debug"), info: at("Info"), warn: at("Warn"), error: at("Error") }
 }
 
