@@ -2,11 +2,18 @@ import { text } from "node:stream/consumers"
 import { SMTPServer } from "smtp-server"
 import { defer } from "../support/index.js"
 
-/** An SMTP server on loopback that refuses nobody@example.com. Gives `{ url, received }`. */
-export async function startSmtp() {
+/** An SMTP server on loopback that refuses nobody@example.com. Gives `{ url, received, logins }`. */
+export async function startSmtp(options = {}) {
   const received = []
+  const logins = []
   const server = new SMTPServer({
-    disabledCommands: ["STARTTLS", "AUTH"],
+    disabledCommands: ["STARTTLS"],
+    authOptional: true,
+    allowInsecureAuth: true,
+    onAuth: ({ username, password }, { secure }, done) => {
+      logins.push({ password, secure })
+      done(null, { user: username })
+    },
     disableReverseLookup: true,
     closeTimeout: 100,
     onRcptTo: ({ address }, _session, done) =>
@@ -15,9 +22,10 @@ export async function startSmtp() {
       const to = envelope.rcptTo.map(({ address }) => address)
       received.push({ from: envelope.mailFrom.address, to, text: await text(stream) })
       done()
-    }
+    },
+    ...options
   })
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve))
   defer(() => new Promise((resolve) => server.close(resolve)))
-  return { url: `smtp://127.0.0.1:${server.server.address().port}`, received }
+  return { url: `smtp://127.0.0.1:${server.server.address().port}`, received, logins }
 }

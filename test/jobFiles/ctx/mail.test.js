@@ -1,8 +1,9 @@
 import { makeMail } from "#internal/jobFiles/ctx/mail.js"
 import { readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
+import { dnsCache } from "nodemailer/lib/shared"
 import { describe, expect, it } from "vitest"
-import { tempFolder } from "../../support/index.js"
+import { defer, tempFolder } from "../../support/index.js"
 import { startSmtp } from "../smtp.js"
 
 const { signal } = new AbortController()
@@ -16,6 +17,80 @@ describe("mail", () => {
     expect(sent).toMatchObject({ accepted: ["a@example.com"], rejected: ["nobody@example.com"] })
     expect(smtp.received).toEqual([{ from, to: ["a@example.com"], text: expect.stringContaining("<p>Hi</p>") }])
     expect(smtp.received[0].text).toContain(`Message-ID: ${sent.messageId}`)
+  })
+
+  it.each([
+    { to: "Nobody <nobody@EXAMPLE.com>", bcc: "archive@example.com" },
+    { to: [{ address: "nobody@example.com" }], cc: "archive@example.com" },
+    { cc: "nobody@example.com", bcc: "archive@example.com" },
+    { to: "a@b@example.com", bcc: "archive@example.com" }
+  ])("rejects when only a copy is accepted (%#)", async (recipients) => {
+    const smtp = await startSmtp()
+    await expect(makeMail({ url: smtp.url, from }, signal).send(recipients)).rejects.toMatchObject({
+      message: expect.stringContaining("recipient was refused"),
+      accepted: ["archive@example.com"]
+    })
+  })
+
+  it.each([
+    { to: "A <a@EXAMPLE.com>", bcc: "nobody@example.com" },
+    { to: "undisclosed-recipients:;", bcc: ["a@example.com", "nobody@example.com"] }
+  ])("succeeds when only a copy is refused (%#)", async (recipients) => {
+    const sent = await makeMail({ url: (await startSmtp()).url, from }, signal).send(recipients)
+    expect(sent).toMatchObject({ accepted: ["a@example.com"], rejected: ["nobody@example.com"] })
+  })
+
+  it.each([undefined, signal])(
+    "stops sending at its abort, also beside a signal of the message's (%#)",
+    async (own) => {
+      const stop = new AbortController()
+      let onClose
+      const closed = new Promise((resolve) => (onClose = resolve))
+      const onRcptTo = (_address, _session, done) => {
+        stop.abort()
+        done()
+      }
+      const smtp = await startSmtp({ onRcptTo, onClose })
+      const sending = makeMail({ url: smtp.url, from }, stop.signal).send({ to: "a@example.com", signal: own })
+      await expect(sending).rejects.toThrow(/abort/i)
+      await closed
+      expect(smtp.received).toEqual([])
+    }
+  )
+
+  describe("with a password", () => {
+    /** A name that is not loopback's, but leads there with no lookup. */
+    const remote = ({ url }) => {
+      dnsCache.set("mail.test", { value: { addresses: ["127.0.0.1"] } })
+      defer(() => dnsCache.delete("mail.test"))
+      return url.replace("127.0.0.1", "mail.test")
+    }
+    const signedIn = (url) => url.replace("//", "//app:secret@")
+    const send = (url, more) => makeMail({ url, from }, signal).send({ to: "a@example.com", ...more })
+
+    it("refuses another machine that has no STARTTLS, whatever the URL says", async () => {
+      const smtp = await startSmtp()
+      for (const query of ["", "?ignoreTLS=true", "?requireTLS=false&opportunisticTLS=true"]) {
+        await expect(send(signedIn(remote(smtp)) + query)).rejects.toThrow(
+          /^mail.send: mail.test:\d+ does not offer STARTTLS/
+        )
+      }
+      await expect(send(remote(smtp), { auth: { user: "app", pass: "secret" } })).rejects.toThrow("STARTTLS")
+      expect([smtp.logins, smtp.received]).toEqual([[], []])
+    })
+
+    it("signs in to another machine after STARTTLS", async () => {
+      const smtp = await startSmtp({ disabledCommands: [] })
+      await send(`${signedIn(remote(smtp))}?tls.rejectUnauthorized=false`)
+      expect(smtp.logins).toEqual([{ password: "secret", secure: true }])
+    })
+
+    it("needs no TLS on loopback, nor without the password", async () => {
+      const smtp = await startSmtp()
+      await send(signedIn(smtp.url))
+      await send(remote(smtp))
+      expect([smtp.logins, smtp.received.length]).toEqual([[{ password: "secret", secure: false }], 2])
+    })
   })
 
   it("keeps a line break in a subject from starting a header", async () => {
