@@ -1,6 +1,6 @@
 import { connect, start } from "millrace/app"
 import { beforeAll, describe, expect, it } from "vitest"
-import { needs, query, startRedis, until } from "../../support/index.js"
+import { defer, needs, query, startRedis, until } from "../../support/index.js"
 import { call, openApp, projectWith } from "../support.js"
 
 const jobs = {
@@ -86,3 +86,22 @@ it.runIf(needs("postgres", "redis"))(
     expect(redis.isOpen).toBe(false)
   }
 )
+
+it.runIf(needs("postgres", "redis"))("calls fail while Redis is frozen, and get their own replies after", async () => {
+  const redis = await startRedis()
+  const { cache, redis: client } = await openApp(connect, await projectWith({}, { redis: { url: redis.url } }))
+  await Promise.all([cache.set("a", 1), cache.set("b", 2)])
+  const { pid } = redis
+  process.kill(pid, "SIGSTOP")
+  defer(() => process.kill(pid, "SIGCONT"))
+  const calls = [cache.get("a"), cache.set("c", 3), cache.delete("d"), client.ping()]
+  const noReply = expect.stringContaining("does not reply")
+  expect(await Promise.all(calls.map((made) => made.catch(({ message }) => message)))).toEqual([
+    noReply,
+    noReply,
+    noReply,
+    expect.stringContaining("timed out")
+  ])
+  process.kill(pid, "SIGCONT")
+  expect(await cache.get("b")).toBe(2)
+})

@@ -1,8 +1,9 @@
 import type { RedisClientType } from "redis"
 import { aKey } from "../../util/options.ts"
 import { checkCall, millisecondsFrom } from "../checks.ts"
-import { fromJson } from "../payload.ts"
+import { fromJson, jsonProblem } from "../payload.ts"
 import type { Cache } from "../types.ts"
+import { isTimeout } from "./redis.ts"
 
 /** Where the cache's JSON texts are kept. */
 export interface CacheBackend {
@@ -30,6 +31,8 @@ export const makeCache = (backend: CacheBackend, signal: AbortSignal): Cache => 
     get: async <Value>(key: string) => fromJson(await backend.get(admit(key))) as Value | undefined,
     set: async (key, value, options = {}) => {
       const { ttlMs } = checkCall("cache.set", setShape, options)
+      const problem = jsonProblem(value)
+      if (problem !== undefined) throw new TypeError(`cache.set: the value cannot be stored: ${problem}.`)
       const json: string | undefined = JSON.stringify(value)
       if (json === undefined) await backend.delete(admit(key))
       else if (Buffer.byteLength(json) > largestValue) throw new RangeError(tooLarge)
@@ -42,7 +45,8 @@ export const makeCache = (backend: CacheBackend, signal: AbortSignal): Cache => 
 export const redisBackend = (client: RedisClientType, schema: string): CacheBackend => {
   const prefix = `${schema}:cache:`
   const explain = (cause: unknown): never => {
-    throw client.isReady ? cause : new Error("cache: Redis cannot be reached. Check redis.url.", { cause })
+    if (client.isReady && !isTimeout(cause)) throw cause
+    throw new Error("cache: Redis cannot be reached, or does not reply. Check redis.url.", { cause })
   }
   return {
     get: async (key) => (await client.get(prefix + key).catch(explain)) ?? undefined,
