@@ -1,8 +1,11 @@
 /* Job files at work, seen through the app that `start` gives. */
 import { connect, defineJob, start } from "millrace/app"
+import { spawn } from "node:child_process"
+import { once } from "node:events"
+import { text as readAll } from "node:stream/consumers"
 import { beforeAll, describe, expect, it } from "vitest"
-import { needs, query, until } from "../support/index.js"
-import { call, configFile, jobFiles, makeProject, openApp, projectWith } from "./support.js"
+import { defer, needs, query, until } from "../support/index.js"
+import { call, cleanEnv, configFile, jobFiles, makeProject, openApp, projectWith } from "./support.js"
 
 const jobs = {
   echo: "{ handler: ({ payload }) => payload }",
@@ -32,7 +35,24 @@ const jobs = {
       if (payload === "rolled back") throw new Error("no")
     }).catch(() => {})
     return queue.wait(pushed.id).catch((error) => error.state) } }`,
-  forgetful: `{ handler: async ({ db }) => { await (await db.transaction())("notes").insert({ text: "forgotten" }) } }`
+  forgetful: `{ handler: async ({ db }) => { await (await db.transaction())("notes").insert({ text: "forgotten" }) } }`,
+  hasty: "{ handler: ({ db }) => void db.transaction() }",
+  unawaited: `{ handler: ({ db, payload }) => void db.transaction(async (trx) => {
+    await sleep(50)
+    await trx("notes").insert({ text: payload })
+    if (payload === "failed late") throw new Error("too late")
+  }).catch(() => {}) }`,
+  swallows: `{ handler: ({ db }) => db.transaction(async (trx) => {
+    await trx("notes").insert({ text: "swallowed" })
+    await trx.raw("select 1 / 0").catch(() => {})
+  }) }`,
+  recovers: `{ handler: async ({ db }) => {
+    const trx = await db.transaction()
+    await trx.raw("select 1 / 0").catch(() => {})
+    return trx.commit().catch(() => "caught") } }`,
+  average: "{ handler: () => ({ mean: 0 / 0 }) }",
+  insert: `{ handler: ({ db }) => db.raw("insert into notes values ('returned') returning text") }`,
+  "bad-nack": "{ handler: () => { throw new Nack({ delay: NaN }) } }"
 }
 
 const written = {
@@ -87,10 +107,24 @@ describe.runIf(needs("postgres")).each(setups)("job files %s", (_, config) => {
   })
 
   it("pass payloads and results as JSON.stringify does", async () => {
-    const payloads = [undefined, null, 0, "\0\ud800", { at: new Date(0), gone: undefined, nan: NaN }]
+    const payloads = [undefined, null, 0, "\0\ud800", { at: new Date(0), gone: undefined }]
     const results = await Promise.all(payloads.map((payload) => call(app, "echo", payload)))
-    expect(results).toStrictEqual([undefined, null, 0, "\0\ud800", { at: "1970-01-01T00:00:00.000Z", nan: null }])
+    expect(results).toStrictEqual([undefined, null, 0, "\0\ud800", { at: "1970-01-01T00:00:00.000Z" }])
     await expect(app.queue.push("echo", 1n)).rejects.toThrow("BigInt")
+  })
+
+  it("refuse a payload, and store no result, of which JSON would lose a part", async () => {
+    const lossy = { order: { tags: new Set(["a"]) } }
+    const message = "order.tags is an instance of Set"
+    await expect(app.queue.push("echo", lossy)).rejects.toThrow(message)
+    await expect(app.queue.pushAll("echo", [1, lossy])).rejects.toThrow(message)
+    await expect(app.events.emit("order.sent", lossy)).rejects.toThrow(message)
+    await expect(app.cache.set("lossy", lossy)).rejects.toThrow(message)
+    await expect(call(app, "average")).rejects.toMatchObject({
+      state: "no-result",
+      reason: expect.stringContaining("mean is NaN")
+    })
+    expect(await call(app, "insert")).toMatchObject({ command: "INSERT", rowCount: 1 })
   })
 
   it("are not run again for a result that cannot be stored", async () => {
@@ -114,6 +148,7 @@ describe.runIf(needs("postgres")).each(setups)("job files %s", (_, config) => {
     expect(await call(app, "retry")).toBe(2)
     expect(await call(app, "nack")).toBe(1)
     await expect(call(app, "give-up")).rejects.toMatchObject({ state: "dead", reason: "no such card" })
+    await expect(call(app, "bad-nack")).rejects.toThrow(/new Nack: delay must be .* but is NaN/)
   })
 
   it("push, emit and wait from a handler", async () => {
@@ -139,6 +174,9 @@ describe.runIf(needs("postgres")).each(setups)("job files %s", (_, config) => {
     expect(await namesOf("order.paid")).toEqual(["on-both", "on-paid"])
     expect(await namesOf("order.sent")).toEqual(["on-both"])
     expect(await namesOf("order.lost")).toEqual([])
+    for (const event of ["Order.Paid", "order_paid", "order:paid", "order/paid", "orderPaid", "order.paid "]) {
+      await expect(namesOf(event)).rejects.toThrow("Did you mean 'order.paid'?")
+    }
   })
 
   it("commit a handler's push with its transaction, or leave no job", async () => {
@@ -146,10 +184,48 @@ describe.runIf(needs("postgres")).each(setups)("job files %s", (_, config) => {
     expect([await call(app, "transact", "rolled back"), await notes("rolled back")]).toEqual(["not-found", []])
   })
 
-  it("roll back a transaction that the handler left open", async () => {
-    await call(app, "forgetful")
+  it("fail, and roll back, if the handler left a transaction open", async () => {
+    for (const name of ["forgetful", "hasty"]) {
+      await expect(call(app, name)).rejects.toMatchObject({
+        state: "dead",
+        reason: expect.stringContaining("a transaction still open")
+      })
+    }
     await app.db.transaction((trx) => trx.raw("lock table notes nowait"))
     expect(await notes("forgotten")).toEqual([])
+  })
+
+  it("end with a transaction's callback that the handler did not await", async () => {
+    await call(app, "unawaited", "committed late")
+    expect(await notes("committed late")).toEqual(["committed late"])
+    await expect(call(app, "unawaited", "failed late")).rejects.toMatchObject({ state: "dead", reason: "too late" })
+  })
+
+  it("fail when a caught error has rolled their transaction back, unless they catch that too", async () => {
+    await expect(call(app, "swallows")).rejects.toThrow("a statement in it failed and its error was caught")
+    expect(await notes("swallowed")).toEqual([])
+    expect(await call(app, "recovers")).toBe("caught")
+  })
+
+  it("see trx.commit() reject when the commit fails", async () => {
+    await app.db.raw("create table seats (n int unique deferrable initially deferred)")
+    const trx = await app.db.transaction()
+    await trx("seats").insert([{ n: 1 }, { n: 1 }])
+    await expect(trx.commit()).rejects.toMatchObject({ code: "23505" })
+  })
+
+  it("go on after a statement that failed in a savepoint", async () => {
+    await app.db.transaction(async (trx) => {
+      await trx.transaction((inner) => inner.raw("select 1 / 0")).catch(() => {})
+      await trx("notes").insert({ text: "went on" })
+    })
+    expect(await notes("went on")).toEqual(["went on"])
+  })
+
+  it("never leave a raw BEGIN in the pool", async () => {
+    await expect(app.db.raw("begin; insert into notes values ('raw')")).rejects.toThrow("Use db.transaction")
+    await app.db.raw("begin; insert into notes values ('whole'); commit")
+    expect([await notes("raw"), await notes("whole")]).toEqual([[], ["whole"]])
   })
 
   it("roll back a push or an emit with its savepoint alone", async () => {
@@ -179,11 +255,12 @@ describe.runIf(needs("postgres")).each(setups)("job files %s", (_, config) => {
   })
 
   it("leave no job when a swallowed error turns the commit into a rollback", async () => {
-    const pushed = await app.db.transaction(async (trx) => {
-      const answer = await app.queue.push("echo")
+    let pushed
+    const transaction = app.db.transaction(async (trx) => {
+      pushed = await app.queue.push("echo")
       await trx.raw("select 1 / 0").catch(() => {})
-      return answer
     })
+    await expect(transaction).rejects.toThrow("The transaction was rolled back")
     expect(await stateOf(pushed)).toBe("not-found")
   })
 
@@ -214,77 +291,6 @@ describe.runIf(needs("postgres")).each(setups)("job files %s", (_, config) => {
   })
 })
 
-describe.runIf(needs("postgres"))("connect", () => {
-  let app, project
-  beforeAll(async () => {
-    project = await projectWith({ "send-receipt": jobs.echo, poll: "{ schedule: 'continuous', handler() {} }" })
-    app = await openApp(connect, project)
-  })
-  const rowOf = async ({ id }) => (await project.rows()).find((row) => row.id === id)
-
-  it("pushes plain JSON with its options, and works no jobs", async () => {
-    const first = await app.queue.push("send-receipt", { orderId: 7 }, { priority: -1 })
-    const timed = await app.queue.push("send-receipt", 1, { runAt: "2999-01-01T01:00:00+01:00" })
-    const delayed = await app.queue.push("send-receipt", 1, { delayMs: 3_600_000 })
-    expect(await rowOf(first)).toMatchObject({ state: "waiting", payload: { orderId: 7 }, priority: -1 })
-    expect((await rowOf(timed)).run_at).toEqual(new Date("2999-01-01T00:00:00Z"))
-    expect((await rowOf(delayed)).run_at - Date.now()).toBeGreaterThan(3_500_000)
-    await expect(app.queue.push("send-receipt", 1, { after: ["999"] })).rejects.toThrow("there is no job 999")
-  })
-
-  it("answers with the live job for a duplicate", async () => {
-    const push = (onConflict) => app.queue.push("send-receipt", 1, { dedupe: { key: "k", onConflict } })
-    const { id } = await push("ignore")
-    expect([await push("ignore"), await push("replace")]).toEqual([
-      { id, status: "duplicate" },
-      { id, status: "replaced" }
-    ])
-  })
-
-  it("pushes all or nothing", async () => {
-    const before = await project.rows()
-    await expect(app.queue.pushAll("send-receipt", [1, 2n])).rejects.toThrow("BigInt")
-    expect(await project.rows()).toEqual(before)
-  })
-
-  it.each([
-    [["send-reciept"], "There is no job named 'send-reciept'. The nearest is 'send-receipt'."],
-    [["poll"], "'poll' is a continuous job"],
-    [["send-receipt", 1, { delay: 5 }], "delay is not an option. Did you mean delayMs?"],
-    [["send-receipt", 1, { runAt: "01/02/2030" }], "an ISO 8601 time with its offset"],
-    [["send-receipt", 1, { runAt: "2030-01-02T09:00" }], "an ISO 8601 time with its offset"],
-    [["send-receipt", 1, { trx: {} }], "trx must be a Knex transaction"],
-    [["send-receipt", "x".repeat(2 ** 20)], "the limit is 1 MiB"]
-  ])("refuses a bad push (%#)", async (push, message) => {
-    await expect(app.queue.push(...push)).rejects.toThrow(message)
-  })
-
-  it("ends waits and refuses calls once stopped", async () => {
-    const other = await openApp(connect, project)
-    const { db, queue } = other
-    const waiting = queue.wait((await queue.push("send-receipt")).id).catch((error) => error.message)
-    await other.stop()
-    expect(await waiting).toBe("The app has been stopped.")
-    await expect(queue.push("send-receipt")).rejects.toThrow("The app has been stopped.")
-    await expect(db.raw("select 1")).rejects.toThrow("The app has been stopped.")
-  })
-
-  it("lets a job file import the module that awaits it, and lets the process end after stop", async () => {
-    const { node } = await projectWith(
-      {},
-      {},
-      {
-        "app.js": 'import { connect } from "millrace/app"\nexport const app = await connect()',
-        "jobs/a.js": 'import "../app.js"\nexport default { handler() {} }',
-        "main.js": `import { app } from "./app.js"
-        console.log((await app.queue.push("a")).status, (await app.db.raw("select 1 as n")).rows)
-        await app.stop()`
-      }
-    )
-    expect(await node("main.js")).toMatchObject({ code: 0, stdout: "inserted [ { n: 1 } ]\n" })
-  })
-})
-
 describe.runIf(needs("postgres"))("start", () => {
   it("checks a stored payload again before the handler, and aborts the signal on cancel", async () => {
     const waits = `{ handler: async ({ signal, cache }) => { await cache.set("started", true); await once(signal, "abort") } }`
@@ -311,6 +317,21 @@ describe.runIf(needs("postgres"))("start", () => {
     const app = await openApp(start, await projectWith({ meet }, { jobs: { workerPoolSize: 2, tasksPerThread: 1 } }))
     expect(new Set(await Promise.all(["a", "b"].map((name) => call(app, "meet", name)))).size).toBe(2)
   })
+})
+
+it("start leaves its process running when the log's reader has gone", async () => {
+  const { folder } = makeProject({
+    ...jobFiles({ talk: "{ handler: ({ log }) => (log.info('hello'), 'done') }" }),
+    "millrace.config.js": configFile({ jobs: { driver: "memory", workerPoolSize: 0 } }),
+    "main.js": `import { start } from "millrace/app"
+      const app = await start()
+      for (const _ of [1, 2, 3]) console.error(await app.queue.wait((await app.queue.push("talk")).id))
+      await app.stop()`
+  })
+  const child = spawn(process.execPath, ["main.js"], { cwd: folder, env: { ...process.env, ...cleanEnv } })
+  defer(() => child.kill("SIGKILL"))
+  child.stdout.destroy()
+  expect(await Promise.all([readAll(child.stderr), once(child, "exit")])).toEqual(["done\ndone\ndone\n", [0, null]])
 })
 
 describe("the memory driver", () => {

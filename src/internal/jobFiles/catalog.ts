@@ -9,7 +9,7 @@ import { show } from "../util/options.ts"
 import { messageOf, ProjectError, refusal } from "./error.ts"
 import { cronOf, type JobFile, type Listing, readJobFile } from "./jobFile.ts"
 import { findJobFiles } from "./loader.ts"
-import { nearest } from "./nearest.ts"
+import { nearest, respelt } from "./nearest.ts"
 
 /** Loads every job file, and fails with all their problems at once. */
 export const loadJobFiles = Effect.fnUntraced(function* (root: string) {
@@ -50,7 +50,8 @@ const tickProblems = ({ file, options, definition }: JobFile): Effect.Effect<Rea
 export interface Catalog {
   /** A job that can be pushed. */
   readonly named: (name: string) => Effect.Effect<JobFile, InvalidPayload | ProjectError>
-  readonly listeningTo: (event: string) => Effect.Effect<ReadonlyArray<JobFile>, ProjectError>
+  /** Fails for an unknown event that differs from a known one only in case or separators. */
+  readonly listeningTo: (event: string) => Effect.Effect<ReadonlyArray<JobFile>, InvalidPayload | ProjectError>
 }
 
 /** Loads a file when its job is first asked for, unless it is among `loaded`. */
@@ -61,6 +62,7 @@ export const makeCatalog = (
 ): Catalog => {
   const byName = new Map(listings.map((listing) => [listing.name, listing]))
   const byFile = new Map(loaded.map((job) => [job.file, job]))
+  const knownEvents = listings.flatMap(({ events }) => events)
   // Files that load together would each evaluate a TypeScript module that they share.
   const oneAtATime = Semaphore.makeUnsafe(1)
 
@@ -83,11 +85,13 @@ export const makeCatalog = (
         : unknown(name, listings)
       return Effect.fail(new InvalidPayload({ message }))
     },
-    listeningTo: (event) =>
-      Effect.forEach(
-        listings.filter(({ events }) => events.includes(event)),
-        load
-      )
+    listeningTo: (event) => {
+      const listeners = listings.filter(({ events }) => events.includes(event))
+      const meant = listeners.length > 0 ? undefined : respelt(event, knownEvents)
+      if (meant === undefined) return Effect.forEach(listeners, load)
+      const message = `No job listens to the event ${show(event)}. Did you mean ${show(meant)}?`
+      return Effect.fail(new InvalidPayload({ message }))
+    }
   }
 }
 

@@ -65,9 +65,49 @@ export const sentence = (text: string): string => (/[.?]$/.test(text) ? text : `
 
 /** The options of a call to one of the services. Throws if they are bad. */
 export const checkCall = <A extends object>(call: string, shape: Shape, given: A): Partial<A> => {
-  if (!Predicate.isObject(given)) throw new TypeError(`${call}: the options must be an object, but are ${show(given)}.`)
+  // A Date or a signal has no fields, and would pass for no options.
+  if (Object.prototype.toString.call(given) !== "[object Object]") {
+    throw new TypeError(`${call}: the options must be an object, but are ${show(given)}.`)
+  }
   const { options, problems } = check(shape, given)
   if (problems.length > 0) throw new TypeError(`${call}: ${problems.map(sentence).join(" ")}`)
   // They are the given options, less the nulls.
   return options as Partial<A>
 }
+
+/** `ids.map(queue.wait)` adds an index and the array to each call. */
+const isFromMap = (args: ReadonlyArray<unknown>): boolean =>
+  args.length === 3 && Predicate.isNumber(args[1]) && Array.isArray(args[2]) && args[2][args[1]] === args[0]
+
+/** Makes each method reject arguments past its `parameters`, such as options that it does not have. */
+export const withParameters = <Service extends object>(
+  name: string,
+  service: Service,
+  parameters: { readonly [Method in keyof Service]: ReadonlyArray<string> }
+): Service => {
+  const checked = Object.entries<ReadonlyArray<string>>(parameters).map(([method, names]) => [
+    method,
+    async (...args: Array<unknown>) => {
+      const given = isFromMap(args) ? args.slice(0, 1) : args
+      if (given.slice(names.length).some(Predicate.isNotNullish)) {
+        throw new TypeError(`${name}.${method} takes (${names.join(", ")}), and no further argument or option.`)
+      }
+      return Object(service)[method](...given)
+    }
+  ])
+  return Object.fromEntries(checked)
+}
+
+/**
+ * For a call that takes nothing and is often passed as a listener. What an emitter or a framework's hook passes it, a
+ * signal's name or an object with methods, is no attempt at options.
+ */
+export const refusingOptions =
+  (call: string, run: () => Promise<void>) =>
+  (given?: unknown): Promise<void> =>
+    Predicate.isObject(given) &&
+    Object.getPrototypeOf(given) === Object.prototype &&
+    Object.keys(given).length > 0 &&
+    !Object.values(given).some(Predicate.isFunction)
+      ? Promise.reject(new TypeError(`${call} takes no options, but was given ${Object.keys(given).join(", ")}.`))
+      : run()

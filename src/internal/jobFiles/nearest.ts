@@ -17,6 +17,18 @@ export const misspelt = (name: string, known: Iterable<string>): string | undefi
   return best !== undefined && best.edits <= Math.max(1, Math.floor(best.name.length / 3)) ? best.name : undefined
 }
 
+const letters = (name: string): string =>
+  name
+    .normalize()
+    .toLowerCase()
+    .replace(/[\s\p{P}|]/gu, "")
+
+/** The known name that differs from `name` only in case or separators. */
+export const respelt = (name: string, known: ReadonlyArray<string>): string | undefined => {
+  const wanted = letters(name)
+  return known.find((candidate) => letters(candidate) === wanted)
+}
+
 const editDistance = (a: string, b: string): number => {
   let above = Array.from({ length: b.length + 1 }, (_, j) => j)
   for (let i = 0; i < a.length; i++) {

@@ -8,7 +8,7 @@ import * as WorkerConfig from "../../WorkerConfig.ts"
 import { fromDefinition } from "../job/client.ts"
 import { minuteWindow, secondWindow } from "../store/limits.ts"
 import { stoppable } from "../threads/stoppable.ts"
-import type { Holder } from "./ctx/db.ts"
+import { endTransactions, type Holder } from "./ctx/db.ts"
 import type { Resources } from "./ctx/resources.ts"
 import { withServices } from "./ctx/services.ts"
 import * as Transactions from "./ctx/transactions.ts"
@@ -22,14 +22,13 @@ const callHandler = (resources: Resources, { options }: JobFile, payload: unknow
       const holder: Holder = { signal, unmanaged: new Set() }
       const ctx = withServices({ payload, job, signal }, { resources, context, holder })
       try {
-        return await Transactions.outside(() => options.handler(ctx))
-      } finally {
-        // Left open, it would keep its connection and its locks for as long as the process lives.
-        for (const trx of holder.unmanaged) {
-          if (trx.isCompleted() || signal.aborted) continue
-          ctx.log.warn("The handler ended without committing a transaction, so that is rolled back")
-          await trx.rollback()
-        }
+        const result = await Transactions.outside(() => options.handler(ctx))
+        const errors = await endTransactions(holder)
+        if (errors.length > 0) throw errors[0]
+        return result
+      } catch (error) {
+        await endTransactions(holder)
+        throw error
       }
     })
   )

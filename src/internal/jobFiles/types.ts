@@ -133,7 +133,7 @@ export interface App extends Services {
 
 export interface Queue {
   push(name: string, payload?: unknown, options?: PushOptions): Promise<Pushed>
-  /** All or nothing. Answers in the order given. */
+  /** All or nothing. Returns the jobs in the order given. */
   pushAll(name: string, payloads: Iterable<unknown>, options?: PushOptions): Promise<Array<Pushed>>
   /** False if the job had already ended. A running handler gets its `signal`, and is stopped. */
   cancel(id: string, options?: Pick<PushOptions, "trx">): Promise<boolean>
@@ -161,7 +161,10 @@ export interface Pushed {
 }
 
 export interface Events {
-  /** Enqueues every job whose `on` names the event, all or nothing. */
+  /**
+   * Enqueues every job whose `on` names the event, all or nothing. Rejects for an unknown event that differs from a
+   * known one only in case or separators.
+   */
   emit(name: string, payload?: unknown, options?: Pick<PushOptions, "trx">): Promise<Array<Pushed & { name: string }>>
 }
 
@@ -187,14 +190,14 @@ export interface Files {
 }
 
 export interface Mail {
-  /** Takes any Nodemailer message. */
+  /** Takes any Nodemailer message, and refuses a field that Nodemailer does not have. */
   send(message: SendMailOptions): Promise<SentMail>
 }
 
 export interface SentMail {
   readonly messageId: string
   readonly accepted: ReadonlyArray<string>
-  /** Recipients that the server refused. If it refuses all, `send` rejects. */
+  /** Recipients that the server refused. If it refuses all of `to`, `send` rejects. */
   readonly rejected: ReadonlyArray<string>
 }
 

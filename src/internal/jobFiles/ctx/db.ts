@@ -2,6 +2,7 @@
  * `ctx.db`. One Knex pool serves a whole thread, and each task gets its own handle on it, which refuses once the task
  * has been stopped.
  */
+import * as Predicate from "effect/Predicate"
 import type { Knex } from "knex"
 import { createRequire } from "node:module"
 import type { Client as Connection } from "pg"
@@ -25,8 +26,8 @@ export interface PoolOptions {
 /** The user of a handle: a task, or the web server's `app`. */
 export interface Holder {
   readonly signal: AbortSignal
-  /** Transactions begun without a callback, which end only if the holder remembers to end them. */
-  readonly unmanaged: Set<Knex.Transaction>
+  /** For each transaction that is still open, the function with which `endTransactions` ends it. */
+  readonly unmanaged: Set<() => Promise<void>>
 }
 
 /** Knex copies its config into transactions and clones, so what is kept there reaches every query. */
@@ -75,12 +76,43 @@ export const handleOn = (pool: Knex, holder: Holder): Knex => {
   return handle
 }
 
+/**
+ * Ends the transactions that a handler has left open, which would otherwise keep their connections and locks. Returns
+ * an error for each one that did not commit.
+ */
+export const endTransactions = async ({ signal, unmanaged }: Holder): Promise<Array<unknown>> => {
+  const errors: Array<unknown> = []
+  // The abort has closed their connections. Until then, a callback that is still running may begin more.
+  while (unmanaged.size > 0 && !signal.aborted) {
+    const ending = [...unmanaged].map((end) => end().catch((error) => void errors.push(error)))
+    unmanaged.clear()
+    await Promise.all(ending)
+  }
+  return errors
+}
+
+const leftOpen =
+  "The handler ended with a transaction still open, so that was rolled back. " +
+  "Await trx.commit(), or use db.transaction(async (trx) => { … })."
+
+const rolledBack =
+  "The transaction was rolled back, because a statement in it failed and its error was caught. " +
+  "To go on after a statement fails, run it in a nested transaction: trx.transaction(async (inner) => { … })."
+
+const rawBegin =
+  "A statement began a transaction and did not end it, so that was rolled back: " +
+  "the next statement may get another connection. Use db.transaction."
+
+/** Connections that have run a statement outside `db.transaction` since they left the pool. */
+const usedDirectly = new WeakSet<Connection>()
+
 let guardedClient: typeof Knex.Client | undefined
 
 const defineClient = (): typeof Knex.Client => {
   const PostgresClient: typeof Knex.Client = require("knex/lib/dialects/postgres/index.js")
   return class GuardedClient extends PostgresClient {
     declare config: Carried
+    declare transacting: boolean | undefined
 
     override async acquireConnection() {
       const { database, singleSession } = this.config.millrace
@@ -89,15 +121,30 @@ const defineClient = (): typeof Knex.Client => {
       return super.acquireConnection()
     }
 
-    override async query(connection: unknown, statement: unknown) {
+    /** In the pool, an open transaction would take in other jobs' writes, and never commit them. */
+    override async releaseConnection(connection: Connection) {
+      const status = usedDirectly.delete(connection) ? connection.getTransactionStatus() : "I"
+      // It fails only if the connection is broken, and the pool drops those.
+      if (status !== "I") await connection.query("ROLLBACK").catch(() => {})
+      await super.releaseConnection(connection)
+      if (status === "T") throw new Error(rawBegin)
+    }
+
+    override async query(connection: Connection, statement: unknown) {
       const isRollback = typeof statement === "string" && statement.startsWith("ROLLBACK")
       if (!isRollback) this.config.holder?.().signal.throwIfAborted()
-      return super.query(connection, statement)
+      if (!this.transacting) usedDirectly.add(connection)
+      const result = await super.query(connection, statement)
+      // PostgreSQL reports no error for the COMMIT of a transaction in which a statement has failed.
+      if (statement === "COMMIT;" && result.response.command === "ROLLBACK") throw new Error(rolledBack)
+      return result
     }
 
     override transaction(container: (trx: Knex.Transaction) => unknown, config: unknown, outer: unknown) {
       const holder = this.config.holder?.()
       const { countTransactions, database } = this.config.millrace
+      let onManual: (trx: Knex.Transaction) => void
+      const manual = new Promise<Knex.Transaction>((resolve) => (onManual = resolve))
       const follow = (trx: Knex.Transaction) => {
         if (!outer) {
           countTransactions(1)
@@ -105,10 +152,12 @@ const defineClient = (): typeof Knex.Client => {
         }
         if (holder !== undefined && !outer) endWith(holder.signal, trx, this)
         const result = Transactions.inside(database(), trx, () => container(trx))
-        if (holder !== undefined && result === undefined) remember(holder.unmanaged, trx)
+        if (!Predicate.isPromiseLike(result)) onManual(trx)
         return result
       }
-      return super.transaction(follow, config, outer)
+      const started = super.transaction(follow, config, outer)
+      if (holder !== undefined && !outer) remember(holder, started, manual)
+      return started
     }
 
     /** The pool outlives a handle, and others are using it. */
@@ -120,9 +169,21 @@ const defineClient = (): typeof Knex.Client => {
 
 const whenOver = (trx: Knex.Transaction, then: () => void) => void trx.executionPromise.then(then, then)
 
-const remember = (open: Set<Knex.Transaction>, trx: Knex.Transaction) => {
-  open.add(trx)
-  whenOver(trx, () => open.delete(trx))
+/** `manual` resolves once the transaction has begun, if it has no callback whose promise will end it. */
+const remember = ({ unmanaged }: Holder, started: object, manual: Promise<Knex.Transaction>) => {
+  const ended: Promise<unknown> = Reflect.get(started, "_promise")
+  const end = async () => {
+    const trx = await Promise.race([manual, ended.then(() => undefined)])
+    if (trx === undefined || trx.isCompleted()) return void (await ended)
+    await trx.rollback()
+    throw new Error(leftOpen)
+  }
+  const forget = () => unmanaged.delete(end)
+  unmanaged.add(end)
+  // `ended` settles later than `trx.commit()`, whose failure the handler may have caught by then.
+  void manual.then((trx) => whenOver(trx, forget))
+  // Replaces the caller's promise. A listener on it would hide a failure that the caller never awaits.
+  Object.assign(started, { _promise: ended.finally(forget) })
 }
 
 /**

@@ -50,6 +50,10 @@ export const makeFiles = (root: string, signal: AbortSignal): Files => {
   function read(path: string): Promise<Buffer>
   function read(path: string, encoding: BufferEncoding): Promise<string>
   async function read(path: string, encoding?: BufferEncoding): Promise<Buffer | string> {
+    // Node would take an object for its own options, among them flags that empty the file.
+    if (encoding != null && !Buffer.isEncoding(encoding)) {
+      throw new TypeError(`files.read: the encoding must be a name such as "utf8", but is ${show(encoding)}.`)
+    }
     return fs.readFile(await locateFile(path), encoding ?? null)
   }
 

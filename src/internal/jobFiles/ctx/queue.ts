@@ -124,7 +124,7 @@ export const makeEvents = (caller: Caller): Events => ({
       const trace = span && toTraceparent(span)
       const made = yield* Effect.forEach(jobs, ({ definition }) => toNewJob(definition, payload, undefined, trace))
       const pushed = yield* (yield* JobStore).producer.enqueue(made)
-      return pushed.map((answer, index) => ({ name: jobs[index].name, ...answer }))
+      return pushed.map((job, index) => ({ name: jobs[index].name, ...job }))
     })
     return joining(caller, trx, emit)
   }

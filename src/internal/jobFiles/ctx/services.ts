@@ -2,6 +2,7 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { setMaxListeners } from "node:events"
 import type { JobStore } from "../../../JobStore.ts"
+import { withParameters } from "../checks.ts"
 import type { Services } from "../types.ts"
 import { type CacheBackend, databaseBackend, makeCache, redisBackend } from "./cache.ts"
 import { type Caller, makeCaller } from "./caller.ts"
@@ -23,11 +24,30 @@ const callerOf = ({ resources, context, holder }: Source) => makeCaller(resource
 
 const builders: { readonly [Name in keyof Services]: (source: Source) => Services[Name] } = {
   db: ({ resources, holder }) => handleOn(resources.pool(), holder),
-  queue: (source) => makeQueue(callerOf(source)),
-  events: (source) => makeEvents(callerOf(source)),
-  cache: (source) => makeCache(backendOf(callerOf(source)), source.holder.signal),
-  files: ({ resources, holder }) => makeFiles(resources.settings.filesRoot, holder.signal),
-  mail: ({ resources, holder }) => makeMail(resources.settings.mail, holder.signal),
+  queue: (source) =>
+    withParameters("queue", makeQueue(callerOf(source)), {
+      push: ["name", "payload", "options"],
+      pushAll: ["name", "payloads", "options"],
+      cancel: ["id", "options"],
+      wait: ["id"]
+    }),
+  events: (source) => withParameters("events", makeEvents(callerOf(source)), { emit: ["name", "payload", "options"] }),
+  cache: (source) =>
+    withParameters("cache", makeCache(backendOf(callerOf(source)), source.holder.signal), {
+      get: ["key"],
+      set: ["key", "value", "options"],
+      delete: ["key"]
+    }),
+  files: ({ resources, holder }) =>
+    withParameters("files", makeFiles(resources.settings.filesRoot, holder.signal), {
+      read: ["path", "encoding"],
+      write: ["path", "data"],
+      list: ["folder"],
+      exists: ["path"],
+      delete: ["path"]
+    }),
+  mail: ({ resources, holder }) =>
+    withParameters("mail", makeMail(resources.settings.mail, holder.signal), { send: ["message"] }),
   log: ({ context }) => makeLog(context),
   redis: ({ resources, holder }) => resources.redis()?.withAbortSignal(holder.signal)
 }

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type { Knex } from "knex"
 import { AsyncLocalStorage } from "node:async_hooks"
-import type { Client as Connection, QueryResult } from "pg"
+import type { Client as Connection } from "pg"
 import type { StoreError } from "../../../Errors.ts"
 import { toStoreError } from "../../store/sqlError.ts"
 import type { Query, Transaction } from "../../store/transactions.ts"
@@ -17,29 +17,29 @@ interface Watch {
 
 const watches = new WeakMap<Knex.Transaction, Watch>()
 
-/** `commit` answers with Knex's query object, which its types do not say, or with nothing if the statement failed. */
-const commandOf = (answer: unknown) => (answer as { response?: QueryResult } | undefined)?.response?.command
-
 const watch = (trx: Knex.Transaction): Watch => {
   const known = watches.get(trx)
   if (known !== undefined) return known
   const self: Watch = { committing: false, afterCommit: [] }
   const { commit, parentTransaction } = trx
-  const onAnswer = (answer: unknown) => {
-    // PostgreSQL answers ROLLBACK to the COMMIT of a transaction in which a statement has failed.
-    self.committing &&= commandOf(answer) === (parentTransaction ? "RELEASE" : "COMMIT")
+  const onReply = (reply: unknown) => {
+    // Knex resolves with nothing if the statement failed.
+    self.committing &&= reply !== undefined
     for (const action of self.committing ? self.afterCommit.splice(0) : []) {
       if (parentTransaction) watch(parentTransaction).afterCommit.push(action)
       else action()
     }
   }
-  trx.commit = (value) => {
-    if (trx.isCompleted()) return commit(value)
-    self.committing = true
-    const answer = commit(value)
-    void answer.then(onAnswer)
-    return answer
+  const commitOrReject = async (value: unknown) => {
+    const isFirst = !trx.isCompleted()
+    if (isFirst) self.committing = true
+    const reply = await commit(value)
+    if (isFirst) onReply(reply)
+    // Knex reports a failed commit only here, and a transaction without a callback has nobody who awaits this.
+    await trx.executionPromise
+    return reply
   }
+  Object.assign(trx, { commit: commitOrReject })
   watches.set(trx, self)
   return self
 }
