@@ -20,7 +20,9 @@ export async function startSmtp(options = {}) {
       done(address === "nobody@example.com" ? new Error("No such user") : null),
     onData: async (stream, { envelope }, done) => {
       const to = envelope.rcptTo.map(({ address }) => address)
-      received.push({ from: envelope.mailFrom.address, to, text: await text(stream) })
+      // Reading fails if the client leaves in the middle of the message.
+      const whole = await text(stream).catch(() => undefined)
+      if (whole !== undefined) received.push({ from: envelope.mailFrom.address, to, text: whole })
       done()
     },
     ...options

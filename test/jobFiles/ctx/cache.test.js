@@ -1,4 +1,5 @@
 import { connect, start } from "millrace/app"
+import { setImmediate } from "node:timers/promises"
 import { beforeAll, describe, expect, it } from "vitest"
 import { defer, needs, query, startRedis, until } from "../../support/index.js"
 import { call, openApp, projectWith } from "../support.js"
@@ -104,4 +105,13 @@ it.runIf(needs("postgres", "redis"))("calls fail while Redis is frozen, and get 
   ])
   process.kill(pid, "SIGCONT")
   expect(await cache.get("b")).toBe(2)
+})
+
+it.runIf(needs("postgres", "redis"))("a blocked event loop is not taken for a frozen Redis", async () => {
+  const { cache } = await openApp(connect, await projectWith({}, { redis: { url: (await startRedis()).url } }))
+  await cache.set("a", 1)
+  const got = cache.get("a")
+  await setImmediate()
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5200)
+  expect(await got).toBe(1)
 })

@@ -3,7 +3,6 @@ import { aKey } from "../../util/options.ts"
 import { checkCall, millisecondsFrom } from "../checks.ts"
 import { fromJson, jsonProblem } from "../payload.ts"
 import type { Cache } from "../types.ts"
-import { isTimeout } from "./redis.ts"
 
 /** Where the cache's JSON texts are kept. */
 export interface CacheBackend {
@@ -42,18 +41,30 @@ export const makeCache = (backend: CacheBackend, signal: AbortSignal): Cache => 
   }
 }
 
+const secondsToReply = 5
+
 export const redisBackend = (client: RedisClientType, schema: string): CacheBackend => {
   const prefix = `${schema}:cache:`
-  const explain = (cause: unknown): never => {
-    if (client.isReady && !isTimeout(cause)) throw cause
-    throw new Error("cache: Redis cannot be reached, or does not reply. Check redis.url.", { cause })
+  const send = async <A>(command: (view: RedisClientType) => Promise<A>): Promise<A> => {
+    const late = new AbortController()
+    // Counted in ticks, so that a neighbour that blocks the event loop uses up one second and not all of them.
+    let seconds = 0
+    const timer = setInterval(() => ++seconds === secondsToReply && late.abort(), 1000)
+    try {
+      return await command(client.withCommandOptions({ abortSignal: late.signal, timeout: 0 }))
+    } catch (cause) {
+      if (client.isReady && !late.signal.aborted) throw cause
+      throw new Error("cache: Redis cannot be reached, or does not reply. Check redis.url.", { cause })
+    } finally {
+      clearInterval(timer)
+    }
   }
   return {
-    get: async (key) => (await client.get(prefix + key).catch(explain)) ?? undefined,
+    get: async (key) => (await send((redis) => redis.get(prefix + key))) ?? undefined,
     set: async (key, json, ttlMs) => {
-      await client.set(prefix + key, json, ttlMs ? { expiration: { type: "PX", value: ttlMs } } : {}).catch(explain)
+      await send((redis) => redis.set(prefix + key, json, ttlMs ? { expiration: { type: "PX", value: ttlMs } } : {}))
     },
-    delete: async (key) => (await client.del(prefix + key).catch(explain)) > 0
+    delete: async (key) => (await send((redis) => redis.del(prefix + key))) > 0
   }
 }
 

@@ -7,11 +7,6 @@ export interface Redis {
   readonly close: () => void
 }
 
-const library = (): typeof import("redis") => createRequire(import.meta.url)("redis")
-
-export const isTimeout = (error: unknown): boolean =>
-  error instanceof library().TimeoutError || error instanceof library().TimeoutReadError
-
 const stayOpen = async () => "OK"
 
 /** The client outlives a job, and other jobs and the cache are using it. */
@@ -19,8 +14,9 @@ const unclosable = { quit: stayOpen, QUIT: stayOpen, close: stayOpen, disconnect
 
 /** `ctx.redis` is a plain property, so the client is made at once; commands wait in it until it has connected. */
 export const openRedis = (url: string, log: Log): Redis => {
+  const { createClient }: typeof import("redis") = createRequire(import.meta.url)("redis")
   // By default a command's time limit and signal end when it is sent, and a frozen server would hold it for ever.
-  const client: RedisClientType = library().createClient({ url, commandOptions: { rejectInFlight: true } })
+  const client: RedisClientType = createClient({ url, commandOptions: { rejectInFlight: true } })
   let reported = false
   client.on("ready", () => (reported = false))
   client.on("error", (error: NodeJS.ErrnoException) => {
