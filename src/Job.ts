@@ -13,6 +13,9 @@ import type { JobStore } from "./JobStore.ts"
 
 export type { Enqueued }
 
+/** Whether the jobs that follow a dead one wait for it, or go on. */
+export type OnFailure = "hold" | "continue"
+
 /** When a job may start, and whether it is a duplicate. */
 export interface EnqueueOptions {
   /** How long to wait before it may start, by the store's clock. Default: no wait. */
@@ -26,8 +29,13 @@ export interface EnqueueOptions {
    * no check.
    */
   readonly dedupe?: { readonly key: string; readonly onConflict: "ignore" | "replace" } | undefined
-  /** The ids of jobs that must have ended, in any state, before this one starts. Default: none. At most 1,000,000. */
+  /** The ids of jobs that must complete before this one starts. Default: none. */
   readonly after?: Iterable<string> | undefined
+  /**
+   * What follows when a job in `after` does not complete. With the default, `hold`, this job waits while that one is dead,
+   * and is cancelled if that one is cancelled or purged. With `continue`, any ending will do.
+   */
+  readonly onFailure?: OnFailure | undefined
 }
 
 /** What `enqueue` and `enqueueAll` can fail with. */
@@ -84,6 +92,8 @@ export interface PerKey<Payload> extends Limits {
    * rest of its key.
    */
   readonly ordered?: boolean | undefined
+  /** What follows when a job of an ordered key dies. With the default, `hold`, the key waits until it is retried or purged. */
+  readonly onFailure?: OnFailure | undefined
 }
 
 /** A schema that needs no service, since a payload must decode in any process. */

@@ -24,6 +24,8 @@ import type { JobStore } from "./JobStore.ts"
 export interface Attempt {
   /** The job's id. */
   readonly id: string
+  /** The same for every attempt of this job, and for no other work. Unlike `id`, it is not given again after a failover. */
+  readonly idempotencyKey: string
   /** The attempt's number, from 1. It rises only when a retry is used. */
   readonly number: number
   /** Whether a failure now would send the job to the dead-letter queue. */

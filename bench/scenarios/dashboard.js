@@ -90,7 +90,7 @@ export default {
     await query(url, fill(finished, waiting, dead))
     // What workers would have done as the history grew.
     const started = now()
-    while ((await runtime.runPromise(store.worker.maintain)) === 0);
+    while ((await runtime.runPromise(store.worker.prune)) === 0);
     const figures = { "summarising history, µs a job": ((now() - started) * 1000) / finished }
 
     const waits = []

@@ -14,7 +14,7 @@ async function setUp() {
   const { admin, run, store } = await open(onPostgres(url))
   const sql = (text, values) => query(url, text, values)
   const maintain = async () => {
-    while ((await run(store.worker.maintain)) === 0);
+    while ((await run(store.worker.prune)) === 0);
   }
   const segments = async () => (await sql("select distinct until from millrace.segment")).length
   const expectExactCounts = async () => {
@@ -39,7 +39,7 @@ describe.runIf(needs("postgres"))("a long history", () => {
     await expectExactCounts()
 
     const shorter = await open(onPostgres(url, { retention: "290 minutes" }))
-    while ((await shorter.run(shorter.store.worker.maintain)) === 0);
+    while ((await shorter.run(shorter.store.worker.prune)) === 0);
     expect(await segments()).toBe(2)
     await expectExactCounts()
     await sql("delete from millrace.history where name = 'rare' or id % 11 = 0")

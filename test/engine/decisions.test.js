@@ -51,6 +51,24 @@ describe("the outcome of a failure", () => {
     ["a Retry with a bad delay", new Retry({ reason: "No", delay: NaN }), 500, { _tag: "Retry", delay: 500 }],
     ["a Retry with a past delay", new Retry({ reason: "No", delay: -5 }), 500, { _tag: "Retry", delay: 0 }],
     ["a Retry with no retry left", new Retry({ reason: "No", delay: 1 }), undefined, { _tag: "Dead" }],
+    [
+      "a Nack with a bad delay",
+      new Nack({ delay: NaN }),
+      500,
+      { _tag: "Retry", failure: { message: expect.stringContaining("delay must be a duration") } }
+    ],
+    [
+      "a Nack with a misspelt option",
+      new Nack({ dealy: 5 }),
+      500,
+      { _tag: "Retry", failure: { message: expect.stringContaining("dealy is not an option") } }
+    ],
+    [
+      "a Nack with a bad hold",
+      new Nack({ hold: "queue" }),
+      undefined,
+      { _tag: "Dead", failure: { message: expect.stringContaining("hold must be") } }
+    ],
     ["a Nack", new Nack(), undefined, { _tag: "Nack", delay: 1000 }],
     ["a Nack with a hold", new Nack({ delay: 5, hold: "key" }), 500, { _tag: "Nack", delay: 5, hold: "key" }],
     ["a DeadLetter", new DeadLetter({ reason: "No" }), 500, { _tag: "Dead", failure: { message: "No" } }],

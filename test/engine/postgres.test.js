@@ -165,8 +165,8 @@ describe.runIf(needs("postgres")).concurrent("the reaper", () => {
     yield* makeJob().enqueue("a")
     const [job] = yield* claim(store, 1, 1)
     const ack = store.worker.ack(job, completed, 60_000, false)
-    yield* JobStore.withTransaction(Effect.all([ack, Effect.sleep(5), store.worker.maintain]))
-    yield* store.worker.maintain
+    yield* JobStore.withTransaction(Effect.all([ack, Effect.sleep(5), store.worker.recover]))
+    yield* store.worker.recover
     expect(yield* rows(url, "select state, errors from millrace.jobs")).toEqual([{ state: "completed", errors: null }])
   })
 
@@ -185,7 +185,7 @@ describe.runIf(needs("postgres")).concurrent("the reaper", () => {
         ({ mismatches }) => accepted.push(...expired.filter((_, position) => !mismatches.has(position)))
       )
       const again = Effect.map(claim(store, 600_000, 2), (jobs) => reclaimed.push(...jobs))
-      const racers = [store.worker.maintain, Effect.delay(settle, round % 3), store.worker.maintain, again]
+      const racers = [store.worker.recover, Effect.delay(settle, round % 3), store.worker.recover, again]
       yield* Effect.all(racers, { concurrency: "unbounded" })
     }
     const fences = (jobs) => jobs.map(({ id, token }) => `${id} ${token}`).toSorted()

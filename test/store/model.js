@@ -20,6 +20,7 @@ const outcomes = [
   ...[0, 400, 2_000].map((delay) => op.retry(delay)),
   ...[undefined, "key", "job"].map((hold) => op.nack(600, hold)),
   op.dead(),
+  op.deadHolding,
   op.released
 ]
 
@@ -30,6 +31,7 @@ export class Driver {
   held = []
   stale = []
   starts = []
+  purged = new Set()
   now = 0
 
   /** `names` has each job name's limits, and whether it is `keyed`. `slots` picks the size of a claim. */
@@ -43,7 +45,7 @@ export class Driver {
   }
 
   recentId() {
-    return this.random.pick(this.ids.slice(-15)) ?? "0"
+    return this.random.pick(this.ids.filter((id) => !this.purged.has(id)).slice(-15)) ?? "0"
   }
 
   newJob() {
@@ -61,7 +63,8 @@ export class Driver {
       priority: limits.ordered ? undefined : pick([0, 0, 0, -1, 1]),
       delay: limits.ordered ? undefined : pick([0, 0, 0, 200, 1_000]),
       dedupe,
-      after: waits ? [this.recentId(), this.recentId()] : undefined
+      after: waits ? [this.recentId(), this.recentId()] : undefined,
+      mustComplete: waits && oneIn(2)
     })
   }
 
@@ -122,6 +125,13 @@ export class Driver {
     return yield* op.retryDead(this.recentId())
   }
 
+  *purge() {
+    const id = this.recentId()
+    const count = yield* op.purge(id)
+    if (count > 0) this.purged.add(id)
+    return count
+  }
+
   *outcomes() {
     const claim = this.random.pick(this.held)
     const found = yield* Effect.forEach(Object.keys(this.names), (name) => op.outcomes(claim?.id ?? "0", name))
@@ -147,18 +157,30 @@ export class Driver {
 
   /** Gives everything that can be seen of the step. */
   *step() {
-    const weights = { enqueue: 8, claim: 8, settle: 7, advance: 4, ack: 2, cancel: 2, retryDead: 3, outcomes: 2 }
+    const weights = {
+      enqueue: 8,
+      claim: 8,
+      settle: 7,
+      advance: 4,
+      ack: 2,
+      cancel: 2,
+      retryDead: 3,
+      purge: 2,
+      outcomes: 2
+    }
     const actions = Object.entries(weights).flatMap(([action, weight]) => Array(weight).fill(action))
     const action = this.random.oneIn(50) ? "crash" : this.random.pick(actions)
     const answer = yield* this[action]()
     // The SQL store passes outcomes on to dependants in the next round trip.
-    yield* op.settleAndClaim([])
+    yield* op.followUp
     return { action, answer, jobs: yield* this.check() }
   }
 
   *check() {
     const jobs = (yield* Effect.forEach(Object.keys(this.names), (name) => op.list(name))).flat()
-    expect(jobs.map(({ id }) => id).toSorted(), "each job is in one place").toEqual(this.ids.toSorted())
+    expect(jobs.map(({ id }) => id).toSorted(), "each job is in one place").toEqual(
+      this.ids.filter((id) => !this.purged.has(id)).toSorted()
+    )
     const running = jobs.filter(({ state }) => state === "running")
     expect(running.map(({ id }) => id).toSorted()).toEqual(this.held.map(({ id }) => id).toSorted())
 
@@ -183,6 +205,7 @@ export class Driver {
   /** Completes everything, waiting only as long as the store says, so a job that it has forgotten is left over. */
   *drain() {
     const names = Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits }]))
+    for (const id of this.ids) yield* op.purge(id)
     let jobs = this.takeHeld(Infinity)
     for (let dueIn = 0; jobs.length > 0 || dueIn !== undefined;) {
       if (jobs.length === 0) yield* op.advance(Math.ceil(dueIn))

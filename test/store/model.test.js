@@ -36,11 +36,13 @@ const stranded = sql(`
   select id::text from millrace.waiting as job
   where stage = 'blocked' and not exists (
     select from millrace.dependency join millrace.jobs as needed on needed.id = needs_id
-    where job_id = job.id and dependency.state is null and needed.state in ('waiting', 'running')
+    where job_id = job.id and dependency.state is null and
+      (needed.state in ('waiting', 'running') or needed.state = 'dead' and must_complete)
   ) or stage = 'ready' and key is not null and not exists (
     select from (
       select name, key from millrace.turn
       union all select name, key from millrace.hold
+      union all select name, key from millrace.dead where holds = 'key'
       union all select name, key from millrace.running
       union all select name, key from millrace.waiting where ordered and stage <> 'ready' and place < job.place
     ) as waker where (name, key) = (job.name, job.key))`)

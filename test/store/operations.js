@@ -37,6 +37,8 @@ export const cancel = (id, name) => store(({ producer }) => producer.cancel(id, 
 
 export const retryDead = (id) => store(({ admin }) => Effect.map(admin.retry([id]), ([answer]) => answer))
 
+export const purge = (id) => store(({ admin }) => admin.purge([id]))
+
 export const labels = (jobs) => jobs.map(({ payload }) => JSON.parse(payload))
 
 export const list = (name = "a") => store(({ producer }) => producer.list(name))
@@ -81,6 +83,9 @@ export const settleAndClaim = (settlements, request) =>
     })
   })
 
+/** The SQL store passes an ending on in the next round trips, one for each level of dependants. */
+export const followUp = Effect.repeat(settleAndClaim([]), { while: ({ dueIn }) => dueIn === 0 })
+
 export const claimed = ({ batches }) => batches.flatMap(({ jobs }) => jobs)
 
 export const claim = (request = {}) => Effect.map(settleAndClaim([], request), claimed)
@@ -99,6 +104,7 @@ export const completed = (result) => ({ _tag: "Completed", result: JSON.stringif
 export const retry = (delay, message = "failed") => ({ _tag: "Retry", delay, failure: { message } })
 export const nack = (delay, hold) => ({ _tag: "Nack", delay, hold })
 export const dead = (message = "failed") => ({ _tag: "Dead", failure: { message } })
+export const deadHolding = { ...dead(), holdsKey: true }
 export const crashed = { _tag: "Crashed", failure: { message: "crashed" } }
 export const released = { _tag: "Released" }
 
@@ -115,7 +121,7 @@ export const ack = (job, result, again = false) =>
 export const renew = ({ id, token }) => store(({ worker }) => worker.renew([{ token, lease, ids: [id] }]))
 
 /** Twice, since the embedded database gives every lease one pass of grace. */
-export const maintain = store(({ worker }) => Effect.andThen(worker.maintain, worker.maintain))
+export const maintain = store(({ worker }) => Effect.all([worker.recover, worker.recover, worker.prune]))
 
 export const awaitEnd = (id) => store(({ producer }) => producer.awaitEnd(id))
 

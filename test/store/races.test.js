@@ -181,9 +181,9 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
     test("holds up no worker by locking a dedupe entry, which is cleared afterwards", function* () {
       const job = yield* op.running("first", dedupe("ignore"))
       const duplicate = yield* open(op.enqueue("second", dedupe("ignore")))
-      expect(yield* op.settleAll([job])).toMatchObject({ mismatches: new Map(), dueIn: expect.any(Number) })
+      expect(yield* op.settleAll([job])).toMatchObject({ mismatches: new Map(), dueIn: undefined })
       yield* duplicate.commit()
-      expect((yield* op.settleAndClaim([])).dueIn).toBeUndefined()
+      yield* op.maintain
       expect(yield* sql("select from millrace.dedupe union all select from millrace.ended")).toEqual([])
     })
 

@@ -1,4 +1,5 @@
 // Logical replication of the whole database, between two real servers.
+import { randomBytes } from "node:crypto"
 import { Effect, Layer, Schema } from "effect"
 import { Rpc } from "effect/rpc"
 import { Actor } from "millrace/cluster"
@@ -10,13 +11,15 @@ import * as op from "./operations.js"
 const Counter = Actor.make("counter", { state: Schema.Int, initial: 0, messages: [Rpc.make("Add")] })
 const CounterLive = Counter.toLayer({ Add: (_, self) => self.set(self.state + 1) })
 
+const large = randomBytes(3_000).toString("hex")
+
 const load = Effect.gen(function* () {
   const limits = { maxPerSecond: 100 }
   const job = yield* op.running("x", { key: "k", dedupe: { key: "k", onConflict: "ignore" } }, { limits })
   yield* op.enqueue("next", { after: [job.id] })
   yield* op.renew(job)
   yield* op.settle(job, op.nack(0, "key"))
-  for (let round = 0; round < 2; round++) yield* op.settleAll(yield* op.claim({ limits }))
+  for (let round = 0; round < 2; round++) yield* op.settleAll(yield* op.claim({ limits }), op.completed(large))
   const dead = yield* op.running("dead")
   yield* op.settle(dead, op.dead())
 
@@ -50,7 +53,15 @@ describe.runIf(needs("postgres-server"))("a publication for all tables", () => {
       startPostgres({ fsync: "off" })
     ])
     const within = (mode, effect) =>
-      Effect.runPromise(Effect.provide(effect, Layer.provideMerge(Actor.layer({ mode }), pgStore(publisher.url))))
+      Effect.runPromise(
+        Effect.provide(
+          effect,
+          Layer.provideMerge(
+            Actor.layer({ mode }),
+            pgStore(publisher.url, { retention: mode === "client" ? undefined : "1 day" })
+          )
+        )
+      )
     await within("client", Effect.void)
     const dump = await run("pg_dump", ["--inserts", "--no-owner", publisher.url])
     await query(subscriber.url, dump.replace(/^\\(un)?restrict .*\n/gm, ""))

@@ -1,7 +1,7 @@
 /** Puts into words what a job is waiting for. Each rule matches one condition that a claim checks. */
 import * as DateTime from "effect/DateTime"
 import * as Num from "effect/Number"
-import { aheadCounted, type Gate, type Obstacles } from "../store/admin.ts"
+import { aheadCounted, type Gate, type Obstacles, type Sample } from "../store/admin.ts"
 import type { JobDetail, Limits, Reason, Worker } from "../store/adminModel.ts"
 import { suspectAt } from "../store/constants.ts"
 import { limitsOn } from "../store/limits.ts"
@@ -42,6 +42,15 @@ const noWorker: Rule = ({ workers, job: { queue, name } }) => {
     ? reason("no-worker", `No live worker of the queue "${queue}" has a handler for "${name}".`)
     : reason("no-worker", `No live worker serves the queue "${queue}".`)
 }
+
+const deadJobs: Rule = ({ deadJobs: { count, ids } }) =>
+  count > 0
+    ? reason(
+        "dead-job",
+        `It is held up by ${plural(count, "dead job")}. A retry runs that first; a purge lets its key go on, and cancels the jobs after it.`,
+        { jobs: ids }
+      )
+    : undefined
 
 const dependencies: Rule = ({ dependencies: { count, ids } }) =>
   count > 0 ? reason("dependencies", `It runs after ${plural(count, "job")} yet to end.`, { jobs: ids }) : undefined
@@ -124,7 +133,7 @@ const inLine = (facts: Facts): Reason => {
 
 export const reasonsOfWaiting = (facts: Facts): ReadonlyArray<Reason> => {
   const reasons = [
-    ...[paused, noWorker, dependencies, predecessor, time, keyOrder].flatMap((rule) => rule(facts) ?? []),
+    ...[paused, deadJobs, noWorker, dependencies, predecessor, time, keyOrder].flatMap((rule) => rule(facts) ?? []),
     ...atGate(facts, "name"),
     ...atGate(facts, "key")
   ]
@@ -140,3 +149,8 @@ export const ended = ({ state, error }: JobDetail): Reason =>
   state === "dead"
     ? reason("ended", `It stays dead until it is retried. It died of: ${firstLine(error ?? "")}`)
     : reason("ended", "It has ended, and waits for nothing.")
+
+export const holding = ({ count, ids }: Sample): ReadonlyArray<Reason> =>
+  count > 0
+    ? [reason("holding", `It holds up ${plural(count, "job")} until it is retried or purged.`, { jobs: ids })]
+    : []

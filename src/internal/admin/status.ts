@@ -13,6 +13,7 @@ const sum = (parts: ReadonlyArray<Counts>): Counts => {
     ready: total("ready"),
     delayed: total("delayed"),
     blocked: total("blocked"),
+    heldByDead: total("heldByDead"),
     running: total("running"),
     completed: total("completed"),
     cancelled: total("cancelled"),

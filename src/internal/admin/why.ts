@@ -4,7 +4,7 @@ import type { AdminStore } from "../store/admin.ts"
 import type { Why } from "../store/adminModel.ts"
 import type { NotFound } from "./errors.ts"
 import { find } from "./jobs.ts"
-import { ended, reasonsOfWaiting, running } from "./reasons.ts"
+import { ended, holding, reasonsOfWaiting, running } from "./reasons.ts"
 import { handlersOf } from "./status.ts"
 
 /** Reads the facts about a job from the store. reasons.ts turns them into reasons. */
@@ -14,6 +14,8 @@ export const why = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Why, NotFound | StoreError> {
   while (true) {
     const job = yield* find(store, id)
+    if (job.state === "dead")
+      return { id, state: job.state, reasons: [ended(job), ...holding(yield* store.heldUpBy(id))] }
     if (job.state !== "waiting" && job.state !== "running") return { id, state: job.state, reasons: [ended(job)] }
 
     const [workers, controls, now] = yield* Effect.all([store.workers, store.controls, store.now])

@@ -57,3 +57,6 @@ export const skipReasons: Readonly<Record<Skip["reason"], string>> = {
 export const describeRetried = ({ retried, conflicts }: Retried): string =>
   `Retried ${plural(retried, "job")}.` +
   (conflicts > 0 ? ` ${plural(conflicts, "job")} stayed dead, because a live job has the same dedupe key.` : "")
+
+export const describeUnserved = (count: number, name: string, queue: string, served: string): string =>
+  `The queue "${queue}" has ${plural(count, "job")} named "${name}", which no worker takes there: it is worked in "${served}".`

@@ -15,10 +15,20 @@ const make = Effect.fnUntraced(function* (pools: ReadonlyArray<ResolvedPool>) {
   const every = Num.clamp(Math.min(...leases) / 4, { minimum: 100, maximum: 5_000 })
   const alarm = makeAlarm()
   yield* store.signals.subscribe("maintenance", alarm.ring)
-  const round = Effect.flatMap(connectivity.persist(store.worker.maintain), (dueIn) =>
+  const recover = Effect.flatMap(connectivity.persist(store.worker.recover), (dueIn) =>
     alarm.wait(Math.max(dueIn ?? every, 1))
   )
-  yield* forkReported(Effect.forever(round))
+  // Jobs go on without pruning, so a failure here neither ends the run nor counts as an outage.
+  const prune = store.worker.prune.pipe(
+    Effect.catch((error) => {
+      // The other loops report a lost connection. A statement that was cancelled for its time is this one's to tell.
+      if (error.retryable && error.code !== "57014") return Effect.undefined
+      return Effect.as(Effect.logWarning(`Pruning failed, and is tried again in a minute: ${error.message}`), 60_000)
+    }),
+    Effect.flatMap((dueIn) => Effect.sleep(Math.max(dueIn ?? every, 1)))
+  )
+  yield* forkReported(Effect.forever(recover))
+  yield* forkReported(Effect.forever(prune))
 })
 
 export class Maintenance extends Context.Service<Maintenance, void>()("millrace/engine/Maintenance") {

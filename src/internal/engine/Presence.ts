@@ -5,6 +5,7 @@ import * as Latch from "effect/Latch"
 import * as Schedule from "effect/Schedule"
 import { hostname } from "node:os"
 import { JobStore } from "../../JobStore.ts"
+import { describeUnserved } from "../admin/words.ts"
 import type { LivePool } from "../store/model.ts"
 import { uniqueId } from "../util/ids.ts"
 import type { ResolvedPool } from "./config.ts"
@@ -30,6 +31,21 @@ const describe = ({ queue, concurrency, handlers, crons }: ResolvedPool): Effect
     schedules: Object.fromEntries(crons.map(({ name, timetable }) => [name, timetable.version]))
   }))
 
+/** Jobs stay in the queue that they were enqueued on, which their definition may have left since. */
+const warnOfUnserved = Effect.fnUntraced(function* (pools: ReadonlyArray<LivePool>) {
+  const store = yield* JobStore
+  const strays = (yield* store.worker.backlog).flatMap((row) => {
+    const own = pools.find(({ jobs }) => Object.hasOwn(jobs, row.name))
+    const count = row.ready + row.backoff + row.delayed + row.blocked
+    return own === undefined || own.queue === row.queue || count === 0 ? [] : { ...row, count, served: own.queue }
+  })
+  const workers = strays.length === 0 ? [] : yield* store.admin.workers
+  for (const { queue, name, count, served } of strays) {
+    if (workers.some((pool) => pool.queue === queue && pool.jobs.some((job) => job.name === name))) continue
+    yield* Effect.logWarning(describeUnserved(count, name, queue, served))
+  }
+})
+
 const make = Effect.fnUntraced(function* (pools: ReadonlyArray<ResolvedPool>) {
   const { worker, capabilities } = yield* JobStore
   const connectivity = yield* Connectivity
@@ -49,6 +65,7 @@ const make = Effect.fnUntraced(function* (pools: ReadonlyArray<ResolvedPool>) {
     if (!capabilities.shared) yield* metrics.alarm.wait()
   })
   yield* forkReported(Effect.repeat(round, Schedule.spaced(announceEvery)))
+  yield* Effect.forkScoped(Effect.andThen(announced.await, Effect.ignore(warnOfUnserved(livePools))))
   return { announced: announced.await } satisfies Service
 })
 

@@ -10,7 +10,7 @@ import { describe } from "../util/failure.ts"
 import { aKey, duration, must, oneOf, problemsOf, required, show, wholeFrom } from "../util/options.ts"
 import { toMillis } from "../util/time.ts"
 import { attributesOf, isTracing, toTraceparent } from "../util/tracing.ts"
-import type { Definition } from "./definition.ts"
+import { anOnFailure, type Definition } from "./definition.ts"
 
 const maxAfter = 1_000_000
 
@@ -33,11 +33,13 @@ const shape = {
   }),
   priority: wholeFrom(-(2 ** 31) + 1),
   dedupe: { key: aKey, onConflict: required(oneOf("ignore", "replace")) },
+  onFailure: anOnFailure,
   after: must("a list of job ids", (value) => Predicate.isIterable(value) && !Predicate.isString(value))
 }
 
 const conflictIn = (options: EnqueueOptions, ordered: boolean | undefined): string | undefined => {
   if (options.delay !== undefined && options.runAt !== undefined) return "give delay or runAt, not both"
+  if (options.onFailure !== undefined && options.after === undefined) return "onFailure goes with after"
   const reordering = (["delay", "runAt", "priority"] as const).find((field) => options[field] !== undefined)
   if (ordered && reordering) return `an ordered job runs in the order enqueued, so it cannot take ${reordering}`
   if (options.after !== undefined && options.dedupe?.onConflict === "replace") {
@@ -46,7 +48,7 @@ const conflictIn = (options: EnqueueOptions, ordered: boolean | undefined): stri
   return undefined
 }
 
-export type Placement = Pick<NewJob, "priority" | "delay" | "runAt" | "dedupe" | "after">
+export type Placement = Pick<NewJob, "priority" | "delay" | "runAt" | "dedupe" | "after" | "mustComplete">
 
 export const refuse = ({ name }: Definition, problem: string): Effect.Effect<never, InvalidPayload> =>
   Effect.fail(new InvalidPayload({ message: `Job ${show(name)} was not enqueued: ${problem}` }))
@@ -67,7 +69,8 @@ export const toPlacement = (
     delay: options.delay === undefined ? undefined : toMillis(options.delay),
     runAt: options.runAt === undefined ? undefined : toEpochMillis(options.runAt),
     dedupe: options.dedupe && { key: options.dedupe.key, onConflict: options.dedupe.onConflict },
-    after: after?.length ? after : undefined
+    after: after?.length ? after : undefined,
+    mustComplete: after?.length ? options.onFailure !== "continue" : undefined
   })
 }
 

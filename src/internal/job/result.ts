@@ -5,7 +5,7 @@ import * as Stream from "effect/Stream"
 import { JobFailed, type StoreError } from "../../Errors.ts"
 import type { Settled } from "../../Job.ts"
 import { JobStore } from "../../JobStore.ts"
-import { cancelledReason, outcomesPage } from "../store/constants.ts"
+import { cancelledReason } from "../store/constants.ts"
 import type { Ending, Json } from "../store/model.ts"
 import { show } from "../util/options.ts"
 import { permanentError } from "../util/problems.ts"
@@ -64,6 +64,6 @@ export const outcomes = (
     Effect.fnUntraced(function* (afterId: string | undefined) {
       const page = yield* (yield* JobStore).producer.outcomes(id, definition.name, afterId)
       const settled = yield* Effect.forEach(page, (ending) => toSettled(definition, ending))
-      return [settled, page.length < outcomesPage ? Option.none() : Option.some(page.at(-1)?.id)] as const
+      return [settled, page.length === 0 ? Option.none() : Option.some(page.at(-1)?.id)] as const
     })
   )

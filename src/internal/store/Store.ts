@@ -64,7 +64,8 @@ export interface SqlOrigin extends Pick<Capabilities, "singleSession"> {
   readonly client: PgClient & SqlClient
   readonly schema: string
   readonly migrate: boolean
-  readonly retention: number
+  /** Unset if this process leaves it to the stored one. */
+  readonly retention: number | undefined
   readonly directory?: string | undefined
 }
 
@@ -82,7 +83,7 @@ export interface ProducerStore {
   readonly cancel: (id: string, name?: string) => Effect.Effect<boolean, ForeignTransaction | StoreError>
   /** Waits for the job to end. `undefined` if there is no such job. */
   readonly awaitEnd: (id: string) => Effect.Effect<Ending | undefined, StoreError>
-  /** One page, by rising id, of the ended jobs of one name that job `id` was enqueued after. */
+  /** One page, by rising id, of the ended jobs of one name that job `id` was enqueued after. Empty at the end. */
   readonly outcomes: (
     id: string,
     name: string,
@@ -113,8 +114,10 @@ export interface WorkerStore {
   readonly renew: (
     renewals: ReadonlyArray<Renewal>
   ) => Effect.Effect<ReadonlyArray<Fence & { readonly reason: "lost" | "cancelled" }>, StoreError>
-  /** Recovers jobs whose lease ran out and prunes what is past keeping. Returns when there will be more to do. */
-  readonly maintain: Effect.Effect<number | undefined, StoreError>
+  /** Recovers jobs whose lease ran out. Returns when there will be more to do, if it knows. */
+  readonly recover: Effect.Effect<number | undefined, StoreError>
+  /** Deletes some of what is past keeping. Returns when there will be more to do, if it knows. */
+  readonly prune: Effect.Effect<number | undefined, StoreError>
   readonly announce: (
     pools: ReadonlyArray<LivePool>,
     activity: ReadonlyArray<Activity>
@@ -124,12 +127,15 @@ export interface WorkerStore {
 }
 
 export interface RecurringStore {
-  /** Stores a new schedule, or takes over one whose stored version no live pool declares, starting from now. */
+  /**
+   * Stores a new schedule, or takes over one whose stored version no live pool declares, starting from now.
+   * Its waiting ticks move to the queue that it names.
+   */
   readonly declare: (
     schedules: ReadonlyArray<Declaration>
   ) => Effect.Effect<{ readonly now: number; readonly states: ReadonlyArray<ScheduleState> }, StoreError>
   /** Moves the cursor and enqueues the ticks together, unless the cursor or version is no longer the one given. */
-  readonly advance: (advance: Advance) => Effect.Effect<boolean, StoreError>
+  readonly advance: (advance: Advance) => Effect.Effect<"advanced" | "overlapped" | "stale", StoreError>
   /** Takes the slot if it is free, or renews it for its holder. */
   readonly leaseLoop: (
     request: LoopLease

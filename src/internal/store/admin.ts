@@ -43,6 +43,8 @@ export interface Obstacles {
   readonly returned: boolean
   /** The live jobs that it was enqueued after. */
   readonly dependencies: Sample
+  /** The dead jobs that hold it up: the one that holds its key, and those that it was enqueued after. */
+  readonly deadJobs: Sample
   /** The live job that it queues behind though nobody asked: the one it replaces, or an earlier tick. */
   readonly predecessor: string | null
   /** The jobs of its name and key that are in line before it. The count stops at `aheadCounted`. */
@@ -88,6 +90,8 @@ export interface AdminStore {
   readonly job: (id: string) => Answer<Model.JobDetail | undefined>
   /** `undefined` unless the job is waiting. `limits` are those in force. */
   readonly obstacles: (id: string, limits: Model.Limits) => Answer<Obstacles | undefined>
+  /** The waiting jobs that a dead job holds up directly. */
+  readonly heldUpBy: (id: string) => Answer<Sample>
   /** Whether it was waiting for its time. */
   readonly promote: (id: string) => Answer<boolean>
 
@@ -96,9 +100,9 @@ export interface AdminStore {
   readonly countDead: (filter: Model.DeadFilter) => Answer<number>
   /** The next batch, by rising id. It is empty at the end. */
   readonly deadIds: (filter: Model.DeadFilter, afterId: string) => Answer<ReadonlyArray<string>>
-  /** Moves dead jobs to the tail of their queue, with their retries whole. Returns them in the order asked. */
+  /** Puts dead jobs back with all their retries, first in a key that they hold. Returns them in the order asked. */
   readonly retry: (ids: ReadonlyArray<string>) => Answer<ReadonlyArray<Retried>>
-  /** Returns how many of them were dead. */
+  /** Returns how many of them were dead. Their keys go on, and their dependants are cancelled. */
   readonly purge: (ids: ReadonlyArray<string>) => Answer<number>
 
   readonly setPaused: (queue: string, paused: boolean) => Answer<void>

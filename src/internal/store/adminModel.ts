@@ -24,6 +24,8 @@ export const Counts = Schema.Struct({
   ready: Count,
   delayed: Count,
   blocked: Count,
+  /** The waiting jobs that a dead job holds up directly: the rest of its ordered key, and its dependants. */
+  heldByDead: Count,
   running: Count,
   completed: Count,
   cancelled: Count,
@@ -103,6 +105,7 @@ export const Reason = Schema.Struct({
   kind: Schema.Literals([
     "paused",
     "no-worker",
+    "dead-job",
     "dependencies",
     "predecessor",
     "delay",
@@ -116,12 +119,13 @@ export const Reason = Schema.Struct({
     "busy",
     "ready",
     "running",
-    "ended"
+    "ended",
+    "holding"
   ]),
   message: Schema.String,
   /** When it ends by itself, if that is known. */
   until: Schema.NullOr(Time),
-  /** Ids of jobs that it waits for: at most 20. */
+  /** Ids of jobs that it waits for or, if it is `holding`, holds up: at most 20. */
   jobs: Schema.Array(Schema.String)
 }).annotate({ identifier: "Reason" })
 export type Reason = typeof Reason.Type

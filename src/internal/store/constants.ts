@@ -15,7 +15,13 @@ export const activityKept = 24 * 60 * 60_000
 
 export const outcomesPage = 200
 
+/** A claim, or a page of outcomes, ends with the row that takes it past this many bytes of JSON. */
+export const batchBytes = 16_000_000
+
 export const defaultRetention = 7 * 24 * 60 * 60_000
 
 export const leaseExpired = "The lease ran out: the worker died, froze or lost the database."
 export const cancelledReason = "The job was cancelled."
+
+/** Why a job was cancelled by another's ending. The two `%s` are that job's id and how it ended. */
+export const cancelledAfter = "It was to run after job %s, which was %s."

@@ -15,6 +15,8 @@ export interface NewJob {
   readonly runAt?: number | undefined
   readonly dedupe?: { readonly key: string; readonly onConflict: "ignore" | "replace" } | undefined
   readonly after?: ReadonlyArray<string> | undefined
+  /** Whether the jobs in `after` must complete. A dead one then holds this job up, and a cancelled one cancels it. */
+  readonly mustComplete?: boolean | undefined
   /** The enqueueing span, as a W3C `traceparent`. */
   readonly trace?: string | undefined
 }
@@ -57,7 +59,8 @@ export type Outcome =
   | { readonly _tag: "Completed"; readonly result: Json; readonly unstored?: string | undefined }
   | { readonly _tag: "Retry"; readonly delay: number; readonly failure: Failure }
   | { readonly _tag: "Nack"; readonly delay: number; readonly hold?: "key" | "job" | undefined }
-  | { readonly _tag: "Dead"; readonly failure: Failure }
+  /** With `holdsKey`, the rest of its ordered key waits until it is retried or purged, unless it is a tick. */
+  | { readonly _tag: "Dead"; readonly failure: Failure; readonly holdsKey?: boolean | undefined }
   | { readonly _tag: "Crashed"; readonly failure: Failure }
   /** Back to its old place in the queue, uncharged. */
   | { readonly _tag: "Released" }
@@ -174,6 +177,7 @@ export interface Backlog {
   readonly running: number
   readonly backoff: number
   readonly delayed: number
+  /** By other jobs: those that it runs after, or one that holds up its ordered key and is dead or blocked itself. */
   readonly blocked: number
 }
 
@@ -187,6 +191,10 @@ export interface Declaration {
   readonly version: string
 }
 
+export interface Handover extends Pick<Declaration, "expression" | "zone"> {
+  readonly from: number
+}
+
 export interface ScheduleState {
   /** False while a live process declares another version, which is the stored one. */
   readonly active: boolean
@@ -194,6 +202,8 @@ export interface ScheduleState {
   readonly cursor: number
   readonly nextAt: number | undefined
   readonly runRequested: boolean
+  /** After a takeover: the version before, whose ticks from `from` until the cursor have not been dealt with. */
+  readonly handover?: Handover | undefined
 }
 
 /** A run of ticks that got no job. */
@@ -216,6 +226,8 @@ export interface Advance {
   readonly overlap: "skip" | "allow"
   /** Answers an operator's request to run now, and happens only if that request is still open. */
   readonly requested: boolean
+  /** Deals with the handover, and happens only if that is still open. */
+  readonly handover?: boolean | undefined
 }
 
 export interface LoopLease {

@@ -4,10 +4,10 @@ import type { StoreError } from "../../Errors.ts"
 import { maxDelay, problemsOf, type Shape } from "../util/options.ts"
 import { permanentError } from "../util/problems.ts"
 import { toMillis } from "../util/time.ts"
-import { defaultRetention } from "./constants.ts"
 
-export const toRetention = (input: Duration.Input | undefined): Effect.Effect<number, StoreError> => {
-  const millis = toMillis(input ?? defaultRetention)
+export const toRetention = (input: Duration.Input | undefined): Effect.Effect<number | undefined, StoreError> => {
+  if (input === undefined) return Effect.undefined
+  const millis = toMillis(input)
   return millis >= 0
     ? Effect.succeed(Math.min(millis, maxDelay))
     : Effect.fail(permanentError(`retention must be a duration such as "7 days", or 0.`))

@@ -92,7 +92,7 @@ export interface StoreRecipe {
     | {
         readonly via: "sql"
         readonly schema: string
-        readonly retention: number
+        readonly retention: number | undefined
         readonly directory: string | undefined
       }
 }

@@ -106,4 +106,14 @@ export default (test) => {
     yield* op.advance(1_000)
     expect(yield* op.backlog).toEqual([{ ...counts, ready: 2, backoff: 0 }])
   })
+
+  for (const [kind, fields] of Object.entries({ plain: () => ({}), keyed: (n) => ({ key: `k${n}` }) })) {
+    test(`stops at a bound of bytes among ${kind} jobs, however well they compress, and leaves none behind`, function* () {
+      const payload = JSON.stringify("x".repeat(1_000_000))
+      yield* op.enqueueAll(Array.from({ length: 20 }, (_, n) => op.job(n, { ...fields(n), payload })))
+      const first = yield* op.settleAndClaim([], {})
+      expect([op.claimed(first).length, first.dueIn]).toEqual([16, 0])
+      expect(yield* op.claim()).toHaveLength(4)
+    })
+  }
 }

@@ -14,13 +14,15 @@ const declare = (version = "1", fields = {}) =>
   )
 
 /** Moves the cursor by a second for each label. */
-const tick = (from, labels, fields) =>
+const advance = (from, labels, fields) =>
   op.store(({ recurring }) => {
     const ticks = labels.map((label, index) => ({ at: from + 1_000 * (index + 1), job: op.job(label) }))
     const to = ticks.at(-1).at
     const defaults = { name: "s", version: "1", skips: [], overlap: "skip", requested: false }
     return recurring.advance({ ...defaults, from, to, nextAt: to + 1_000, ticks, ...fields })
   })
+
+const tick = (...args) => Effect.map(advance(...args), (result) => result !== "stale")
 
 const announce = (id, version) =>
   op.store(({ worker }) =>
@@ -108,6 +110,49 @@ export default (test) => {
     // A pool in memory cannot be killed without its store.
     const { capabilities } = yield* op.store(Effect.succeed)
     expect((yield* declare("2")).active).toBe(capabilities.shared)
+  })
+
+  test("says when a tick is skipped because the last has not ended", function* () {
+    const { cursor } = yield* declare()
+    expect([yield* advance(cursor, ["x"]), yield* advance(cursor + 1_000, ["y"])]).toEqual(["advanced", "overlapped"])
+  })
+
+  test("moves the waiting ticks of a schedule to its new queue, and no other job", function* () {
+    const { cursor } = yield* declare()
+    yield* tick(cursor, ["x", "y"], { overlap: "allow" })
+    yield* op.settleAll(yield* op.claim(), op.retry(1_000))
+    yield* op.enqueue("by hand")
+    yield* declare("1", { queue: "new" })
+    yield* op.advance(1_000)
+    expect(yield* op.claimLabels({ queue: "new" })).toEqual(["x", "y"])
+    expect(yield* op.claimLabels()).toEqual(["by hand"])
+  })
+
+  test("is not held up by a tick of the job that it had before", function* () {
+    const { cursor } = yield* declare()
+    yield* tick(cursor, ["x"])
+    yield* declare("1", { job: "b" })
+    const ticks = [{ at: cursor + 2_000, job: op.job("y", { name: "b" }) }]
+    expect(yield* advance(cursor + 1_000, ["y"], { ticks })).toBe("advanced")
+  })
+
+  test("gives the time before a takeover to one process to make up", function* () {
+    const before = yield* declare("1")
+    yield* op.advance(5_000)
+    const { cursor, handover } = yield* declare("2", { expression: "0 * * * *" })
+    expect(handover).toEqual({ from: before.cursor, expression: "* * * * *", zone: "UTC" })
+    const makeUp = tick(cursor, ["x"], { version: "2", to: cursor, handover: true, overlap: "allow" })
+    expect([yield* makeUp, yield* makeUp]).toEqual([true, false])
+    expect((yield* declare("2")).handover).toBeUndefined()
+  })
+
+  test("lets a key go on after a dead tick", function* () {
+    const { cursor } = yield* declare()
+    const inOrder = { limits: { ordered: true } }
+    const ticks = [1, 2].map((n) => ({ at: cursor + n * 1_000, job: op.job(n, { key: "k", ordered: true }) }))
+    yield* tick(cursor, [1, 2], { ticks })
+    yield* op.settleAll(yield* op.claim(inOrder), op.deadHolding)
+    expect(yield* op.claimLabels(inOrder)).toEqual([2])
   })
 
   test("never moves a cursor back when another version takes over", function* () {

@@ -3,9 +3,10 @@ import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
 import type { StoreError } from "../../../Errors.ts"
 import type { NotFound, Refused } from "../../admin/errors.ts"
-import { describeRetried, firstLine, plural } from "../../admin/words.ts"
+import { describeRetried, describeUnserved, firstLine, plural } from "../../admin/words.ts"
 import type { DeadFilter, JobFilter } from "../../store/adminModel.ts"
-import { CommandError, report, table } from "../output.ts"
+import { printable } from "../../util/printable.ts"
+import { CommandError, note, report, table } from "../output.ts"
 import { clip, listJobs } from "./jobs.ts"
 import { fromNow } from "./times.ts"
 
@@ -53,17 +54,31 @@ const changeEach = Effect.fnUntraced(function* (
   if (problems.length > 0) return yield* new CommandError({ message: problems.join("\n") })
 })
 
+/** A job goes back to the queue that it died in, which its definition may have left since. */
+const noteUnserved = Effect.gen(function* () {
+  const { queues } = yield* (yield* Admin).status
+  for (const { name: queue, jobs } of queues) {
+    for (const { name, waiting, workers } of jobs) {
+      if (waiting === 0 || workers > 0) continue
+      const served = queues.find((other) => other.jobs.some((job) => job.name === name && job.workers > 0))
+      if (served) yield* note(printable(describeUnserved(waiting, name, queue, served.name)))
+    }
+  }
+})
+
 export const retry = Effect.fnUntraced(function* (chosen: Chosen & { all: boolean }) {
   const { ids, filter, all, json } = chosen
   const admin = yield* Admin
   yield* refuseBoth(chosen, all)
   if (ids.length > 0) {
-    return yield* changeEach(ids, admin.retry, (retried) => report(json, { retried, conflicts: 0 }, describeRetried))
+    yield* changeEach(ids, admin.retry, (retried) => report(json, { retried, conflicts: 0 }, describeRetried))
+    return yield* noteUnserved
   }
   if (!all && !isNarrowed(filter)) {
     return yield* new CommandError({ message: "Say which jobs to retry: ids, a filter such as --name, or --all." })
   }
   yield* report(json, yield* admin.retryAll(filter), describeRetried)
+  yield* noteUnserved
 })
 
 const confirm = Effect.fnUntraced(function* ({ ids, filter }: Chosen) {

@@ -65,11 +65,13 @@ export const showJob = Effect.fnUntraced(function* ({ id, json }: OneJob) {
   yield* report(json, job, () => renderJob(job, now))
 })
 
-const renderReason = ({ message, until, jobs }: Reason, now: DateTime.Utc) =>
+const renderReason = ({ kind, message, until, jobs }: Reason, now: DateTime.Utc) =>
   [
     `- ${printable(message)}`,
     ...(until === null ? [] : [`  Until ${exactly(until, now)}`]),
-    ...(jobs.length === 0 ? [] : [`  Waits for ${jobs.length === 1 ? "job" : "jobs"} ${jobs.join(", ")}`])
+    ...(jobs.length === 0
+      ? []
+      : [`  ${kind === "holding" ? "Holds up" : "Waits for"} ${jobs.length === 1 ? "job" : "jobs"} ${jobs.join(", ")}`])
   ].join("\n")
 
 export const why = Effect.fnUntraced(function* ({ id, json }: OneJob) {

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import { Admin } from "../../../Admin.ts"
-import { describeLimits, plural, span } from "../../admin/words.ts"
+import { describeLimits, numeral, plural, span } from "../../admin/words.ts"
 import { misspelt } from "../../jobFiles/nearest.ts"
 import type { Counts, JobCounts, Limits, Queue, Status } from "../../store/adminModel.ts"
 import { printable } from "../../util/printable.ts"
@@ -18,6 +18,7 @@ const cells = (counts: Counts) => [
 
 const jobNotes = (job: JobCounts) => [
   ...(job.waiting > 0 && job.workers === 0 ? ["no worker"] : []),
+  ...(job.heldByDead > 0 ? [`${numeral(job.heldByDead)} held up by a dead job`] : []),
   ...describeLimits(job.limits, job.override)
 ]
 

@@ -56,7 +56,13 @@ export class JobRun {
     this.payload = payload
     const number = job.attempts + 1
     const isLast = isLastAttempt(context.config.definition, number)
-    this.attempt = { id: job.id, number, isLast, enqueuedAt: DateTime.makeUnsafe(job.enqueuedAt) }
+    this.attempt = {
+      id: job.id,
+      idempotencyKey: `${job.id}-${job.enqueuedAt}`,
+      number,
+      isLast,
+      enqueuedAt: DateTime.makeUnsafe(job.enqueuedAt)
+    }
   }
 
   /** Gives the job its outcome, unless it has one. */

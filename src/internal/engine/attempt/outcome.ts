@@ -6,11 +6,12 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
+import * as Struct from "effect/Struct"
 import { DeadLetter, Nack, Retry } from "../../../Errors.ts"
 import type { Definition } from "../../job/definition.ts"
 import type { ClaimedJob, Completed, Failure, Outcome } from "../../store/model.ts"
 import { describe, storable } from "../../util/failure.ts"
-import { maxDelay, show } from "../../util/options.ts"
+import { maxDelay, must, oneOf, problemsOf, show } from "../../util/options.ts"
 import { doubling, toMillis } from "../../util/time.ts"
 
 export const maxCrashes = 5
@@ -30,6 +31,15 @@ const isA = <E extends { readonly _tag: string }>(
   error: unknown
 ): error is E => error instanceof type || (error instanceof Error && Predicate.isTagged(error, tag))
 
+const aDelay = must(`a duration such as "5 seconds"`, (value) => !Number.isNaN(toMillis(value)))
+
+/** A mistake here would otherwise be a job that comes back at the wrong time, or for ever. */
+const optionsProblem = (error: Nack | Retry): string | undefined => {
+  const given = Struct.omit({ ...error } as Record<string, unknown>, ["_tag", "name", "reason", "cause"])
+  const problems = problemsOf({ delay: aDelay, ...(error._tag === "Nack" && { hold: oneOf("key", "job") }) }, given)
+  return problems.length === 0 ? undefined : `The handler's ${error._tag} is not valid: ${problems.join("; ")}`
+}
+
 /** Advice to add to messages of the driver and the server that do not say what to fix. */
 const hints = Object.entries({
   "Timed out waiting for a pooled connection":
@@ -47,11 +57,10 @@ const explain = (error: unknown): Failure => {
 /** `backoff` is the wait before the next attempt, or `undefined` if the job has no retry left. */
 export const outcomeOfFailure = (cause: Cause.Cause<unknown>, backoff: number | undefined): Outcome => {
   const error = Cause.squash(cause)
-  if (isA("Nack", Nack, error)) {
-    const hold = error.hold === "key" || error.hold === "job" ? error.hold : undefined
-    return { _tag: "Nack", delay: delayOr(error.delay, nackDelay), hold }
-  }
-  const failure = explain(error)
+  const isNack = isA("Nack", Nack, error)
+  const problem = isNack || isA("Retry", Retry, error) ? optionsProblem(error) : undefined
+  if (isNack && problem === undefined) return { _tag: "Nack", delay: delayOr(error.delay, nackDelay), hold: error.hold }
+  const failure = explain(problem === undefined ? error : new TypeError(problem, { cause: isNack ? undefined : error }))
   if (backoff === undefined || isA("DeadLetter", DeadLetter, error)) return { _tag: "Dead", failure }
   return { _tag: "Retry", delay: isA("Retry", Retry, error) ? delayOr(error.delay, backoff) : backoff, failure }
 }

@@ -125,7 +125,9 @@ const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
     if (retryBusyAt <= now()) [pending, busy, retryBusyAt] = [[...busy, ...pending], [], Infinity]
     let count = 0
     for (let characters = 0; count < Math.min(pending.length, maxEntries) && characters < maxCharacters; count++) {
-      const { outcome } = pending[count]
+      const { outcome, held } = pending[count]
+      // The payload is not sent, but the store copies it as the job moves.
+      characters += held.job.payload?.length ?? 0
       characters += outcome._tag === "Completed" ? (outcome.result?.length ?? 0) : "failure" in outcome ? 10_000 : 0
     }
     inFlight += count

@@ -81,7 +81,8 @@ export class AttemptFiber implements OutcomeSink {
     ) {
       this.host.onHold(this.lane, held, outcome.hold === "job" ? undefined : key)
     }
-    this.host.settler.submit(held, outcome)
+    const { holdsKey } = this.lane.config.definition
+    this.host.settler.submit(held, outcome._tag === "Dead" && holdsKey ? { ...outcome, holdsKey } : outcome)
   }
 
   settledAs(index: number): ReturnType<OutcomeSink["settledAs"]> {

@@ -3,9 +3,10 @@ import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import { JobStore } from "../../../JobStore.ts"
 import { toNewJob } from "../../job/enqueue.ts"
-import type { Advance, ScheduleState, Skip } from "../../store/model.ts"
+import type { Advance, Handover, ScheduleState, Skip } from "../../store/model.ts"
 import { about } from "../../store/signals.ts"
 import { makeAlarm } from "../../util/alarm.ts"
 import { describe } from "../../util/failure.ts"
@@ -13,7 +14,7 @@ import { stopwatch } from "../../util/time.ts"
 import { Connectivity } from "../Connectivity.ts"
 import type { CronEntry } from "../poolEntry.ts"
 import { forkReported, Supervision } from "../Supervision.ts"
-import { planTicks } from "./timetable.ts"
+import { makeTimetable, type Plan, planTicks } from "./timetable.ts"
 
 /** How often to poll, in case the signal for a takeover or for an operator's request to run now was lost. */
 const pollEvery = 10_000
@@ -39,6 +40,31 @@ const toTicks = Effect.fnUntraced(function* (cron: CronEntry, times: ReadonlyArr
   return { ticks, skips }
 })
 
+/** How many ticks of two versions are compared. Only a long outage before a change comes near it. */
+const maxCompared = 20_000
+
+/** Plans the ticks that both the version before and this one have, from the old one's last until the takeover. */
+const planHandover = (
+  { timetable, catchUp }: CronEntry,
+  handover: Handover,
+  until: number,
+  onTimeSince: number
+): Plan => {
+  const before = Result.getOrUndefined(makeTimetable(handover.expression, handover.zone))
+  let compared = 0
+  const next = (after: number): number => {
+    if (before === undefined) return Infinity
+    for (let tick = timetable.next(after); tick <= until && compared < maxCompared; compared++) {
+      const theirs = before.next(tick - 1)
+      if (theirs === tick) return tick
+      tick = timetable.next(theirs - 1)
+    }
+    return Infinity
+  }
+  const times = { cursor: handover.from, now: until, onTimeSince }
+  return { ...planTicks({ ...timetable, next }, catchUp, times), cursor: until }
+}
+
 const make = Effect.fnUntraced(function* (queue: string, crons: ReadonlyArray<CronEntry>) {
   const store = yield* JobStore
   const connectivity = yield* Connectivity
@@ -59,15 +85,18 @@ const make = Effect.fnUntraced(function* (queue: string, crons: ReadonlyArray<Cr
   const enqueueDue = Effect.fnUntraced(
     function* (cron: CronEntry, state: ScheduleState, now: number) {
       const { name, timetable, overlap } = cron
+      const { handover } = state
       if (!state.active) return Infinity
-      if (state.nextAt !== undefined && state.nextAt > now && !state.runRequested) return state.nextAt
+      if (!handover && state.nextAt !== undefined && state.nextAt > now && !state.runRequested) return state.nextAt
 
       const onTimeSince = Math.max((startedAt ?? now) - 1_000, now - lateAfter)
-      const plan = planTicks(timetable, cron.catchUp, { cursor: state.cursor, now, onTimeSince })
-      const requested = state.runRequested && plan.cursor === state.cursor
+      const plan = handover
+        ? planHandover(cron, handover, state.cursor, onTimeSince)
+        : planTicks(timetable, cron.catchUp, { cursor: state.cursor, now, onTimeSince })
+      const requested = !handover && state.runRequested && plan.cursor === state.cursor
       const { ticks, skips } = yield* toTicks(cron, requested ? [now] : plan.fire)
       const nextAt = timetable.next(plan.cursor)
-      const advanced = yield* connectivity.persist(
+      const result = yield* connectivity.persist(
         store.recurring.advance({
           name,
           version: timetable.version,
@@ -77,9 +106,14 @@ const make = Effect.fnUntraced(function* (queue: string, crons: ReadonlyArray<Cr
           ticks,
           skips: plan.missed ? [plan.missed, ...skips] : skips,
           overlap: requested ? "allow" : overlap,
-          requested
+          requested,
+          handover: handover !== undefined
         })
       )
+      const advanced = result !== "stale"
+      if (result === "overlapped") {
+        yield* Effect.logWarning(`${ticks.length} tick(s) get no job, because the job of an earlier tick has not ended`)
+      }
       if (advanced && plan.missed) yield* Effect.logWarning(`${plan.missed.count} missed tick(s) get no job`)
       return advanced && requested === state.runRequested ? nextAt : now
     },

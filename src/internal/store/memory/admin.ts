@@ -1,19 +1,31 @@
 import * as Effect from "effect/Effect"
 import type { AdminStore, Retried } from "../admin.ts"
-import { detailOf, list, obstaclesOf, select, timeOf } from "./adminJobs.ts"
+import { deadHoldersOf, detailOf, list, obstaclesOf, sampleOf, select, timeOf } from "./adminJobs.ts"
 import * as overview from "./adminOverview.ts"
-import { keyOf, type State } from "./state.ts"
-import { detach, wait } from "./transitions.ts"
+import { keyOf, type Row, type State } from "./state.ts"
+import { detach, purge, releaseKey, wait } from "./transitions.ts"
+
+/** Whether a waiting job, or one that it waits for at any depth, is held up by the dead job. */
+const isHeldUp = (state: State, job: Row, dead: Row): boolean => {
+  const needed = new Set([job])
+  for (const row of needed) {
+    if (row === dead || (row.state === "waiting" && deadHoldersOf(state, row).includes(dead))) return true
+    for (const { id, outcome } of row.needs) if (outcome === undefined) needed.add(state.jobs.get(String(id)) ?? row)
+  }
+  return false
+}
 
 const retry = (state: State, id: string): Retried => {
   const row = state.jobs.get(id)
   if (row?.state !== "dead") return "not-found"
   if (row.dedupeKey !== undefined) {
-    if (state.dedupe.has(keyOf(row.name, row.dedupeKey))) return "conflict"
-    state.dedupe.set(keyOf(row.name, row.dedupeKey), [row])
+    const holder = state.dedupe.get(keyOf(row.name, row.dedupeKey))?.at(-1)
+    // A duplicate that waits for this job would keep it dead for ever, so it becomes this job's successor.
+    if (holder !== undefined && !isHeldUp(state, holder, row)) return "conflict"
+    state.dedupe.set(keyOf(row.name, row.dedupeKey), holder ? [row, holder] : [row])
   }
   const fresh = { attempts: 0, crashes: 0, token: undefined, reason: undefined, finishedAt: undefined }
-  wait(state, Object.assign(row, fresh, { runAt: state.now(), place: ++state.lastId }))
+  wait(state, Object.assign(row, fresh, { runAt: state.now(), place: releaseKey(state, row) ? 0 : ++state.lastId }))
   state.signals.send({ topic: "jobs", subject: row.queue })
   return "retried"
 }
@@ -46,6 +58,12 @@ export const makeAdmin = (state: State): AdminStore => ({
       const row = state.jobs.get(id)
       return row?.state === "waiting" ? obstaclesOf(state, row, limits) : undefined
     }),
+  heldUpBy: (id) =>
+    Effect.sync(() =>
+      sampleOf(
+        select(state, "waiting", {}).filter((row) => deadHoldersOf(state, row).some((dead) => String(dead.id) === id))
+      )
+    ),
   promote: (id) => Effect.sync(() => promote(state, id)),
 
   deadGroups: (filter) => Effect.sync(() => overview.deadGroups(state, filter)),
@@ -55,7 +73,11 @@ export const makeAdmin = (state: State): AdminStore => ({
     Effect.sync(() => select(state, "dead", filter).flatMap(({ id }) => (id > Number(afterId) ? String(id) : []))),
   retry: (ids) => Effect.sync(() => ids.map((id) => retry(state, id))),
   purge: (ids) =>
-    Effect.sync(() => ids.filter((id) => state.jobs.get(id)?.state === "dead" && state.jobs.delete(id)).length),
+    Effect.sync(() => {
+      const rows = [...new Set(ids)].flatMap((id) => state.jobs.get(id) ?? []).filter((row) => row.state === "dead")
+      for (const row of rows) purge(state, row)
+      return rows.length
+    }),
 
   setPaused: (queue, paused) =>
     Effect.sync(() => {

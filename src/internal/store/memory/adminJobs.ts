@@ -15,7 +15,7 @@ import {
 import type * as Model from "../adminModel.ts"
 import { suspectAt } from "../constants.ts"
 import { keyRule, nameRule, roomUnder, type Rule } from "./limits.ts"
-import { byAge, isLive, type Row, type State } from "./state.ts"
+import { byAge, isLive, keyOf, type Row, type State } from "./state.ts"
 
 export const timeOf = (millis: number): DateTime.Utc => DateTime.makeUnsafe(millis)
 
@@ -103,7 +103,7 @@ export const list = (
     .map(({ row, position }) => ({ job: summaryOf(state, row), position }))
 }
 
-const sampleOf = (jobs: ReadonlyArray<{ readonly id: number }>): Sample => ({
+export const sampleOf = (jobs: ReadonlyArray<{ readonly id: number }>): Sample => ({
   count: jobs.length,
   ids: jobs.slice(0, sampleSize).map(({ id }) => String(id))
 })
@@ -125,10 +125,18 @@ const aheadOf = (state: State, job: Row): Array<Row> => {
     .slice(0, aheadCounted)
 }
 
+/** The dead jobs that hold a waiting job up directly, by rising id. */
+export const deadHoldersOf = (state: State, job: Row): Array<Row> => {
+  const needed = job.needs.flatMap(({ id, outcome }) => (outcome ? [] : (state.jobs.get(String(id)) ?? [])))
+  const holders = new Set([...(state.deadHolders.get(keyOf(job.name, job.key)) ?? []), ...needed])
+  return [...holders].filter((row) => row.state === "dead").toSorted((a, b) => a.id - b.id)
+}
+
 export const obstaclesOf = (state: State, job: Row, limits: Model.Limits): Obstacles => {
   const { name, key } = job
-  const needs = job.needs.filter(({ outcome }) => outcome === undefined)
+  const needs = job.needs.filter(({ id, outcome }) => outcome === undefined && isLive(state.jobs.get(String(id))))
   return {
+    deadJobs: sampleOf(deadHoldersOf(state, job)),
     returned: job.token !== undefined,
     dependencies: sampleOf(needs.filter(({ listed }) => listed)),
     predecessor: needs.find(({ listed }) => !listed)?.id.toString() ?? null,

@@ -4,7 +4,7 @@ import * as Order from "effect/Order"
 import * as Struct from "effect/Struct"
 import { type ActivityStep, groupsListed, type Period } from "../admin.ts"
 import type * as Model from "../adminModel.ts"
-import { groupOf, select, stageOf, timeOf } from "./adminJobs.ts"
+import { deadHoldersOf, groupOf, select, stageOf, timeOf } from "./adminJobs.ts"
 import { getOrAdd, keyOf, liveWorkers, type Row, type State } from "./state.ts"
 
 const groupsBy = <A>(items: Iterable<A>, key: (item: A) => string): Array<Array<A>> => {
@@ -27,6 +27,7 @@ export const counts = (state: State) =>
       ready: ages.length,
       delayed: inStage("delayed").length,
       blocked: inStage("blocked").length,
+      heldByDead: inState("waiting").filter((row) => deadHoldersOf(state, row).length > 0).length,
       running: inState("running").length,
       completed: inState("completed").length,
       cancelled: inState("cancelled").length,

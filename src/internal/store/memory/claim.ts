@@ -1,9 +1,9 @@
 /** The memory store's claim: one slot at a time, to whichever name is next in line. */
-import { suspectAt } from "../constants.ts"
+import { batchBytes, suspectAt } from "../constants.ts"
 import { isThrottled, type Limits, slackUnder } from "../limits.ts"
 import type { ClaimedBatch, ClaimedJob, ClaimRequest, NameRequest, SettleAndClaimResult } from "../model.ts"
 import { keyRule, logStart, nameRule, roomUnder } from "./limits.ts"
-import { byAge, delayedIn, type Row, type State, type WaitingJobs, waitingOf } from "./state.ts"
+import { byAge, delayedIn, keyOf, type Row, type State, type WaitingJobs, waitingOf } from "./state.ts"
 import { detach, start, wait } from "./transitions.ts"
 
 /** One name within one claim. */
@@ -23,6 +23,7 @@ interface ClaimProgress {
   /** Whether a suspect may still be taken. */
   suspect: boolean
   dueAt: number
+  bytes: number
 }
 
 const promote = (state: State, queue: string): void => {
@@ -40,6 +41,7 @@ const nextKeyed = (claim: ClaimProgress, { want, lane, limits }: NameProgress): 
     const key = lane.keys.at((first + step) % lane.keys.size) ?? ""
     const [head] = lane.byKey.get(key)?.take(1, (row) => limits.ordered === true || row.stage === "ready") ?? []
     if (head?.stage !== "ready" || (head.crashes >= suspectAt && !claim.suspect)) continue
+    if (limits.ordered && claim.state.deadHolders.has(keyOf(want.name, key))) continue
     const { room, opensAt } = roomUnder(claim.state, keyRule(want.name, key, limits))
     if (room > 0) return head
     claim.dueAt = Math.min(claim.dueAt, opensAt)
@@ -52,6 +54,10 @@ const nextOf = (claim: ClaimProgress, bid: NameProgress): Row | undefined => {
   const [suspect] = claim.suspect ? lane.suspects.take(1, (row) => row.key === undefined) : []
   const row = suspect ?? lane.ready.at(0) ?? nextKeyed(claim, bid)
   if (row === undefined) return undefined
+  if (claim.bytes > batchBytes) {
+    claim.dueAt = claim.state.now()
+    return undefined
+  }
   const { room, opensAt } = roomUnder(claim.state, nameRule(want.name, limits))
   claim.dueAt = Math.min(claim.dueAt, opensAt)
   return room > 0 ? row : undefined
@@ -68,6 +74,7 @@ const take = (claim: ClaimProgress, bid: NameProgress, row: Row): void => {
   }
   if (row.crashes >= suspectAt) claim.suspect = false
   const { key, priority, enqueuedAt, attempts, crashes, trace, payload } = row
+  claim.bytes += payload?.length ?? 0
   const waited = state.now() - row.runAt
   bid.jobs.push({ id: String(row.id), token, key, priority, enqueuedAt, waited, attempts, crashes, trace, payload })
 }
@@ -115,6 +122,7 @@ export const claimJobs = (
   const round = state.rounds.get(queue) ?? 0
   const claim: ClaimProgress = {
     state,
+    bytes: 0,
     suspect: request.suspect,
     dueAt: delayedIn(state, queue).at(0)?.runAt ?? Infinity
   }

@@ -1,10 +1,12 @@
 import * as Effect from "effect/Effect"
+import { format } from "node:util"
 import { InvalidPayload } from "../../../Errors.ts"
+import { cancelledAfter } from "../constants.ts"
 import { type Enqueued, type NewJob, unknownDependency } from "../model.ts"
 import type { ProducerStore } from "../Store.ts"
 import { onCommit, type Transaction } from "../transactions.ts"
 import { type Dependency, getOrAdd, keyOf, type Row, type State } from "./state.ts"
-import { detach, end, endingOf, newRow, recordFailure, wait } from "./transitions.ts"
+import { cancelWaiting, detach, end, endingOf, newRow, recordFailure, wait } from "./transitions.ts"
 
 const dedupeKeyOf = (job: NewJob): string | undefined => job.dedupe && keyOf(job.name, job.dedupe.key)
 
@@ -24,16 +26,20 @@ const replace = (state: State, row: Row, newer: Row): void => {
   if (row.key !== newer.key) row.place = row.dependants.length > 0 ? Math.max(row.place, row.id) : newer.place
   // A ready job keeps its place, or replacing it often enough would keep it at the back for ever.
   if (row.stage !== "ready" || newer.runAt > state.now()) row.runAt = newer.runAt
+  // After an attempt this is new work, which must not have the old work's idempotency key.
+  if (row.token !== undefined) row.enqueuedAt = newer.enqueuedAt
   const { payload, trace, priority, key } = newer
   wait(state, Object.assign(row, { payload, trace, priority, key, attempts: 0, crashes: 0 }))
 }
 
-const link = (row: Row, after: ReadonlyArray<Row>, behind: Row | undefined): void => {
+const link = (row: Row, after: ReadonlyArray<Row>, behind: Row | undefined, must: boolean): void => {
   const listed = new Set(after)
   row.needs = [...new Set(behind ? [...listed, behind] : listed)]
     .toSorted((a, b) => a.id - b.id)
     .map((other) => {
-      const dependency: Dependency = { id: other.id, listed: listed.has(other), outcome: endingOf(other) }
+      const mustComplete = must && listed.has(other)
+      const outcome = mustComplete && other.state === "dead" ? undefined : endingOf(other)
+      const dependency: Dependency = { id: other.id, listed: listed.has(other), mustComplete, outcome }
       if (dependency.outcome === undefined) {
         row.pending++
         other.dependants.push({ job: row, dependency })
@@ -51,11 +57,15 @@ export const insert = (state: State, id: number, job: NewJob, after: ReadonlyArr
   if (holder?.state === "waiting") {
     replace(state, holder, row)
   } else {
-    link(row, after, holder ?? behind)
+    link(row, after, holder ?? behind, job.mustComplete === true)
     const dedupeKey = dedupeKeyOf(job)
     if (dedupeKey !== undefined) getOrAdd(state.dedupe, dedupeKey, () => []).push(row)
     state.jobs.set(String(id), row)
     wait(state, row)
+    const failed = row.needs.find(
+      ({ mustComplete, outcome }) => mustComplete && outcome && outcome.state !== "completed"
+    )
+    if (failed) cancelWaiting(state, [[row, format(cancelledAfter, failed.id, failed.outcome?.state)]])
   }
   state.signals.send({ topic: "jobs", subject: job.queue })
   return enqueued

@@ -4,14 +4,16 @@ import { activityBucket, activityKept, leaseExpired, presenceLasts } from "../co
 import { minuteWindow } from "../limits.ts"
 import type { Activity, Backlog } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
-import { getOrAdd, isLive, keyOf, type State } from "./state.ts"
+import { getOrAdd, isLive, keyOf, type Row, type State, waitingOf } from "./state.ts"
 import { applyOutcome } from "./transitions.ts"
 
 const deleteWhere = <V>(map: Map<string, V>, test: (value: V) => boolean): void => {
   for (const [key, value] of map) if (test(value)) map.delete(key)
 }
 
-const maintain = (state: State): number => {
+const longestRest = 60 * 60_000
+
+const recover = (state: State): number => {
   const now = state.now()
   // A time still to come is kept though its job may have ended, or every claim would ask for maintenance again.
   if (state.leaseDueAt <= now) state.leaseDueAt = Infinity
@@ -24,7 +26,12 @@ const maintain = (state: State): number => {
     applyOutcome(state, row, { _tag: "Crashed", failure: { message: leaseExpired } })
     state.signals.send({ topic: "jobs", subject: row.queue })
   }
-  let dueAt = Math.min(state.leaseDueAt, now + 60 * 60_000)
+  return Math.min(state.leaseDueAt - now, longestRest)
+}
+
+const prune = (state: State): number => {
+  const now = state.now()
+  let dueAt = now + longestRest
   // Whatever ends from now on is due no sooner than this.
   if (state.retention > 0) dueAt = Math.min(dueAt, now + state.retention)
   for (const row of state.history) {
@@ -53,6 +60,12 @@ const addActivity = (state: State, activity: Activity): void => {
   state.activity.set(key, sum)
 }
 
+/** Whether the first job of its ordered key is dead, or blocked. */
+const isStuckBehind = (state: State, { queue, name, key, ordered }: Row): boolean =>
+  key !== undefined &&
+  (state.deadHolders.has(keyOf(name, key)) ||
+    (ordered && waitingOf(state, queue, name).byKey.get(key)?.at(0)?.stage === "blocked"))
+
 const backlog = (state: State): Array<Backlog> => {
   const counts = new Map<string, { -readonly [K in keyof Backlog]: Backlog[K] }>()
   for (const row of state.jobs.values()) {
@@ -70,15 +83,18 @@ const backlog = (state: State): Array<Backlog> => {
     }
     const entry = getOrAdd(counts, keyOf(queue, name), () => none)
     if (row.state === "running") entry.running++
-    else if (row.stage === "blocked") entry.blocked++
+    else if (row.stage === "blocked" || isStuckBehind(state, row)) entry.blocked++
     else if (row.runAt <= state.now()) entry.ready++
     else entry[row.token === undefined ? "delayed" : "backoff"]++
   }
   return [...counts].toSorted(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry)
 }
 
-export const makeMaintenance = (state: State): Pick<WorkerStore, "maintain" | "announce" | "leave" | "backlog"> => ({
-  maintain: Effect.sync(() => maintain(state)),
+export const makeMaintenance = (
+  state: State
+): Pick<WorkerStore, "recover" | "prune" | "announce" | "leave" | "backlog"> => ({
+  recover: Effect.sync(() => recover(state)),
+  prune: Effect.sync(() => prune(state)),
 
   announce: (pools, activity) =>
     Effect.sync(() => {

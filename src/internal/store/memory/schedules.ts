@@ -4,6 +4,18 @@ import type { Advance, Declaration, ScheduleState } from "../model.ts"
 import type { RecurringStore } from "../Store.ts"
 import { insert } from "./enqueue.ts"
 import { isLive, keyOf, liveWorkers, type Row, type Schedule, type State } from "./state.ts"
+import { detach, wait } from "./transitions.ts"
+
+/** A tick left in a queue that nobody serves any more would stay live, and every later one would overlap it. */
+const moveTicks = (state: State, { ticks, queue, job }: Schedule): void => {
+  for (const row of ticks) {
+    if (!isLive(row) && (row.state !== "dead" || !state.jobs.has(String(row.id)))) ticks.delete(row)
+    if (row.state !== "waiting" || row.name !== job || row.queue === queue) continue
+    detach(state, row)
+    wait(state, Object.assign(row, { queue }))
+    state.signals.send({ topic: "jobs", subject: queue })
+  }
+}
 
 const declare = (state: State, declaration: Declaration): ScheduleState => {
   const { name, version } = declaration
@@ -17,30 +29,38 @@ const declare = (state: State, declaration: Declaration): ScheduleState => {
           runRequested: false,
           skipped: 0,
           skips: [],
+          ticks: new Set(),
           ...stored,
           ...declaration,
           cursor: Math.max(stored?.cursor ?? -Infinity, state.now()),
+          handover:
+            stored && (stored.handover ?? { from: stored.cursor, expression: stored.expression, zone: stored.zone }),
           nextAt: undefined
         }
   if (schedule.version === version) Object.assign(schedule, { queue: declaration.queue, job: declaration.job })
   state.schedules.set(name, schedule)
-  const { cursor, nextAt, runRequested } = schedule
-  return { active: schedule.version === version, cursor, nextAt, runRequested }
+  moveTicks(state, schedule)
+  const { cursor, nextAt, runRequested, handover } = schedule
+  return { active: schedule.version === version, cursor, nextAt, runRequested, handover }
 }
 
-const advance = (state: State, { ticks, overlap, requested, ...move }: Advance): boolean => {
+const advance = (state: State, { ticks, overlap, requested, handover, ...move }: Advance) => {
   const schedule = state.schedules.get(move.name)
-  if (schedule?.version !== move.version || schedule.cursor !== move.from) return false
-  if (requested && !schedule.runRequested) return false
+  if (schedule?.version !== move.version || schedule.cursor !== move.from) return "stale"
+  if ((requested && !schedule.runRequested) || (handover && !schedule.handover)) return "stale"
 
   const skips = [...move.skips]
-  if (overlap === "skip" && ticks.length > 0 && isLive(state.jobs.get(schedule.lastJobId ?? ""))) {
+  const last = state.jobs.get(schedule.lastJobId ?? "")
+  const overlapped = overlap === "skip" && isLive(last) && last?.name === ticks.at(0)?.job.name
+  if (overlapped) {
     skips.push({ from: ticks[0].at, to: ticks[ticks.length - 1].at, count: ticks.length, reason: "overlap" })
   } else {
     let behind: Row | undefined
     for (const { job } of ticks) {
       schedule.lastJobId = insert(state, ++state.lastId, job, [], behind).id
-      if (overlap === "skip") behind = state.jobs.get(schedule.lastJobId)
+      const row = state.jobs.get(schedule.lastJobId)
+      if (row) schedule.ticks.add(Object.assign(row, { schedule: schedule.name }))
+      if (overlap === "skip") behind = row
     }
   }
   schedule.cursor = move.to
@@ -48,7 +68,8 @@ const advance = (state: State, { ticks, overlap, requested, ...move }: Advance):
   schedule.runRequested &&= !requested
   schedule.skipped += skips.reduce((sum, { count }) => sum + count, 0)
   schedule.skips = [...schedule.skips, ...skips].slice(-skipsKept)
-  return true
+  if (handover) schedule.handover = undefined
+  return overlapped ? "overlapped" : "advanced"
 }
 
 export const makeRecurring = (state: State): RecurringStore => ({

@@ -7,7 +7,7 @@ import { onCommit } from "../transactions.ts"
 import { claimJobs } from "./claim.ts"
 import { stagedIn } from "./enqueue.ts"
 import { isLive, type Row, type State } from "./state.ts"
-import { applyOutcome, detach, end } from "./transitions.ts"
+import { applyOutcome, cancelWaiting } from "./transitions.ts"
 
 const heldBy = (state: State, { id, token }: Fence): Row | undefined => {
   const row = state.jobs.get(id)
@@ -28,10 +28,7 @@ const cancel = (state: State, row: Row | undefined): void => {
     row.cancelled = true
     state.signals.send({ topic: "cancel", subject: row.queue })
   } else if (row?.state === "waiting") {
-    detach(state, row)
-    row.token = undefined
-    end(state, row, "cancelled")
-    state.signals.send({ topic: "jobs", subject: row.queue })
+    cancelWaiting(state, [[row, undefined]])
   }
 }
 

@@ -2,17 +2,30 @@
 import type * as Clock from "effect/Clock"
 import { presenceLasts } from "../constants.ts"
 import type { Limits } from "../limits.ts"
-import type { Activity, Declaration, Ending, Failure, JobState, Json, LivePool, LoopLease, Skip } from "../model.ts"
+import type {
+  Activity,
+  Declaration,
+  Ending,
+  Failure,
+  Handover,
+  JobState,
+  Json,
+  LivePool,
+  LoopLease,
+  Skip
+} from "../model.ts"
 import { makeLocalSignals, type Signals } from "../signals.ts"
 import type { Transactions } from "../transactions.ts"
 import { SortedList } from "./sortedList.ts"
 
 export interface Row {
   readonly id: number
-  readonly queue: string
+  queue: string
   readonly name: string
   readonly dedupeKey: string | undefined
-  readonly enqueuedAt: number
+  enqueuedAt: number
+  /** The schedule that it is a tick of. */
+  schedule: string | undefined
   state: JobState
   /** While it is waiting. */
   stage: "ready" | "delayed" | "blocked"
@@ -45,6 +58,7 @@ export interface Dependency {
   readonly id: number
   /** False where the job only queues behind the other. */
   readonly listed: boolean
+  readonly mustComplete: boolean
   outcome: (Ending & { readonly payload: Json }) | undefined
 }
 
@@ -61,6 +75,9 @@ export interface Schedule extends Declaration {
   cursor: number
   nextAt: number | undefined
   lastJobId: string | undefined
+  handover: Handover | undefined
+  /** Its ticks that may be live, or dead. */
+  readonly ticks: Set<Row>
   runRequested: boolean
   skipped: number
   skips: ReadonlyArray<Skip>
@@ -87,6 +104,8 @@ export interface State {
   readonly history: Set<Row>
   /** By name and dedupe key: the live job and, if it is running, its successor. */
   readonly dedupe: Map<string, Array<Row>>
+  /** By name and key: the dead jobs that hold an ordered key. */
+  readonly deadHolders: Map<string, Set<Row>>
   /** The next three are by name, or by name and key. */
   readonly runningCount: Map<string, number>
   readonly holds: Map<string, number>
@@ -124,6 +143,7 @@ export const makeState = (
   running: new Set(),
   history: new Set(),
   dedupe: new Map(),
+  deadHolders: new Map(),
   runningCount: new Map(),
   holds: new Map(),
   starts: new Map(),

@@ -1,6 +1,7 @@
 /** The store in one process's memory. It is written for plainness, and is the model that the SQL is tested against. */
 import type * as Clock from "effect/Clock"
 import type { SqlClient } from "effect/sql/SqlClient"
+import { defaultRetention } from "../constants.ts"
 import type { Capabilities, Store } from "../Store.ts"
 import { makeAdmin } from "./admin.ts"
 import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
@@ -14,14 +15,17 @@ import { makeTransactions } from "./transactions.ts"
 export const inProcess: Capabilities = { shared: false, remote: false, singleSession: false }
 
 export interface Options {
-  readonly retention: number
+  readonly retention?: number | undefined
   /** The client whose transactions it joins. */
   readonly sql?: SqlClient | undefined
   /** Default `inProcess`. With those of a database, the engine takes the paths that it takes on one. */
   readonly capabilities?: Capabilities | undefined
 }
 
-export const makeMemoryStore = (clock: Clock.Clock, { retention, sql, capabilities = inProcess }: Options): Store => {
+export const makeMemoryStore = (
+  clock: Clock.Clock,
+  { retention = defaultRetention, sql, capabilities = inProcess }: Options
+): Store => {
   const state = makeState(clock, retention, makeTransactions(sql), capabilities.shared)
   return {
     capabilities,

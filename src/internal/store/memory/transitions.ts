@@ -1,5 +1,6 @@
 /** The moves of one job between states, which keep every index in step. */
-import { errorsKept, suspectAt } from "../constants.ts"
+import { format } from "node:util"
+import { cancelledAfter, errorsKept, suspectAt } from "../constants.ts"
 import type { Ending, Failure, Json, NewJob, Outcome } from "../model.ts"
 import { SortedList } from "./sortedList.ts"
 import { delayedIn, getOrAdd, keyOf, type Row, type State, waitingOf } from "./state.ts"
@@ -10,6 +11,7 @@ export const newRow = (state: State, id: number, job: NewJob): Row => ({
   name: job.name,
   dedupeKey: job.dedupe?.key,
   enqueuedAt: state.now(),
+  schedule: undefined,
   state: "waiting",
   stage: "ready",
   payload: job.payload,
@@ -97,8 +99,62 @@ export const endingOf = (row: Row): (Ending & { readonly payload: Json }) | unde
 /** Who is waiting for a job to end. They are told before it can be pruned. */
 export const watchers = new WeakMap<Row, Set<() => void>>()
 
+/** Passes a job's ending to its dependants. Returns those that it cancels, each with the reason. */
+const releaseDependants = (state: State, row: Row, how: Ending["state"] | "purged"): Array<[Row, string]> => {
+  const cancelled: Array<[Row, string]> = []
+  for (const dependant of row.dependants.splice(0)) {
+    const { job, dependency } = dependant
+    if (job.state !== "waiting") continue
+    if (dependency.mustComplete && how === "dead") {
+      row.dependants.push(dependant)
+    } else if (dependency.mustComplete && how !== "completed") {
+      cancelled.push([job, format(cancelledAfter, row.id, how)])
+    } else {
+      dependency.outcome = endingOf(row)
+      if (--job.pending > 0) continue
+      detach(state, job)
+      job.runAt = Math.max(job.runAt, state.now())
+      wait(state, job)
+      state.signals.send({ topic: "jobs", subject: job.queue })
+    }
+  }
+  return cancelled
+}
+
+/** Cancels waiting jobs, and their dependants to any depth. A loop, since a chain can be deeper than the stack. */
+export const cancelWaiting = (state: State, jobs: Array<[Row, string | undefined]>): void => {
+  for (const [row, reason] of jobs) {
+    if (row.state !== "waiting") continue
+    detach(state, row)
+    file(state, Object.assign(row, { token: undefined, reason }), "cancelled")
+    for (const dependant of releaseDependants(state, row, "cancelled")) jobs.push(dependant)
+    state.signals.send({ topic: "jobs", subject: row.queue })
+  }
+}
+
 /** Ends a detached job, and frees whatever was waiting for that. */
 export const end = (state: State, row: Row, as: Ending["state"]): void => {
+  file(state, row, as)
+  if (row.dependants.length > 0) cancelWaiting(state, releaseDependants(state, row, as))
+}
+
+/** Lets go of a dead job's key. Returns whether it held that. */
+export const releaseKey = (state: State, row: Row): boolean => {
+  const subject = keyOf(row.name, row.key)
+  const held = state.deadHolders.get(subject)?.delete(row) ?? false
+  if (state.deadHolders.get(subject)?.size === 0) state.deadHolders.delete(subject)
+  return held
+}
+
+export const purge = (state: State, row: Row): void => {
+  state.jobs.delete(String(row.id))
+  releaseKey(state, row)
+  cancelWaiting(state, releaseDependants(state, row, "purged"))
+  state.signals.send({ topic: "jobs", subject: row.queue })
+}
+
+/** Records an ending, and frees the job's dedupe key. */
+const file = (state: State, row: Row, as: Ending["state"]): void => {
   row.state = as
   row.finishedAt = state.now()
   if (as !== "dead") {
@@ -111,14 +167,6 @@ export const end = (state: State, row: Row, as: Ending["state"]): void => {
     const others = state.dedupe.get(key)?.filter((holder) => holder !== row) ?? []
     if (others.length > 0) state.dedupe.set(key, others)
     else state.dedupe.delete(key)
-  }
-  for (const { job, dependency } of row.dependants.splice(0)) {
-    dependency.outcome = endingOf(row)
-    if (--job.pending > 0 || job.state !== "waiting") continue
-    detach(state, job)
-    job.runAt = Math.max(job.runAt, state.now())
-    wait(state, job)
-    state.signals.send({ topic: "jobs", subject: job.queue })
   }
   for (const tell of watchers.get(row) ?? []) tell()
 }
@@ -142,6 +190,9 @@ export const applyOutcome = (state: State, row: Row, outcome: Outcome): void => 
   }
   if (outcome._tag === "Dead") {
     row.reason = outcome.failure.message
+    if (outcome.holdsKey && row.ordered && row.key !== undefined && row.schedule === undefined) {
+      getOrAdd(state.deadHolders, keyOf(row.name, row.key), () => new Set()).add(row)
+    }
     return end(state, row, "dead")
   }
   if ("delay" in outcome) row.runAt = state.now() + outcome.delay

@@ -120,7 +120,7 @@ export const makeSettleAndClaim = ({ s, engine, origin, signals }: Database): Wo
     const rows = yield* engine<Row>(statement, [
       queue,
       ...encodeSettlements(positions.map((position) => settlements[position])),
-      String(origin.retention > 0),
+      String(origin.retention !== 0),
       lanes.length > 0 ? JSON.stringify(lanes) : null,
       String(request?.slots ?? 0),
       request?.suspect ? "1" : "0"

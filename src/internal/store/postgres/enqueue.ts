@@ -143,8 +143,8 @@ export const makeInsertDead = ({ s, app, transactions }: Database): ProducerStor
   Effect.fnUntraced(function* (job, failure) {
     const query = (yield* transactions.current)?.query ?? app
     const [[id]] = yield* query<[string]>(
-      `insert into ${s}.dead (id, enqueued_at, finished_at, attempts, queue, name, key, ordered, payload, reason, errors)
-         select nextval('${s}.job_id'), now, now, 1, $1, $2, $3, $4, $5, $6::jsonb ->> 'message',
+      `insert into ${s}.dead (id, enqueued_at, finished_at, attempts, queue, name, key, ordered, payload, holds, reason, errors)
+         select nextval('${s}.job_id'), now, now, 1, $1, $2, $3, $4, $5, 'dependants', $6::jsonb ->> 'message',
                 jsonb_build_array($6::jsonb || jsonb_build_object('attempt', 1, 'at', floor(${toEpochMillis("now")})))
          from ${s}.clock() as now
          returning id::text`,

@@ -1,22 +1,54 @@
 /** Background duties: recovering and pruning jobs, and knowing which pools are alive. */
 import * as Effect from "effect/Effect"
+import type { StoreError } from "../../../Errors.ts"
+import { defaultRetention } from "../constants.ts"
 import type { Backlog } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
 import type { Database } from "./database.ts"
 import { columnOf } from "./values.ts"
 
-const makeMaintain = ({ s, engine, origin, signals }: Database): WorkerStore["maintain"] => {
-  // On the embedded database a long transaction makes every lease run out while its renewal waits for a turn. Turns
-  // are given in order, so a lease that had run out by the pass before this one has had its chance.
+const makeDuties = ({ s, engine, origin, signals }: Database): Pick<WorkerStore, "recover" | "prune"> => {
+  const retention = String(origin.retention ?? defaultRetention)
+  // With a single session, a long transaction makes every lease run out while its renewal waits for a turn. Turns are
+  // given in order, so a lease that had run out by the pass before this one has had its chance.
   let expiredBy = origin.singleSession ? "-infinity" : null
-  return Effect.gen(function* () {
-    const [[json]] = yield* engine<[string]>(`select ${s}.maintain($1, $2)`, [String(origin.retention), expiredBy])
-    const report: { now: string; woken: Array<string> | null; behind: boolean } = JSON.parse(json)
-    if (expiredBy !== null) expiredBy = report.now
-    for (const queue of report.woken ?? []) signals.send({ topic: "jobs", subject: queue })
-    return report.behind ? 0 : undefined
-  })
+  let prunableBy = expiredBy
+  let cursors: Array<string | null> = [null, null, null]
+  return {
+    recover: Effect.gen(function* () {
+      const [[json]] = yield* engine<[string]>(`select ${s}.maintain($1, $2)`, [retention, expiredBy])
+      const report: { now: string; woken: Array<string> | null; behind: boolean } = JSON.parse(json)
+      if (expiredBy !== null) [prunableBy, expiredBy] = [expiredBy, report.now]
+      for (const queue of report.woken ?? []) signals.send({ topic: "jobs", subject: queue })
+      return report.behind ? 0 : undefined
+    }),
+
+    prune: Effect.gen(function* () {
+      const [[behind, ...reached]] = yield* engine<[boolean, ...typeof cursors]>(
+        `select behind, p_name, p_key, p_outcome::text from ${s}.prune($1, $2, $3, $4, $5)`,
+        [retention, prunableBy, ...cursors]
+      )
+      cursors = reached
+      return behind ? 0 : undefined
+    })
+  }
 }
+
+/** Has every process prune by this one's retention, if it was given one. It writes only to change it. */
+export const storeRetention = ({ s, engine, origin: { retention } }: Database): Effect.Effect<unknown, StoreError> =>
+  retention === undefined
+    ? Effect.void
+    : Effect.flatMap(
+        engine(`select 1 from ${s}.setting where name = 'retention' and value = $1::jsonb`, [String(retention)]),
+        (same) =>
+          same.length > 0
+            ? Effect.void
+            : engine(
+                `insert into ${s}.setting (name, value) values ('retention', $1)
+                 on conflict (name) do update set value = excluded.value`,
+                [String(retention)]
+              )
+      )
 
 const backlog = (s: string): string => `
   select json_build_object(
@@ -35,19 +67,25 @@ const backlog = (s: string): string => `
         select from ${s}.dependency
         where job_id = waiting.id and state is null and not exists (select from ${s}.ended where id = needs_id)
       ) then 'ready' else 'blocked' end
+      when waiting.place > stuck.place then 'blocked'
       when stage = 'ready' or run_at <= (select ${s}.clock()) then 'ready'
       when token is not null then 'backoff'
       else 'delayed' end
-    from ${s}.waiting
+    from ${s}.waiting left join (
+      select name, key, min(place) as place from (
+        select name, key, place from ${s}.waiting where ordered and stage = 'blocked'
+        union all select name, key, -1 from ${s}.dead where holds = 'key'
+      ) as first group by name, key
+    ) as stuck using (name, key)
   ) as job
   group by queue, name order by queue, name`
 
 export const makeMaintenance = (
   database: Database
-): Pick<WorkerStore, "maintain" | "announce" | "leave" | "backlog"> => {
+): Pick<WorkerStore, "recover" | "prune" | "announce" | "leave" | "backlog"> => {
   const { s, engine, signals } = database
   return {
-    maintain: makeMaintain(database),
+    ...makeDuties(database),
 
     announce: (pools, activity) =>
       Effect.asVoid(engine(`select ${s}.announce($1, $2)::text`, [JSON.stringify(pools), JSON.stringify(activity)])),

@@ -7,15 +7,28 @@ import { millis } from "./routines/fragments.ts"
 export const makeRecurring = ({ s, engine, leases, signals }: Database): RecurringStore => ({
   declare: (schedules) =>
     Effect.map(engine<[string]>(`select ${s}.declare_schedules($1)`, [JSON.stringify(schedules)]), ([[json]]) => {
-      const answer: { now: number; states: Array<ScheduleState> } = JSON.parse(json)
-      return { ...answer, states: answer.states.map((state) => ({ ...state, nextAt: state.nextAt ?? undefined })) }
+      const answer: { now: number; states: Array<ScheduleState>; woken: Array<string> | null } = JSON.parse(json)
+      for (const queue of answer.woken ?? []) signals.send({ topic: "jobs", subject: queue })
+      const states = answer.states.map((state) => ({
+        ...state,
+        nextAt: state.nextAt ?? undefined,
+        handover: state.handover ?? undefined
+      }))
+      return { now: answer.now, states }
     }),
 
-  advance: (advance) =>
-    Effect.map(engine<[boolean]>(`select ${s}.advance_schedule($1)`, [JSON.stringify(advance)]), ([[advanced]]) => {
-      if (advanced && advance.ticks.length > 0) signals.send({ topic: "jobs", subject: advance.ticks[0].job.queue })
-      return advanced
-    }),
+  advance: Effect.fnUntraced(function* (advance) {
+    const [[advanced]] = yield* engine<[boolean]>(`select ${s}.advance_schedule($1)`, [JSON.stringify(advance)])
+    if (!advanced) return "stale"
+    const [first] = advance.ticks
+    if (first === undefined) return "advanced"
+    signals.send({ topic: "jobs", subject: first.job.queue })
+    const skipped = yield* engine(`select 1 from ${s}.schedule where name = $1 and skips -> -1 @> $2::jsonb`, [
+      advance.name,
+      JSON.stringify({ from: first.at, reason: "overlap" })
+    ])
+    return skipped.length > 0 ? "overlapped" : "advanced"
+  }),
 
   leaseLoop: ({ name, slot, queue, holder, lease }) =>
     Effect.map(

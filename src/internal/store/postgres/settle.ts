@@ -15,7 +15,7 @@ export const makeAck = ({ s, origin, transactions }: Database): WorkerStore["ack
       // for nothing: no reaper can run until it ends anyway.
       const bound = origin.singleSession ? null : String(Math.ceil(maxIdle))
       return transaction
-        .query(ack, [id, token, result ?? null, unstored ?? null, String(origin.retention > 0), bound, String(again)])
+        .query(ack, [id, token, result ?? null, unstored ?? null, String(origin.retention !== 0), bound, String(again)])
         .pipe(
           // Above READ COMMITTED, a claim that went stale after the snapshot shows as a serialization failure.
           Effect.catchIf(
@@ -46,7 +46,7 @@ export const makeCancel = ({ s, app, origin, signals, transactions }: Database):
     const transaction = yield* transactions.current
     const [[was, queue]] = yield* (transaction?.query ?? app)<["waiting" | "running" | null, string]>(
       `select was, in_queue from ${s}.cancel($1, $2, $3)`,
-      [toId(id), name ?? null, String(origin.retention > 0)]
+      [toId(id), name ?? null, String(origin.retention !== 0)]
     )
     if (was === null) return false
     // A waiting job may have held up its key, or a dependant in any queue.

@@ -21,7 +21,7 @@ import {
 import type { Database } from "./database.ts"
 import { watchedQuery, watchForFailover, watchInTransaction } from "./failover.ts"
 import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
-import { makeMaintenance } from "./maintenance.ts"
+import { makeMaintenance, storeRetention } from "./maintenance.ts"
 import { migrate } from "./migrator.ts"
 import { makeNotifications } from "./notifications.ts"
 import { makeResults } from "./results.ts"
@@ -111,6 +111,7 @@ export const makePgStore = Effect.fnUntraced(function* (
     transactions: yield* makeTransactions(origin, watch),
     signals: yield* makeNotifications(origin.schema, engine, listener)
   }
+  if (!options.checked) yield* storeRetention(database)
   return {
     capabilities: { shared: true, remote: true, singleSession: origin.singleSession },
     sql: origin,

@@ -1,7 +1,9 @@
 import * as Effect from "effect/Effect"
 import { type AdminStore, groupsListed, type Retried } from "../../admin.ts"
 import { DeadGroup } from "../../adminModel.ts"
+import { batchBytes } from "../../constants.ts"
 import type { Database } from "../database.ts"
+import { storedSize } from "../routines/fragments.ts"
 import { arrayOf, toId } from "../values.ts"
 import { matching } from "./jobs.ts"
 import { makeParams, readRows } from "./read.ts"
@@ -66,20 +68,24 @@ export const makeDead = (
 
     deadIds: (filter, afterId) => {
       const params = makeParams()
-      const ids = `select id::text from ${s}.dead where id > ${params.add(afterId)} and ${matching(filter, params)}
-                   order by dead.id limit ${batchSize}`
+      const ids = `
+        select id::text from (
+          select id, sum(size) over (order by id) - size as before from (
+            select id, ${storedSize("payload", "errors")} as size from ${s}.dead
+            where id > ${params.add(afterId)} and ${matching(filter, params)} order by id limit ${batchSize}
+          ) as next
+        ) as counted where before < ${batchBytes} order by counted.id`
       return Effect.map(app<[string]>(ids, params.values), (rows) => rows.flat())
     },
 
-    purge: (ids) =>
-      Effect.map(
-        app<[number]>(
-          `with purged as (delete from ${s}.dead where id = any ($1::bigint[]) returning id),
-                edges as (delete from ${s}.dependency where job_id = any (array(table purged)))
-           select count(*)::int from purged`,
-          [arrayOf(ids.map(toId))]
-        ),
-        ([[count]]) => count
+    purge: Effect.fnUntraced(function* (ids) {
+      const [[count]] = yield* app<[number]>(
+        `select count(*)::int from unnest($1::bigint[]) as id where ${s}.purge_dead(id)`,
+        [arrayOf(ids.map(toId))]
       )
+      // They may have held up a key, or a dependant in any queue.
+      if (count > 0) yield* signal(database, { topic: "jobs" })
+      return count
+    })
   }
 }

@@ -3,7 +3,7 @@ import type { Database } from "../database.ts"
 import { makeControls } from "./controls.ts"
 import { makeDead } from "./dead.ts"
 import { makeJobs } from "./jobs.ts"
-import { makeObstacles } from "./obstacles.ts"
+import { makeHeldUpBy, makeObstacles } from "./obstacles.ts"
 import { makeOverview } from "./overview.ts"
 
 /** All on the application's pool, so that however much people look, a claim never waits for a connection. */
@@ -12,5 +12,6 @@ export const makeAdmin = (database: Database): AdminStore => ({
   ...makeJobs(database),
   ...makeDead(database),
   ...makeControls(database),
+  heldUpBy: makeHeldUpBy(database),
   obstacles: makeObstacles(database)
 })

@@ -5,6 +5,7 @@ import { Time } from "../../adminModel.ts"
 import { suspectAt } from "../../constants.ts"
 import { rateNames } from "../../limits.ts"
 import type { Database } from "../database.ts"
+import { heldUpBy } from "../routines/dead.ts"
 import { isLive } from "../routines/fragments.ts"
 import { toId } from "../values.ts"
 import { readRows } from "./read.ts"
@@ -14,6 +15,7 @@ const Gate = Schema.Struct({ running: Sample, heldUntil: Schema.NullOr(Time), op
 const Obstacles = Schema.Struct({
   returned: Schema.Boolean,
   dependencies: Sample,
+  deadJobs: Sample,
   predecessor: Schema.NullOr(Schema.String),
   ahead: Sample,
   name: Gate,
@@ -48,9 +50,16 @@ const needs = (s: string, listed: string): string => `
   select needs_id from ${s}.dependency
   where job_id = job.id and ${listed} and state is null and ${isLive(s, "needs_id")} order by needs_id`
 
+const deadJobs = (s: string): string => `
+  select id from ${s}.dead where holds = 'key' and name = job.name and key = job.key
+  union
+  select id from ${s}.dependency join ${s}.dead on id = needs_id where job_id = job.id and state is null and must_complete
+  order by id`
+
 const statement = (s: string): string => `
   select job.token is not null as returned,
          ${sample(needs(s, "listed"))} as dependencies,
+         ${sample(deadJobs(s))} as "deadJobs",
          (${needs(s, "not listed")} limit 1)::text as predecessor,
          ${sample(ahead(s))} as ahead,
          ${gate(s, { running: "token > 0", hold: "key is null", subject: "''", rates: "$2, $3" })} as name,
@@ -63,4 +72,12 @@ export const makeObstacles =
   (id, limits) => {
     const rates = rateNames.map((name) => limits[name]?.toString() ?? null)
     return Effect.map(readRows(app, Obstacles, statement(s), [toId(id), ...rates]), (rows) => rows.at(0))
+  }
+
+export const makeHeldUpBy =
+  ({ s, app }: Database): AdminStore["heldUpBy"] =>
+  (id) => {
+    const held = sample(`select held.id from ${s}.dead, lateral (${heldUpBy(s)}) as held where dead.id = $1 order by 1`)
+    const rows = readRows(app, Schema.Struct({ held: Sample }), `select ${held} as held`, [toId(id)])
+    return Effect.map(rows, ([row]) => row.held)
   }

@@ -4,6 +4,7 @@ import type { ActivityStep, AdminStore } from "../../admin.ts"
 import { Counts, Limits, Loop, Schedule, Time, Worker } from "../../adminModel.ts"
 import { presenceLasts } from "../../constants.ts"
 import type { Database } from "../database.ts"
+import { heldUpBy } from "../routines/dead.ts"
 import { fromEpochMillis, millis, toEpochMillis } from "../routines/fragments.ts"
 import { matching, stageNow } from "./jobs.ts"
 import { makeParams, readRows } from "./read.ts"
@@ -17,11 +18,17 @@ const Controls = Schema.Struct({
 const sumOf = (...states: ReadonlyArray<string>): string =>
   `coalesce(sum(count) filter (where state in ('${states.join("', '")}')), 0)`
 
+/** Spares the search for the many dead jobs that hold nothing up. */
+const mayHold = (s: string): string => `dead.id in (
+  select id from ${s}.dead where holds = 'key'
+  union select needs_id from ${s}.dependency where state is null and must_complete)`
+
 const counts = (s: string): string => `
   select queue, name, ${sumOf("ready", "delayed", "blocked")} as waiting,
          ${["ready", "delayed", "blocked", "running", "completed", "cancelled", "dead"]
            .map((state) => `${sumOf(state)} as ${state}`)
            .join(", ")},
+         ${sumOf("held")} as "heldByDead",
          floor(${toEpochMillis(`${s}.clock() - min(due) filter (where state = 'ready')`)})::bigint as "oldestWaitingMs"
   from (
     -- A job cannot have waited since before it was enqueued, whatever time it was given.
@@ -31,6 +38,8 @@ const counts = (s: string): string => `
     ) as waiting
     union all select queue, name, 'running', count(*), null from ${s}.running group by 1, 2
     union all select queue, name, 'dead', count(*), null from ${s}.dead group by 1, 2
+    union all select queue, name, 'held', count(*), null from ${s}.waiting
+              where id in (select held.id from ${s}.dead, lateral (${heldUpBy(s)}) as held where ${mayHold(s)}) group by 1, 2
     union all select o_queue, o_name, case when o_cancelled then 'cancelled' else 'completed' end, o_count, null
               from ${s}.history_counts()
   ) as counted

@@ -1,4 +1,4 @@
-import { suspectAt } from "../../constants.ts"
+import { batchBytes, suspectAt } from "../../constants.ts"
 import { carried, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
 
 const isReady = `stage = 'ready' and key is null and crashes < ${suspectAt}`
@@ -137,6 +137,31 @@ const shareSlots = (s: string): string => `
       ) as shares);
   end $$`
 
+/**
+ * The first of these waiting rows, up to the one that takes their payloads past `p_room` bytes. The keys of the others
+ * get their turns back.
+ */
+const fitRows = (s: string): string => `
+  create or replace function ${s}.fit_rows(p_rows tid[], p_room bigint, out rows tid[], out bytes bigint)
+  language plpgsql as $$
+  begin
+    -- Usually this shows that all fit, without reading a payload. No compression does better than 1 in 256.
+    select coalesce(sum(pg_column_size(payload) * case when pg_column_compression(payload) is null then 1 else 256 end), 0)
+    into bytes from ${s}.waiting where ctid = any (p_rows);
+    rows := p_rows;
+    if bytes <= p_room / 4 then return; end if;
+
+    bytes := 0;
+    for n in 1 .. cardinality(p_rows) loop
+      bytes := bytes + coalesce((select octet_length(payload::text) from ${s}.waiting where ctid = p_rows[n]), 0);
+      continue when bytes <= p_room;
+      rows := p_rows[:n];
+      insert into ${s}.turn (queue, name, key)
+      select distinct queue, name, key from ${s}.waiting where ctid = any (p_rows[n + 1:]) and key is not null;
+      return;
+    end loop;
+  end $$`
+
 // The steps of `exchange`, which share its variables. They are not functions, since each call would cost every claim.
 
 /** Writes the outcomes, and frees what was waiting for jobs to end. */
@@ -144,7 +169,7 @@ const settleStep = (s: string): string => `
     if p_ids is not null then
       v_mismatches := ${s}.settle(p_ids, p_tokens, p_results, p_others, p_keep);
     end if;
-    v_followed := ${s}.follow_up();
+    v_followed := ${s}.follow_up(p_keep);
     v_now := ${s}.clock();
     v_due := v_now + ${millis("v_followed.again_in")};`
 
@@ -193,6 +218,13 @@ const pickStep = (s: string): string => `
             end if;
             if round = 100 then v_due := v_now; end if;
           end if;`
+
+/** Cuts `v_rows` down to the bytes that the claim has room for. */
+const fitStep = (s: string): string => `
+          v_fitted := ${s}.fit_rows(v_rows, ${batchBytes} - v_bytes);
+          v_rows := v_fitted.rows;
+          v_bytes := v_bytes + v_fitted.bytes;
+          if v_bytes > ${batchBytes} then v_due := v_now; end if;`
 
 /** Moves `v_rows` to `running`, and returns them to the client. */
 const startStep = (s: string): string => `
@@ -252,6 +284,8 @@ const exchange = (s: string): string => `
     v_rows     tid[];
     v_most     int;
     v_taken    int;
+    v_bytes    bigint := 0;
+    v_fitted   record;
     l          ${s}.lane;
   begin
     ${settleStep(s)}
@@ -271,9 +305,10 @@ const exchange = (s: string): string => `
           coalesce((v_shares ->> n::text)::int, 0) + (l.suspects and p_suspects > 0)::int end));
 
         for round in 1 .. 100 loop
-          exit when v_taken >= v_most;
+          exit when v_taken >= v_most or v_bytes > ${batchBytes};
           ${pickStep(s)}
           continue when v_rows = '{}';
+          ${fitStep(s)}
           ${startStep(s)}
         end loop;
         ${countStep(s)}
@@ -284,4 +319,4 @@ const exchange = (s: string): string => `
     ${reportStep(s)}
   end $$`
 
-export const claimRoutines = [promote, survey, shareSlots, exchange]
+export const claimRoutines = [promote, survey, shareSlots, fitRows, exchange]

@@ -1,3 +1,5 @@
+import { cancelledAfter } from "../../constants.ts"
+import { outcomeColumns } from "./followUp.ts"
 import { carried, fromEpochMillis, hasDependant, isLive, millis, pinnedPlans, raised, stageAt } from "./fragments.ts"
 
 const runAt = (at: string, delay: string): string =>
@@ -38,9 +40,10 @@ const insertJobs = (s: string): string => `
     return v_ids;
   end $$`
 
-/** Makes job `p_id` wait for others, and returns how many of them are still live. */
+/** Makes job `p_id` wait for others, and returns how many it has to wait for. With `p_must`, they must complete. */
 const link = (s: string): string => `
-  create or replace function ${s}.link(p_id bigint, p_needs bigint[], p_listed boolean) returns int language plpgsql as $$
+  create or replace function ${s}.link(p_id bigint, p_needs bigint[], p_listed boolean, p_must boolean default false)
+  returns int language plpgsql as $$
   declare
     v_left    bigint[] := p_needs;
     v_live    bigint[];
@@ -52,14 +55,23 @@ const link = (s: string): string => `
     loop
       -- The lock keeps a live job from ending until these rows are committed, so whoever ends it will see them.
       v_live := array(select id from ${s}.waiting where id = any (v_left) for key share)
-             || array(select id from ${s}.running where id = any (v_left) for key share);
-      insert into ${s}.dependency (job_id, needs_id, listed) select p_id, unnest(v_live), p_listed;
+             || array(select id from ${s}.running where id = any (v_left) for key share)
+             || array(select id from ${s}.dead where p_must and id = any (v_left) and holds is not null for key share);
+      insert into ${s}.dependency (job_id, needs_id, listed, must_complete) select p_id, unnest(v_live), p_listed, p_must;
       v_pending := v_pending + cardinality(v_live);
 
       with copied as (
-        insert into ${s}.dependency (job_id, needs_id, listed, state, name, payload, result, reason)
-        select p_id, id, p_listed, state, name, payload, result, reason
-        from ${s}.jobs where id = any (v_left) and state in ('completed', 'cancelled', 'dead')
+        insert into ${s}.dependency
+          (job_id, needs_id, listed, must_complete, state, name, reason, payload, result, outcome_id)
+        select p_id, id, p_listed, p_must, state, name, reason, ${outcomeColumns(s, "job")}
+        from (
+          select id, token, case when cancelled then 'cancelled' else 'completed' end as state, name, unstored as reason,
+                 payload, result
+          from ${s}.history where id = any (v_left)
+          union all
+          select id, token, 'dead', name, reason, payload, null
+          from ${s}.dead where id = any (v_left) and (not p_must or holds is null)
+        ) as job
         returning needs_id
       )
       select array_agg(needs_id) into v_ended from copied;
@@ -114,6 +126,8 @@ const replaceJob = (s: string): string => `
 
     update ${s}.waiting set
       payload = p_new.payload, trace = p_new.trace, priority = p_new.priority, key = p_new.key,
+      -- After an attempt this is new work, which must not have the old work's idempotency key.
+      enqueued_at = case when token is null then enqueued_at else p_new.enqueued_at end,
       attempts = 0, crashes = 0, place = coalesce(v_place, place),
       -- A ready job keeps its place, or replacing it often enough would keep it at the back for ever.
       run_at = case when stage = 'ready' then case when p_new.stage = 'ready' then run_at else p_new.run_at end
@@ -147,6 +161,7 @@ const enqueueJob = (s: string): string => `
     v_new.priority := coalesce((p_job ->> 'priority')::int, 0);
     v_new.trace := p_job ->> 'trace';
     v_new.payload := p_job ->> 'payload';
+    v_new.schedule := p_job ->> 'schedule';
     v_new.attempts := 0;
     v_new.crashes := 0;
     v_new.enqueued_at := v_now;
@@ -177,7 +192,7 @@ const enqueueJob = (s: string): string => `
     end loop;
 
     if v_after <> '{}' then
-      v_new.pending := ${s}.link(p_id, v_after, true);
+      v_new.pending := ${s}.link(p_id, v_after, true, p_job @> '{"mustComplete": true}');
       -- A dependency may have joined the tail of the key since this job was given its id.
       if v_new.ordered and exists (select from ${s}.waiting where id = any (v_after) and place > p_id) then
         v_new.place := nextval('${s}.job_id');
@@ -192,6 +207,12 @@ const enqueueJob = (s: string): string => `
     select ${carried}, ordered, stage from (select v_new.*) as job;
     if v_new.key is not null then
       insert into ${s}.turn (queue, name, key) values (v_new.queue, v_new.name, v_new.key);
+    end if;
+    if v_after <> '{}' then
+      perform ${s}.cancel_waiting(p_id, null, format('${cancelledAfter}', needs_id, state), true)
+      from (select needs_id, state from ${s}.dependency as edge
+            where edge.job_id = p_id and must_complete and state not in ('completed', 'dead')
+            order by needs_id limit 1) as failed;
     end if;
   end $$`
 

@@ -1,5 +1,32 @@
-import { outcomesPage } from "../../constants.ts"
-import { isLive, pinnedPlans, stageAt } from "./fragments.ts"
+/**
+ * What follows from a job's ending, for its dependants and its dedupe entry. This is apart from ending the job so that it
+ * can skip what a producer has locked, and so that transactional acks do not queue on one dependant.
+ */
+import { batchBytes, cancelledAfter, outcomesPage } from "../../constants.ts"
+import { addQueue, isLive, millis, pinnedPlans, stageAt, storedSize, toEpochMillis, tookOver } from "./fragments.ts"
+
+/** Returns the row of `outcome` that has this payload and result. It is locked, so that pruning leaves it. */
+const shareOutcome = (s: string): string => `
+  create or replace function ${s}.share_outcome(p_id bigint, p_token bigint, p_payload json, p_result json)
+  returns bigint language plpgsql as $$
+  declare
+    v_id bigint;
+  begin
+    -- Two callers may each insert one. A unique index would make a worker wait for a producer's open transaction.
+    select id into v_id from ${s}.outcome where job_id = p_id and token is not distinct from p_token
+    limit 1 for key share skip locked;
+    if found then return v_id; end if;
+    insert into ${s}.outcome (job_id, token, payload, result) values (p_id, p_token, p_payload, p_result)
+    returning id into v_id;
+    return v_id;
+  end $$`
+
+/** The `payload`, `result` and `outcome_id` of a row of `dependency`, from the ended job `job`. Small ones are copied. */
+export const outcomeColumns = (s: string, job: string): string => {
+  const isSmall = `${storedSize(`${job}.payload`, `${job}.result`)} <= 1500`
+  return `case when ${isSmall} then ${job}.payload end, case when ${isSmall} then ${job}.result end,
+          case when not ${isSmall} then ${s}.share_outcome(${job}.id, ${job}.token, ${job}.payload, ${job}.result) end`
+}
 
 /**
  * Copies outcomes from `ended` to some of a dependant's rows in `dependency`. The caller has the dependant locked.
@@ -11,83 +38,145 @@ const countEnded = (s: string): string => `
     v_now timestamptz := ${s}.clock();
     v_job record;
   begin
-    update ${s}.dependency set (state, name, payload, result, reason) =
-      (select state, name, payload, result, reason from ${s}.ended where id = needs_id limit 1)
+    update ${s}.dependency set (state, name, reason, payload, result, outcome_id) = (
+      select replace(state, 'purged', 'dead'), name, reason, ${outcomeColumns(s, "ended")}
+      from ${s}.ended where id = needs_id)
     where ctid = any (p_rows);
 
     update ${s}.waiting set pending = pending - cardinality(p_rows) where id = p_id
     returning pending, queue, name, key into v_job;
     if v_job.pending > 0 then return null; end if;
     update ${s}.waiting set stage = ${stageAt(s, "run_at", "v_now")}, run_at = greatest(run_at, v_now) where id = p_id;
-    insert into ${s}.turn (queue, name, key)
-    select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
+    insert into ${s}.turn (queue, name, key) select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
     return v_job.queue;
   end $$`
 
+/** The most notes, and the most rows of `dependency`, in one call. */
+const most = 2_000
+
+/** The milliseconds after which the rest is left for the next call, since a claim is waiting behind this one. */
+const budget = 100
+
 /**
- * Passes the outcomes of ended jobs to their dependants and clears their dedupe entries. This is apart from ending a
- * job so that it can skip what a producer has locked, and so that transactional acks do not queue on one dependant.
- * Returns the queues where a job became free to run, and with how soon the rest should be tried.
+ * Frees or cancels the dependants of jobs that have ended. A dead job's dependants that need it to complete are left.
+ * `stuck` are the jobs with a dependant that is locked, and `more` says that it did not get through them all.
  */
-const followUp = (s: string): string => `
-  create or replace function ${s}.follow_up(out woken text[], out again_in float8) language plpgsql as $$
+const releaseDependants = (s: string): string => `
+  create or replace function ${s}.release_dependants(
+    p_ids bigint[], p_dead bigint[], p_failed bigint[], p_keep boolean,
+    out woken text[], out stuck bigint[], out more boolean
+  ) language plpgsql as $$
   declare
-    c_most  constant int := 2000;
-    v_notes tid[];
-    v_ids   bigint[];
-    v_stuck bigint[] := '{}';
     v_seen  int := 0;
     v_group record;
-    v_note  record;
     v_queue text;
-    v_entry ${s}.dedupe;
   begin
-    select array_agg(ctid), array_agg(id) into v_notes, v_ids
-    from (select ctid, id from ${s}.ended order by id limit c_most for update skip locked) as note;
-    if v_ids is null then return; end if;
-
+    stuck := '{}';
     for v_group in
       -- By ctid from here on: given both ids, the planner reads all of the dependant's rows for each batch.
-      select job_id, array_agg(needs_id) as needs, array_agg(ctid) as rows
-      from (select ctid, job_id, needs_id from ${s}.dependency
-            where needs_id = any (v_ids) and state is null order by needs_id limit c_most) as edge
+      select job_id, array_agg(needs_id) as needs, array_agg(ctid) as rows,
+             min(needs_id) filter (where must_complete and needs_id = any (p_failed)) as failed
+      from (select ctid, job_id, needs_id, must_complete from ${s}.dependency
+            where needs_id = any (p_ids) and state is null and not (must_complete is true and needs_id = any (p_dead))
+            order by needs_id limit ${most}) as edge
       group by job_id
     loop
+      more := v_seen > 0 and ${tookOver(budget)};
+      if more then return; end if;
       v_seen := v_seen + cardinality(v_group.needs);
-      perform from ${s}.waiting where id = v_group.job_id for no key update skip locked;
-      if found then
+      if v_group.failed is null then
+        perform from ${s}.waiting where id = v_group.job_id for no key update skip locked;
+      else
+        perform from ${s}.waiting where id = v_group.job_id for update skip locked;
+      end if;
+
+      if found and v_group.failed is null then
         v_queue := ${s}.count_ended(v_group.job_id, v_group.rows);
-        if v_queue is not null then woken := array_append(array_remove(woken, v_queue), v_queue); end if;
+      elsif found then
+        v_queue := ${s}.cancel_waiting(v_group.job_id, null, format(
+          '${cancelledAfter}', v_group.failed, (select state from ${s}.ended where id = v_group.failed)), p_keep);
+        delete from ${s}.dependency where ctid = any (v_group.rows);
       elsif exists (select from ${s}.waiting where id = v_group.job_id) then
-        v_stuck := v_stuck || v_group.needs;
+        stuck := stuck || v_group.needs;
       else
         delete from ${s}.dependency where ctid = any (v_group.rows);
       end if;
+      ${addQueue("woken", "v_queue")};
     end loop;
+    more := v_seen = ${most};
+  end $$`
 
-    if v_seen = c_most then
-      again_in := case when cardinality(v_stuck) < v_seen then 0 else 100 end;
+/** Deletes the outcomes that these ended jobs were given, and their dedupe entries. Returns the jobs that it is done with. */
+const forgetEnded = (s: string): string => `
+  create or replace function ${s}.forget_ended(p_notes tid[]) returns tid[] language plpgsql as $$
+  declare
+    v_done  tid[] := '{}';
+    v_room  int := ${5 * most};
+    v_count int;
+    v_note  record;
+    v_entry ${s}.dedupe;
+  begin
+    for v_note in select ctid, id, name, dedupe_key, had_needs, state from ${s}.ended where ctid = any (p_notes) loop
+      -- A dead job keeps its dependencies' outcomes, since it may be retried.
+      if v_note.had_needs and v_note.state <> 'dead' then
+        delete from ${s}.dependency where ctid = any (array(
+          select ctid from ${s}.dependency where job_id = v_note.id limit v_room for update skip locked));
+        get diagnostics v_count = row_count;
+        v_room := v_room - v_count;
+        exit when v_room = 0;
+      end if;
+      v_done := array_append(v_done, v_note.ctid);
+      continue when v_note.dedupe_key is null;
+      -- An entry that a producer has locked is left for pruning. Meanwhile it counts for nothing.
+      select * into v_entry from ${s}.dedupe where name = v_note.name and key = v_note.dedupe_key for update skip locked;
+      continue when not found;
+      delete from ${s}.dedupe where name = v_note.name and key = v_note.dedupe_key and ${isSpent(s, "v_entry")};
+    end loop;
+    return v_done;
+  end $$`
+
+/** Whether a dedupe entry names no live job. */
+export const isSpent = (s: string, entry: string): string =>
+  `not ${isLive(s, `${entry}.job_id`)} and not ${isLive(s, `${entry}.previous_id`)}`
+
+/** Returns the queues where a job became free to run, and how soon the rest should be tried. */
+const followUp = (s: string): string => `
+  create or replace function ${s}.follow_up(p_keep boolean default true, out woken text[], out again_in float8)
+  language plpgsql as $$
+  declare
+    v_notes    record;
+    v_released record;
+  begin
+    select array_agg(ctid) as rows, array_agg(id) as ids,
+           coalesce(array_agg(id) filter (where state = 'dead'), '{}') as dead,
+           array_agg(id) filter (where state not in ('dead', 'completed')) as failed,
+           (select retry_at from ${s}.ended where retry_at is not null order by retry_at limit 1) as retry_at
+    into v_notes
+    from (select ctid, id, state from ${s}.ended where coalesce(retry_at <= clock_timestamp(), true)
+          order by id limit ${most} for update skip locked) as note;
+    if v_notes.ids is null then
+      again_in := ${toEpochMillis("v_notes.retry_at - clock_timestamp()")};
+      -- One that is due is in another call's hands.
+      if again_in <= 0 then again_in := 100; end if;
       return;
     end if;
 
-    for v_note in select id, name, dedupe_key, had_needs, state from ${s}.ended where ctid = any (v_notes) loop
-      -- A dead job keeps its dependencies' outcomes, since it may be retried.
-      if v_note.had_needs and v_note.state <> 'dead' then
-        delete from ${s}.dependency where job_id = v_note.id and state is not null;
-      end if;
-      continue when v_note.dedupe_key is null;
-      select * into v_entry from ${s}.dedupe where name = v_note.name and key = v_note.dedupe_key for update skip locked;
-      if found then
-        delete from ${s}.dedupe where name = v_note.name and key = v_note.dedupe_key
-          and not ${isLive(s, "v_entry.job_id")} and not ${isLive(s, "v_entry.previous_id")};
-      elsif exists (select from ${s}.dedupe where name = v_note.name and key = v_note.dedupe_key) then
-        v_stuck := v_stuck || v_note.id;
-      end if;
-    end loop;
-
-    delete from ${s}.ended where ctid = any (v_notes) and id <> all (v_stuck);
-    again_in := case when cardinality(v_ids) = c_most and cardinality(v_stuck) < c_most then 0
-                     when v_stuck <> '{}' then 100 end;
+    v_released := ${s}.release_dependants(v_notes.ids, v_notes.dead, v_notes.failed, p_keep);
+    woken := v_released.woken;
+    -- Put off, so that however many wait for a producer's lock, they neither keep the others out nor the server busy.
+    -- The update gives them new row ids, so they are not among those that are deleted below.
+    update ${s}.ended set tries = coalesce(tries, 0) + 1,
+      retry_at = clock_timestamp() + ${millis("least(25 * 2 ^ least(coalesce(tries, 0), 10), 2000)")}
+    where v_released.stuck <> '{}' and id = any (v_released.stuck);
+    if not v_released.more then
+      v_notes.rows := ${s}.forget_ended(v_notes.rows);
+      delete from ${s}.ended where ctid = any (v_notes.rows);
+    end if;
+    again_in := case
+      when v_released.more or cardinality(v_notes.ids) = ${most} or v_notes.retry_at is not null then 0
+      -- Some are left, or a dependant that was cancelled has a note of its own.
+      when cardinality(v_notes.rows) < cardinality(v_notes.ids) or (v_notes.failed is not null and woken is not null) then 0
+    end;
   end $$`
 
 /**
@@ -97,14 +186,19 @@ const followUp = (s: string): string => `
 const followUpNow = (s: string): string => `
   create or replace function ${s}.follow_up_now(p_id bigint, out woken text[]) language plpgsql as $$
   declare
-    v_edge record;
+    v_edge  record;
+    v_queue text;
   begin
     perform from ${s}.ended where id = p_id for update;
     if not found then return; end if;
-    for v_edge in select ctid, job_id from ${s}.dependency where needs_id = p_id and state is null order by needs_id loop
+    for v_edge in
+      select ctid, job_id from ${s}.dependency
+      where needs_id = p_id and state is null and must_complete is not true order by needs_id
+    loop
       perform from ${s}.waiting where id = v_edge.job_id for no key update;
       if found then
-        woken := array_remove(array_append(woken, ${s}.count_ended(v_edge.job_id, array[v_edge.ctid])), null);
+        v_queue := ${s}.count_ended(v_edge.job_id, array[v_edge.ctid]);
+        ${addQueue("woken", "v_queue")};
       else
         delete from ${s}.dependency where ctid = v_edge.ctid;
       end if;
@@ -116,10 +210,29 @@ const followUpNow = (s: string): string => `
 const outcomes = (s: string): string => `
   create or replace function ${s}.outcomes(p_id bigint, p_name text, p_after bigint) returns setof ${s}.dependency
   language plpgsql ${pinnedPlans} as $$
+  declare
+    v_edge  ${s}.dependency;
+    v_bytes bigint := 0;
   begin
-    return query
+    for v_edge in
       select * from ${s}.dependency where job_id = p_id and needs_id > p_after and name = p_name and listed
-      order by needs_id limit ${outcomesPage};
+      order by needs_id limit ${outcomesPage}
+    loop
+      if v_edge.outcome_id is not null then
+        select payload, result into v_edge.payload, v_edge.result from ${s}.outcome where id = v_edge.outcome_id;
+      end if;
+      return next v_edge;
+      v_bytes := v_bytes + octet_length(concat(v_edge.payload, v_edge.result));
+      exit when v_bytes > ${batchBytes};
+    end loop;
   end $$`
 
-export const followUpRoutines = [countEnded, followUp, followUpNow, outcomes]
+export const followUpRoutines = [
+  shareOutcome,
+  countEnded,
+  releaseDependants,
+  forgetEnded,
+  followUp,
+  followUpNow,
+  outcomes
+]

@@ -9,9 +9,11 @@ export const pinnedPlans = `
   set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off set enable_bitmapscan = off
   set enable_sort = off set enable_hashjoin = off set enable_mergejoin = off`
 
+/** The columns that a job keeps in `dead`, so that it can be retried. */
+export const retriable = `id, enqueued_at, priority, pending, queue, name, key, dedupe_key, trace, payload, errors, schedule`
+
 /** The columns that a job carries as it moves between `waiting` and `running`. */
-export const carried = `id, run_at, enqueued_at, place, priority, attempts, crashes, pending,
-  queue, name, key, dedupe_key, trace, payload, errors`
+export const carried = `${retriable}, run_at, place, attempts, crashes`
 
 /** A list of columns as the fields of a record. */
 export const fieldsOf = (record: string, columns: string): string => columns.replace(/\w+/g, `${record}.$&`)
@@ -48,3 +50,14 @@ export const toEpochMillis = (time: string): string => `(date_part('epoch', ${ti
 
 /** The SQLSTATEs that the store's own functions raise. */
 export const raised = { staleAck: "MR001", unknownDependency: "MR002" } as const
+
+/** The bytes that JSON columns take on disk, found without reading them. */
+export const storedSize = (...columns: ReadonlyArray<string>): string =>
+  `(${columns.map((column) => `coalesce(pg_column_size(${column}), 0)`).join(" + ")})`
+
+/** Whether the statement has run for longer than a step that can go on later should. */
+export const tookOver = (limit: number): string => `clock_timestamp() > statement_timestamp() + ${millis(limit)}`
+
+/** Adds a queue to an array of them, unless it is null or there already. */
+export const addQueue = (queues: string, queue: string): string =>
+  `${queues} := array_remove(array_append(array_remove(${queues}, ${queue}), ${queue}), null)`

@@ -91,7 +91,9 @@ const pickKeyed = (s: string): string => `
              case when v_concurrency is not null then v_concurrency -
                (select count(*) from ${s}.running where name = p_name and key = k.key) end as free,
              coalesce((select until from ${s}.hold where name = p_name and key = k.key order by until desc limit 1)
-               > p_now, false) as held,
+               > p_now, false)
+               or (v_ordered and exists (select from ${s}.dead where name = p_name and holds = 'key')
+                   and exists (select from ${s}.dead where name = p_name and key = k.key and holds = 'key' offset 0)) as held,
              case when v_throttled then
                to_jsonb(${s}.throughput_room(p_name, ':' || k.key, v_per_second, v_per_minute, p_now)) end as rate
       from unnest(v_keys) with ordinality as k (key, n)

@@ -1,6 +1,7 @@
-import { activityBucket, activityKept, leaseExpired, presenceLasts } from "../../constants.ts"
+import { activityBucket, activityKept, batchBytes, leaseExpired, presenceLasts } from "../../constants.ts"
 import { minuteWindow } from "../../limits.ts"
-import { millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
+import { isSpent } from "./followUp.ts"
+import { addQueue, millis, pinnedPlans, storedSize, toEpochMillis, tookOver } from "./fragments.ts"
 
 /** Returns the claims among `p_ids` that should stop. */
 const renew = (s: string): string => `
@@ -19,24 +20,20 @@ const renew = (s: string): string => `
       where held.cancelled is not false;
   end $$`
 
-/** Deletes a bounded number of rows, skipping those that another process is deleting. */
-const prune = (s: string, table: string, where: string): string => `
-  delete from ${s}.${table} where ctid = any (array(
-    select ctid from ${s}.${table} where ${where} limit c_most for update skip locked));
-  get diagnostics v_count = row_count;
-  v_behind := v_behind or v_count = c_most;`
+/** The milliseconds after which a background duty leaves the rest for its next call. */
+const budget = 250
 
-/** Safe in any number of processes at once. A lease counts as run out if it ended before `p_expired_by`, or now. */
+/**
+ * Recovers jobs whose lease ended before `p_expired_by`, or now. It is safe in any number of processes at once. Pruning is
+ * a call of its own, so that however that fares, jobs are recovered.
+ */
 const maintain = (s: string): string => `
   create or replace function ${s}.maintain(p_retention float8, p_expired_by timestamptz) returns text
   language plpgsql ${pinnedPlans} as $$
   declare
-    c_most   constant int := 10000;
     v_now    timestamptz := ${s}.clock();
     v_cutoff timestamptz := least(p_expired_by, v_now);
     v_woken  text[];
-    v_behind boolean := false;
-    v_count  int;
     v_job    record;
   begin
     -- A locked row has an ack that may yet commit, so it is neither lost nor a reason to wait.
@@ -44,24 +41,72 @@ const maintain = (s: string): string => `
       select ctid, queue from ${s}.running as r
       where token > 0 and lease_until <= v_cutoff
         and coalesce((select until from ${s}.renewal where token = r.token) <= v_cutoff, true)
-      limit c_most for update skip locked
+      limit 10000 for update skip locked
     loop
       perform ${s}.apply_outcome(
-        v_job.ctid, null, '{"_tag": "Crashed", "failure": {"message": "${leaseExpired}"}}', p_retention > 0);
-      v_woken := array_append(array_remove(v_woken, v_job.queue), v_job.queue);
-      v_behind := true;
+        v_job.ctid, null, '{"_tag": "Crashed", "failure": {"message": "${leaseExpired}"}}', p_retention is distinct from 0);
+      ${addQueue("v_woken", "v_job.queue")};
+      exit when ${tookOver(budget)};
     end loop;
+    return json_build_object('now', v_now, 'woken', v_woken, 'behind', v_woken is not null);
+  end $$`
 
-    ${prune(s, "history", `finished_at <= v_now - ${millis("p_retention")}`)}
-    ${prune(s, "renewal", "until < v_cutoff")}
-    ${prune(s, "starts", `at < v_now - ${millis(minuteWindow)}`)}
-    ${prune(s, "activity", `at < v_now - ${millis(activityKept)}`)}
-    ${prune(s, "worker", `seen_at < v_cutoff - ${millis(presenceLasts)}`)}
-    ${prune(s, "loop", "until < v_cutoff - interval '1 hour'")}
-    ${prune(s, "cache", "expires_at <= v_now")}
-    v_behind := ${s}.cut_segments() or v_behind;
+const chunk = 1_000
 
-    return json_build_object('now', v_now, 'woken', v_woken, 'behind', v_behind);
+/** Deletes rows in chunks that `size` bounds too, skipping those that another process is deleting. */
+const pruneRows = (s: string, table: string, where: string, size = "0"): string => `
+    loop
+      delete from ${s}.${table} where ctid = any (array(
+        select ctid from (
+          select ctid, sum(size) over (rows unbounded preceding) - size as before
+          from (select ctid, ${size} as size from ${s}.${table} where ${where} limit ${chunk} for update skip locked) as due
+        ) as counted where before < ${batchBytes}));
+      exit when not found;
+      behind := behind or ${tookOver(budget)};
+      exit when behind;
+    end loop;`
+
+/**
+ * Deletes the rows that nothing needs among the next few after a cursor, and moves that on. It goes round the table, so
+ * its cost does not grow with the table. The rows are locked first, so the test sees whoever has used one.
+ */
+const sweep = (s: string, table: string, key: string, cursor: string, isUnused: string): string => `
+    select array_agg(ctid) into v_rows from (
+      select ctid from ${s}.${table} where (${key}) > (${cursor}) order by ${key} limit ${chunk / 4}) as next;
+    select ${key} into ${cursor} from ${s}.${table} where ctid = v_rows[${chunk / 4}];
+    v_rows := array(select ctid from ${s}.${table} where ctid = any (v_rows) and ${isUnused} for update skip locked);
+    delete from ${s}.${table} where ctid = any (v_rows) and ${isUnused};
+    behind := behind or cardinality(v_rows) > ${chunk / 8};`
+
+/**
+ * Deletes what is past keeping, and is safe in any number of processes at once. `p_retention` applies if none is stored,
+ * and `p_expired_by` is as for `maintain`. The other parameters are the cursors that the last call returned.
+ */
+const prune = (s: string): string => `
+  create or replace function ${s}.prune(
+    p_retention float8, p_expired_by timestamptz, inout p_name text, inout p_key text, inout p_outcome bigint,
+    out behind boolean
+  ) language plpgsql ${pinnedPlans} as $$
+  declare
+    v_now    timestamptz := ${s}.clock();
+    v_cutoff timestamptz := least(p_expired_by, v_now);
+    v_oldest timestamptz := v_now - ${millis(`coalesce((select value::float8 from ${s}.setting where name = 'retention'), p_retention)`)};
+    v_rows   tid[];
+  begin
+    behind := false;
+    p_name := coalesce(p_name, '');
+    p_key := coalesce(p_key, '');
+    p_outcome := coalesce(p_outcome, 0);
+    ${pruneRows(s, "history", "finished_at <= v_oldest", storedSize("payload", "result", "errors"))}
+    ${pruneRows(s, "renewal", "until < v_cutoff")}
+    ${pruneRows(s, "starts", `at < v_now - ${millis(minuteWindow)}`)}
+    ${pruneRows(s, "activity", `at < v_now - ${millis(activityKept)}`)}
+    ${pruneRows(s, "worker", `seen_at < v_cutoff - ${millis(presenceLasts)}`)}
+    ${pruneRows(s, "loop", "until < v_cutoff - interval '1 hour'")}
+    ${pruneRows(s, "cache", "expires_at <= v_now", storedSize("value"))}
+    ${sweep(s, "dedupe", "name, key", "p_name, p_key", isSpent(s, "dedupe"))}
+    ${sweep(s, "outcome", "id", "p_outcome", `not exists (select from ${s}.dependency where outcome_id = outcome.id)`)}
+    behind := ${s}.cut_segments() or behind;
   end $$`
 
 const announce = (s: string): string => `
@@ -84,4 +129,4 @@ const announce = (s: string): string => `
       completed = a.completed + excluded.completed, retried = a.retried + excluded.retried, dead = a.dead + excluded.dead;
   end $$`
 
-export const maintenanceRoutines = [renew, maintain, announce]
+export const maintenanceRoutines = [renew, maintain, prune, announce]

@@ -3,10 +3,20 @@
  * holds a lock on the row until it commits, so only a snapshot taken after ours is sure to show that dependant.
  */
 import { errorsKept } from "../../constants.ts"
-import { carried, fieldsOf, hasDependant, millis, pinnedPlans, raised, stageAt, toEpochMillis } from "./fragments.ts"
+import {
+  carried,
+  fieldsOf,
+  hasDependant,
+  millis,
+  pinnedPlans,
+  raised,
+  retriable,
+  stageAt,
+  toEpochMillis
+} from "./fragments.ts"
 
 /** Above READ COMMITTED there is no later snapshot, so every job is followed up in case it has a dependant. */
-const needsFollowUp = (job: string, isNeeded: string): string => `(
+export const needsFollowUp = (job: string, isNeeded: string): string => `(
   ${job}.dedupe_key is not null or ${job}.pending is not null or ${isNeeded}
   or (select current_setting('transaction_isolation') <> 'read committed'))`
 
@@ -35,8 +45,8 @@ const completeJobs = (s: string): string => `
     ), turns as (
       insert into ${s}.turn (queue, name, key) select queue, name, key from job where key is not null
     )
-    insert into ${s}.ended (id, had_needs, state, name, dedupe_key, payload, result)
-    select id, pending is not null, 'completed', name, dedupe_key, payload, result
+    insert into ${s}.ended (id, token, had_needs, state, name, dedupe_key, payload, result)
+    select id, token, pending is not null, 'completed', name, dedupe_key, payload, result
     from job
     where ${needsFollowUp(
       "job",
@@ -62,15 +72,15 @@ const passOn = (s: string): string => `
 
 /** Ends one job in any way. Its live row has already been deleted. */
 const endJob = (s: string): string => `
-  create or replace function ${s}.end_job(p_job ${s}.running, p_state text, p_reason text, p_result json, p_keep boolean)
-  returns void language plpgsql as $$
+  create or replace function ${s}.end_job(
+    p_job ${s}.running, p_state text, p_reason text, p_result json, p_keep boolean,
+    p_holds_key boolean default false
+  ) returns void language plpgsql as $$
   begin
     if p_state = 'dead' then
-      insert into ${s}.dead (id, enqueued_at, started_at, finished_at, token, priority, attempts, queue, name, key,
-                             payload, errors, crashes, pending, ordered, dedupe_key, trace, reason)
-      values (p_job.id, p_job.enqueued_at, p_job.started_at, ${s}.clock(), p_job.token, p_job.priority, p_job.attempts,
-              p_job.queue, p_job.name, p_job.key, p_job.payload, p_job.errors, p_job.crashes, p_job.pending,
-              p_job.ordered, p_job.dedupe_key, p_job.trace, p_reason);
+      insert into ${s}.dead (${retriable}, started_at, token, attempts, crashes, ordered, finished_at, reason, holds)
+      values (${fieldsOf("p_job", `${retriable}, started_at, token, attempts, crashes, ordered`)}, ${s}.clock(), p_reason,
+              case when p_holds_key and p_job.ordered and p_job.schedule is null then 'key' else 'dependants' end);
     elsif p_keep then
       insert into ${s}.history (id, enqueued_at, started_at, finished_at, token, priority, attempts, queue, name, key,
                                 payload, errors, cancelled, result, unstored)
@@ -109,15 +119,13 @@ const applyOutcome = (s: string): string => `
     if v_tag = 'Completed' then
       perform ${s}.end_job(v_job, 'completed', p_outcome ->> 'unstored', null, p_keep);
     elsif v_tag = 'Dead' then
-      perform ${s}.end_job(v_job, 'dead', p_outcome #>> '{failure,message}', null, p_keep);
+      perform ${s}.end_job(v_job, 'dead', p_outcome #>> '{failure,message}', null, p_keep, p_outcome @> '{"holdsKey": true}');
     else
       -- Place 0 keeps it at the head of its key, even of a job with a lower id that commits late.
-      insert into ${s}.waiting (id, run_at, enqueued_at, place, token, priority, attempts, crashes, pending, ordered,
-                                queue, name, key, dedupe_key, trace, payload, errors, stage)
-      values (v_job.id, coalesce(v_until, v_job.run_at), v_job.enqueued_at,
-              case when v_job.ordered then 0 else v_job.place end, v_job.token, v_job.priority, v_job.attempts,
-              v_job.crashes, v_job.pending, v_job.ordered, v_job.queue, v_job.name, v_job.key, v_job.dedupe_key,
-              v_job.trace, v_job.payload, v_job.errors, ${stageAt(s, "v_until", "v_now")});
+      if v_job.ordered then v_job.place := 0; end if;
+      v_job.run_at := coalesce(v_until, v_job.run_at);
+      insert into ${s}.waiting (${carried}, token, ordered, stage)
+      values (${fieldsOf("v_job", `${carried}, token, ordered`)}, ${stageAt(s, "v_until", "v_now")});
       if v_job.key is not null then
         insert into ${s}.turn (queue, name, key) values (v_job.queue, v_job.name, v_job.key);
       end if;
@@ -223,19 +231,28 @@ const ack = (s: string): string => `
     end if;
   end $$`
 
+/** Ends a waiting job as cancelled. Returns its queue, or null if there is no such job. */
+const cancelWaiting = (s: string): string => `
+  create or replace function ${s}.cancel_waiting(p_id bigint, p_name text, p_reason text, p_keep boolean)
+  returns text language plpgsql as $$
+  declare
+    v_job ${s}.running;
+  begin
+    delete from ${s}.waiting where id = p_id and name = coalesce(p_name, name)
+    returning ${carried}, ordered into ${fieldsOf("v_job", `${carried}, ordered`)};
+    if found then perform ${s}.end_job(v_job, 'cancelled', p_reason, null, p_keep); end if;
+    return v_job.queue;
+  end $$`
+
 /** Returns the state and queue that the job was found in, or with nulls. */
 const cancel = (s: string): string => `
   create or replace function ${s}.cancel(p_id bigint, p_name text, p_keep boolean, out was text, out in_queue text)
   language plpgsql ${pinnedPlans} as $$
-  declare
-    v_job ${s}.running;
   begin
     loop
-      delete from ${s}.waiting where id = p_id and name = coalesce(p_name, name)
-      returning ${carried}, ordered into ${fieldsOf("v_job", `${carried}, ordered`)};
-      if found then
-        perform ${s}.end_job(v_job, 'cancelled', null, null, p_keep);
-        select 'waiting', v_job.queue into was, in_queue;
+      in_queue := ${s}.cancel_waiting(p_id, p_name, null, p_keep);
+      if in_queue is not null then
+        was := 'waiting';
         return;
       end if;
 
@@ -249,4 +266,4 @@ const cancel = (s: string): string => `
     end loop;
   end $$`
 
-export const settleRoutines = [completeJobs, passOn, endJob, applyOutcome, settle, ack, cancel]
+export const settleRoutines = [completeJobs, passOn, endJob, applyOutcome, settle, ack, cancelWaiting, cancel]

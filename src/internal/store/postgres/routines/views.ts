@@ -18,7 +18,7 @@ const jobs = (s: string): string => `
   from ${s}.history where not cancelled
   union all
   select id, queue, name, 'cancelled', payload, null, key, priority, attempts, errors,
-         null, enqueued_at, null, started_at, finished_at
+         unstored, enqueued_at, null, started_at, finished_at
   from ${s}.history where cancelled
   union all
   select id, queue, name, 'dead', payload, null, key, priority, attempts, errors,
