@@ -1,10 +1,10 @@
 // What the engine does at its default settings when a job dies, or its definition changes.
-import { Deferred, Effect, Layer, Schedule, Schema } from "effect"
-import { SqlClient } from "effect/sql"
+import { Effect, Layer, Schedule, Schema } from "effect"
 import { TestClock } from "effect/testing"
-import { Admin, Job, Recurring, WorkerConfig, WorkerPool } from "millrace"
+import { Admin, Job, JobStore, Recurring, WorkerConfig, WorkerPool } from "millrace"
 import { TestJobs } from "millrace/testing"
 import { describe, expect, it } from "vitest"
+import { sql } from "../store/backends.js"
 import { freshDatabase, needs } from "../support/index.js"
 import { memoryTest, onPostgres, runWith } from "./support.js"
 
@@ -116,31 +116,38 @@ memoryTest("an idempotency key lasts through retries, but not through a replacem
 describe.runIf(needs("postgres"))("on PostgreSQL", () => {
   it("an id that is given again, as after a failover, has another idempotency key", async () => {
     await runWith(onPostgres(await freshDatabase()), function* () {
-      const sql = yield* SqlClient.SqlClient
       const job = Job.make("charge", { result: Schema.Array(Schema.String) })
       const config = WorkerConfig.make(job, (_, { id, idempotencyKey }) => Effect.succeed([id, idempotencyKey]))
       yield* Layer.build(WorkerPool.layer(pool([config])))
       const once = Effect.flatMap(job.enqueue(), ({ id }) => job.await(id))
       const first = yield* once
-      yield* Effect.all([sql`delete from millrace.history`, sql`alter sequence millrace.job_id restart`])
+      yield* Effect.all([sql("delete from millrace.history"), sql("alter sequence millrace.job_id restart")])
       const second = yield* once
       expect([second[0] === first[0], second[1] === first[1]]).toEqual([true, false])
     })
   })
 
-  it.for(["select pg_sleep(30)", "select 1"])(
-    "a transactional job that is cancelled in %s logs no retry",
-    async (text) => {
-      await runWith(onPostgres(await freshDatabase()), function* (logs) {
-        const sql = yield* SqlClient.SqlClient
-        const [job, started] = [Job.make("slow"), yield* Deferred.make()]
-        const handler = () => Effect.andThen(Deferred.succeed(started, undefined), Effect.forever(sql.unsafe(text)))
-        yield* Layer.build(WorkerPool.layer(pool([WorkerConfig.transactional(job, handler)])))
-        const { id } = yield* job.enqueue()
-        yield* Effect.andThen(Deferred.await(started), job.cancel(id))
-        expect(yield* Effect.flip(job.await(id))).toMatchObject({ state: "cancelled" })
-        expect(logs.filter(({ level }) => level !== "Info")).toEqual([])
+  const cancelledUnseen = async (config) => {
+      return runWith(onPostgres(await freshDatabase()), function* (logs) {
+        const job = Job.make("slow")
+        // In SQL, so that no signal interrupts the handler before it ends.
+        const cancel = (id) => sql("select was from millrace.cancel($1, null, true)", [id])
+        const other = yield* Effect.context()
+        yield* Layer.build(WorkerPool.layer(pool([config(job, (id) => Effect.promise(() => Effect.runPromiseWith(other)(cancel(id))))])))
+        expect(yield* Effect.flip(job.await((yield* job.enqueue()).id))).toMatchObject({ state: "cancelled" })
+        return logs.map(({ text }) => text)
       })
     }
-  )
+
+  it("a job that was cancelled before the ack in its own transaction logs no retry", async () => {
+    const config = (job, cancel) =>
+      WorkerConfig.manual(job, ({ attempt, ack }) => JobStore.withTransaction(Effect.andThen(cancel(attempt.id), ack())))
+    expect(await cancelledUnseen(config)).toEqual([])
+  })
+
+  it("a job that fails before it learns of its cancel says that no retry comes", async () => {
+    const config = (job, cancel) =>
+      WorkerConfig.transactional(job, (_, { id }) => Effect.andThen(cancel(id), Effect.fail("No")))
+    expect((await cancelledUnseen(config)).at(-1)).toContain("cancelled, so it is neither retried")
+  })
 })

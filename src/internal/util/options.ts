@@ -10,8 +10,13 @@ export interface Shape {
   readonly [field: string]: Check | Shape
 }
 
-export const show = (value: unknown): string =>
-  inspect(value, { depth: 0, maxStringLength: 60, maxArrayLength: 3, breakLength: Infinity })
+export const show = (value: unknown): string => {
+  try {
+    return inspect(value, { depth: 0, maxStringLength: 60, maxArrayLength: 3, breakLength: Infinity })
+  } catch {
+    return "a value that cannot be shown"
+  }
+}
 
 export const must =
   (expected: string, test: (value: unknown) => boolean): Check =>

@@ -87,7 +87,6 @@ const transactional: RunMode = ({ config, store }, [run]) => {
   })
   return Effect.tapCause(Effect.flatten(store.transactions.run(body)), (cause) => {
     const error = Cause.squash(cause)
-    if (step === "commit" && error instanceof LeaseLost) return run.decide(released)
     if (step === "handler" || !isOutage(error)) return run.fail(cause)
     // An outage is not the job's failure, so it uses no retry.
     if (step === "commit") return run.decide(crashed(`The connection was lost at the commit: ${error.message}`))

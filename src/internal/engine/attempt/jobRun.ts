@@ -1,4 +1,5 @@
 /** The state of one job during an attempt, from the decoding of its payload until its hook has run. */
+import { released } from "./outcome.ts"
 import * as Cause from "effect/Cause"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
@@ -83,9 +84,12 @@ export class JobRun {
 
   fail(cause: Cause.Cause<unknown>): Effect.Effect<void> {
     if (this.outcome !== undefined) return Effect.void
+    const error = Cause.squash(cause)
+    // Its ack was refused: the job was cancelled or has passed on, so there is no retry to record or announce.
+    if (error instanceof LeaseLost && error.id === this.job.id) return this.decide(released)
     this.cause = cause
     return Effect.flatMap(
-      backoffAfter(this.context.config.definition, this.attempt.number, Cause.squash(cause)),
+      backoffAfter(this.context.config.definition, this.attempt.number, error),
       (backoff) => this.decide(outcomeOfFailure(cause, backoff))
     )
   }

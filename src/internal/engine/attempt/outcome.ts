@@ -35,7 +35,8 @@ const aDelay = must(`a duration such as "5 seconds"`, (value) => !Number.isNaN(t
 
 /** A mistake here would otherwise be a job that comes back at the wrong time, or for ever. */
 const optionsProblem = (error: Nack | Retry): string | undefined => {
-  const given = Struct.omit({ ...error } as Record<string, unknown>, ["_tag", "name", "reason", "cause"])
+  const fields = Object.keys(error).filter((field) => !["_tag", "name", "reason", "cause"].includes(field))
+  const given = Object.fromEntries(fields.map((field) => [field, Reflect.get(error, field)]))
   const problems = problemsOf({ delay: aDelay, ...(error._tag === "Nack" && { hold: oneOf("key", "job") }) }, given)
   return problems.length === 0 ? undefined : `The handler's ${error._tag} is not valid: ${problems.join("; ")}`
 }

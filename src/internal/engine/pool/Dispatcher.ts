@@ -65,6 +65,10 @@ const make = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArr
     const onClose = (claim: HeldJob, settledAs: SettledAs): void => {
       keeper.drop(claim)
       lane.metrics.jobClosed(settledAs, claim.outcome)
+      if (settledAs === "cancelled" && (claim.outcome?._tag === "Retry" || claim.outcome?._tag === "Dead")) {
+        const log = Effect.logInfo("The job had been cancelled, so it is neither retried nor dead-lettered")
+        lane.fork(Effect.annotateLogs(log, { job: batch.name, id: claim.job.id }))
+      }
       freedLimit ||= batch.limited
       if (claim.job.crashes >= suspectAt) suspectPermit.giveBack(next)
       // This job ended outside the last round trip, or freed the suspect permit, so a new claim may now succeed.
