@@ -51,13 +51,18 @@ export const faults = {
 
 /** Each removes one safeguard from the store's SQL, to show that the checker would notice. */
 export const sabotages = {
-  fencing: { name: "ack", remove: /raise exception [^;]*;/ },
-  lock: { name: "survey", remove: /perform pg_advisory_xact_lock[^;]*;/ }
+  fencing: { name: "ack", remove: /raise exception [^;]*;/, leave: "return;" },
+  // The pause after counting lets another claim in, even on a machine so busy that claims seldom overlap.
+  lock: {
+    name: "survey",
+    remove: /perform pg_advisory_xact_lock[^;]*;(.*end if;)/s,
+    leave: "$1 perform pg_sleep(0.002);"
+  }
 }
 
 export async function sabotage(url, which) {
-  const { name, remove } = sabotages[which]
+  const { name, remove, leave } = sabotages[which]
   const [{ source }] = await query(url, "select pg_get_functiondef($1::regproc) as source", [`millrace.${name}`])
   if (!remove.test(source)) throw new Error(`The function ${name} no longer has what the sabotage removes`)
-  await query(url, source.replace(remove, name === "ack" ? "return;" : ""))
+  await query(url, source.replace(remove, leave))
 }

@@ -128,20 +128,24 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
   })
 
   const cancelledUnseen = async (config) => {
-      return runWith(onPostgres(await freshDatabase()), function* (logs) {
-        const job = Job.make("slow")
-        // In SQL, so that no signal interrupts the handler before it ends.
-        const cancel = (id) => sql("select was from millrace.cancel($1, null, true)", [id])
-        const other = yield* Effect.context()
-        yield* Layer.build(WorkerPool.layer(pool([config(job, (id) => Effect.promise(() => Effect.runPromiseWith(other)(cancel(id))))])))
-        expect(yield* Effect.flip(job.await((yield* job.enqueue()).id))).toMatchObject({ state: "cancelled" })
-        return logs.map(({ text }) => text)
-      })
-    }
+    return runWith(onPostgres(await freshDatabase()), function* (logs) {
+      const job = Job.make("slow")
+      // In SQL, so that no signal interrupts the handler before it ends.
+      const cancel = (id) => sql("select was from millrace.cancel($1, null, true)", [id])
+      const other = yield* Effect.context()
+      yield* Layer.build(
+        WorkerPool.layer(pool([config(job, (id) => Effect.promise(() => Effect.runPromiseWith(other)(cancel(id))))]))
+      )
+      expect(yield* Effect.flip(job.await((yield* job.enqueue()).id))).toMatchObject({ state: "cancelled" })
+      return logs.map(({ text }) => text)
+    })
+  }
 
   it("a job that was cancelled before the ack in its own transaction logs no retry", async () => {
     const config = (job, cancel) =>
-      WorkerConfig.manual(job, ({ attempt, ack }) => JobStore.withTransaction(Effect.andThen(cancel(attempt.id), ack())))
+      WorkerConfig.manual(job, ({ attempt, ack }) =>
+        JobStore.withTransaction(Effect.andThen(cancel(attempt.id), ack()))
+      )
     expect(await cancelledUnseen(config)).toEqual([])
   })
 

@@ -1,5 +1,4 @@
 /** The state of one job during an attempt, from the decoding of its payload until its hook has run. */
-import { released } from "./outcome.ts"
 import * as Cause from "effect/Cause"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
@@ -12,7 +11,7 @@ import { forLog } from "../../util/failure.ts"
 import { printableLines } from "../../util/printable.ts"
 import type { Handler, UserEffect } from "../poolEntry.ts"
 import type { OutcomeSink, SettledAs } from "./execute.ts"
-import { backoffAfter, isLastAttempt, outcomeOfFailure, outcomeOfResult } from "./outcome.ts"
+import { backoffAfter, isLastAttempt, outcomeOfFailure, outcomeOfResult, released } from "./outcome.ts"
 
 export interface RunContext {
   readonly config: Handler
@@ -88,9 +87,8 @@ export class JobRun {
     // Its ack was refused: the job was cancelled or has passed on, so there is no retry to record or announce.
     if (error instanceof LeaseLost && error.id === this.job.id) return this.decide(released)
     this.cause = cause
-    return Effect.flatMap(
-      backoffAfter(this.context.config.definition, this.attempt.number, error),
-      (backoff) => this.decide(outcomeOfFailure(cause, backoff))
+    return Effect.flatMap(backoffAfter(this.context.config.definition, this.attempt.number, error), (backoff) =>
+      this.decide(outcomeOfFailure(cause, backoff))
     )
   }
 

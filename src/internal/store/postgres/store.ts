@@ -19,8 +19,8 @@ import {
   withFallback
 } from "./connections.ts"
 import type { Database } from "./database.ts"
-import { watchedQuery, watchForFailover, watchInTransaction } from "./failover.ts"
 import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
+import { watchedQuery, watchForFailover, watchInTransaction } from "./failover.ts"
 import { makeMaintenance, storeRetention } from "./maintenance.ts"
 import { migrate } from "./migrator.ts"
 import { makeNotifications } from "./notifications.ts"
