@@ -5,8 +5,7 @@
 import { dirname, join, resolve } from "node:path"
 import { fileURLToPath } from "node:url"
 import { NodeRuntime } from "@effect/platform-node"
-import { PgClient } from "@effect/sql-pg"
-import { Console, Effect, Layer, Logger, Redacted, Schedule, Schema } from "effect"
+import { Console, Effect, Logger, Schedule, Schema } from "effect"
 import { SqlClient } from "effect/sql"
 import { DeadLetter, Job, Retry, WorkerConfig, WorkerPool } from "millrace"
 import { EmbeddedStore } from "millrace/embedded"
@@ -101,9 +100,7 @@ const archive = Effect.fn(function* (files) {
 })
 
 const url = process.env.DATABASE_URL
-const store = url
-  ? PgStore.layer().pipe(Layer.provideMerge(PgClient.layer({ url: Redacted.make(url) })))
-  : EmbeddedStore.layer({ directory })
+const store = url ? PgStore.layerUrl(url) : EmbeddedStore.layer({ directory })
 
 Effect.tryPromise({ try: () => listFiles(folder, directory), catch: (error) => error }).pipe(
   Effect.tap(Console.log(url ? "Using PostgreSQL at DATABASE_URL" : "Using the embedded database in .millrace/")),

@@ -1,7 +1,4 @@
-import { PgClient } from "@effect/sql-pg"
-import { Config, Layer } from "effect"
+import { Config } from "effect"
 import { PgStore } from "millrace/postgres"
 
-export const Database = PgStore.layer().pipe(
-  Layer.provideMerge(PgClient.layerConfig({ url: Config.Redacted("DATABASE_URL") }))
-)
+export const Database = PgStore.layerUrl(Config.Redacted("DATABASE_URL"))

@@ -3,6 +3,7 @@ import type * as PgClient from "@effect/sql-pg/PgClient"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as String from "effect/String"
+import type { Duplex } from "node:stream"
 import { toMillis } from "../util/time.ts"
 
 /** The settings as plain data. `password: true` means that it has to be asked for at each connection. */
@@ -15,9 +16,26 @@ const leftOut = ["maxConnections", "minConnections", "connectRetrySchedule"]
 
 const namedTransforms = new Map<unknown, string>(Object.entries(String).map(([name, transform]) => [transform, name]))
 
+const streamKeys = new WeakMap<object, string>()
+const ownStreams = new Map<string, () => Duplex>()
+
+/** Lets a `stream` be copied as its key. Each thread must give its own under that key before it first connects. */
+export const ownInEachThread = (key: string, stream: () => Duplex): (() => Duplex) => {
+  streamKeys.set(stream, key)
+  ownStreams.set(key, stream)
+  return stream
+}
+
+const openOwnStream = (key: string): Duplex => {
+  const stream = ownStreams.get(key)
+  if (stream === undefined) throw new Error("The connection has a stream on the main thread, but none in this one.")
+  return stream()
+}
+
 const toPlain = (name: string, value: unknown): unknown => {
   if (Redacted.isRedacted(value)) return Redacted.value(value)
   if (name === "password") return true
+  if (name === "stream" && typeof value === "function") return streamKeys.get(value) ?? value
   if (durations.includes(name)) return toMillis(value)
   return transforms.includes(name) ? (namedTransforms.get(value) ?? value) : value
 }
@@ -25,6 +43,7 @@ const toPlain = (name: string, value: unknown): unknown => {
 const fromPlain = (name: string, value: unknown, password: Effect.Effect<string>): unknown => {
   if (name === "password" && value === true) return Effect.map(password, Redacted.make)
   if (name === "password" || name === "url") return Redacted.make(value)
+  if (name === "stream" && typeof value === "string") return () => openOwnStream(value)
   return transforms.includes(name) && typeof value === "string" ? Reflect.get(String, value) : value
 }
 
