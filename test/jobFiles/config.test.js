@@ -24,6 +24,7 @@ describe("the config", () => {
       workerPoolSize: Math.max(1, availableParallelism() - 1),
       concurrency: 10,
       staleTimeoutMs: 300_000,
+      retentionMs: undefined,
       filesRoot: join(settings.root, "storage")
     })
   })
@@ -78,7 +79,31 @@ describe("the config", () => {
     expect((await configured({ jobs: { driver: "memory" } }, env)).database._tag).toBe("Unnamed")
   })
 
-  it("lists every problem with the file and the mend", async () => {
+  it.each(["staging", "prod", "Production"])("takes NODE_ENV=%s for production", async (NODE_ENV) => {
+    await expect(load({}, { NODE_ENV })).rejects.toThrow(`NODE_ENV is '${NODE_ENV}' and no database is named`)
+    await expect(configured({ database: { connection: "", embedded: "data" } }, { NODE_ENV })).rejects.toThrow(
+      "database.connection is empty"
+    )
+  })
+
+  it("falls back on the embedded database only if .env names no other, or in a test", async () => {
+    const named = { ".env": `DATABASE_URL=${url}` }
+    await expect(load(named)).rejects.toThrow(".env sets DATABASE_URL")
+    await expect(load(named, { NODE_ENV: "development", DATABASE_URL: "" })).rejects.toThrow(".env sets DATABASE_URL")
+    const other = { ".env": `JOBS_URL=${url}` }
+    const config = "export default { database: { connection: process.env.JOBS_URL } }"
+    await expect(load({ ...other, "millrace.config.js": config })).rejects.toThrow(".env sets JOBS_URL")
+    for (const settings of [
+      await load(named, { NODE_ENV: "test" }),
+      await load(other),
+      await load({ ".env": `DATABASE_URL=\n# DATABASE_URL=${url}\n` }),
+      await load({ ".env/bin/python": "" })
+    ]) {
+      expect(settings.database).toMatchObject({ _tag: "Embedded", implicit: true })
+    }
+  })
+
+  it("lists every problem with the file and the fix", async () => {
     const config = { databse: {}, jobs: { driver: "redis", concurrency: "5", workerPoolsize: 1 }, server: {} }
     expect((await failure(configured(config))).problems).toEqual([
       "millrace.config.js: databse is not an option. Did you mean database?",

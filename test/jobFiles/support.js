@@ -10,6 +10,7 @@ export const cleanEnv = {
   NODE_ENV: undefined,
   MILLRACE_ENABLED_QUEUES: undefined,
   MILLRACE_LOG_LEVEL: undefined,
+  PGSSLMODE: undefined,
   OTEL_EXPORTER_OTLP_ENDPOINT: undefined
 }
 

@@ -36,9 +36,9 @@ const remainderOf = (backlog: ReadonlyArray<Backlog>, works: (row: Backlog) => b
   return left
 }
 
-const remainder = (blueprints: ReadonlyArray<ResolvedPool>) => {
+const remainder = (resolved: ReadonlyArray<ResolvedPool>) => {
   const works = (row: Backlog) =>
-    blueprints.some(
+    resolved.some(
       ({ queue, handlers }) => queue === row.queue && handlers.some(({ config }) => config.definition.name === row.name)
     )
   return JobStore.use((store) => Effect.map(store.worker.backlog, (backlog) => remainderOf(backlog, works)))
@@ -63,9 +63,9 @@ const inWords = (counts: Record<string, number>): string =>
 const logEveryMs = 5_000
 
 /** Ends when no job is left that these pools can work. Progress is one live line, or else a log entry now and then. */
-export const untilDrained = Effect.fnUntraced(function* (blueprints: ReadonlyArray<ResolvedPool>, live: boolean) {
+export const untilDrained = Effect.fnUntraced(function* (resolved: ReadonlyArray<ResolvedPool>, live: boolean) {
   let loggedAt = performance.now()
-  const look = Effect.retry(remainder(blueprints), {
+  const look = Effect.retry(remainder(resolved), {
     while: (error) => error.retryable,
     schedule: Schedule.spaced(1000)
   })
@@ -84,9 +84,9 @@ export const untilDrained = Effect.fnUntraced(function* (blueprints: ReadonlyArr
   }
 })
 
-export const reportDrain = Effect.fnUntraced(function* (blueprints: ReadonlyArray<ResolvedPool>, readable: boolean) {
+export const reportDrain = Effect.fnUntraced(function* (resolved: ReadonlyArray<ResolvedPool>, readable: boolean) {
   const done = yield* tally
-  const { workable, ...left } = yield* remainder(blueprints)
+  const { workable, ...left } = yield* remainder(resolved)
   const labelled = Object.entries({
     "still to run": workable,
     delayed: left.delayed,

@@ -19,7 +19,7 @@ export default {
 
 const sampleConfig = `/** @type {import("millrace/app").Config} */
 export default {
-  // While DATABASE_URL is not set, jobs are kept in an embedded database in .millrace/.
+  // Until DATABASE_URL is set in .env or the environment, jobs are kept in .millrace/.
   database: { connection: process.env.DATABASE_URL },
   jobs: { concurrency: 10 },
   // mail: { url: "smtp://127.0.0.1:2525", from: "app@example.com" },

@@ -65,12 +65,12 @@ const decode = (bytes: Buffer): string => {
   }
 }
 
-export const parseJson = (text: string, mend: string): unknown => {
+export const parseJson = (text: string, fix: string): unknown => {
   let value: unknown
   try {
     value = JSON.parse(text)
   } catch (cause) {
-    throw new Error(`it is not JSON (${messageOf(cause)}). ${mend}`, { cause })
+    throw new Error(`it is not JSON (${messageOf(cause)}). ${fix}`, { cause })
   }
   const rounded = /\d{16}/.test(text) ? text.match(stringOrNumber)?.find(isRounded) : undefined
   if (rounded === undefined) return value

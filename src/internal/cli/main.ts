@@ -9,6 +9,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
 import { createRequire } from "node:module"
+import { loadEnvFile } from "../jobFiles/envFile.ts"
 import { messageOf } from "../jobFiles/error.ts"
 import { loggerLayer, logLevelLayer } from "../jobFiles/logger.ts"
 import { printableLines } from "../util/printable.ts"
@@ -26,7 +27,7 @@ const millrace = Command.make("millrace").pipe(
 
 const complain = (message: string) => note(`millrace: ${printableLines(message)}`)
 
-/** A mistyped command gets its message alone. The whole help would insertDead it, and land in a script's output. */
+/** A mistyped command gets its message alone. The whole help would bury it, and land in a script's output. */
 const presenter: CliOutput.Presenter = {
   present: (event) =>
     event._tag === "InvalidInvocation"
@@ -56,8 +57,8 @@ const flush = (stream: NodeJS.WriteStream) => new Promise((resolve) => stream.wr
 export const main = async (): Promise<never> => {
   // A reader such as `head` may leave early.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {})
-  const code = await Command.run(millrace, { version }).pipe(
-    Effect.provide(environment),
+  const code = await loadEnvFile(process.cwd()).pipe(
+    Effect.andThen(Effect.provide(Command.run(millrace, { version }), environment)),
     untilSignalled,
     Effect.matchCauseEffect({ onFailure: explain, onSuccess: () => Effect.succeed(0) }),
     Effect.runPromise

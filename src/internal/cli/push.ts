@@ -69,7 +69,7 @@ const pushOne: Push = Effect.fnUntraced(function* (settings, definition, options
  * the embedded database would stop every worker.
  */
 const pushLines: Push = Effect.fnUntraced(function* (settings, definition, options, { json }) {
-  // Little is alive at any time, but V8 answers a long stream of garbage by growing its young generation to 130 MB.
+  // Little is alive at any time, but on a long stream of garbage V8 grows its young generation to 130 MB.
   setFlagsFromString("--semi-space-growth-factor=1")
   const placement = yield* toPlacement(definition, options)
   const toJob = ({ number, value }: Line) =>
@@ -77,7 +77,7 @@ const pushLines: Push = Effect.fnUntraced(function* (settings, definition, optio
       badLine(number, message.replace(/^.*? was not enqueued: /, ""))
     )
   const jobs = yield* makeSpool<ReadonlyArray<NewJob>>()
-  const answers = yield* makeSpool<string>()
+  const output = yield* makeSpool<string>()
   let total = 0
 
   const read = Stream.fromAsyncIterable(readJsonLines(process.stdin), toCommandError).pipe(
@@ -87,12 +87,12 @@ const pushLines: Push = Effect.fnUntraced(function* (settings, definition, optio
   const enqueue = Effect.fnUntraced(function* (batch: ReadonlyArray<NewJob>) {
     const pushed = yield* (yield* JobStore).producer.enqueue(batch)
     total += pushed.length
-    yield* answers.add(pushed.map(line(json)).join("\n"))
+    yield* output.add(pushed.map(line(json)).join("\n"))
   })
 
   if (process.stdin.isTTY) yield* note("Type one JSON payload a line, then Ctrl-D.")
   yield* withStoreOf(settings, Effect.andThen(read, withTransaction(Stream.runForEach(jobs.all, enqueue))))
-  yield* Stream.runForEach(answers.all, print)
+  yield* Stream.runForEach(output.all, print)
   yield* note(`Pushed ${plural(total, "job")}.`)
 }, Effect.scoped)
 

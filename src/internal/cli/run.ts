@@ -12,7 +12,7 @@ import { makeResources } from "../jobFiles/ctx/resources.ts"
 import type { JobFile } from "../jobFiles/jobFile.ts"
 import { loggerLayer, logLevelLayer, logStrayRejections } from "../jobFiles/logger.ts"
 import { announce, loadJobsToWork, poolsOf, threadsLayer } from "../jobFiles/pools.ts"
-import { storeLayer } from "../jobFiles/store.ts"
+import { reportLeftBehind, storeLayer } from "../jobFiles/store.ts"
 import { reportDrain, untilDrained } from "./drain.ts"
 import { Signals } from "./signals.ts"
 
@@ -52,7 +52,7 @@ const telemetry = Layer.unwrap(
 const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArray<JobFile>, input: RunInput) {
   const resources = yield* makeResources(settings, catalogOf(settings.root, jobs))
   const pools = poolsOf(resources, jobs, !input.drain)
-  const blueprints = yield* resolvePools(pools)
+  const resolved = yield* resolvePools(pools)
   const readable = process.stdout.isTTY && !input.json
   yield* logStrayRejections
 
@@ -63,7 +63,8 @@ const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArra
 
   const signalled = yield* (yield* Signals).take
   yield* announce(settings, jobs)
-  yield* listLoaded(settings, blueprints, input.drain)
+  yield* reportLeftBehind(settings)
+  yield* listLoaded(settings, resolved, input.drain)
   const stop = Effect.as(
     Effect.andThen(
       signalled,
@@ -74,20 +75,20 @@ const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArra
   // The loser of a race is interrupted, and for the pools that is a graceful shutdown.
   const ending = yield* Effect.raceFirst(
     WorkerPool.run(pools),
-    input.drain ? Effect.raceFirst(untilDrained(blueprints, readable), stop) : stop
+    input.drain ? Effect.raceFirst(untilDrained(resolved, readable), stop) : stop
   )
-  yield* input.drain ? reportDrain(blueprints, readable) : Effect.logInfo("Stopped")
+  yield* input.drain ? reportDrain(resolved, readable) : Effect.logInfo("Stopped")
   // A drain that was cut short must not look like success to the script that runs it.
   if (input.drain && ending === "signalled") return yield* Effect.interrupt
 }, Effect.scoped)
 
 const listLoaded = Effect.fnUntraced(function* (
   { workerPoolSize }: Settings,
-  blueprints: ReadonlyArray<ResolvedPool>,
+  resolved: ReadonlyArray<ResolvedPool>,
   drain: boolean
 ) {
   let total = 0
-  for (const { queue, handlers, crons, loops } of blueprints) {
+  for (const { queue, handlers, crons, loops } of resolved) {
     const loaded = (name: string, fields: object) =>
       Effect.annotateLogs(Effect.logInfo(`Loaded ${name}`), { queue, ...fields })
     for (const { name } of handlers.map(({ config }) => config.definition)) {

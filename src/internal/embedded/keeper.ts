@@ -20,7 +20,7 @@ const hello = (): Buffer => {
   return packet
 }
 
-/** Answers a connection once the server says that it is ready, or nothing if there is no server to say so. */
+/** Returns a connection once the server says that it is ready, or nothing if there is no server to say so. */
 const greet = (directory: string, signal: AbortSignal): Promise<Net.Socket | undefined> =>
   new Promise((resolve, reject) => {
     const socket = new Net.Socket()
@@ -64,7 +64,7 @@ const findOrLaunch = async (directory: string, options: Launch, closed: AbortSig
 }
 
 /**
- * Finds the folder's server, or starts one, and answers a keeper: a connection that holds the server open and tells it
+ * Finds the folder's server, or starts one, and returns a keeper: a connection that holds the server open and tells it
  * that this process is alive. A keeper does not hold this process open.
  */
 export const connectKeeper = async (directory: string, options: Launch, closed: AbortSignal): Promise<Net.Socket> => {

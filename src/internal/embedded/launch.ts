@@ -6,7 +6,7 @@ import { files, type Launch, type Report } from "./protocol.ts"
 
 const serverPath = fileURLToPath(new URL("./server/main.js", import.meta.url))
 
-/** Makes the folder if need be, hides it from git, and answers its real path. */
+/** Makes the folder if need be, hides it from git, and returns its real path. */
 export const prepareFolder = (directory: string): string => {
   Fs.mkdirSync(directory, { recursive: true, mode: 0o700 })
   const present = Fs.readdirSync(directory)
@@ -15,10 +15,11 @@ export const prepareFolder = (directory: string): string => {
     const ours = [".gitignore", `${files.data}*`, files.lock, files.log, files.socket].map((name) => `/${name}`)
     Fs.writeFileSync(Path.join(directory, ".gitignore"), `${(present.length === 0 ? ["*"] : ours).join("\n")}\n`)
   }
-  return Fs.realpathSync(directory)
+  // Only the native call gives a Windows path its true case, and the name of the server's pipe is made from it.
+  return Fs.realpathSync.native(directory)
 }
 
-/** Starts a server on the folder and answers its report, or nothing if it was killed before it could make one. */
+/** Starts a server on the folder and returns its report, or nothing if it was killed before it could make one. */
 export const launch = (directory: string, options: Launch, signal: AbortSignal): Promise<Report | undefined> =>
   new Promise((resolve, reject) => {
     const logPath = Path.join(directory, files.log)

@@ -12,7 +12,7 @@ import { makeResources, type Resources } from "./ctx/resources.ts"
 import { type Source, withServices } from "./ctx/services.ts"
 import { loggerLayer, logLevelLayer } from "./logger.ts"
 import { announce, loadJobsToWork, poolsOf, threadsLayer } from "./pools.ts"
-import { memoryIsPrivate, storeLayer } from "./store.ts"
+import { implicitNotice, memoryIsPrivate, reportLeftBehind, storeLayer } from "./store.ts"
 import type { App } from "./types.ts"
 
 export const connect = (folder: string): Promise<App> => open(folder, connected)
@@ -21,6 +21,9 @@ export const start = (folder: string): Promise<App> => open(folder, started)
 
 const connected = Effect.fnUntraced(function* (settings: Settings) {
   const refusal = settings.driver === "memory" ? memoryIsPrivate : undefined
+  const notice = implicitNotice(settings)
+  // A script's standard output may be its result.
+  if (notice !== undefined) yield* Effect.provide(Effect.logInfo(notice), loggerLayer(process.stderr))
   return yield* sourceOf(yield* makeResources(settings, yield* catalogInBackground(settings.root), refusal))
 })
 
@@ -29,6 +32,7 @@ const started = Effect.fnUntraced(function* (settings: Settings) {
   const jobs = yield* loadJobsToWork(settings)
   const source = yield* sourceOf(yield* makeResources(settings, catalogOf(settings.root, jobs)))
   yield* announce(settings, jobs)
+  yield* reportLeftBehind(settings)
   yield* Layer.build(Layer.provide(WorkerPool.layer(poolsOf(source.resources, jobs, true)), threadsLayer(settings)))
   return source
 })

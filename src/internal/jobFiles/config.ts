@@ -1,18 +1,29 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { availableParallelism } from "node:os"
-import { resolve } from "node:path"
+import { join, resolve } from "node:path"
+import { aPostgresUrl, readServer, type Server } from "../store/postgres/url.ts"
 import { maxTasksPerThread } from "../threads/share.ts"
-import { aBoolean, type Check, oneOf, wholeFrom } from "../util/options.ts"
+import { aBoolean, type Check, oneOf, show, wholeFrom } from "../util/options.ts"
 import { aTimeout, check, millisecondsFrom, secretly, someText } from "./checks.ts"
+import { readEnvFile } from "./envFile.ts"
 import { problemsIn, type ProjectError, refusal } from "./error.ts"
 import { configFilesIn, embeddedFolder, findRoot, loadDefault } from "./loader.ts"
 import type { Config, ConnectionObject } from "./types.ts"
 
+export interface Postgres {
+  readonly _tag: "Postgres"
+  /** As the config gives it. */
+  readonly connection: ConnectionObject
+  readonly server: Server
+}
+
 export type Database =
-  | { readonly _tag: "Postgres"; readonly connection: ConnectionObject }
-  | { readonly _tag: "Embedded"; readonly directory: string }
-  | { readonly _tag: "Unnamed" }
+  | Postgres
+  /** `implicit`: it is used because no database is named. */
+  | { readonly _tag: "Embedded"; readonly directory: string; readonly implicit: boolean }
+  /** There is none, and whatever needs one fails with `problem`. */
+  | { readonly _tag: "Unnamed"; readonly problem: string }
 
 /** A project's config with the environment and the defaults applied, and every path absolute. */
 export interface Settings {
@@ -33,13 +44,22 @@ export interface Settings {
   readonly mail: NonNullable<Config["mail"]>
   readonly redisUrl: string | undefined
   readonly filesRoot: string
+  /** Why `ctx.files` cannot be used, if that is so. */
+  readonly filesRefusal: string | undefined
+  /** Why no process may use the services. Commands that only reach the store still work. */
+  readonly serviceProblems: ReadonlyArray<string>
   /** Options in our sections of an Arcway config that mean nothing here. */
   readonly ignored: ReadonlyArray<string>
 }
 
-export const unnamedDatabase =
-  "NODE_ENV is production and no database is named. Set DATABASE_URL or database.connection; or, to keep jobs on " +
-  'this machine\'s disk, say database: { embedded: "folder" } in millrace.config.js.'
+/** Elsewhere a forgotten variable must not put jobs, mail or files on a disk that goes with its container. */
+const isDevelopment = ({ NODE_ENV }: NodeJS.ProcessEnv): boolean =>
+  !NODE_ENV || NODE_ENV === "development" || NODE_ENV === "test"
+
+const inEnvironment = ({ NODE_ENV }: NodeJS.ProcessEnv): string => `NODE_ENV is ${show(NODE_ENV)}`
+
+const toChooseEmbedded =
+  'to keep jobs on this machine\'s disk, say database: { embedded: "folder" } in millrace.config.js.'
 
 /** A bare `/`, `?` or `#` in a password moves the `@` past the host, and the password's parts would pass for an address. */
 const isWhole = ({ pathname, searchParams, hash }: URL): boolean =>
@@ -57,16 +77,20 @@ const aUrl = (...schemes: ReadonlyArray<string>): Check =>
     (value) => value === "" || (Predicate.isString(value) && isUrl(value, schemes))
   )
 
-/** Unlike `URL`, `pg` takes a user with no host, which is how a socket is named: `postgres://user@/db?host=/folder`. */
-const aPostgresUrl: Check = (value) =>
-  aUrl("postgres", "postgresql")(Predicate.isString(value) ? value.replace(/^([^/]*\/\/[^/]*@)\//, "$1host/") : value)
+const aConnection: Check = (value) => {
+  // A filename is Knex's form for SQLite.
+  const isFields = Predicate.isObject(value) && !("filename" in value)
+  if (isFields && value.stream && !Predicate.isFunction(value.stream)) {
+    return "must give its stream as a function that returns a new socket"
+  }
+  const url = isFields ? value.connectionString : value
+  return Predicate.isNullish(url) || url === "" ? undefined : aPostgresUrl(url)
+}
 
 const shape = {
   database: {
     client: oneOf("pg", "postgres", "postgresql"),
-    // A filename is Knex's form for SQLite.
-    connection: (value: unknown) =>
-      aPostgresUrl(Predicate.isObject(value) && !("filename" in value) ? (value.connectionString ?? undefined) : value),
+    connection: aConnection,
     embedded: someText,
     schema: someText,
     migrate: aBoolean,
@@ -105,10 +129,30 @@ export const findSettings = (folder: string): Effect.Effect<Settings, ProjectErr
 export const loadSettings = Effect.fnUntraced(function* (root: string, env: NodeJS.ProcessEnv = process.env) {
   const files = configFilesIn(root)
   if (files.length > 1) return yield* refusal(`${files.join(" and ")} are both in ${root}. Keep one.`)
-  const { config, ignored } = files.length === 0 ? { config: {}, ignored: [] } : yield* readConfig(root, files[0])
-  const database = yield* databaseOf(root, config, env)
-  return settingsOf(root, config, database, ignored)
+  const read = files.length === 0 ? { config: {}, ignored: [], empty: [] } : yield* readConfig(root, files[0])
+  return settingsOf(root, read, yield* databaseOf(root, read, env), env)
 })
+
+interface ConfigFile {
+  readonly config: Config
+  readonly ignored: ReadonlyArray<string>
+  /** The addresses that it names and gives no value, as `url: process.env.SMTP_URL` does with that variable unset. */
+  readonly empty: ReadonlyArray<string>
+}
+
+const addresses = [
+  ["database", "connection"],
+  ["mail", "url"],
+  ["redis", "url"]
+]
+
+const emptyAddresses = (exported: Record<string, unknown>): Array<string> =>
+  addresses
+    .filter(([section, name]) => {
+      const options = exported[section]
+      return Predicate.isObject(options) && name in options && !options[name]
+    })
+    .map((path) => path.join("."))
 
 const readConfig = Effect.fnUntraced(function* (root: string, file: string) {
   const exported = yield* loadDefault(root, file)
@@ -121,34 +165,70 @@ const readConfig = Effect.fnUntraced(function* (root: string, file: string) {
     : check(shape, exported)
   if (problems.length > 0) return yield* problemsIn(file, problems)
   // The shape above mirrors the type.
-  return { config: options as Config, ignored }
+  return { config: options as Config, ignored, empty: emptyAddresses(exported) }
 })
 
 const ourSections = (config: object) =>
   Object.fromEntries(Object.entries(config).filter(([name]) => Object.hasOwn(shape, name)))
 
-const databaseOf = (root: string, config: Config, env: NodeJS.ProcessEnv): Effect.Effect<Database, ProjectError> => {
+const databaseOf = Effect.fnUntraced(function* (
+  root: string,
+  { config, empty }: ConfigFile,
+  env: NodeJS.ProcessEnv
+): Effect.fn.Return<Database, ProjectError> {
   const { connection, embedded } = config.database ?? {}
-  if (connection) return Effect.succeed(postgres(connection))
-  if (embedded !== undefined) return Effect.succeed({ _tag: "Embedded", directory: resolve(root, embedded) })
-  const fromEnv = env.DATABASE_URL?.trim()
-  if (fromEnv) {
-    const problem = aPostgresUrl(fromEnv)
-    return problem ? Effect.fail(refusal(`DATABASE_URL ${problem}.`)) : Effect.succeed(postgres(fromEnv))
+  if (connection) return yield* postgres(connection, env)
+  const isEmpty = empty.includes("database.connection")
+  if (embedded !== undefined) {
+    if (isEmpty && !isDevelopment(env)) return yield* refusal(namedButEmpty("database.connection", env))
+    return { _tag: "Embedded", directory: resolve(root, embedded), implicit: false }
   }
-  if (env.NODE_ENV !== "production") {
-    return Effect.succeed({ _tag: "Embedded", directory: resolve(root, embeddedFolder) })
+  if (env.DATABASE_URL?.trim()) {
+    const problem = aPostgresUrl(env.DATABASE_URL)
+    return yield* problem ? refusal(`DATABASE_URL ${problem}.`) : postgres(env.DATABASE_URL, env)
   }
+  const problem = isDevelopment(env)
+    ? yield* unloadedDatabase(root, isEmpty, env)
+    : `${inEnvironment(env)} and no database is named. Set DATABASE_URL or database.connection; or, ${toChooseEmbedded}`
+  if (problem === undefined) return { _tag: "Embedded", directory: resolve(root, embeddedFolder), implicit: true }
   // Jobs in memory need no database until a handler asks for one.
-  return config.jobs?.driver === "memory" ? Effect.succeed({ _tag: "Unnamed" }) : Effect.fail(refusal(unnamedDatabase))
-}
-
-const postgres = (connection: string | ConnectionObject): Database => ({
-  _tag: "Postgres",
-  connection: Predicate.isString(connection) ? { connectionString: connection.trim() } : connection
+  return config.jobs?.driver === "memory" ? { _tag: "Unnamed", problem } : yield* refusal(problem)
 })
 
-const settingsOf = (root: string, config: Config, database: Database, ignored: ReadonlyArray<string>): Settings => ({
+/**
+ * The command line loads `.env`, so a program that has not would push to a database that no worker reads. A config
+ * with an empty `connection` may be reading a variable of any name.
+ */
+const unloadedDatabase = Effect.fnUntraced(function* (root: string, anyName: boolean, env: NodeJS.ProcessEnv) {
+  if (env.NODE_ENV === "test") return undefined
+  const found = Object.entries(yield* readEnvFile(root)).find(
+    ([name, value = ""]) =>
+      !env[name]?.trim() && (name === "DATABASE_URL" ? value !== "" : anyName && /^postgres(ql)?:/i.test(value))
+  )
+  return (
+    found &&
+    `${join(root, ".env")} sets ${found[0]}, but this process's environment does not. Load the file first, with ` +
+      `node --env-file=.env or process.loadEnvFile(); or, ${toChooseEmbedded}`
+  )
+})
+
+const postgres = (given: string | ConnectionObject, env: NodeJS.ProcessEnv): Effect.Effect<Postgres, ProjectError> => {
+  const connection = Predicate.isString(given) ? { connectionString: given.trim() } : given
+  return Effect.mapBoth(readServer(connection, env), {
+    onFailure: ({ message }) => refusal(message),
+    onSuccess: (server): Postgres => ({ _tag: "Postgres", connection, server })
+  })
+}
+
+const namedButEmpty = (path: string, env: NodeJS.ProcessEnv): string =>
+  `${inEnvironment(env)} and the config's ${path} is empty. Set the variable that it reads, or remove the option.`
+
+const settingsOf = (
+  root: string,
+  { config, ignored, empty }: ConfigFile,
+  database: Database,
+  env: NodeJS.ProcessEnv
+): Settings => ({
   root,
   database,
   schema: config.database?.schema ?? "millrace",
@@ -170,5 +250,12 @@ const settingsOf = (root: string, config: Config, database: Database, ignored: R
   },
   redisUrl: config.redis?.url || undefined,
   filesRoot: resolve(root, config.files?.root ?? "storage"),
+  filesRefusal:
+    isDevelopment(env) || config.files?.root !== undefined
+      ? undefined
+      : `files: ${inEnvironment(env)} and the config has no files.root. Set it to a folder that outlives this process.`,
+  serviceProblems: isDevelopment(env)
+    ? []
+    : empty.filter((path) => path !== "database.connection").map((path) => namedButEmpty(path, env)),
   ignored
 })

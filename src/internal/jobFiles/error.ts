@@ -2,7 +2,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { sentence } from "./checks.ts"
 
-/** The project cannot be used as it is. Each problem names its file and the mend. */
+/** The project cannot be used as it is. Each problem names its file and the fix. */
 export class ProjectError extends Schema.TaggedError<ProjectError>()("ProjectError", {
   problems: Schema.Array(Schema.String)
 }) {

@@ -50,7 +50,7 @@ export const findJobFiles = (root: string): Array<string> =>
 
 /** Follows links, but never into a folder that it is already inside. */
 const walk = (root: string, folder: string, above: ReadonlyArray<string>): Array<string> => {
-  const real = realpathSync(join(root, folder))
+  const real = realpathSync.native(join(root, folder))
   if (above.includes(real)) return []
   return readdirSync(real)
     .filter((name) => !isHidden(name))

@@ -2,77 +2,94 @@
 import * as PgClient from "@effect/sql-pg/PgClient"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Predicate from "effect/Predicate"
-import * as Redacted from "effect/Redacted"
-import ConnectionParameters from "pg/lib/connection-parameters"
+import * as SqlClient from "effect/sql/SqlClient"
+import { existsSync } from "node:fs"
+import { join } from "node:path"
 import { JobStore } from "../../JobStore.ts"
 import * as MemoryStore from "../../MemoryStore.ts"
+import { plural } from "../admin/words.ts"
+import { files } from "../embedded/protocol.ts"
 import * as EmbeddedClient from "../embedded/sqlClient.ts"
 import { makePgStore } from "../store/postgres/store.ts"
+import { withCertificateAdvice } from "../store/postgres/url.ts"
 import { toStoreError } from "../store/sqlError.ts"
-import { type Database, type Settings, unnamedDatabase } from "./config.ts"
+import type { Database, Settings } from "./config.ts"
+import { storeConnection } from "./connection.ts"
 import { type ProjectError, refusal } from "./error.ts"
-import type { ConnectionObject } from "./types.ts"
+import { embeddedFolder } from "./loader.ts"
 
 export const storeLayer = (settings: Settings): Layer.Layer<JobStore, ProjectError> =>
   settings.driver === "memory" ? MemoryStore.layerWith({ retention: settings.retentionMs }) : databaseLayer(settings)
 
 /** The store in the project's database, whichever driver holds its jobs. */
 export const databaseLayer = (settings: Settings): Layer.Layer<JobStore, ProjectError> => {
-  const { database, schema, migrate, retentionMs: retention } = settings
-  if (database._tag === "Unnamed") return Layer.effect(JobStore, Effect.fail(refusal(unnamedDatabase)))
+  const { root, database, schema, migrate, prepare, retentionMs: retention } = settings
+  if (database._tag === "Unnamed") return Layer.effect(JobStore, Effect.fail(refusal(database.problem)))
   const directory = database._tag === "Embedded" ? database.directory : undefined
   const client =
     database._tag === "Embedded"
       ? EmbeddedClient.layer(database.directory)
-      : PgClient.layer(clientConfig(database.connection, settings))
+      : PgClient.layer({ ...storeConnection(database, root), prepare })
   return Layer.effect(JobStore, makePgStore({ schema, migrate, retention, directory })).pipe(
     Layer.provide(client),
     Layer.catch((error) => {
-      const { message } = toStoreError(error)
+      const { message } = withCertificateAdvice(toStoreError(error))
       return Layer.effect(JobStore, Effect.fail(refusal(`Cannot use ${describeDatabase(database)}: ${message}`)))
     })
   )
-}
-
-/**
- * Read by the code that reads it for Knex, with the same `PG*` variables and TLS parameters, so that the store and
- * `ctx.db` cannot end up in different databases.
- */
-const parametersOf = (connection: ConnectionObject) =>
-  // The declared type leaves out `connectionString`, and a port given as text, which it takes.
-  new ConnectionParameters(connection as ConstructorParameters<typeof ConnectionParameters>[0])
-
-const clientConfig = (connection: ConnectionObject, { prepare }: Settings): PgClient.PgPoolConfig => {
-  const { host, port, user, password, database, ssl, options, application_name } = parametersOf(connection)
-  return {
-    host,
-    port,
-    database,
-    username: user,
-    password: Predicate.isFunction(password)
-      ? Effect.promise(async () => Redacted.make(await password()))
-      : password
-        ? Redacted.make(password)
-        : undefined,
-    // `pg` hides the key from a spread.
-    ssl: typeof ssl === "object" ? { ...ssl, key: ssl.key } : ssl,
-    startupOptions: options,
-    applicationName: application_name ?? "millrace",
-    prepare
-  }
 }
 
 /** Never with a credential. */
 export const describeDatabase = (database: Database): string => {
   if (database._tag === "Unnamed") return "no database"
   if (database._tag === "Embedded") return `the embedded database in ${database.directory}`
-  const { host, port, database: name } = parametersOf(database.connection)
+  const { host, port, database: name } = database.server
   return `PostgreSQL at ${host}:${port}/${name}`
 }
 
 export const describeStore = ({ driver, database }: Settings): string =>
-  driver === "memory" ? "this process's memory, and are lost when it exits" : describeDatabase(database)
+  driver === "memory"
+    ? `this process's memory, and are lost when it exits; db and cache use ${describeDatabase(database)}`
+    : describeDatabase(database)
+
+/** What to tell the user of a program that does not log its store anyway, if nobody chose that store. */
+export const implicitNotice = ({ database }: Settings): string | undefined =>
+  database._tag === "Embedded" && database.implicit
+    ? `Using ${describeDatabase(database)}, since DATABASE_URL is not set.`
+    : undefined
+
+export const hasEmbeddedDatabase = (directory: string): boolean => existsSync(join(directory, files.data))
+
+/** Reads the public view, which every format has, so that the folder is not migrated. */
+const countUnfinished = Effect.fnUntraced(function* (schema: string) {
+  const sql = yield* SqlClient.SqlClient
+  const [[exists]] = yield* sql`select to_regclass(${`"${schema}".jobs`}) is not null`.values
+  if (!exists) return 0
+  const [[count]] = yield* sql`
+    select count(*)::int from ${sql(schema)}.jobs where state in ('waiting', 'running', 'dead')`.values
+  return Number(count)
+})
+
+/** Warns of jobs that were pushed to the implicit embedded database before the project named another. */
+export const reportLeftBehind = ({ root, database, driver, schema }: Settings): Effect.Effect<void> =>
+  Effect.suspend(() => {
+    const directory = join(root, embeddedFolder)
+    const inUse = database._tag === "Embedded" && database.directory === directory
+    if (driver === "memory" || inUse || !hasEmbeddedDatabase(directory)) return Effect.void
+    const warn = (finding: string) =>
+      Effect.logWarning(
+        `The embedded database in ${directory} is not in use, and ${finding}. To reach its jobs, run Millrace with ` +
+          `database: { embedded: "${embeddedFolder}" }. To discard them, delete the folder`
+      )
+    return countUnfinished(schema).pipe(
+      Effect.provide(EmbeddedClient.layer(directory)),
+      Effect.timeout("15 seconds"),
+      Effect.matchEffect({
+        onFailure: ({ message }) => warn(`could not be checked for unfinished jobs (${message})`),
+        onSuccess: (count) => (count === 0 ? Effect.void : warn(`holds ${plural(count, "unfinished job")}`))
+      })
+    )
+  })
 
 export const memoryIsPrivate =
   'jobs.driver is "memory", so jobs exist only inside the process that works them and no other can reach them. ' +

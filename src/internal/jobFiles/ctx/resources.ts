@@ -12,8 +12,9 @@ import { queryOn } from "../../store/postgres/connections.ts"
 import type { Query } from "../../store/transactions.ts"
 import { defaultTasksPerThread, shareOf, ThreadShare } from "../../threads/share.ts"
 import type { Catalog } from "../catalog.ts"
-import { type Settings, unnamedDatabase } from "../config.ts"
-import type { ProjectError } from "../error.ts"
+import type { Settings } from "../config.ts"
+import { knexConnection, storeConnection } from "../connection.ts"
+import { ProjectError } from "../error.ts"
 import { databaseLayer } from "../store.ts"
 import { openPool } from "./db.ts"
 import { makeLog } from "./log.ts"
@@ -31,7 +32,10 @@ export interface Resources {
 }
 
 export const makeResources = Effect.fnUntraced(function* (settings: Settings, catalog: Catalog, pushRefusal?: string) {
-  const { database, redisUrl } = settings
+  const { database, redisUrl, filesRefusal, serviceProblems } = settings
+  if (serviceProblems.length > 0) return yield* new ProjectError({ problems: serviceProblems })
+  // A thread's copy of the store's client takes its `stream` from the thread's own reading of the config.
+  if (database._tag === "Postgres") storeConnection(database, settings.root)
   const log = makeLog(yield* Effect.context<never>())
   const size = poolSize(settings, (yield* ThreadShare) !== undefined)
   let pool: Knex | undefined
@@ -39,8 +43,8 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
   let embedded: Embedded | undefined
 
   const connection = async (): Promise<object> => {
-    if (database._tag === "Unnamed") throw new Error(unnamedDatabase)
-    if (database._tag === "Postgres") return database.connection
+    if (database._tag === "Unnamed") throw new Error(database.problem)
+    if (database._tag === "Postgres") return knexConnection(database)
     const opened = await open(database.directory)
     // Knex asks once for each of its first connections that start together.
     if (embedded !== undefined) opened.close()
@@ -61,7 +65,13 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
   const sqlStore = yield* sqlStoreFor(settings)
   const singleSession = database._tag === "Embedded"
   const resources: Resources = {
-    settings,
+    settings: {
+      ...settings,
+      get filesRoot() {
+        if (filesRefusal !== undefined) throw new Error(filesRefusal)
+        return settings.filesRoot
+      }
+    },
     catalog,
     pushRefusal,
     pool: () => (pool ??= openPool({ database: resources, connection, ...size, singleSession, log })),
