@@ -179,6 +179,14 @@ describe.runIf(needs("postgres", "postgres-server", "openssl"))("a database", ()
       await expect(askSession(PgStore.layerUrl(connection.replace("prefer", "require")))).rejects.toThrow(/TLS/)
     })
 
+    it("with prefer, on a server that has TLS", async () => {
+      const project = await projectOn({ connect: (url) => at(url, "sslmode=prefer") })
+      const env = { NODE_EXTRA_CA_CERTS: certificate }
+      await project.cli(["push", "session"], { env })
+      await project.cli(["run", "--drain"], { env })
+      expect(await query(project.url, "select result from millrace.jobs")).toMatchObject([{ result: { ssl: true } }])
+    })
+
     it.for(["ssl=true", "sslmode=prefer", "sslmode=require", "sslmode=verify-ca"])(
       "with %s, which checks the certificate",
       async (search) => {

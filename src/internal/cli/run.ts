@@ -43,9 +43,13 @@ const logLevel = Layer.unwrap(
   )
 )
 
+const namesEndpoint = ([name, value]: [string, unknown]) => /^OTEL_EXPORTER_OTLP_(\w+_)?ENDPOINT$/.test(name) && value
+
 const telemetry = Layer.unwrap(
   Effect.promise(async () =>
-    process.env.OTEL_EXPORTER_OTLP_ENDPOINT ? (await import("./telemetry.ts")).telemetryLayer(process.env) : Layer.empty
+    Object.entries(process.env).some(namesEndpoint)
+      ? (await import("./telemetry.ts")).telemetryLayer(process.env)
+      : Layer.empty
   )
 )
 
