@@ -109,6 +109,11 @@ describe.runIf(needs("postgres")).concurrent("with connections left on a read-on
         yield* Effect.sleep(1_000)
       })
       yield* leftBehind(database, refused)
+      const [{ now }] = yield* database.admin("select (now() - interval '500 ms')::text as now")
+      const old = database.admin(
+        `select from pg_stat_activity where usename = '${database.name}' and backend_start < '${now}' and query !~* '^listen'`
+      )
+      yield* eventually(Effect.map(old, (sessions) => sessions.length === 0))
       const producer = yield* Layer.build(Layer.fresh(onPostgres(database.url)))
       const { id } = yield* Effect.provideContext(job.enqueue("b"), producer)
       expect(yield* job.await(id)).toBe("b")
