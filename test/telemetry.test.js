@@ -101,6 +101,10 @@ describe("traces", () => {
     ])
     expect(new Set(path.map(({ traceId }) => traceId)).size).toBe(1)
     expect(attributesOf(path[2])).toMatchObject({ "millrace.job": "order", "messaging.message.id": "1" })
+    expect([path[1], path[2]].map((span) => attributesOf(span)["messaging.operation.name"])).toEqual([
+      "enqueue",
+      "process"
+    ])
     // The engine's own statements make no spans.
     expect(spans.filter(({ traceId }) => traceId !== render.traceId).map(({ name }) => name)).toEqual([])
 

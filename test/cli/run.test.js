@@ -139,6 +139,11 @@ describe.runIf(needs("postgres"))("run", () => {
       "/v1/logs": expect.stringContaining("greeted"),
       "/v1/metrics": expect.stringContaining("millrace_attempts_total")
     })
+
+    write({ ".env": `OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=${endpoint}/alone\nOTEL_EXPORTER_OTLP_PROTOCOL=http/json\n` })
+    await app.queue.push("hello")
+    await cli(["run", "--drain"], { env })
+    expect(received["/alone"]).toContain("process hello")
   })
 })
 

@@ -123,7 +123,7 @@ export const traced = <A, E, R>(
     if (!isTracing(fiber)) return enqueue(undefined)
     return Effect.useSpan(
       `enqueue ${definition.name}`,
-      { kind: "producer", attributes: attributesOf(definition) },
+      { kind: "producer", attributes: attributesOf(definition, "enqueue") },
       (span) => Effect.withParentSpan(enqueue(toTraceparent(span)), span)
     )
   })

@@ -43,7 +43,7 @@ const sourceOf = Effect.fnUntraced(function* (resources: Resources) {
   const stopped = new AbortController()
   yield* Effect.addFinalizer(() => Effect.sync(() => stopped.abort(new Error("The app has been stopped."))))
   const context = yield* Effect.context<JobStore>()
-  return { resources, context, holder: { signal: stopped.signal, unmanaged: new Set() } } satisfies Source
+  return { resources, context, holder: { signal: stopped.signal, transactions: new Set() } } satisfies Source
 })
 
 /** Keeps what the layer builds for the life of the scope. `Effect.provide` would close it as the effect ends. */

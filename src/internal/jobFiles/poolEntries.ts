@@ -19,7 +19,7 @@ import type { JobContext } from "./types.ts"
 const callHandler = (resources: Resources, { options }: JobFile, payload: unknown, job: JobContext["job"]) =>
   Effect.contextWith((context: Context.Context<JobStore>) =>
     stoppable(async (signal) => {
-      const holder: Holder = { signal, unmanaged: new Set() }
+      const holder: Holder = { signal, transactions: new Set() }
       const ctx = withServices({ payload, job, signal }, { resources, context, holder })
       try {
         const result = await Transactions.outside(() => options.handler(ctx))

@@ -11,10 +11,11 @@ const operationTypes = { enqueue: "send", process: "process" }
 
 export const attributesOf = (
   { queue, name }: { readonly queue: string; readonly name: string },
-  operation?: keyof typeof operationTypes
+  operation: keyof typeof operationTypes
 ) => ({
   "messaging.system": "millrace",
-  ...(operation && { "messaging.operation.name": operation, "messaging.operation.type": operationTypes[operation] }),
+  "messaging.operation.name": operation,
+  "messaging.operation.type": operationTypes[operation],
   "messaging.destination.name": queue,
   "millrace.job": name
 })

@@ -155,7 +155,7 @@ const inSpan = <A, E>(
   effect: Effect.Effect<A, E>
 ): Effect.Effect<A, E> => {
   const parents = jobs.map((job) => fromTraceparent(job.trace)).filter(Predicate.isNotUndefined)
-  const attributes = attributesOf(definition)
+  const attributes = attributesOf(definition, "process")
   // A batch has many enqueues behind it and can have only one parent, so it links to them instead.
   const options =
     mode === "batched"

@@ -29,7 +29,7 @@ const iterate = Effect.fnUntraced(function* (
   const { stopping } = yield* Supervision
   const now = yield* stopwatch
   const once = runUserCode(() => loop.iteration, loop.maxDuration)
-  const span = { root: true, attributes: attributesOf({ queue, name: loop.name }) }
+  const span = { root: true, attributes: attributesOf({ queue, name: loop.name }, "process") }
   const iteration = Effect.withFiber((fiber) =>
     isTracing(fiber) ? Effect.withSpan(once, `process ${loop.name}`, span) : once
   )

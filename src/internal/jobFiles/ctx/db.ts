@@ -27,7 +27,7 @@ export interface PoolOptions {
 export interface Holder {
   readonly signal: AbortSignal
   /** For each transaction that is still open, the function with which `endTransactions` ends it. */
-  readonly unmanaged: Set<() => Promise<void>>
+  readonly transactions: Set<() => Promise<void>>
 }
 
 /** Knex copies its config into transactions and clones, so what is kept there reaches every query. */
@@ -80,12 +80,12 @@ export const handleOn = (pool: Knex, holder: Holder): Knex => {
  * Ends the transactions that a handler has left open, which would otherwise keep their connections and locks. Returns
  * an error for each one that did not commit.
  */
-export const endTransactions = async ({ signal, unmanaged }: Holder): Promise<Array<unknown>> => {
+export const endTransactions = async ({ signal, transactions }: Holder): Promise<Array<unknown>> => {
   const errors: Array<unknown> = []
   // The abort has closed their connections. Until then, a callback that is still running may begin more.
-  while (unmanaged.size > 0 && !signal.aborted) {
-    const ending = [...unmanaged].map((end) => end().catch((error) => void errors.push(error)))
-    unmanaged.clear()
+  while (transactions.size > 0 && !signal.aborted) {
+    const ending = [...transactions].map((end) => end().catch((error) => void errors.push(error)))
+    transactions.clear()
     await Promise.all(ending)
   }
   return errors
@@ -170,7 +170,7 @@ const defineClient = (): typeof Knex.Client => {
 const whenOver = (trx: Knex.Transaction, then: () => void) => void trx.executionPromise.then(then, then)
 
 /** `manual` resolves once the transaction has begun, if it has no callback whose promise will end it. */
-const remember = ({ unmanaged }: Holder, started: object, manual: Promise<Knex.Transaction>) => {
+const remember = ({ transactions }: Holder, started: object, manual: Promise<Knex.Transaction>) => {
   const ended: Promise<unknown> = Reflect.get(started, "_promise")
   const end = async () => {
     const trx = await Promise.race([manual, ended.then(() => undefined)])
@@ -178,8 +178,8 @@ const remember = ({ unmanaged }: Holder, started: object, manual: Promise<Knex.T
     await trx.rollback()
     throw new Error(leftOpen)
   }
-  const forget = () => unmanaged.delete(end)
-  unmanaged.add(end)
+  const forget = () => transactions.delete(end)
+  transactions.add(end)
   // `ended` settles later than `trx.commit()`, whose failure the handler may have caught by then.
   void manual.then((trx) => whenOver(trx, forget))
   // Replaces the caller's promise. A listener on it would hide a failure that the caller never awaits.
