@@ -78,7 +78,7 @@ describe.runIf(needs("postgres"))("outside development", () => {
 
   it("files needs a root, and jobs that use none run", async () => {
     const project = await projectWith({
-      plain: "{ handler() {} }",
+      plain: "{ handler: (ctx) => void { ...ctx } }",
       save: `{ handler: (ctx) => ctx.files.write("a", "b") }`
     })
     for (const name of ["plain", "save"]) await project.cli(["push", name], { env })

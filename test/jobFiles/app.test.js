@@ -96,13 +96,13 @@ describe.runIf(needs("postgres")).each(setups)("job files %s", (_, config) => {
     expect(results).toEqual(["function", "red", "modern.js"])
   })
 
-  it("get a ctx that can be spread, with the job's id, name and attempt", async () => {
+  it("get a ctx that can be spread, with the job's id, key, name and attempt", async () => {
     const { id, status } = await app.queue.push("about")
     expect(status).toBe("inserted")
     expect(await app.queue.wait(id)).toEqual({
-      job: { id, name: "about", attempt: 1 },
+      job: { id, idempotencyKey: expect.stringMatching(new RegExp(`^${id}-\\d+$`)), name: "about", attempt: 1 },
       isMainThread: config.jobs.workerPoolSize === 0,
-      keys: ["cache", "db", "events", "files", "job", "log", "mail", "payload", "queue", "redis", "signal"]
+      keys: ["cache", "db", "events", "files", "job", "log", "mail", "payload", "queue", "redis", "signal", "stopping"]
     })
   })
 

@@ -32,6 +32,14 @@ const push = Command.make(
     ),
     delayMs: optional(Flag.Int("delay-ms"), "Wait this many milliseconds before running"),
     priority: optional(Flag.Int("priority"), "Lower runs first; the default is 0"),
+    after: Flag.String("after").pipe(
+      Flag.withDescription("The id of a job that must complete first; repeat it for several"),
+      Flag.atLeast(0)
+    ),
+    onFailure: optional(
+      Flag.Literals("on-failure", ["hold", "continue"]),
+      "With --after: wait while such a job is dead (the default), or run however it ends"
+    ),
     wait: toggle("wait", "Wait for the job to end, and print its result"),
     json: jsonFlag
   },

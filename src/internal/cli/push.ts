@@ -22,6 +22,8 @@ export interface PushInput {
   readonly payload: string | undefined
   readonly delayMs: number | undefined
   readonly priority: number | undefined
+  readonly after: ReadonlyArray<string>
+  readonly onFailure: EnqueueOptions["onFailure"]
   readonly wait: boolean
   readonly json: boolean
 }
@@ -34,7 +36,8 @@ export const push = Effect.fnUntraced(function* (input: PushInput) {
   }
   const settings = yield* findSettings(process.cwd())
   const { definition } = yield* catalogOf(settings.root, yield* loadJobFiles(settings.root)).named(input.name)
-  const options = { delay: input.delayMs, priority: input.priority }
+  const { delayMs: delay, priority, after, onFailure } = input
+  const options = { delay, priority, after: after.length > 0 ? after : undefined, onFailure }
   yield* (input.payload === "-" ? pushLines : pushOne)(settings, definition, options, input)
 })
 

@@ -43,7 +43,7 @@ const shape = {
   staleTimeout: aTimeout,
   queue: anything,
   ...limits,
-  perKey: { key: anything, ordered: anything, ...limits },
+  perKey: { key: anything, ordered: anything, onFailure: anything, ...limits },
   on: must("an event's name, or an array of names", (value) => [value].flat().every(isText)),
   payload: must(
     "a Standard Schema, as Zod, Valibot and Effect make",

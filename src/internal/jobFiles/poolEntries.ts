@@ -18,9 +18,17 @@ import type { JobContext } from "./types.ts"
 
 const callHandler = (resources: Resources, { options }: JobFile, payload: unknown, job: JobContext["job"]) =>
   Effect.contextWith((context: Context.Context<JobStore>) =>
-    stoppable(async (signal) => {
+    stoppable(async (signal, stopping) => {
       const holder: Holder = { signal, transactions: new Set() }
-      const ctx = withServices({ payload, job, signal }, { resources, context, holder })
+      const own = {
+        payload,
+        job,
+        signal,
+        get stopping() {
+          return stopping()
+        }
+      }
+      const ctx = withServices(own, { resources, context, holder })
       try {
         const result = await Transactions.outside(() => options.handler(ctx))
         const errors = await endTransactions(holder)
@@ -47,8 +55,13 @@ export const handlerOf = (resources: Resources, file: JobFile): WorkerConfig.Wor
   return WorkerConfig.make(
     fromDefinition(file.definition),
     // The engine passes what `payloadCodec` decoded.
-    (payload, { id, number }) =>
-      callHandler(resources, file, (payload as Payload).value, { id, name: file.name, attempt: number }),
+    (payload, { id, idempotencyKey, number }) =>
+      callHandler(resources, file, (payload as Payload).value, {
+        id,
+        idempotencyKey,
+        name: file.name,
+        attempt: number
+      }),
     { maxJobDuration: staleTimeout, visibilityTimeout: leaseFor(staleTimeout) }
   )
 }
@@ -69,7 +82,8 @@ const mostLoops = 1000
 export const loopOf = (resources: Resources, file: JobFile): WorkerConfig.WorkerConfig => {
   const iteration = Effect.suspend(() => {
     const id = randomUUID()
-    return Effect.annotateLogs(callHandler(resources, file, undefined, { id, name: file.name, attempt: 1 }), { id })
+    const job = { id, idempotencyKey: id, name: file.name, attempt: 1 }
+    return Effect.annotateLogs(callHandler(resources, file, undefined, job), { id })
   })
   return Recurring.continuous(file.name, iteration, {
     ...paceOf(file.options),

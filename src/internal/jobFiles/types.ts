@@ -45,6 +45,8 @@ export interface PerKey<Payload> extends Limits {
   readonly key: (payload: Payload) => string | number
   /** One job of a key at a time, in the order pushed. */
   readonly ordered?: boolean | undefined
+  /** With `ordered`: `"hold"` (default) stops the key at a dead job until that is retried or purged. */
+  readonly onFailure?: "hold" | "continue" | undefined
 }
 
 /** The default export of `millrace.config.js`. Paths are relative to that file. */
@@ -70,7 +72,7 @@ export interface Config {
     readonly workerPoolSize?: number | undefined
     /** Jobs of one queue that this process runs at once. Default: 10. */
     readonly concurrency?: number | undefined
-    /** Jobs that one thread runs at once. Default: 10. */
+    /** Jobs that one thread runs at once. Default: as many as all the queues have slots. */
     readonly tasksPerThread?: number | undefined
     /** The `staleTimeout` of jobs that set none. Default: 5 minutes. */
     readonly staleTimeoutMs?: number | undefined
@@ -120,10 +122,18 @@ export interface Services {
 
 export interface JobContext<Payload = unknown> extends Services {
   readonly payload: Payload
-  /** `attempt` counts from 1. */
-  readonly job: { readonly id: string; readonly name: string; readonly attempt: number }
+  readonly job: {
+    readonly id: string
+    /** The same for every attempt of this job, and for no other work. Unlike `id`, a failover never repeats it. */
+    readonly idempotencyKey: string
+    readonly name: string
+    /** Counts from 1. */
+    readonly attempt: number
+  }
   /** Aborts on timeout, on cancel, and when the grace period of a shutdown is over. */
   readonly signal: AbortSignal
+  /** Aborts when a shutdown begins, while the services still work. Throwing its abort uses no retry. */
+  readonly stopping: AbortSignal
 }
 
 export interface App extends Services {
@@ -149,8 +159,13 @@ export interface PushOptions {
   readonly priority?: number | undefined
   /** At most one live job of this name has the key. */
   readonly dedupe?: { readonly key: string; readonly onConflict: "ignore" | "replace" } | undefined
-  /** Ids of jobs that must end first. */
+  /** Ids of jobs that must complete first. */
   readonly after?: ReadonlyArray<string> | undefined
+  /**
+   * With `after`: `"hold"` (default) waits while one of those jobs is dead, and is cancelled if one is cancelled or
+   * purged. `"continue"` runs however they end.
+   */
+  readonly onFailure?: "hold" | "continue" | undefined
   /** Default: the transaction whose `db.transaction` callback is running. */
   readonly trx?: Knex.Transaction | undefined
 }

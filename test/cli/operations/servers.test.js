@@ -12,6 +12,7 @@ describe.runIf(needs("postgres"))("millrace dashboard", () => {
   it("listens on loopback, prints a link with a token, tells its health and stops on Ctrl-C", async () => {
     const proxy = await startProxy(await freshDatabase())
     const { spawn, cli } = makeProject({}, { DATABASE_URL: proxy.url })
+    await cli(["migrate"])
     const child = spawn(["dashboard", "--port", "0"])
     await child.waitForLine("#token=")
     const [, origin, port, token] = /(http:\/\/127\.0\.0\.1:(\d+))\/#token=([0-9a-f]{48})$/m.exec(child.output)
@@ -31,7 +32,8 @@ describe.runIf(needs("postgres"))("millrace dashboard", () => {
 
   it("takes a lasting token from the environment, and never prints it", async () => {
     const token = "a-token-that-outlasts-restarts"
-    const { spawn } = makeProject({}, { DATABASE_URL: await freshDatabase(), MILLRACE_DASHBOARD_TOKEN: token })
+    const { spawn, cli } = makeProject({}, { DATABASE_URL: await freshDatabase(), MILLRACE_DASHBOARD_TOKEN: token })
+    await cli(["migrate"])
     const port = await freePort()
     const child = spawn(["dashboard", "--port", String(port)])
     await child.waitForLine("Dashboard:")

@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
+import { Nack } from "../../../Errors.ts"
 import { JobStore } from "../../../JobStore.ts"
 import { about } from "../../store/signals.ts"
 import { makeAlarm } from "../../util/alarm.ts"
@@ -42,6 +43,9 @@ const iterate = Effect.fnUntraced(function* (
     let waitFor = startedAt + loop.cooldown - now()
     if (exit._tag === "Success") {
       failures = 0
+    } else if (stopping.isOpen() && Cause.squash(exit.cause) instanceof Nack) {
+      // The iteration gave way to the shutdown.
+      return
     } else {
       waitFor = Math.max(waitFor, doubling(++failures, longestBackoff))
       const error = forLog(describe(Cause.squash(exit.cause)))

@@ -7,9 +7,11 @@ import type { Files } from "../types.ts"
 
 const draftPrefix = ".millrace-draft-"
 
-export const makeFiles = (root: string, signal: AbortSignal): Files => {
+/** With a `refusal`, every call rejects with it. */
+export const makeFiles = (root: string, signal: AbortSignal, refusal?: string): Files => {
   /** Where `path` really is, with every link followed. */
   const locate = async (path: string) => {
+    if (refusal !== undefined) throw new Error(refusal)
     signal.throwIfAborted()
     if (typeof path !== "string" || path.includes("\0")) throw new TypeError(`files: ${show(path)} is not a path.`)
     const written = resolve(root, path)

@@ -35,6 +35,7 @@ const pushShape = {
   priority: anything,
   dedupe: { key: anything, onConflict: anything },
   after: anything,
+  onFailure: anything,
   ...trxShape
 }
 

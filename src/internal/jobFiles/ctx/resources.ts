@@ -32,7 +32,7 @@ export interface Resources {
 }
 
 export const makeResources = Effect.fnUntraced(function* (settings: Settings, catalog: Catalog, pushRefusal?: string) {
-  const { database, redisUrl, filesRefusal, serviceProblems } = settings
+  const { database, redisUrl, serviceProblems } = settings
   if (serviceProblems.length > 0) return yield* new ProjectError({ problems: serviceProblems })
   // A thread's copy of the store's client takes its `stream` from the thread's own reading of the config.
   if (database._tag === "Postgres") storeConnection(database, settings.root)
@@ -65,13 +65,7 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
   const sqlStore = yield* sqlStoreFor(settings)
   const singleSession = database._tag === "Embedded"
   const resources: Resources = {
-    settings: {
-      ...settings,
-      get filesRoot() {
-        if (filesRefusal !== undefined) throw new Error(filesRefusal)
-        return settings.filesRoot
-      }
-    },
+    settings,
     catalog,
     pushRefusal,
     pool: () => (pool ??= openPool({ database: resources, connection, ...size, singleSession, log })),

@@ -1,5 +1,6 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
 import { setMaxListeners } from "node:events"
 import type { JobStore } from "../../../JobStore.ts"
 import { withParameters } from "../checks.ts"
@@ -39,7 +40,7 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
       delete: ["key"]
     }),
   files: ({ resources, holder }) =>
-    withParameters("files", makeFiles(resources.settings.filesRoot, holder.signal), {
+    withParameters("files", makeFiles(resources.settings.filesRoot, holder.signal, resources.settings.filesRefusal), {
       read: ["path", "encoding"],
       write: ["path", "data"],
       list: ["folder"],
@@ -51,6 +52,8 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
   log: ({ context }) => makeLog(context),
   redis: ({ resources, holder }) => resources.redis()?.withAbortSignal(holder.signal)
 }
+
+const serviceNames = Struct.keys(builders)
 
 const backendOf = ({ resources, run }: Caller): CacheBackend => {
   const { database, schema } = resources.settings
@@ -72,31 +75,8 @@ export const withServices = <A extends object>(target: A, source: Source): A & S
     // Only `builders[name]` writes there.
     return (built[name] ??= builders[name](source)) as Services[Name]
   }
-  return {
-    ...target,
-    get db() {
-      return use("db")
-    },
-    get queue() {
-      return use("queue")
-    },
-    get events() {
-      return use("events")
-    },
-    get cache() {
-      return use("cache")
-    },
-    get files() {
-      return use("files")
-    },
-    get mail() {
-      return use("mail")
-    },
-    get log() {
-      return use("log")
-    },
-    get redis() {
-      return use("redis")
-    }
-  }
+  for (const name of serviceNames)
+    Object.defineProperty(target, name, { enumerable: true, configurable: true, get: () => use(name) })
+  // The loop has added each of them.
+  return target as A & Services
 }
