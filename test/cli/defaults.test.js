@@ -73,9 +73,9 @@ describe.runIf(needs("postgres"))("after a dead job", () => {
     const worker = spawn(["run"])
     await cli(["push", "charge", "--wait"])
     const { stdout, stderr } = await cli(["dlq", "retry", id])
-    expect([stdout, stderr]).toEqual(["Retried 1 job.\n", expect.stringMatching(/charge.*default.*billing/)])
+    expect([stdout, stderr]).toEqual(["Retried 1 job.\n", expect.stringMatching(/default.*charge.*billing/)])
     await worker.kill("SIGTERM")
-    expect(await spawn(["run"]).waitForLine('"warn"')).toMatch(/charge.*default.*billing/)
+    expect(await spawn(["run"]).waitForLine('"warn"')).toMatch(/default.*charge.*billing/)
   })
 })
 
