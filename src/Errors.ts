@@ -105,8 +105,11 @@ export class ForeignTransaction extends Schema.TaggedError<ForeignTransaction>()
 /** The awaited job has no result: it is dead, cancelled or unknown, or its result cannot be read. */
 export class JobFailed extends Schema.TaggedError<JobFailed>()("JobFailed", {
   id: Schema.String,
-  /** `no-result`: the job completed, but its result could not be stored or no longer fits the schema. */
-  state: Schema.Literals(["dead", "cancelled", "not-found", "no-result"]),
+  /**
+   * `no-result`: the job completed, but its result could not be stored or no longer fits the schema. `failed`: it is the
+   * run of a workflow, which ended in failure.
+   */
+  state: Schema.Literals(["dead", "failed", "cancelled", "not-found", "no-result"]),
   reason: Schema.String
 }) {
   override get message(): string {

@@ -5,6 +5,7 @@ import type * as Effect from "effect/Effect"
 import type * as Schedule from "effect/Schedule"
 import type * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
+import type { WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import type { ForeignTransaction, InvalidPayload, JobFailed, StoreError } from "./Errors.ts"
 import { fromDefinition } from "./internal/job/client.ts"
 import { define, type Defined } from "./internal/job/definition.ts"
@@ -38,6 +39,12 @@ export interface EnqueueOptions {
   readonly onFailure?: OnFailure | undefined
 }
 
+/** How a job is run as a step of a workflow. */
+export interface ActivityOptions {
+  /** The step's name in the run's journal. */
+  readonly name: string
+}
+
 /** What `enqueue` and `enqueueAll` can fail with. */
 export type EnqueueError = InvalidPayload | ForeignTransaction | StoreError
 
@@ -62,6 +69,11 @@ export interface Job<Payload, Result, Input = Payload> extends Defined {
     payloads: Iterable<Input>,
     options?: EnqueueOptions | ((payload: Input) => EnqueueOptions)
   ): Effect.Effect<ReadonlyArray<Enqueued>, EnqueueError, JobStore>
+  /**
+   * A step of a workflow that enqueues this job, once, and suspends the run until it has a result. The job has its own
+   * queue, limits and retries. While it is dead, the run goes on waiting.
+   */
+  readonly activity: (payload: Input, options: ActivityOptions) => Effect.Effect<Result, JobFailed, WorkflowInstance>
   /** Waits for the job to end, in any process, and returns its result. */
   readonly await: (id: string) => Effect.Effect<Result, JobFailed | StoreError, JobStore>
   /**

@@ -54,7 +54,8 @@ describe("importing an entry", () => {
   const parts = {
     "node_modules/@effect/sql-pg/": ["./postgres", "./embedded", "./cluster", "./app"],
     "dist/internal/embedded/": ["./embedded", "./app"],
-    "node_modules/effect/dist/cluster/": ["./cluster"],
+    "node_modules/effect/dist/cluster/": ["./cluster", "./workflow"],
+    "node_modules/effect/dist/workflow/": ["./cluster", "./workflow"],
     "dist/internal/actors/": ["./cluster", "./testing"],
     "node_modules/effect/dist/testing/": ["./testing"],
     "dist/internal/dashboard/": ["./dashboard"],

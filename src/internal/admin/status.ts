@@ -16,6 +16,7 @@ const sum = (parts: ReadonlyArray<Counts>): Counts => {
     heldByDead: total("heldByDead"),
     running: total("running"),
     completed: total("completed"),
+    failed: total("failed"),
     cancelled: total("cancelled"),
     dead: total("dead"),
     oldestWaitingMs: ages.length === 0 ? null : ages.reduce(Num.max)

@@ -36,6 +36,7 @@ export const timeLabels: Readonly<Record<State, string>> = {
   waiting: "Due",
   running: "Started",
   completed: "Completed",
+  failed: "Failed",
   cancelled: "Cancelled",
   dead: "Died"
 }

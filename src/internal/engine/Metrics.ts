@@ -35,6 +35,8 @@ const labels = {
   Nack: "nacked",
   Dead: "dead",
   Crashed: "crashed",
+  Ended: "failed",
+  Suspended: "suspended",
   Released: "released"
 } as const
 

@@ -1,10 +1,25 @@
 /** The methods of a job, untyped. `Job.make` gives them their types. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type { Job } from "../../Job.ts"
+import type { WorkflowInstance } from "effect/workflow/WorkflowEngine"
+import type { JobFailed } from "../../Errors.ts"
+import type { ActivityOptions, Job } from "../../Job.ts"
 import { JobStore } from "../../JobStore.ts"
 import { type Definition, JobTypeId } from "./definition.ts"
 import { toNewJob, toNewJobs, toPlacement, traced } from "./enqueue.ts"
 import { awaitResult, outcomes } from "./result.ts"
+
+/** Runs a job as a step. The run of a workflow provides it, so that jobs need not load Effect's workflows. */
+export const Invoke = Context.Reference<
+  (
+    definition: Definition,
+    payload: unknown,
+    options: ActivityOptions
+  ) => Effect.Effect<unknown, JobFailed, WorkflowInstance>
+>("millrace/Job/Invoke", {
+  defaultValue: () => () =>
+    Effect.die(new Error("A job's activity can be used only in a workflow that Workflows.worker runs."))
+})
 
 export const fromDefinition = (definition: Definition): Job<unknown, unknown> => ({
   [JobTypeId]: definition,
@@ -25,6 +40,7 @@ export const fromDefinition = (definition: Definition): Job<unknown, unknown> =>
         JobStore.use((store) => store.producer.enqueue(jobs))
       )
     ),
+  activity: (payload, options) => Invoke.use((invoke) => invoke(definition, payload, options)),
   await: (id) => awaitResult(definition, id),
   cancel: (id) => JobStore.use((store) => store.producer.cancel(id, definition.name)),
   outcomes: (id) => outcomes(definition, id)

@@ -49,7 +49,7 @@ const toSettled = Effect.fnUntraced(function* (definition: Definition, ending: E
     onFailure: ({ reason }): Settled<unknown, unknown> => ({
       id,
       payload,
-      state: ending.state === "completed" ? "no-result" : ending.state,
+      state: ending.state === "completed" ? "no-result" : ending.state === "dead" ? "dead" : "cancelled",
       reason
     })
   })

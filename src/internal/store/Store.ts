@@ -9,6 +9,7 @@ import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { ForeignTransaction, InvalidPayload, LeaseLost, StoreError } from "../../Errors.ts"
 import type { AdminStore } from "./admin.ts"
+import type { JournalStore } from "./journal.ts"
 import type {
   Activity,
   Advance,
@@ -39,11 +40,14 @@ export interface Store {
   readonly sql?: SqlOrigin | undefined
   /** The clock that it keeps time by, unless that is a database's. */
   readonly clock?: Clock | undefined
+  /** How long history is kept, as it stood when the store was opened. */
+  readonly retention: number
   readonly transactions: Transactions
   readonly signals: Signals
   readonly producer: ProducerStore
   readonly worker: WorkerStore
   readonly recurring: RecurringStore
+  readonly journal: JournalStore
   readonly admin: AdminStore
   /** The scope of its connections, if it has any. A finalizer added to it runs while they are still open. */
   readonly scope?: Scope.Scope | undefined
@@ -81,8 +85,11 @@ export interface ProducerStore {
    * place in every limit until its handler has stopped. Joins the open transaction.
    */
   readonly cancel: (id: string, name?: string) => Effect.Effect<boolean, ForeignTransaction | StoreError>
-  /** Waits for the job to end. `undefined` if there is no such job. */
-  readonly awaitEnd: (id: string) => Effect.Effect<Ending | undefined, StoreError>
+  /**
+   * Waits for the job to end. `undefined` if there is no such job. With `expectHere`, the job is new and this process is
+   * likely to work it, so the store need not ask the database at first.
+   */
+  readonly awaitEnd: (id: string, expectHere?: boolean) => Effect.Effect<Ending | undefined, StoreError>
   /** One page, by rising id, of the ended jobs of one name that job `id` was enqueued after. Empty at the end. */
   readonly outcomes: (
     id: string,

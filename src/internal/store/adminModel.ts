@@ -7,7 +7,7 @@ export const Time = Schema.DateTimeUtcFromString
 const Count = Schema.Int
 const Limit = Schema.optional(Schema.NullOr(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 2 ** 31 - 1 }))))
 
-export const states = ["running", "waiting", "dead", "completed", "cancelled"] as const
+export const states = ["running", "waiting", "dead", "failed", "completed", "cancelled"] as const
 export const State = Schema.Literals(states)
 export type State = typeof State.Type
 
@@ -28,6 +28,8 @@ export const Counts = Schema.Struct({
   heldByDead: Count,
   running: Count,
   completed: Count,
+  /** Runs of workflows that ended in failure. */
+  failed: Count,
   cancelled: Count,
   dead: Count,
   /** How long the oldest ready job has been due. */
@@ -97,7 +99,9 @@ export const JobDetail = Schema.Struct({
   dedupeKey: Schema.NullOr(Schema.String),
   payload: Schema.optional(Schema.Json),
   result: Schema.optional(Schema.Json),
-  errors: Schema.Array(AttemptError)
+  errors: Schema.Array(AttemptError),
+  /** The entries of its journal that it waits for, while it is a suspended run. */
+  waits: Schema.optional(Schema.Array(Schema.String))
 }).annotate({ identifier: "JobDetail" })
 export type JobDetail = typeof JobDetail.Type
 
@@ -235,7 +239,7 @@ export const DeadFilter = Schema.Struct({
 export type DeadFilter = typeof DeadFilter.Type
 
 export const JobFilter = Schema.Struct({
-  /** By default all, in the order running, waiting, dead, completed, cancelled. `error`, `group` and `diedBy` imply dead. */
+  /** By default all, in the order running, waiting, dead, failed, completed, cancelled. `error`, `group` and `diedBy` imply dead. */
   state: Schema.optional(State),
   ...DeadFilter.fields,
   /** 50 by default. */

@@ -23,5 +23,6 @@ export const defaultRetention = 7 * 24 * 60 * 60_000
 export const leaseExpired = "The lease ran out: the worker died, froze or lost the database."
 export const cancelledReason = "The job was cancelled."
 
-/** Why a job was cancelled by another's ending. The two `%s` are that job's id and how it ended. */
-export const cancelledAfter = "It was to run after job %s, which was %s."
+/** Why a job was cancelled by another's ending. The two `%s` are that job's id and its ending, in words. */
+export const cancelledAfter = "It was to run after job %s, which %s."
+export const endingWords = { cancelled: "was cancelled", purged: "was purged", failed: "failed" } as const

@@ -27,13 +27,14 @@ export interface Enqueued {
   readonly status: "inserted" | "duplicate" | "replaced"
 }
 
-export type JobState = "waiting" | "running" | "completed" | "cancelled" | "dead"
+export type JobState = "waiting" | "running" | "completed" | "failed" | "cancelled" | "dead"
 
 /** How a job ended. A completed job has a `reason` only if its result could not be stored. */
 export interface Ending {
   readonly id: string
   readonly name: string
-  readonly state: "completed" | "cancelled" | "dead"
+  /** Only a run can have `failed`. It has a result all the same, and is never retried. */
+  readonly state: "completed" | "failed" | "cancelled" | "dead"
   readonly result: Json
   readonly reason: string | undefined
 }
@@ -62,6 +63,10 @@ export type Outcome =
   /** With `holdsKey`, the rest of its ordered key waits until it is retried or purged, unless it is a tick. */
   | { readonly _tag: "Dead"; readonly failure: Failure; readonly holdsKey?: boolean | undefined }
   | { readonly _tag: "Crashed"; readonly failure: Failure }
+  /** A run has ended without success, and goes to history with its result. */
+  | { readonly _tag: "Ended"; readonly state: "failed" | "cancelled"; readonly result: Json; readonly reason: string }
+  /** A run waits for any of these entries, or until a time on the store's clock. It gets its retries and crashes back. */
+  | { readonly _tag: "Suspended"; readonly waits: ReadonlyArray<string>; readonly until?: number | undefined }
   /** Back to its old place in the queue, uncharged. */
   | { readonly _tag: "Released" }
 
@@ -74,6 +79,8 @@ export interface Fence {
 }
 
 export interface Settlement extends Fence {
+  /** With the job's name, the store can tell those who await it here at once. */
+  readonly name?: string | undefined
   readonly outcome: Outcome
 }
 
@@ -82,7 +89,7 @@ export interface Settlement extends Fence {
  * there. `busy`: an open transaction has it locked, so ask again. `lost`: it has passed to someone else. `gone`: there
  * is no trace of it, as when no history is kept.
  */
-export type SettleMismatch = "completed" | "waiting" | "dead" | "cancelled" | "busy" | "lost" | "gone"
+export type SettleMismatch = "completed" | "failed" | "waiting" | "dead" | "cancelled" | "busy" | "lost" | "gone"
 
 export interface ClaimedJob extends Fence {
   readonly key: string | undefined

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import { ForeignTransaction, InvalidPayload, LeaseLost, StoreError } from "../../Errors.ts"
+import { defaultRetention } from "../store/constants.ts"
 import { makeTransactions } from "../store/memory/transactions.ts"
 import { makeLocalSignals, type Signal } from "../store/signals.ts"
 import type { Store } from "../store/Store.ts"
@@ -16,7 +17,7 @@ import type { Host } from "./worker/runner.ts"
 
 const transactions = makeTransactions()
 
-const groups = ["producer", "worker", "recurring", "admin"] as const
+const groups = ["producer", "worker", "recurring", "journal", "admin"] as const
 
 type Group = (typeof groups)[number]
 
@@ -129,7 +130,9 @@ export const connect = (operations: Operations, host: Host<Call, News>): Store =
     )
 
   return {
-    capabilities: { shared: false, remote: true, singleSession: false },
+    // The main thread's signals do not reach it.
+    capabilities: { shared: true, remote: true, singleSession: false },
+    retention: defaultRetention,
     transactions,
     signals: { ...makeLocalSignals(), send: (signal) => host.tell({ _tag: "Signal", signal }) },
     // Each group has the operations that the main thread's has, with the same arguments and results.

@@ -12,10 +12,10 @@ import { describe, forLog } from "../../util/failure.ts"
 import { attributesOf, fromTraceparent, isTracing } from "../../util/tracing.ts"
 import type { Handler, Mode, UserEffect } from "../poolEntry.ts"
 import { JobRun, logOutcome, type RunContext } from "./jobRun.ts"
-import { crashed, dead, maxCrashes, refusalOf } from "./outcome.ts"
+import { dead, lostAtCommit, maxCrashes, refusalOf } from "./outcome.ts"
 
 /** Where a claim's job ended up. `lost`: it had passed to someone else, and the outcome changed nothing. */
-export type SettledAs = "completed" | "waiting" | "dead" | "cancelled" | "lost"
+export type SettledAs = "completed" | "failed" | "waiting" | "dead" | "cancelled" | "lost"
 
 /** `index` is a job's position among those given to the executor. */
 export interface OutcomeSink {
@@ -89,7 +89,7 @@ const transactional: RunMode = ({ config, store }, [run]) => {
     const error = Cause.squash(cause)
     if (step === "handler" || !isOutage(error)) return run.fail(cause)
     // An outage is not the job's failure, so it uses no retry.
-    if (step === "commit") return run.decide(crashed(`The connection was lost at the commit: ${error.message}`))
+    if (step === "commit") return run.decide(lostAtCommit(error))
     return Effect.andThen(
       Effect.logDebug(`No transaction could be opened: ${error.message}`),
       run.decide({ _tag: "Nack", delay: 1000 })

@@ -4,14 +4,14 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { type ForeignTransaction, LeaseLost, Nack, type StoreError } from "../../../Errors.ts"
 import type { Attempt, Claim } from "../../../WorkerConfig.ts"
-import type { ClaimedJob, Outcome } from "../../store/model.ts"
+import type { ClaimedJob, Fence, Outcome } from "../../store/model.ts"
 import type { Store } from "../../store/Store.ts"
 import type { Transaction } from "../../store/transactions.ts"
 import { forLog } from "../../util/failure.ts"
 import { printableLines } from "../../util/printable.ts"
 import type { Handler, UserEffect } from "../poolEntry.ts"
 import type { OutcomeSink, SettledAs } from "./execute.ts"
-import { backoffAfter, isLastAttempt, outcomeOfFailure, outcomeOfResult, released } from "./outcome.ts"
+import { backoffAfter, Chosen, isLastAttempt, outcomeOfFailure, outcomeOfResult, released } from "./outcome.ts"
 
 export interface RunContext {
   readonly config: Handler
@@ -29,6 +29,10 @@ export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
       )
     case "Dead":
       return Effect.logError(`The job goes to the dead-letter queue: ${forLog(outcome.failure)}`)
+    case "Ended":
+      return outcome.state === "failed"
+        ? Effect.logWarning(`The run failed: ${printableLines(outcome.reason)}`)
+        : Effect.void
     case "Crashed":
       return Effect.logWarning(outcome.failure.message)
     default:
@@ -36,9 +40,40 @@ export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
   }
 }
 
+/** What a handler is told of its attempt. The claim behind it is private, and is there for the journal of a run. */
+export class JobAttempt implements Attempt {
+  readonly id: string
+  readonly idempotencyKey: string
+  readonly enqueuedAt: DateTime.Utc
+  number: number
+  isLast: boolean
+  readonly #job: ClaimedJob
+  readonly #config: Handler
+
+  constructor(job: ClaimedJob, config: Handler) {
+    this.#job = job
+    this.#config = config
+    this.id = job.id
+    this.idempotencyKey = `${job.id}-${job.enqueuedAt}`
+    this.enqueuedAt = DateTime.makeUnsafe(job.enqueuedAt)
+    this.number = job.attempts + 1
+    this.isLast = isLastAttempt(config.definition, this.number)
+  }
+
+  get claim(): Fence & { readonly lease: number } {
+    return { id: this.id, token: this.#job.token, lease: this.#config.lease }
+  }
+
+  /** The store has given the job its retries back. */
+  restart(): void {
+    this.number = 1
+    this.isLast = isLastAttempt(this.#config.definition, 1)
+  }
+}
+
 export class JobRun {
   readonly payload: unknown
-  readonly attempt: Attempt
+  readonly attempt: JobAttempt
   private readonly context: RunContext
   private readonly index: number
   private readonly job: ClaimedJob
@@ -54,15 +89,7 @@ export class JobRun {
     this.index = index
     this.job = job
     this.payload = payload
-    const number = job.attempts + 1
-    const isLast = isLastAttempt(context.config.definition, number)
-    this.attempt = {
-      id: job.id,
-      idempotencyKey: `${job.id}-${job.enqueuedAt}`,
-      number,
-      isLast,
-      enqueuedAt: DateTime.makeUnsafe(job.enqueuedAt)
-    }
+    this.attempt = new JobAttempt(job, context.config)
   }
 
   /** Gives the job its outcome, unless it has one. */
@@ -75,6 +102,7 @@ export class JobRun {
 
   succeed(result: unknown): Effect.Effect<void> {
     if (this.outcome !== undefined) return Effect.void
+    if (result instanceof Chosen) return this.decide(result.outcome)
     this.success = { result }
     return Effect.flatMapEager(outcomeOfResult(this.context.config.definition, result), (outcome) =>
       this.decide(outcome)
@@ -84,6 +112,7 @@ export class JobRun {
   fail(cause: Cause.Cause<unknown>): Effect.Effect<void> {
     if (this.outcome !== undefined) return Effect.void
     const error = Cause.squash(cause)
+    if (error instanceof Chosen) return this.decide(error.outcome)
     // Its ack was refused: the job was cancelled or has passed on, so there is no retry to record or announce.
     if (error instanceof LeaseLost && error.id === this.job.id) return this.decide(released)
     this.cause = cause

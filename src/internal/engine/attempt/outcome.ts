@@ -82,6 +82,10 @@ export const dead = (message: string): Outcome => ({ _tag: "Dead", failure: { me
 
 export const crashed = (message: string): Outcome => ({ _tag: "Crashed", failure: { message: storable(message) } })
 
+/** It may have committed, and an outage is not the job's failure. So this uses no retry, but cannot repeat for ever. */
+export const lostAtCommit = ({ message }: Error): Outcome =>
+  crashed(`The connection was lost at the commit: ${message}`)
+
 export const released: Outcome = { _tag: "Released" }
 
 /** Returns a `Dead` outcome if the job must go to the dead-letter queue without running. */
@@ -146,4 +150,13 @@ export const isLastAttempt = (definition: Definition, number: number): boolean =
     scheduleEndsAt.set(definition, known)
   }
   return known[number]
+}
+
+/** A handler of Millrace's own returns this, or fails with it, to choose an outcome that users' handlers cannot. */
+export class Chosen {
+  readonly outcome: Outcome
+
+  constructor(outcome: Outcome) {
+    this.outcome = outcome
+  }
 }

@@ -74,14 +74,14 @@ const make = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArr
       // This job ended outside the last round trip, or freed the suspect permit, so a new claim may now succeed.
       if (claim.outcome === undefined || claim.job.crashes >= suspectAt) wake()
     }
-    const claims = batch.jobs.map((job) => new HeldJob(job, onClose))
+    const claims = batch.jobs.map((job) => new HeldJob(batch.name, job, onClose))
     return slots.accept(lane, batch, claims, askedAt, keeper.hold(batch.token, lane.config, claims, askedAt))
   }
 
   const planNextClaim = (request: ClaimRequest, answer: SettleAndClaimResult, taken: number): void => {
     next.at = Math.min(next.at, now() + Math.min(answer.dueIn ?? Infinity, pollInterval))
     const filled = ({ name, jobs }: ClaimedBatch): boolean =>
-      request.names.some((want) => want.name === name && jobs.length >= want.slots * want.batchSize)
+      request.names.some((asked) => asked.name === name && jobs.length >= asked.slots * asked.batchSize)
     const isFull = taken >= request.slots || answer.batches.some(filled)
     if (isFull) next.at = -Infinity
     if (answer.suspectsWaiting && !request.suspect) {

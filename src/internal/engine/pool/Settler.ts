@@ -47,20 +47,26 @@ const surplusAt = 200
 const lingerFor = 10
 const retryBusyAfter = 25
 
-const expectedState: Record<Outcome["_tag"], SettledAs> = {
+const expectedState: Record<Exclude<Outcome["_tag"], "Ended">, SettledAs> = {
   Completed: "completed",
   Dead: "dead",
   Retry: "waiting",
   Nack: "waiting",
   Crashed: "waiting",
+  Suspended: "waiting",
   Released: "waiting"
+}
+
+const sizeOf = (outcome: Outcome): number => {
+  if ("result" in outcome) return outcome.result?.length ?? 0
+  return "waits" in outcome ? outcome.waits.join().length : "failure" in outcome ? 10_000 : 0
 }
 
 const settledAsOf = (
   { outcome, resent, held }: Entry,
   mismatch: Exclude<SettleMismatch, "busy"> | undefined
 ): SettledAs => {
-  if (mismatch !== "gone") return mismatch ?? expectedState[outcome._tag]
+  if (mismatch !== "gone") return mismatch ?? (outcome._tag === "Ended" ? outcome.state : expectedState[outcome._tag])
   // With no history kept, a completion whose reply was lost leaves no trace.
   return (resent && outcome._tag === "Completed") || (held.isAcking && outcome._tag === "Crashed")
     ? "completed"
@@ -128,7 +134,7 @@ const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
       const { outcome, held } = pending[count]
       // The payload is not sent, but the store copies it as the job moves.
       characters += held.job.payload?.length ?? 0
-      characters += outcome._tag === "Completed" ? (outcome.result?.length ?? 0) : "failure" in outcome ? 10_000 : 0
+      characters += sizeOf(outcome)
     }
     inFlight += count
     hurried &&= count < pending.length
@@ -140,7 +146,14 @@ const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
     write,
     submit: (held, outcome) => {
       if (!held.decide(outcome)) return
-      const count = pending.push({ id: held.job.id, token: held.job.token, outcome, held, resent: false })
+      const count = pending.push({
+        id: held.job.id,
+        token: held.job.token,
+        name: held.name,
+        outcome,
+        held,
+        resent: false
+      })
       if (count === surplusAt) surplus.ring()
       if (count > 1) return
       pendingSince = now()

@@ -12,6 +12,7 @@ interface Stoppable {
 }
 
 export class HeldJob {
+  readonly name: string
   readonly job: ClaimedJob
   private decided: Outcome | undefined = undefined
   private settledAs: SettledAs | undefined = undefined
@@ -20,7 +21,8 @@ export class HeldJob {
   private awaited: Deferred.Deferred<SettledAs> | undefined = undefined
   private readonly onClose: (held: HeldJob, settledAs: SettledAs) => void
 
-  constructor(job: ClaimedJob, onClose: (held: HeldJob, settledAs: SettledAs) => void) {
+  constructor(name: string, job: ClaimedJob, onClose: (held: HeldJob, settledAs: SettledAs) => void) {
+    this.name = name
     this.job = job
     this.onClose = onClose
   }

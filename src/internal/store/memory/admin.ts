@@ -24,6 +24,8 @@ const retry = (state: State, id: string): Retried => {
     if (holder !== undefined && !isHeldUp(state, holder, row)) return "conflict"
     state.dedupe.set(keyOf(row.name, row.dedupeKey), holder ? [row, holder] : [row])
   }
+  const latest = [...(row.journal?.values() ?? [])].findLast(({ failed }) => failed !== undefined)
+  if (latest?.failed) row.journal?.delete(latest.name)
   const fresh = { attempts: 0, crashes: 0, token: undefined, reason: undefined, finishedAt: undefined }
   wait(state, Object.assign(row, fresh, { runAt: state.now(), place: releaseKey(state, row) ? 0 : ++state.lastId }))
   state.signals.send({ topic: "jobs", subject: row.queue })
@@ -32,7 +34,7 @@ const retry = (state: State, id: string): Retried => {
 
 const promote = (state: State, id: string): boolean => {
   const row = state.jobs.get(id)
-  if (row?.state !== "waiting" || row.runAt <= state.now()) return false
+  if (row?.state !== "waiting" || row.runAt <= state.now() || row.waits) return false
   detach(state, row)
   wait(state, Object.assign(row, { runAt: state.now() }))
   state.signals.send({ topic: "jobs", subject: row.queue })

@@ -64,11 +64,12 @@ const summaryOf = (state: State, row: Row): Model.JobSummary => ({
 })
 
 export const detailOf = (state: State, row: Row): Model.JobDetail => {
-  const inHistory = row.state === "completed" || row.state === "cancelled"
+  const inHistory = !isLive(row) && row.state !== "dead"
   return {
     ...summaryOf(state, row),
     crashes: inHistory ? 0 : row.crashes,
     dedupeKey: inHistory ? null : (row.dedupeKey ?? null),
+    ...(row.state === "waiting" && row.waits && stageOf(state, row) !== "ready" && { waits: row.waits }),
     ...(row.payload !== undefined && { payload: JSON.parse(row.payload) }),
     ...(row.result !== undefined && { result: JSON.parse(row.result) }),
     errors: row.errors.map(({ attempt, at, message, stack }) => ({
@@ -139,7 +140,7 @@ export const obstaclesOf = (state: State, job: Row, limits: Model.Limits): Obsta
     deadJobs: sampleOf(deadHoldersOf(state, job)),
     returned: job.token !== undefined,
     dependencies: sampleOf(needs.filter(({ listed }) => listed)),
-    predecessor: needs.find(({ listed }) => !listed)?.id.toString() ?? null,
+    predecessor: needs.find(({ listed, entry }) => !listed && entry === undefined)?.id.toString() ?? null,
     ahead: sampleOf(aheadOf(state, job)),
     name: gateOf(state, nameRule(name, limits), select(state, "running", { name })),
     key:

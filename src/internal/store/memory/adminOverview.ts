@@ -30,6 +30,7 @@ export const counts = (state: State) =>
       heldByDead: inState("waiting").filter((row) => deadHoldersOf(state, row).length > 0).length,
       running: inState("running").length,
       completed: inState("completed").length,
+      failed: inState("failed").length,
       cancelled: inState("cancelled").length,
       dead: inState("dead").length,
       oldestWaitingMs: ages.length === 0 ? null : Math.floor(ages.reduce(Num.max))

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { format } from "node:util"
 import { InvalidPayload } from "../../../Errors.ts"
-import { cancelledAfter } from "../constants.ts"
+import { cancelledAfter, endingWords } from "../constants.ts"
 import { type Enqueued, type NewJob, unknownDependency } from "../model.ts"
 import type { ProducerStore } from "../Store.ts"
 import { onCommit, type Transaction } from "../transactions.ts"
@@ -12,12 +12,15 @@ const dedupeKeyOf = (job: NewJob): string | undefined => job.dedupe && keyOf(job
 
 const holderOf = (state: State, job: NewJob): Row | undefined => state.dedupe.get(dedupeKeyOf(job) ?? "")?.at(-1)
 
+/** A run that is under way counts as running. */
+const isReplaceable = (row: Row): boolean => row.state === "waiting" && !row.journal?.size
+
 /** What enqueueing would answer as things stand. */
 const foresee = (state: State, id: number, job: NewJob): Enqueued => {
   const holder = holderOf(state, job)
   if (holder === undefined || holder.cancelled) return { id: String(id), status: "inserted" }
   if (job.dedupe?.onConflict === "ignore") return { id: String(holder.id), status: "duplicate" }
-  return { id: String(holder.state === "waiting" ? holder.id : id), status: "replaced" }
+  return { id: String(isReplaceable(holder) ? holder.id : id), status: "replaced" }
 }
 
 const replace = (state: State, row: Row, newer: Row): void => {
@@ -49,12 +52,19 @@ const link = (row: Row, after: ReadonlyArray<Row>, behind: Row | undefined, must
 }
 
 /** `behind` is a live job that it has to wait for, though the caller did not ask. */
-export const insert = (state: State, id: number, job: NewJob, after: ReadonlyArray<Row>, behind?: Row): Enqueued => {
+export const insert = (
+  state: State,
+  id: number,
+  job: NewJob,
+  after: ReadonlyArray<Row>,
+  behind?: Row,
+  place = id
+): Enqueued => {
   const enqueued = foresee(state, id, job)
   const holder = holderOf(state, job)
-  const row = newRow(state, id, job)
+  const row = Object.assign(newRow(state, id, job), { place })
   if (enqueued.status === "duplicate") return enqueued
-  if (holder?.state === "waiting") {
+  if (holder && isReplaceable(holder)) {
     replace(state, holder, row)
   } else {
     link(row, after, holder ?? behind, job.mustComplete === true)
@@ -62,10 +72,11 @@ export const insert = (state: State, id: number, job: NewJob, after: ReadonlyArr
     if (dedupeKey !== undefined) getOrAdd(state.dedupe, dedupeKey, () => []).push(row)
     state.jobs.set(String(id), row)
     wait(state, row)
-    const failed = row.needs.find(
-      ({ mustComplete, outcome }) => mustComplete && outcome && outcome.state !== "completed"
-    )
-    if (failed) cancelWaiting(state, [[row, format(cancelledAfter, failed.id, failed.outcome?.state)]])
+    for (const { id, mustComplete, outcome } of row.needs) {
+      if (mustComplete && (outcome?.state === "cancelled" || outcome?.state === "failed")) {
+        cancelWaiting(state, [[row, format(cancelledAfter, id, endingWords[outcome.state])]])
+      }
+    }
   }
   state.signals.send({ topic: "jobs", subject: job.queue })
   return enqueued

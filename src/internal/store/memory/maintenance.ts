@@ -5,7 +5,7 @@ import { minuteWindow } from "../limits.ts"
 import type { Activity, Backlog } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
 import { getOrAdd, isLive, keyOf, type Row, type State, waitingOf } from "./state.ts"
-import { applyOutcome } from "./transitions.ts"
+import { applyOutcome, forget } from "./transitions.ts"
 
 const deleteWhere = <V>(map: Map<string, V>, test: (value: V) => boolean): void => {
   for (const [key, value] of map) if (test(value)) map.delete(key)
@@ -41,9 +41,10 @@ const prune = (state: State): number => {
       break
     }
     state.history.delete(row)
-    state.jobs.delete(String(row.id))
+    forget(state, row)
   }
   if (state.shared) deleteWhere(state.workers, ({ seenAt }) => seenAt < now - presenceLasts)
+  deleteWhere(state.runs, ({ id, at }) => at <= now - state.retention && !state.jobs.has(String(id)))
   deleteWhere(state.holds, (until) => until <= now)
   deleteWhere(state.starts, (starts) => starts[starts.length - 1] < now - minuteWindow)
   deleteWhere(state.activity, ({ at }) => at < now - activityKept)
@@ -60,11 +61,13 @@ const addActivity = (state: State, activity: Activity): void => {
   state.activity.set(key, sum)
 }
 
-/** Whether the first job of its ordered key is dead, or blocked. */
-const isStuckBehind = (state: State, { queue, name, key, ordered }: Row): boolean =>
-  key !== undefined &&
-  (state.deadHolders.has(keyOf(name, key)) ||
-    (ordered && waitingOf(state, queue, name).byKey.get(key)?.at(0)?.stage === "blocked"))
+/** Whether the first job of its ordered key is dead, blocked or asleep. */
+const isStuckBehind = (state: State, row: Row): boolean => {
+  if (row.key === undefined) return false
+  const first = row.ordered ? waitingOf(state, row.queue, row.name).byKey.get(row.key)?.at(0) : undefined
+  const isFirstStuck = first !== row && (first?.stage === "blocked" || (first?.waits && first.runAt > state.now()))
+  return state.deadHolders.has(keyOf(row.name, row.key)) || Boolean(isFirstStuck)
+}
 
 const backlog = (state: State): Array<Backlog> => {
   const counts = new Map<string, { -readonly [K in keyof Backlog]: Backlog[K] }>()
@@ -85,7 +88,7 @@ const backlog = (state: State): Array<Backlog> => {
     if (row.state === "running") entry.running++
     else if (row.stage === "blocked" || isStuckBehind(state, row)) entry.blocked++
     else if (row.runAt <= state.now()) entry.ready++
-    else entry[row.token === undefined ? "delayed" : "backoff"]++
+    else entry[row.token === undefined || row.waits ? "delayed" : "backoff"]++
   }
   return [...counts].toSorted(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry)
 }

@@ -9,7 +9,7 @@ import { stagedIn } from "./enqueue.ts"
 import { isLive, type Row, type State } from "./state.ts"
 import { applyOutcome, cancelWaiting } from "./transitions.ts"
 
-const heldBy = (state: State, { id, token }: Fence): Row | undefined => {
+export const heldBy = (state: State, { id, token }: Fence): Row | undefined => {
   const row = state.jobs.get(id)
   return row?.state === "running" && row.token === token ? row : undefined
 }

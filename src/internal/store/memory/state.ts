@@ -1,6 +1,7 @@
 /** Everything that the memory store holds. Its operations are synchronous functions of this, and so are atomic. */
 import type * as Clock from "effect/Clock"
 import { presenceLasts } from "../constants.ts"
+import type { Entry } from "../journal.ts"
 import type { Limits } from "../limits.ts"
 import type {
   Activity,
@@ -48,17 +49,27 @@ export interface Row {
   finishedAt: number | undefined
   result: Json
   reason: string | undefined
-  /** The jobs that it was enqueued after, by rising id. */
-  needs: ReadonlyArray<Dependency>
+  /** The jobs that it was enqueued after or has started as children, by rising id. */
+  needs: Array<Dependency>
   pending: number
+  journal: Journal | undefined
+  /** The entries that it waits for, while it is suspended. */
+  waits: ReadonlyArray<string> | undefined
+  /** The key that it was started with as a run. */
+  runKey: string | undefined
   dependants: Array<{ readonly job: Row; readonly dependency: Dependency }>
 }
+
+/** By name, oldest first. `failed` is unset unless the run wrote the entry itself. */
+export type Journal = Map<string, Entry & { readonly failed?: boolean }>
 
 export interface Dependency {
   readonly id: number
   /** False where the job only queues behind the other. */
   readonly listed: boolean
   readonly mustComplete: boolean
+  /** The outcome goes to the dependant's journal, under this name. */
+  readonly entry?: string
   outcome: (Ending & { readonly payload: Json }) | undefined
 }
 
@@ -106,6 +117,8 @@ export interface State {
   readonly dedupe: Map<string, Array<Row>>
   /** By name and key: the dead jobs that hold an ordered key. */
   readonly deadHolders: Map<string, Set<Row>>
+  /** By name and key: the job id of each run, and the journal of one that has not started. */
+  readonly runs: Map<string, { readonly id: number; readonly at: number; readonly journal: Journal }>
   /** The next three are by name, or by name and key. */
   readonly runningCount: Map<string, number>
   readonly holds: Map<string, number>
@@ -144,6 +157,7 @@ export const makeState = (
   history: new Set(),
   dedupe: new Map(),
   deadHolders: new Map(),
+  runs: new Map(),
   runningCount: new Map(),
   holds: new Map(),
   starts: new Map(),

@@ -5,6 +5,7 @@ import { defaultRetention } from "../constants.ts"
 import type { Capabilities, Store } from "../Store.ts"
 import { makeAdmin } from "./admin.ts"
 import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
+import { makeJournal } from "./journal.ts"
 import { makeMaintenance } from "./maintenance.ts"
 import { makeResults } from "./results.ts"
 import { makeRecurring } from "./schedules.ts"
@@ -30,6 +31,7 @@ export const makeMemoryStore = (
   return {
     capabilities,
     clock,
+    retention,
     transactions: state.transactions,
     signals: state.signals,
     producer: {
@@ -40,6 +42,7 @@ export const makeMemoryStore = (
     },
     worker: { ...makeSettling(state), ...makeMaintenance(state) },
     recurring: makeRecurring(state),
+    journal: makeJournal(state),
     admin: makeAdmin(state)
   }
 }

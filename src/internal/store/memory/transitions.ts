@@ -1,9 +1,10 @@
 /** The moves of one job between states, which keep every index in step. */
 import { format } from "node:util"
-import { cancelledAfter, errorsKept, suspectAt } from "../constants.ts"
+import { cancelledAfter, endingWords, errorsKept, suspectAt } from "../constants.ts"
+import type { NewEntry } from "../journal.ts"
 import type { Ending, Failure, Json, NewJob, Outcome } from "../model.ts"
 import { SortedList } from "./sortedList.ts"
-import { delayedIn, getOrAdd, keyOf, type Row, type State, waitingOf } from "./state.ts"
+import { delayedIn, getOrAdd, isLive, keyOf, type Row, type State, waitingOf } from "./state.ts"
 
 export const newRow = (state: State, id: number, job: NewJob): Row => ({
   id,
@@ -33,14 +34,18 @@ export const newRow = (state: State, id: number, job: NewJob): Row => ({
   reason: undefined,
   needs: [],
   pending: 0,
+  journal: undefined,
+  waits: undefined,
+  runKey: undefined,
   dependants: []
 })
 
 /** Makes the job a waiting one. Its fields must not change again until `detach`. */
-export const wait = (state: State, row: Row): void => {
+export const wait = (state: State, row: Row, blocked = false): void => {
   const lane = waitingOf(state, row.queue, row.name)
   row.state = "waiting"
-  row.stage = row.pending > 0 ? "blocked" : row.runAt > state.now() ? "delayed" : "ready"
+  row.stage = row.pending > 0 || blocked ? "blocked" : row.runAt > state.now() ? "delayed" : "ready"
+  if (row.stage === "ready") row.waits = undefined
   if (row.stage === "delayed") delayedIn(state, row.queue).add(row)
   if (row.stage === "ready" && row.crashes >= suspectAt) lane.suspects.add(row)
   else if (row.stage === "ready" && row.key === undefined) lane.ready.add(row)
@@ -99,16 +104,42 @@ export const endingOf = (row: Row): (Ending & { readonly payload: Json }) | unde
 /** Who is waiting for a job to end. They are told before it can be pruned. */
 export const watchers = new WeakMap<Row, Set<() => void>>()
 
+/** Writes an entry that the run did not write itself, and wakes the run. False if the name is taken. */
+export const putEntry = (state: State, row: Row, entry: NewEntry): boolean => {
+  if ((row.journal ??= new Map()).has(entry.name)) return false
+  row.journal.set(entry.name, { ...entry, at: state.now() })
+  if (row.state === "waiting" && row.waits?.includes(entry.name)) {
+    detach(state, row)
+    wait(state, Object.assign(row, { runAt: state.now() }))
+    state.signals.send({ topic: "jobs", subject: row.queue })
+  }
+  state.signals.send({ topic: "journal", subject: String(row.id) })
+  return true
+}
+
+/** A child's ending, as its parent's journal has it. */
+export const childEnding = ({ result, reason }: Row, how: string): string =>
+  `{"state":"${how}","result":${result ?? null},"reason":${JSON.stringify(how === "purged" ? null : (reason ?? null))}}`
+
+/** Deletes a job that has ended, with its journal and its key as a run. */
+export const forget = (state: State, row: Row): void => {
+  state.jobs.delete(String(row.id))
+  if (row.runKey !== undefined) state.runs.delete(keyOf(row.name, row.runKey))
+}
+
 /** Passes a job's ending to its dependants. Returns those that it cancels, each with the reason. */
 const releaseDependants = (state: State, row: Row, how: Ending["state"] | "purged"): Array<[Row, string]> => {
   const cancelled: Array<[Row, string]> = []
   for (const dependant of row.dependants.splice(0)) {
     const { job, dependency } = dependant
-    if (job.state !== "waiting") continue
+    if (dependency.entry === undefined ? job.state !== "waiting" : !isLive(job) && job.state !== "dead") continue
     if (dependency.mustComplete && how === "dead") {
       row.dependants.push(dependant)
-    } else if (dependency.mustComplete && how !== "completed") {
-      cancelled.push([job, format(cancelledAfter, row.id, how)])
+    } else if (dependency.entry !== undefined) {
+      dependency.outcome = endingOf(row)
+      putEntry(state, job, { name: dependency.entry, value: childEnding(row, how) })
+    } else if (dependency.mustComplete && how !== "completed" && how !== "dead") {
+      cancelled.push([job, format(cancelledAfter, row.id, endingWords[how])])
     } else {
       dependency.outcome = endingOf(row)
       if (--job.pending > 0) continue
@@ -147,7 +178,7 @@ export const releaseKey = (state: State, row: Row): boolean => {
 }
 
 export const purge = (state: State, row: Row): void => {
-  state.jobs.delete(String(row.id))
+  forget(state, row)
   releaseKey(state, row)
   cancelWaiting(state, releaseDependants(state, row, "purged"))
   state.signals.send({ topic: "jobs", subject: row.queue })
@@ -160,7 +191,7 @@ const file = (state: State, row: Row, as: Ending["state"]): void => {
   if (as !== "dead") {
     row.needs = []
     if (state.retention > 0) state.history.add(row)
-    else state.jobs.delete(String(row.id))
+    else forget(state, row)
   }
   if (row.dedupeKey !== undefined) {
     const key = keyOf(row.name, row.dedupeKey)
@@ -180,13 +211,16 @@ export const applyOutcome = (state: State, row: Row, outcome: Outcome): void => 
   detach(state, row)
   if (row.cancelled) return end(state, row, "cancelled")
   if ("failure" in outcome) recordFailure(state, row, outcome.failure)
-  if (outcome._tag === "Completed" || outcome._tag === "Retry" || outcome._tag === "Dead") row.attempts++
+  if (["Completed", "Ended", "Retry", "Dead"].includes(outcome._tag)) row.attempts++
   if (outcome._tag === "Crashed") row.crashes++
 
   if (outcome._tag === "Completed") {
     row.result = outcome.result
     row.reason = outcome.unstored
     return end(state, row, "completed")
+  }
+  if (outcome._tag === "Ended") {
+    return end(state, Object.assign(row, { result: outcome.result, reason: outcome.reason }), outcome.state)
   }
   if (outcome._tag === "Dead") {
     row.reason = outcome.failure.message
@@ -201,5 +235,9 @@ export const applyOutcome = (state: State, row: Row, outcome: Outcome): void => 
     state.holds.set(subject, Math.max(state.holds.get(subject) ?? 0, row.runAt))
   }
   if (row.ordered) row.place = 0
-  wait(state, row)
+  if (outcome._tag !== "Suspended") return wait(state, row)
+  const { waits, until } = outcome
+  const isWoken = waits.some((name) => row.journal?.has(name))
+  Object.assign(row, { waits, attempts: 0, crashes: 0, runAt: isWoken ? state.now() : (until ?? state.now()) })
+  wait(state, row, !isWoken && until === undefined)
 }

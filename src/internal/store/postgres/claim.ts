@@ -5,6 +5,7 @@ import type { ClaimedBatch, ClaimedJob, Settlement, SettleMismatch } from "../mo
 import type { WorkerStore } from "../Store.ts"
 import { type Bookmark, makeBookmarks } from "./bookmarks.ts"
 import type { Database } from "./database.ts"
+import type { Endings } from "./results.ts"
 import { arrayOf } from "./values.ts"
 
 type Row = [
@@ -94,7 +95,10 @@ const decodeBatches = (rows: ReadonlyArray<Row>, { lanes, took }: Report): Array
   return batches.filter(({ jobs }) => jobs.length > 0)
 }
 
-export const makeSettleAndClaim = ({ s, engine, origin, signals }: Database): WorkerStore["settleAndClaim"] => {
+export const makeSettleAndClaim = (
+  { s, engine, origin, signals }: Database,
+  endings: Endings
+): WorkerStore["settleAndClaim"] => {
   const statement = `
     select o_lane, o_id, o_key, o_priority, o_enqueued_at, o_waited, o_attempts, o_crashes, o_trace, o_payload
     from ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9)`
@@ -133,10 +137,12 @@ export const makeSettleAndClaim = ({ s, engine, origin, signals }: Database): Wo
     for (const woken of report.woken ?? []) signals.send({ topic: "jobs", subject: woken })
     // A claim that began at a bookmark may have missed something.
     const dueIn = Math.min(report.dueIn ?? Infinity, ...readings.map(({ rewindsIn }) => rewindsIn || Infinity))
+    const mismatches = new Map(
+      Object.entries(report.discrepancies ?? {}).map(([n, mismatch]) => [positions[Number(n) - 1], mismatch])
+    )
+    endings.tell(settlements, mismatches)
     return {
-      mismatches: new Map(
-        Object.entries(report.discrepancies ?? {}).map(([n, mismatch]) => [positions[Number(n) - 1], mismatch])
-      ),
+      mismatches,
       batches,
       dueIn: dueIn === Infinity ? undefined : Math.max(dueIn, 0),
       suspectsWaiting: report.lanes.some((lane) => lane.suspects)

@@ -1,6 +1,5 @@
 /** Background duties: recovering and pruning jobs, and knowing which pools are alive. */
 import * as Effect from "effect/Effect"
-import type { StoreError } from "../../../Errors.ts"
 import { defaultRetention } from "../constants.ts"
 import type { Backlog } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
@@ -13,7 +12,7 @@ const makeDuties = ({ s, engine, origin, signals }: Database): Pick<WorkerStore,
   // given in order, so a lease that had run out by the pass before this one has had its chance.
   let expiredBy = origin.singleSession ? "-infinity" : null
   let prunableBy = expiredBy
-  let cursors: Array<string | null> = [null, null, null]
+  let cursors: Array<string | null> = Array(6).fill(null)
   return {
     recover: Effect.gen(function* () {
       const [[json]] = yield* engine<[string]>(`select ${s}.maintain($1, $2)`, [retention, expiredBy])
@@ -25,7 +24,8 @@ const makeDuties = ({ s, engine, origin, signals }: Database): Pick<WorkerStore,
 
     prune: Effect.gen(function* () {
       const [[behind, ...reached]] = yield* engine<[boolean, ...typeof cursors]>(
-        `select behind, p_name, p_key, p_outcome::text from ${s}.prune($1, $2, $3, $4, $5)`,
+        `select behind, p_name, p_key, p_outcome::text, p_job::text, p_entry, p_run::text
+         from ${s}.prune($1, $2, $3, $4, $5, $6, $7, $8)`,
         [retention, prunableBy, ...cursors]
       )
       cursors = reached
@@ -34,21 +34,17 @@ const makeDuties = ({ s, engine, origin, signals }: Database): Pick<WorkerStore,
   }
 }
 
-/** Has every process prune by this one's retention, if it was given one. It writes only to change it. */
-export const storeRetention = ({ s, engine, origin: { retention } }: Database): Effect.Effect<unknown, StoreError> =>
-  retention === undefined
-    ? Effect.void
-    : Effect.flatMap(
-        engine(`select 1 from ${s}.setting where name = 'retention' and value = $1::jsonb`, [String(retention)]),
-        (same) =>
-          same.length > 0
-            ? Effect.void
-            : engine(
-                `insert into ${s}.setting (name, value) values ('retention', $1)
-                 on conflict (name) do update set value = excluded.value`,
-                [String(retention)]
-              )
-      )
+/** Returns the retention in force. One that this process was given is stored, so that every process prunes by it. */
+export const agreeRetention = Effect.fnUntraced(function* ({ s, engine, origin: { retention } }: Database) {
+  const rows = yield* engine<[number]>(`select value::float8 from ${s}.setting where name = 'retention'`)
+  const stored = rows.at(0)?.[0]
+  if (retention === undefined || retention === stored) return stored ?? defaultRetention
+  yield* engine(
+    `insert into ${s}.setting (name, value) values ('retention', $1) on conflict (name) do update set value = excluded.value`,
+    [String(retention)]
+  )
+  return retention
+})
 
 const backlog = (s: string): string => `
   select json_build_object(
@@ -63,17 +59,22 @@ const backlog = (s: string): string => `
     select queue, name, 'running' as state from ${s}.running
     union all
     select queue, name, case
+      -- A run that a signal or a child's ending is about to wake counts as ready.
+      when waits is not null and (exists (select from ${s}.wake where job_id = waiting.id) or exists (
+        select from ${s}.dependency join ${s}.ended on ended.id = needs_id where job_id = waiting.id)) then 'ready'
+      when waits is not null and stage = 'blocked' then 'blocked'
       when stage = 'blocked' then case when exists (select from ${s}.ended) and not exists (
         select from ${s}.dependency
         where job_id = waiting.id and state is null and not exists (select from ${s}.ended where id = needs_id)
       ) then 'ready' else 'blocked' end
       when waiting.place > stuck.place then 'blocked'
       when stage = 'ready' or run_at <= (select ${s}.clock()) then 'ready'
-      when token is not null then 'backoff'
+      when token is not null and waits is null then 'backoff'
       else 'delayed' end
     from ${s}.waiting left join (
       select name, key, min(place) as place from (
-        select name, key, place from ${s}.waiting where ordered and stage = 'blocked'
+        select name, key, place from ${s}.waiting
+        where ordered and (stage = 'blocked' or waits is not null and run_at > (select ${s}.clock()))
         union all select name, key, -1 from ${s}.dead where holds = 'key'
       ) as first group by name, key
     ) as stuck using (name, key)

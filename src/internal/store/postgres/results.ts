@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { StoreError } from "../../../Errors.ts"
 import { makeAlarm } from "../../util/alarm.ts"
 import { inRealTime } from "../../util/time.ts"
-import type { Ending, JobState } from "../model.ts"
+import type { Ending, JobState, Settlement } from "../model.ts"
 import { storeClosed } from "../sqlError.ts"
 import type { ProducerStore } from "../Store.ts"
 import type { Database } from "./database.ts"
@@ -15,12 +15,31 @@ type Waiter = (ending: Effect.Effect<Ending | undefined, StoreError>) => void
 const soonest = 4
 const latest = 250
 
+/** How long a job that is expected to end in this process gets to do so before the database is asked. */
+const patience = 100
+
+export interface Endings {
+  readonly awaitEnd: ProducerStore["awaitEnd"]
+  /** Tells those who wait in this process of the jobs that it has just ended itself. */
+  readonly tell: (settlements: ReadonlyArray<Settlement>, mismatches: ReadonlyMap<number, unknown>) => void
+}
+
+const endingOf = ({ id, name, outcome }: Settlement): Ending | undefined => {
+  if (name === undefined) return undefined
+  if (outcome._tag === "Ended")
+    return { id, name, state: outcome.state, result: outcome.result, reason: outcome.reason }
+  if (outcome._tag !== "Completed") return undefined
+  return { id, name, state: "completed", result: outcome.result, reason: outcome.unstored }
+}
+
 /** One loop asks about all awaited jobs together, often at first and then less so. */
-const makeAwaitEnd = Effect.fnUntraced(function* ({
+export const makeEndings = Effect.fnUntraced(function* ({
   s,
   engine
-}: Database): Effect.fn.Return<ProducerStore["awaitEnd"], never, Scope.Scope> {
+}: Database): Effect.fn.Return<Endings, never, Scope.Scope> {
   const waiters = new Map<string, Set<Waiter>>()
+  /** Those who wait without the database being asked for them. */
+  const expecting = new Map<string, Set<Waiter>>()
   const alarm = makeAlarm()
   let pause = soonest
 
@@ -61,61 +80,75 @@ const makeAwaitEnd = Effect.fnUntraced(function* ({
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
       closed = true
-      for (const waiter of [...waiters.values()].flatMap((waiting) => [...waiting])) waiter(storeClosed)
+      for (const waiter of [...waiters.values(), ...expecting.values()].flatMap((waiting) => [...waiting]))
+        waiter(storeClosed)
     })
   )
 
-  return (given) =>
-    Effect.callback((resume) => {
+  const waitIn = (list: typeof waiters, given: string) =>
+    Effect.callback<Ending | undefined, StoreError>((resume) => {
       if (closed) return resume(storeClosed)
       const id = toId(given)
-      const waiting = waiters.get(id) ?? new Set()
+      const waiting = list.get(id) ?? new Set()
       const leave = (): void => {
         waiting.delete(waiter)
-        if (waiting.size === 0 && waiters.get(id) === waiting) waiters.delete(id)
+        if (waiting.size === 0 && list.get(id) === waiting) list.delete(id)
       }
       const waiter: Waiter = (ending) => {
         leave()
         resume(ending)
       }
-      waiters.set(id, waiting.add(waiter))
-      pause = soonest
-      alarm.ring()
+      list.set(id, waiting.add(waiter))
+      if (list === waiters) {
+        pause = soonest
+        alarm.ring()
+      }
       return Effect.sync(leave)
     })
+
+  return {
+    awaitEnd: (id, expectHere) =>
+      expectHere
+        ? inRealTime(
+            Effect.timeoutOrElse(waitIn(expecting, id), { duration: patience, orElse: () => waitIn(waiters, id) })
+          )
+        : waitIn(waiters, id),
+    tell: (settlements, mismatches) => {
+      if (waiters.size + expecting.size === 0) return
+      settlements.forEach((settlement, position) => {
+        const waiting = [...(waiters.get(settlement.id) ?? []), ...(expecting.get(settlement.id) ?? [])]
+        const ending = waiting.length === 0 || mismatches.has(position) ? undefined : endingOf(settlement)
+        // After a yield, so that the pool deals with the answer first.
+        if (ending) for (const resume of waiting) resume(Effect.as(Effect.yieldNow, ending))
+      })
+    }
+  }
 })
 
-export const makeResults = Effect.fnUntraced(function* (
-  database: Database
-): Effect.fn.Return<Pick<ProducerStore, "awaitEnd" | "outcomes" | "list">, never, Scope.Scope> {
-  const { s, app } = database
-  return {
-    awaitEnd: yield* makeAwaitEnd(database),
-
-    outcomes: (id, name, afterId) =>
-      Effect.map(
-        app<[string, Ending["state"], string | null, string | null, string | null]>(
-          `select needs_id::text, state, payload::text, result::text, reason from ${s}.outcomes($1, $2, $3)`,
-          [toId(id), name, afterId ?? "0"]
-        ),
-        (rows) =>
-          rows.map(([id, state, payload, result, reason]) => ({
-            id,
-            name,
-            state,
-            payload: payload ?? undefined,
-            result: result ?? undefined,
-            reason: reason ?? undefined
-          }))
+export const makeResults = ({ s, app }: Database): Pick<ProducerStore, "outcomes" | "list"> => ({
+  outcomes: (id, name, afterId) =>
+    Effect.map(
+      app<[string, Ending["state"], string | null, string | null, string | null]>(
+        `select needs_id::text, state, payload::text, result::text, reason from ${s}.outcomes($1, $2, $3)`,
+        [toId(id), name, afterId ?? "0"]
       ),
+      (rows) =>
+        rows.map(([id, state, payload, result, reason]) => ({
+          id,
+          name,
+          state,
+          payload: payload ?? undefined,
+          result: result ?? undefined,
+          reason: reason ?? undefined
+        }))
+    ),
 
-    list: (name) =>
-      Effect.map(
-        app<[string, JobState, string | null, number]>(
-          `select id::text, state, payload::text, attempts from ${s}.jobs where name = $1 order by jobs.id`,
-          [name]
-        ),
-        (rows) => rows.map(([id, state, payload, attempts]) => ({ id, state, payload: payload ?? undefined, attempts }))
-      )
-  }
+  list: (name) =>
+    Effect.map(
+      app<[string, JobState, string | null, number]>(
+        `select id::text, state, payload::text, attempts from ${s}.jobs where name = $1 order by jobs.id`,
+        [name]
+      ),
+      (rows) => rows.map(([id, state, payload, attempts]) => ({ id, state, payload: payload ?? undefined, attempts }))
+    )
 })

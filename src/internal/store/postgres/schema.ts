@@ -6,6 +6,7 @@ import { claimRoutines } from "./routines/claim.ts"
 import { deadRoutines } from "./routines/dead.ts"
 import { enqueueRoutines } from "./routines/enqueue.ts"
 import { followUpRoutines } from "./routines/followUp.ts"
+import { journalRoutines } from "./routines/journal.ts"
 import { limitRoutines } from "./routines/limits.ts"
 import { maintenanceRoutines } from "./routines/maintenance.ts"
 import { publicEnqueue } from "./routines/publicEnqueue.ts"
@@ -25,6 +26,7 @@ export const jobSchema: Series = {
       ...enqueueRoutines,
       ...settleRoutines,
       ...followUpRoutines,
+      ...journalRoutines,
       ...limitRoutines,
       ...claimRoutines,
       ...maintenanceRoutines,

@@ -1,19 +1,21 @@
 /** What happens to a job between claims: an ack in a transaction, a renewal, a cancel. */
 import * as Effect from "effect/Effect"
 import { LeaseLost } from "../../../Errors.ts"
-import type { ProducerStore, WorkerStore } from "../Store.ts"
+import type { ProducerStore, SqlOrigin, WorkerStore } from "../Store.ts"
 import type { Database } from "./database.ts"
 import { raised } from "./routines/fragments.ts"
 import { arrayOf, toId } from "./values.ts"
+
+/** With a single session the bound would punish a slow transaction for nothing: no job is recovered until it ends. */
+export const idleBound = ({ singleSession }: SqlOrigin, maxIdle: number | undefined): string | null =>
+  singleSession || maxIdle === undefined ? null : String(Math.ceil(maxIdle))
 
 export const makeAck = ({ s, origin, transactions }: Database): WorkerStore["ack"] => {
   const ack = `select ${s}.ack($1, $2, $3, $4, $5, $6, $7)::text`
   return ({ id, token }, { result, unstored }, maxIdle, again) =>
     Effect.flatMap(transactions.current, (transaction) => {
       if (transaction === undefined) return Effect.die("An ack needs an open transaction")
-      // The embedded database has one session for everyone, so there the bound would punish a slow transaction
-      // for nothing: no reaper can run until it ends anyway.
-      const bound = origin.singleSession ? null : String(Math.ceil(maxIdle))
+      const bound = idleBound(origin, maxIdle)
       return transaction
         .query(ack, [id, token, result ?? null, unstored ?? null, String(origin.retention !== 0), bound, String(again)])
         .pipe(

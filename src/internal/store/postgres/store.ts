@@ -4,6 +4,7 @@ import type * as Scope from "effect/Scope"
 import * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "../../../Errors.ts"
 import { permanentError } from "../../util/problems.ts"
+import { defaultRetention } from "../constants.ts"
 import { toRetention } from "../settings.ts"
 import type { SqlOrigin, Store } from "../Store.ts"
 import { makeAdmin } from "./admin/index.ts"
@@ -21,10 +22,11 @@ import {
 import type { Database } from "./database.ts"
 import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
 import { watchedQuery, watchForFailover, watchInTransaction } from "./failover.ts"
-import { makeMaintenance, storeRetention } from "./maintenance.ts"
+import { makeJournal } from "./journal.ts"
+import { agreeRetention, makeMaintenance } from "./maintenance.ts"
 import { migrate } from "./migrator.ts"
 import { makeNotifications } from "./notifications.ts"
-import { makeResults } from "./results.ts"
+import { makeEndings, makeResults } from "./results.ts"
 import { makeRecurring } from "./schedules.ts"
 import { jobSchema } from "./schema.ts"
 import { makeAck, makeCancel, makeRenew } from "./settle.ts"
@@ -111,10 +113,11 @@ export const makePgStore = Effect.fnUntraced(function* (
     transactions: yield* makeTransactions(origin, watch),
     signals: yield* makeNotifications(origin.schema, engine, listener)
   }
-  if (!options.checked) yield* storeRetention(database)
+  const endings = yield* makeEndings(database)
   return {
     capabilities: { shared: true, remote: true, singleSession: origin.singleSession },
     sql: origin,
+    retention: options.checked ? (origin.retention ?? defaultRetention) : yield* agreeRetention(database),
     scope: yield* Effect.scope,
     transactions: database.transactions,
     signals: database.signals,
@@ -122,15 +125,17 @@ export const makePgStore = Effect.fnUntraced(function* (
       enqueue: yield* makeEnqueue(database),
       insertDead: makeInsertDead(database),
       cancel: makeCancel(database),
-      ...(yield* makeResults(database))
+      awaitEnd: endings.awaitEnd,
+      ...makeResults(database)
     },
     worker: {
-      settleAndClaim: guardClaims(makeSettleAndClaim(database), origin, engine, leases),
+      settleAndClaim: guardClaims(makeSettleAndClaim(database, endings), origin, engine, leases),
       ack: makeAck(database),
       renew: makeRenew(database),
       ...makeMaintenance(database)
     },
     recurring: makeRecurring(database),
+    journal: yield* makeJournal(database),
     admin: makeAdmin(database)
   }
 })

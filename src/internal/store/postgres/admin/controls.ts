@@ -7,7 +7,7 @@ import { signal } from "./signal.ts"
 const promote = (s: string): string => `
   with promoted as (
     update ${s}.waiting set run_at = now, stage = case when stage = 'delayed' then 'ready' else stage end
-    from ${s}.clock() as now where id = $1 and run_at > now
+    from ${s}.clock() as now where id = $1 and run_at > now and waits is null
     returning queue, name, key
   ), turns as (
     insert into ${s}.turn (queue, name, key) select queue, name, key from promoted where key is not null

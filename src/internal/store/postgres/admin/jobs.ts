@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import { type AdminStore, type Position, previewLength } from "../../admin.ts"
 import { type DeadFilter, JobDetail, JobSummary, type State } from "../../adminModel.ts"
 import type { Database } from "../database.ts"
-import { fromEpochMillis, startOf } from "../routines/fragments.ts"
+import { fromEpochMillis, historyState, startOf } from "../routines/fragments.ts"
 import { toId } from "../values.ts"
 import { makeParams, type Params, readRows } from "./read.ts"
 
@@ -26,7 +26,7 @@ const sources = (s: string) => {
     dead: { ...ended, state: "'dead'", error: "reason" },
     history: {
       ...ended,
-      state: "case when cancelled then 'cancelled' else 'completed' end",
+      state: historyState,
       error: "unstored",
       crashes: "0",
       dedupe: "null",
@@ -48,6 +48,7 @@ const detail = (s: string, table: Table): string => {
   return `
     select ${summary(s, table)}, ${crashes} as crashes, ${dedupe}::text as "dedupeKey",
            payload::text, ${result}::text as result,
+           ${table === "waiting" ? `case when ${stageNow(s)} <> 'ready' then waits end` : "null"}::text[] as waits,
            array(select error || jsonb_build_object('at', ${fromEpochMillis("error ->> 'at'")})
                  from jsonb_array_elements(errors) as error) as errors
     from ${s}.${table} where id = $1`
@@ -85,8 +86,8 @@ const page = (
   const chosen =
     state === "dead"
       ? `(finished_at, id) < (${timeOf(after, params)}, ${id}) and ${matching(filter, params)}`
-      : `id = any (array(select unnest(${s}.history_page(${state === "cancelled"}, ${add(filter.queue)},
-           ${add(filter.name)}, ${add(filter.key)}, ${timeOf(after, params)}, ${id}, ${add(limit)}))))`
+      : `id = any (array(select unnest(${s}.history_page(${state !== "completed"}, ${add(filter.queue)},
+           ${add(filter.name)}, ${add(filter.key)}, ${timeOf(after, params)}, ${id}, ${add(limit)}, ${state === "failed"}))))`
   return `select ${summary(s, table)}, (extract(epoch from finished_at) * 1000000)::bigint::text as "endedAt"
           from ${s}.${table} as job where ${chosen} order by finished_at desc, job.id desc limit ${add(limit)}`
 }
@@ -94,7 +95,12 @@ const page = (
 const ListedRow = Schema.Struct({ ...JobSummary.fields, endedAt: Schema.String })
 
 const JsonText = Schema.NullOr(Schema.String)
-const DetailRow = Schema.Struct({ ...JobDetail.fields, payload: JsonText, result: JsonText })
+const DetailRow = Schema.Struct({
+  ...JobDetail.fields,
+  payload: JsonText,
+  result: JsonText,
+  waits: Schema.NullOr(Schema.Array(Schema.String))
+})
 
 export const makeJobs = ({ s, app }: Database): Pick<AdminStore, "list" | "job"> => {
   // One statement, so that a job which is moving between tables is found.
@@ -112,8 +118,9 @@ export const makeJobs = ({ s, app }: Database): Pick<AdminStore, "list" | "job">
     job: (id) =>
       Effect.map(readRows(app, DetailRow, anywhere, [toId(id)]), (rows) =>
         rows
-          .map(({ payload, result, ...job }) => ({
+          .map(({ payload, result, waits, ...job }) => ({
             ...job,
+            ...(waits !== null && { waits }),
             ...(payload !== null && { payload: JSON.parse(payload) }),
             ...(result !== null && { result: JSON.parse(result) })
           }))

@@ -60,7 +60,7 @@ const statement = (s: string): string => `
   select job.token is not null as returned,
          ${sample(needs(s, "listed"))} as dependencies,
          ${sample(deadJobs(s))} as "deadJobs",
-         (${needs(s, "not listed")} limit 1)::text as predecessor,
+         (${needs(s, "not listed and entry is null")} limit 1)::text as predecessor,
          ${sample(ahead(s))} as ahead,
          ${gate(s, { running: "token > 0", hold: "key is null", subject: "''", rates: "$2, $3" })} as name,
          ${gate(s, { running: "key = job.key", hold: "key = job.key", subject: "':' || job.key", rates: "$4, $5" })} as key,

@@ -25,7 +25,7 @@ const mayHold = (s: string): string => `dead.id in (
 
 const counts = (s: string): string => `
   select queue, name, ${sumOf("ready", "delayed", "blocked")} as waiting,
-         ${["ready", "delayed", "blocked", "running", "completed", "cancelled", "dead"]
+         ${["ready", "delayed", "blocked", "running", "completed", "failed", "cancelled", "dead"]
            .map((state) => `${sumOf(state)} as ${state}`)
            .join(", ")},
          ${sumOf("held")} as "heldByDead",
@@ -40,8 +40,9 @@ const counts = (s: string): string => `
     union all select queue, name, 'dead', count(*), null from ${s}.dead group by 1, 2
     union all select queue, name, 'held', count(*), null from ${s}.waiting
               where id in (select held.id from ${s}.dead, lateral (${heldUpBy(s)}) as held where ${mayHold(s)}) group by 1, 2
-    union all select o_queue, o_name, case when o_cancelled then 'cancelled' else 'completed' end, o_count, null
-              from ${s}.history_counts()
+    union all select o_queue, o_name, ended.*, null from ${s}.history_counts(), lateral (
+      values (case when o_cancelled then 'cancelled' else 'completed' end, o_count - o_failed), ('failed', o_failed)
+    ) as ended
   ) as counted
   group by queue, name`
 

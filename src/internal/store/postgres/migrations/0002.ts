@@ -37,7 +37,9 @@ export const prepare = [
    end if;`,
 
   // New columns are nullable and have no default: the table is not rewritten, and the previous release can still write it.
-  `alter table waiting add if not exists schedule text collate "C"; -- the schedule that it is a tick of
+  `alter table waiting
+     add if not exists schedule text collate "C", -- the schedule that it is a tick of
+     add if not exists waits text[] collate "C";  -- the entries of its journal that a suspended run waits for
    create index if not exists waiting_tick on waiting (schedule) where schedule is not null;`,
 
   `alter table running add if not exists schedule text collate "C";`,
@@ -49,8 +51,14 @@ export const prepare = [
 
   `alter table dependency
      add if not exists must_complete boolean,   -- any other ending holds the dependant up, or cancels it
+     add if not exists entry text,              -- the outcome goes to the dependant's journal, under this name
      add if not exists outcome_id bigint;       -- set in place of payload and result, if they are large
    create index if not exists dependency_outcome on dependency (outcome_id) where outcome_id is not null;`,
+
+  // A failed run is marked cancelled too, so that whatever does not know this column never takes it for a success.
+  `alter table history add if not exists failed boolean;`,
+
+  `alter table segment add if not exists failed int; -- how many of count`,
 
   `alter table schedule add if not exists handover jsonb; -- the version before, until the ticks that both have are made up`
 ]
@@ -66,4 +74,32 @@ export const apply = `
     payload json,
     result  json
   );
-  create index outcome_job on outcome (job_id);`
+  create index outcome_job on outcome (job_id);
+
+  create table journal (
+    job_id bigint not null,
+    seq    bigint generated always as identity,
+    at     timestamptz not null,
+    failed boolean,                             -- null unless the run wrote it itself
+    name   text collate "C" not null,
+    value  json not null,
+    primary key (job_id, name)
+  );
+
+  -- Names a run's job for as long as that exists. A signal that comes before the start reserves the job's id here.
+  create table run (
+    job_id  bigint not null unique,
+    at      timestamptz not null,
+    started boolean not null,
+    name    text collate "C" not null,
+    key     text collate "C" not null,
+    primary key (name, key)
+  );
+  create index run_reserved on run (at) where not started;
+
+  -- Entries that their job may be suspended on, and that are still to be dealt with.
+  create table wake (
+    job_id bigint not null,
+    name   text collate "C" not null,
+    primary key (job_id, name)
+  ) with (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, vacuum_truncate = off);`

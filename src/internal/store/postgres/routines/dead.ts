@@ -51,6 +51,8 @@ const retryDead = (s: string): string => `
 
     woken := array_append(${s}.follow_up_now(p_id), v_job.queue::text);
     delete from ${s}.dead where id = p_id;
+    delete from ${s}.journal where job_id = p_id and failed
+      and seq = (select max(seq) from ${s}.journal where job_id = p_id and failed is not null);
     insert into ${s}.waiting (${retriable}, ordered, run_at, stage, place)
     values (${fieldsOf("v_job", `${retriable}, ordered`)}, ${s}.clock(), 'ready',
             case when v_job.holds = 'key' then 0 else nextval('${s}.job_id') end);
@@ -66,6 +68,7 @@ const purgeDead = (s: string): string => `
     delete from ${s}.dead where id = p_id returning * into v_job;
     if not found then return false; end if;
     delete from ${s}.dependency where job_id = p_id;
+    perform ${s}.forget_runs(array[p_id]);
     insert into ${s}.turn (queue, name, key)
     select v_job.queue, v_job.name, v_job.key where v_job.holds = 'key' and v_job.key is not null;
     if ${needsFollowUp("v_job", hasDependant(s, "p_id"))} then

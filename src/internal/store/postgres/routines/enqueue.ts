@@ -1,6 +1,16 @@
-import { cancelledAfter } from "../../constants.ts"
 import { outcomeColumns } from "./followUp.ts"
-import { carried, fromEpochMillis, hasDependant, isLive, millis, pinnedPlans, raised, stageAt } from "./fragments.ts"
+import {
+  cancelledAfterJob,
+  carried,
+  fromEpochMillis,
+  hasDependant,
+  historyState,
+  isLive,
+  millis,
+  pinnedPlans,
+  raised,
+  stageAt
+} from "./fragments.ts"
 
 const runAt = (at: string, delay: string): string =>
   `coalesce(${fromEpochMillis(at)}, v_now + ${millis(`(${delay})::float8`)}, v_now)`
@@ -65,7 +75,7 @@ const link = (s: string): string => `
           (job_id, needs_id, listed, must_complete, state, name, reason, payload, result, outcome_id)
         select p_id, id, p_listed, p_must, state, name, reason, ${outcomeColumns(s, "job")}
         from (
-          select id, token, case when cancelled then 'cancelled' else 'completed' end as state, name, unstored as reason,
+          select id, token, ${historyState} as state, name, unstored as reason,
                  payload, result
           from ${s}.history where id = any (v_left)
           union all
@@ -108,7 +118,7 @@ const takeDedupeKey = (s: string): string => `
     return v_holder;
   end $$`
 
-/** Gives a waiting job the payload and options of a newer one. False if it is not waiting. */
+/** Gives a waiting job the payload and options of a newer one. False if it is not waiting, or is a run under way. */
 const replaceJob = (s: string): string => `
   create or replace function ${s}.replace_job(p_id bigint, p_new ${s}.waiting) returns boolean language plpgsql as $$
   declare
@@ -116,7 +126,7 @@ const replaceJob = (s: string): string => `
     v_place bigint;
   begin
     select * into v_old from ${s}.waiting where id = p_id for no key update;
-    if not found then return false; end if;
+    if not found or exists (select from ${s}.journal where job_id = p_id) then return false; end if;
 
     if v_old.key is distinct from p_new.key then
       -- It joins the tail of its new key, unless a job waits for it: that one could then be ahead of it for ever.
@@ -152,7 +162,7 @@ const enqueueJob = (s: string): string => `
     v_new       ${s}.waiting;
   begin
     v_new.id := p_id;
-    v_new.place := p_id;
+    v_new.place := coalesce((p_job ->> 'place')::bigint, p_id);
     v_new.queue := p_job ->> 'queue';
     v_new.name := p_job ->> 'name';
     v_new.key := p_job ->> 'key';
@@ -183,6 +193,10 @@ const enqueueJob = (s: string): string => `
         return;
       end if;
       select cancelled into v_cancelled from ${s}.running where id = v_holder for key share;
+      if not found and v_replacing then
+        select false into v_cancelled from ${s}.waiting
+        where id = v_holder and exists (select from ${s}.journal as entry where entry.job_id = v_holder) for key share;
+      end if;
       if found then
         update ${s}.dedupe set job_id = p_id, previous_id = v_holder where name = v_new.name and key = v_new.dedupe_key;
         p_behind := v_holder;
@@ -209,7 +223,7 @@ const enqueueJob = (s: string): string => `
       insert into ${s}.turn (queue, name, key) values (v_new.queue, v_new.name, v_new.key);
     end if;
     if v_after <> '{}' then
-      perform ${s}.cancel_waiting(p_id, null, format('${cancelledAfter}', needs_id, state), true)
+      perform ${s}.cancel_waiting(p_id, null, ${cancelledAfterJob("needs_id", "state")}, true)
       from (select needs_id, state from ${s}.dependency as edge
             where edge.job_id = p_id and must_complete and state not in ('completed', 'dead')
             order by needs_id limit 1) as failed;

@@ -2,8 +2,19 @@
  * What follows from a job's ending, for its dependants and its dedupe entry. This is apart from ending the job so that it
  * can skip what a producer has locked, and so that transactional acks do not queue on one dependant.
  */
-import { batchBytes, cancelledAfter, outcomesPage } from "../../constants.ts"
-import { addQueue, isLive, millis, pinnedPlans, stageAt, storedSize, toEpochMillis, tookOver } from "./fragments.ts"
+import { batchBytes, outcomesPage } from "../../constants.ts"
+import {
+  addQueue,
+  cancelledAfterJob,
+  isLive,
+  millis,
+  pinnedPlans,
+  stageAt,
+  storedSize,
+  toEpochMillis,
+  tookOver
+} from "./fragments.ts"
+import { childEnding } from "./journal.ts"
 
 /** Returns the row of `outcome` that has this payload and result. It is locked, so that pruning leaves it. */
 const shareOutcome = (s: string): string => `
@@ -69,14 +80,16 @@ const releaseDependants = (s: string): string => `
   declare
     v_seen  int := 0;
     v_group record;
+    v_edge  record;
     v_queue text;
   begin
     stuck := '{}';
     for v_group in
       -- By ctid from here on: given both ids, the planner reads all of the dependant's rows for each batch.
-      select job_id, array_agg(needs_id) as needs, array_agg(ctid) as rows,
-             min(needs_id) filter (where must_complete and needs_id = any (p_failed)) as failed
-      from (select ctid, job_id, needs_id, must_complete from ${s}.dependency
+      select job_id, array_agg(needs_id) as needs, array_agg(ctid) filter (where entry is null) as rows,
+             array_agg(ctid) filter (where entry is not null) as entries,
+             min(needs_id) filter (where must_complete and entry is null and needs_id = any (p_failed)) as failed
+      from (select ctid, job_id, needs_id, must_complete, entry from ${s}.dependency
             where needs_id = any (p_ids) and state is null and not (must_complete is true and needs_id = any (p_dead))
             order by needs_id limit ${most}) as edge
       group by job_id
@@ -84,6 +97,17 @@ const releaseDependants = (s: string): string => `
       more := v_seen > 0 and ${tookOver(budget)};
       if more then return; end if;
       v_seen := v_seen + cardinality(v_group.needs);
+      -- A run's children need no lock on it. It may be running, and it may have ended without waiting for them.
+      for v_edge in select ctid, needs_id, entry from ${s}.dependency where ctid = any (v_group.entries) loop
+        perform ${s}.put_entry(v_group.job_id, v_edge.entry, ${childEnding("state", "result", "reason")})
+        from ${s}.ended where id = v_edge.needs_id
+          and exists (select from ${s}.jobs where id = v_group.job_id and state in ('waiting', 'running', 'dead'));
+        delete from ${s}.dependency where ctid = v_edge.ctid;
+        more := ${tookOver(budget)};
+        if more then return; end if;
+      end loop;
+      continue when v_group.rows is null;
+
       if v_group.failed is null then
         perform from ${s}.waiting where id = v_group.job_id for no key update skip locked;
       else
@@ -93,8 +117,8 @@ const releaseDependants = (s: string): string => `
       if found and v_group.failed is null then
         v_queue := ${s}.count_ended(v_group.job_id, v_group.rows);
       elsif found then
-        v_queue := ${s}.cancel_waiting(v_group.job_id, null, format(
-          '${cancelledAfter}', v_group.failed, (select state from ${s}.ended where id = v_group.failed)), p_keep);
+        v_queue := ${s}.cancel_waiting(v_group.job_id, null,
+          ${cancelledAfterJob("v_group.failed", `(select state from ${s}.ended where id = v_group.failed)`)}, p_keep);
         delete from ${s}.dependency where ctid = any (v_group.rows);
       elsif exists (select from ${s}.waiting where id = v_group.job_id) then
         stuck := stuck || v_group.needs;
@@ -139,9 +163,9 @@ const forgetEnded = (s: string): string => `
 export const isSpent = (s: string, entry: string): string =>
   `not ${isLive(s, `${entry}.job_id`)} and not ${isLive(s, `${entry}.previous_id`)}`
 
-/** Returns the queues where a job became free to run, and how soon the rest should be tried. */
-const followUp = (s: string): string => `
-  create or replace function ${s}.follow_up(p_keep boolean default true, out woken text[], out again_in float8)
+/** Works through the notes in `ended`. It returns what `follow_up` does. */
+const followEndings = (s: string): string => `
+  create or replace function ${s}.follow_endings(p_keep boolean, out woken text[], out again_in float8)
   language plpgsql as $$
   declare
     v_notes    record;
@@ -177,6 +201,18 @@ const followUp = (s: string): string => `
       -- Some are left, or a dependant that was cancelled has a note of its own.
       when cardinality(v_notes.rows) < cardinality(v_notes.ids) or (v_notes.failed is not null and woken is not null) then 0
     end;
+  end $$`
+
+/** Returns the queues where a job became free to run, and how soon the rest should be tried. */
+const followUp = (s: string): string => `
+  create or replace function ${s}.follow_up(p_keep boolean default true, out woken text[], out again_in float8)
+  language plpgsql as $$
+  begin
+    if not (exists (select from ${s}.ended) or exists (select from ${s}.wake)) then return; end if;
+    select endings.woken, endings.again_in into woken, again_in from ${s}.follow_endings(p_keep) as endings;
+    -- Second, since a child's ending leaves a note for its parent.
+    select follow_up.woken || runs.woken, least(follow_up.again_in, runs.again_in) into woken, again_in
+    from ${s}.wake_runs() as runs;
   end $$`
 
 /**
@@ -232,6 +268,7 @@ export const followUpRoutines = [
   countEnded,
   releaseDependants,
   forgetEnded,
+  followEndings,
   followUp,
   followUpNow,
   outcomes

@@ -1,4 +1,5 @@
 /** Pieces that several statements share. Throughout `routines/`, `s` is the quoted name of the store's schema. */
+import { cancelledAfter, endingWords } from "../../constants.ts"
 
 /**
  * Settings for a function that a client calls. Queue tables swing between empty and huge, and a plan chosen while one
@@ -61,3 +62,21 @@ export const tookOver = (limit: number): string => `clock_timestamp() > statemen
 /** Adds a queue to an array of them, unless it is null or there already. */
 export const addQueue = (queues: string, queue: string): string =>
   `${queues} := array_remove(array_append(array_remove(${queues}, ${queue}), ${queue}), null)`
+
+/** The reason for cancelling a job that was to run after job `id`, which ended in `state`. */
+export const cancelledAfterJob = (id: string, state: string): string =>
+  `format('${cancelledAfter}', ${id}, '${JSON.stringify(endingWords)}'::jsonb ->> ${state})`
+
+const idleTimeout = "idle_in_transaction_session_timeout"
+
+/**
+ * Always true. Unless `maxIdle` is null, it has the server end this transaction if it idles that many milliseconds. The
+ * transaction has locked a running job's row, and a frozen process must not keep that from being recovered for ever.
+ */
+export const boundIdleTime = (maxIdle: string): string => `
+  case when ${maxIdle} is null
+         or (current_setting('${idleTimeout}') <> '0' and current_setting('${idleTimeout}')::interval <= ${millis(maxIdle)})
+       then true else set_config('${idleTimeout}', ${maxIdle}::text, true) <> '' end`
+
+/** The state of a row of `history`. */
+export const historyState = "case when failed then 'failed' when cancelled then 'cancelled' else 'completed' end"

@@ -53,18 +53,32 @@ const maintain = (s: string): string => `
 
 const chunk = 1_000
 
-/** Deletes rows in chunks that `size` bounds too, skipping those that another process is deleting. */
-const pruneRows = (s: string, table: string, where: string, size = "0"): string => `
+/**
+ * Deletes rows in chunks that `size` bounds too, skipping those that another process is deleting. If the rows are of
+ * jobs, `id` is that column, and their journals go with them.
+ */
+const pruneRows = (s: string, table: string, where: string, size = "0", id?: string): string => `
     loop
-      delete from ${s}.${table} where ctid = any (array(
-        select ctid from (
-          select ctid, sum(size) over (rows unbounded preceding) - size as before
-          from (select ctid, ${size} as size from ${s}.${table} where ${where} limit ${chunk} for update skip locked) as due
-        ) as counted where before < ${batchBytes}));
-      exit when not found;
+      with deleted as (
+        delete from ${s}.${table} where ctid = any (array(
+          select ctid from (
+            select ctid, sum(size) over (rows unbounded preceding) - size as before
+            from (select ctid, ${size} as size from ${s}.${table} where ${where} limit ${chunk} for update skip locked) as due
+          ) as counted where before < ${batchBytes}))
+        returning ${id ?? 0} as id
+      )
+      select array_agg(id) into v_ids from deleted;
+      exit when v_ids is null;
+      ${id === undefined ? "" : `perform ${s}.forget_runs(v_ids);`}
       behind := behind or ${tookOver(budget)};
       exit when behind;
     end loop;`
+
+/** What it costs to delete the journal of a row of `history`, in bytes. */
+const journalSize = (s: string): string => `case when not exists (select from ${s}.journal) then 0 else
+  (select coalesce(sum(pg_column_size(value) + 200), 0) from ${s}.journal where job_id = history.id) end`
+
+const isGone = (s: string, id: string): string => `not exists (select from ${s}.jobs where id = ${id})`
 
 /**
  * Deletes the rows that nothing needs among the next few after a cursor, and moves that on. It goes round the table, so
@@ -85,19 +99,24 @@ const sweep = (s: string, table: string, key: string, cursor: string, isUnused: 
 const prune = (s: string): string => `
   create or replace function ${s}.prune(
     p_retention float8, p_expired_by timestamptz, inout p_name text, inout p_key text, inout p_outcome bigint,
-    out behind boolean
+    inout p_job bigint, inout p_entry text, inout p_run bigint, out behind boolean
   ) language plpgsql ${pinnedPlans} as $$
   declare
     v_now    timestamptz := ${s}.clock();
     v_cutoff timestamptz := least(p_expired_by, v_now);
     v_oldest timestamptz := v_now - ${millis(`coalesce((select value::float8 from ${s}.setting where name = 'retention'), p_retention)`)};
     v_rows   tid[];
+    v_ids    bigint[];
   begin
     behind := false;
     p_name := coalesce(p_name, '');
     p_key := coalesce(p_key, '');
     p_outcome := coalesce(p_outcome, 0);
-    ${pruneRows(s, "history", "finished_at <= v_oldest", storedSize("payload", "result", "errors"))}
+    p_job := coalesce(p_job, 0);
+    p_entry := coalesce(p_entry, '');
+    p_run := coalesce(p_run, 0);
+    ${pruneRows(s, "history", "finished_at <= v_oldest", `${storedSize("payload", "result", "errors")} + ${journalSize(s)}`, "id")}
+    ${pruneRows(s, "run", "not started and at <= v_oldest", "0", "job_id")}
     ${pruneRows(s, "renewal", "until < v_cutoff")}
     ${pruneRows(s, "starts", `at < v_now - ${millis(minuteWindow)}`)}
     ${pruneRows(s, "activity", `at < v_now - ${millis(activityKept)}`)}
@@ -106,6 +125,9 @@ const prune = (s: string): string => `
     ${pruneRows(s, "cache", "expires_at <= v_now", storedSize("value"))}
     ${sweep(s, "dedupe", "name, key", "p_name, p_key", isSpent(s, "dedupe"))}
     ${sweep(s, "outcome", "id", "p_outcome", `not exists (select from ${s}.dependency where outcome_id = outcome.id)`)}
+    -- What is left of runs whose job was deleted by hand, or was pruned as a signal came.
+    ${sweep(s, "run", "job_id", "p_run", `started and ${isGone(s, "run.job_id")}`)}
+    ${sweep(s, "journal", "job_id, name", "p_job, p_entry", `${isGone(s, "journal.job_id")} and not exists (select from ${s}.run where job_id = journal.job_id)`)}
     behind := ${s}.cut_segments() or behind;
   end $$`
 

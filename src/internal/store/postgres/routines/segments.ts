@@ -40,8 +40,9 @@ const cutSegments = (s: string): string => `
     while v_cut < c_most loop
       v_until := ${nextSegmentEnd(s, "v_cursor.until")};
       exit when v_until is null or v_until >= v_cursor.settled;
-      insert into ${s}.segment (until, first_at, last_at, count, cancelled, queue, name)
-      select v_until, min(finished_at), max(finished_at), count(*), cancelled, queue, name from ${s}.history
+      insert into ${s}.segment (until, first_at, last_at, count, failed, cancelled, queue, name)
+      select v_until, min(finished_at), max(finished_at), count(*), count(failed), cancelled, queue, name
+      from ${s}.history
       where finished_at > v_cursor.until and finished_at <= v_until group by cancelled, queue, name;
       v_cursor.until := v_until;
       v_cut := v_cut + 1;
@@ -69,10 +70,11 @@ const uncount = (s: string): string => `
      -- A cut that is under way still sees these rows, so wait for its segments.
      select until into v_until from ${s}.segment_cursor where only_row for update;
      for v_gone in
-       select (select min(until) from ${s}.segment where until >= finished_at) as until, queue, name, cancelled, count(*)
+       select (select min(until) from ${s}.segment where until >= finished_at) as until, queue, name, cancelled,
+              count(*), count(failed) as failed
        from removed where finished_at <= v_until group by 1, 2, 3, 4
      loop
-       update ${s}.segment set count = count - v_gone.count
+       update ${s}.segment set count = count - v_gone.count, failed = failed - v_gone.failed
        where (until, queue, name, cancelled) = (v_gone.until, v_gone.queue, v_gone.name, v_gone.cancelled);
        delete from ${s}.segment
        where (until, queue, name, cancelled) = (v_gone.until, v_gone.queue, v_gone.name, v_gone.cancelled) and count <= 0;
@@ -92,11 +94,12 @@ const triggers = (s: string): string => `
 
 /** Stable, so that it reads with the snapshot of the query that counts the other states. */
 const historyCounts = (s: string): string => `
-  create or replace function ${s}.history_counts() returns table (o_queue text, o_name text, o_cancelled boolean, o_count bigint)
+  create or replace function ${s}.history_counts()
+  returns table (o_queue text, o_name text, o_cancelled boolean, o_count bigint, o_failed bigint)
   language plpgsql stable ${pinnedPlans} as $$
   begin
-    return query select queue, name, cancelled, sum(count) from ${s}.segment group by 1, 2, 3;
-    return query select queue, name, cancelled, count(*) from ${s}.history
+    return query select queue, name, cancelled, sum(count), coalesce(sum(failed), 0) from ${s}.segment group by 1, 2, 3;
+    return query select queue, name, cancelled, count(*), count(failed) from ${s}.history
       where finished_at > (select until from ${s}.segment_cursor where only_row) group by 1, 2, 3;
   end $$`
 
@@ -105,7 +108,8 @@ const matches = `cancelled = p_cancelled and queue = coalesce(p_queue, queue) an
 /** The ids of the newest matching rows before a position. */
 const historyPage = (s: string): string => `
   create or replace function ${s}.history_page(
-    p_cancelled boolean, p_queue text, p_name text, p_key text, p_at timestamptz, p_id bigint, p_limit int
+    p_cancelled boolean, p_queue text, p_name text, p_key text, p_at timestamptz, p_id bigint, p_limit int,
+    p_failed boolean default false
   ) returns bigint[] language plpgsql stable ${pinnedPlans} as $$
   declare
     v_ids   bigint[] := '{}';
@@ -115,12 +119,12 @@ const historyPage = (s: string): string => `
       select until + interval '1 microsecond' as first_at, p_at as last_at from ${s}.segment_cursor where only_row
       union all
       (select min(first_at), least(max(last_at), p_at) from ${s}.segment
-       where ${matches} and first_at <= p_at group by until order by until desc)
+       where ${matches} and (failed > 0 or not p_failed) and first_at <= p_at group by until order by until desc)
     loop
       v_ids := v_ids || array(
         select id from ${s}.history
         where finished_at between v_range.first_at and v_range.last_at and (finished_at < p_at or id < p_id)
-          and ${matches} and (p_key is null or key = p_key)
+          and ${matches} and (failed is true) = p_failed and (p_key is null or key = p_key)
         order by finished_at desc, id desc limit p_limit - cardinality(v_ids));
       exit when cardinality(v_ids) = p_limit;
     end loop;

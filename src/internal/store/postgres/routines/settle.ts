@@ -4,9 +4,11 @@
  */
 import { errorsKept } from "../../constants.ts"
 import {
+  boundIdleTime,
   carried,
   fieldsOf,
   hasDependant,
+  historyState,
   millis,
   pinnedPlans,
   raised,
@@ -25,8 +27,6 @@ const unchanged = "id, enqueued_at, started_at, token, priority, queue, name, ke
 /** The columns of `history` that a completed job fills, and their values from its running row. */
 const completed = `${unchanged}, attempts, finished_at`
 const completedFrom = (now: string): string => `${unchanged}, attempts + 1, ${now}`
-
-const idleTimeout = "idle_in_transaction_session_timeout"
 
 /** The common case, for many locked rows at once. `p_ids` is sorted, and `p_results` is in its order. */
 const completeJobs = (s: string): string => `
@@ -83,9 +83,12 @@ const endJob = (s: string): string => `
               case when p_holds_key and p_job.ordered and p_job.schedule is null then 'key' else 'dependants' end);
     elsif p_keep then
       insert into ${s}.history (id, enqueued_at, started_at, finished_at, token, priority, attempts, queue, name, key,
-                                payload, errors, cancelled, result, unstored)
+                                payload, errors, cancelled, failed, result, unstored)
       values (p_job.id, p_job.enqueued_at, p_job.started_at, ${s}.clock(), p_job.token, p_job.priority, p_job.attempts,
-              p_job.queue, p_job.name, p_job.key, p_job.payload, p_job.errors, p_state = 'cancelled', p_result, p_reason);
+              p_job.queue, p_job.name, p_job.key, p_job.payload, p_job.errors, p_state <> 'completed',
+              nullif(p_state = 'failed', false), p_result, p_reason);
+    else
+      perform ${s}.forget_runs(array[p_job.id]);
     end if;
     perform ${s}.pass_on(p_job, p_state, p_reason, p_result, false);
   end $$`
@@ -113,11 +116,13 @@ const applyOutcome = (s: string): string => `
           'attempt', v_job.attempts + 1, 'at', floor(${toEpochMillis("v_now")}))),
         '$[last - ${errorsKept - 1} to last]');
     end if;
-    if v_tag in ('Completed', 'Retry', 'Dead') then v_job.attempts := v_job.attempts + 1; end if;
+    if v_tag in ('Completed', 'Ended', 'Retry', 'Dead') then v_job.attempts := v_job.attempts + 1; end if;
     if v_tag = 'Crashed' then v_job.crashes := v_job.crashes + 1; end if;
 
     if v_tag = 'Completed' then
       perform ${s}.end_job(v_job, 'completed', p_outcome ->> 'unstored', null, p_keep);
+    elsif v_tag = 'Ended' then
+      perform ${s}.end_job(v_job, p_outcome ->> 'state', p_outcome ->> 'reason', (p_outcome ->> 'result')::json, p_keep);
     elsif v_tag = 'Dead' then
       perform ${s}.end_job(v_job, 'dead', p_outcome #>> '{failure,message}', null, p_keep, p_outcome @> '{"holdsKey": true}');
     else
@@ -129,7 +134,9 @@ const applyOutcome = (s: string): string => `
       if v_job.key is not null then
         insert into ${s}.turn (queue, name, key) values (v_job.queue, v_job.name, v_job.key);
       end if;
-      if p_outcome ->> 'hold' = 'job' then
+      if v_tag = 'Suspended' then
+        perform ${s}.suspend(v_job.id, p_outcome);
+      elsif p_outcome ->> 'hold' = 'job' then
         insert into ${s}.hold (until, queue, name, key, reason)
         values (v_until, v_job.queue, v_job.name, null, 'nack');
       elsif p_outcome ->> 'hold' = 'key' and v_job.key is not null then
@@ -169,6 +176,10 @@ const settle = (s: string): string => `
 
     if v_plain is not null then
       perform ${s}.complete_jobs(v_plain, p_ids, p_results, p_keep);
+      if not p_keep and exists (select from ${s}.journal) then
+        perform ${s}.forget_runs(array(
+          select p_ids[n] from (select unnest(v_locked) except select unnest(v_positions)) as completed (n)));
+      end if;
     end if;
     for i in 1 .. coalesce(cardinality(v_rows), 0) loop
       if ${s}.apply_outcome(v_rows[i], p_tokens[v_positions[i]], p_others -> v_positions[i]::text, p_keep) then
@@ -183,7 +194,7 @@ const settle = (s: string): string => `
           select token, 'busy' as state from ${s}.running where id = p_ids[n]
           union all select token, 'waiting' from ${s}.waiting where id = p_ids[n]
           union all select token, 'dead' from ${s}.dead where id = p_ids[n]
-          union all select token, case when cancelled then 'cancelled' else 'completed' end
+          union all select token, ${historyState}
                     from ${s}.history where id = p_ids[n]
         ) as found), 'gone'))
       into v_answer
@@ -215,10 +226,7 @@ const ack = (s: string): string => `
       select ${completedFrom(`${s}.clock()`)}, p_result, p_unstored from job where p_keep
     )
     select * into v_job from job
-    -- The row is locked until the commit, and a frozen process must not keep it from the reaper for ever.
-    where case when p_max_idle is null or (current_setting('${idleTimeout}') <> '0'
-                                           and current_setting('${idleTimeout}')::interval <= ${millis("p_max_idle")})
-               then true else set_config('${idleTimeout}', p_max_idle::text, true) <> '' end;
+    where ${boundIdleTime("p_max_idle")};
     if not found then
       if p_again and (exists (select from ${s}.history where id = p_id and token = p_token and not cancelled) or
                       exists (select from ${s}.ended where id = p_id and token = p_token and state = 'completed')) then

@@ -17,9 +17,13 @@ const jobs = (s: string): string => `
          unstored, enqueued_at, null, started_at, finished_at
   from ${s}.history where not cancelled
   union all
-  select id, queue, name, 'cancelled', payload, null, key, priority, attempts, errors,
+  select id, queue, name, 'cancelled', payload, result, key, priority, attempts, errors,
          unstored, enqueued_at, null, started_at, finished_at
-  from ${s}.history where cancelled
+  from ${s}.history where cancelled and failed is not true
+  union all
+  select id, queue, name, 'failed', payload, result, key, priority, attempts, errors,
+         unstored, enqueued_at, null, started_at, finished_at
+  from ${s}.history where failed
   union all
   select id, queue, name, 'dead', payload, null, key, priority, attempts, errors,
          reason, enqueued_at, null, started_at, finished_at

@@ -1,0 +1,226 @@
+/** A run's journal during one attempt. It keeps the limits, outlasts outages, and learns of entries that others write. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import { DeadLetter, type ForeignTransaction, type LeaseLost, StoreError } from "../../Errors.ts"
+import type { JobAttempt } from "../engine/attempt/jobRun.ts"
+import { type Checkpoint, type Entry, maxEntries, maxJournalBytes, type Start } from "../store/journal.ts"
+import type { Outcome } from "../store/model.ts"
+import { about } from "../store/signals.ts"
+import type { Store } from "../store/Store.ts"
+import { onCommit } from "../store/transactions.ts"
+import { makeAlarm } from "../util/alarm.ts"
+import { aKey, maxDelay, show } from "../util/options.ts"
+import { inRealTime, monotonic } from "../util/time.ts"
+import { endedEntry, startedEntry, timerEntry } from "./entries.ts"
+
+/** What a run waits for: an entry, a time on the store's clock, or whichever comes first. */
+export interface Wait {
+  readonly entry?: string | undefined
+  readonly until?: number | undefined
+}
+
+/** Each of these must end the attempt, unseen by the run's code. */
+export type JournalError = DeadLetter | LeaseLost | ForeignTransaction | StoreError
+
+export interface Journal {
+  /** The key that the run was started with. */
+  readonly key: string | undefined
+  readonly get: (name: string) => Entry | undefined
+  /** The names of the entries that were there when the attempt began, oldest first. */
+  readonly replayed: ReadonlyArray<string>
+  /** Joins the open transaction. Returns the value that the name has, which is another's if that was written first. */
+  readonly record: (entry: Checkpoint) => Effect.Effect<string, JournalError>
+  /** Returns a timer's deadline, which is fixed by the first call. */
+  readonly timer: (name: string, n: number, millis: number) => Effect.Effect<number, JournalError>
+  /** Starts a child unless an earlier call did, and returns its job's id. */
+  readonly startChild: (name: string, n: number, start: Omit<Start, "parent">) => Effect.Effect<string, JournalError>
+  /** When the wait ended, if it has. A time counts only once the store has been asked for what arrived before it. */
+  readonly endOf: (wait: Wait) => number | undefined
+  /** Makes sure that `endOf` learns of this wait's end, until the returned function is called. */
+  readonly watch: (wait: Wait) => () => void
+  /** Returns an effect that waits for the first change after this call. */
+  readonly nextChange: () => Effect.Effect<void>
+  /** Counts as a change. */
+  readonly stir: () => void
+}
+
+/** The outcome of an attempt that can go no further until one of these waits ends. */
+export const suspendedOn = (waits: ReadonlyArray<Wait>): Outcome => {
+  const until = waits.reduce((earliest, wait) => Math.min(earliest, wait.until ?? Infinity), Infinity)
+  return {
+    _tag: "Suspended",
+    waits: [...new Set(waits.flatMap(({ entry }) => entry ?? []))],
+    until: until === Infinity ? undefined : until
+  }
+}
+
+/** How long a signal whose hint was lost stays unknown to a running attempt. */
+const pollEvery = 1000
+
+const throughOutage = Schedule.min([Schedule.exponential(50), Schedule.spaced(2000)])
+
+const isPassing = (error: unknown): boolean => error instanceof StoreError && error.retryable
+
+const pastLimit = (count: number, bytes: number): DeadLetter | undefined => {
+  if (count <= maxEntries && bytes <= maxJournalBytes) return undefined
+  const limit = count > maxEntries ? "10,000 entries" : "32 MiB"
+  return new DeadLetter({
+    reason: `The run's journal has reached the limit of ${limit}. Have a long loop start a successor, and keep large values elsewhere.`
+  })
+}
+
+export const nameProblem = (entry: string): DeadLetter | undefined =>
+  aKey(entry) === undefined
+    ? undefined
+    : new DeadLetter({
+        reason: `The name in ${show(entry)} must be at most 1,000 bytes, with no NUL or lone surrogate.`
+      })
+
+export const openJournal = Effect.fnUntraced(function* (
+  store: Store,
+  attempt: JobAttempt
+): Effect.fn.Return<Journal, JournalError, Scope.Scope> {
+  const { lease, ...fence } = attempt.claim
+  const clock = store.clock ?? Clock.Clock.defaultValue()
+
+  /** The attempt holds its lease or is interrupted, so waiting is safe, and saves a finished step from being repeated. */
+  const persist = <A, E>(call: Effect.Effect<A, E>): Effect.Effect<A, E | ForeignTransaction> =>
+    Effect.catchIf(call, isPassing, (error) =>
+      Effect.flatMap(store.transactions.current, (transaction) =>
+        transaction
+          ? Effect.fail(error)
+          : Effect.interruptible(inRealTime(Effect.retry(call, { schedule: throughOutage, while: isPassing })))
+      )
+    )
+
+  const alarm = makeAlarm()
+  let hints = 0
+  // Before the read, so that an entry is either read or hinted at.
+  yield* store.signals.subscribe(
+    "journal",
+    about(fence.id, () => {
+      hints++
+      alarm.ring()
+    })
+  )
+  const stored = yield* persist(store.journal.read(fence.id))
+  const readAt = monotonic(clock)
+  const now = (): number => stored.now + (monotonic(clock) - readAt)
+  const entries = new Map(stored.entries.map((entry) => [entry.name, entry]))
+  let count = entries.size
+  let bytes = stored.entries.reduce((sum, { value }) => sum + Buffer.byteLength(value), 0)
+  const full = pastLimit(count, bytes)
+  if (full) return yield* full
+
+  let change: Latch.Latch | undefined
+  const stir = (): void => {
+    const waiting = change
+    change = undefined
+    waiting?.openUnsafe()
+  }
+  const learn = (entry: Entry): void => {
+    if (!entries.has(entry.name)) entries.set(entry.name, entry)
+  }
+  const look = (names: ReadonlyArray<string>) =>
+    Effect.map(store.journal.look(fence.id, names), (found) => found.forEach(learn))
+
+  /** Each watched wait, with the time up to which the store's entries are known for it. */
+  const watched = new Set<Wait>()
+  const knownUntil = new WeakMap<Wait, number>()
+  const endOf: Journal["endOf"] = (wait) => {
+    const { entry, until = Infinity } = wait
+    const arrived = entry === undefined ? undefined : entries.get(entry)?.at
+    if (arrived !== undefined) return Math.min(arrived, until)
+    return until <= (knownUntil.get(wait) ?? stored.now) ? until : undefined
+  }
+  const open = (): Array<Wait> => [...watched].filter((wait) => endOf(wait) === undefined)
+
+  const lookRound = Effect.suspend(() => {
+    const [waits, askedAt] = [open(), now()]
+    const names = waits.flatMap(({ entry }) => entry ?? [])
+    return Effect.map(names.length === 0 ? Effect.void : look(names), () => {
+      for (const wait of waits) knownUntil.set(wait, askedAt)
+      stir()
+    })
+  })
+  /** Polls fall on whole seconds, so that those of all the runs in a process share one statement. */
+  const nextRoundIn = (): number =>
+    open().reduce(
+      (soonest, { until = Infinity }) => Math.min(soonest, until - now()),
+      store.capabilities.shared ? pollEvery - (monotonic(clock) % pollEvery) : Infinity
+    )
+  let dueAt = Infinity
+  yield* Effect.suspend(() => {
+    const millis = nextRoundIn()
+    dueAt = now() + millis
+    return alarm.wait(millis)
+  }).pipe(
+    Effect.andThen(Effect.catch(lookRound, () => Effect.sleep(pollEvery))),
+    Effect.forever({ disableYield: true }),
+    Effect.provideService(Clock.Clock, clock),
+    Effect.forkScoped({ startImmediately: true })
+  )
+
+  const reserve = (name: string, added: number, size: number): Effect.Effect<void, DeadLetter> => {
+    const problem = nameProblem(name) ?? pastLimit(count + added, bytes + size)
+    if (problem) return Effect.fail(problem)
+    count += added
+    bytes += size
+    return Effect.void
+  }
+
+  const record: Journal["record"] = Effect.fnUntraced(function* (entry) {
+    const { name, value } = entry
+    yield* reserve(name, 1, Buffer.byteLength(value))
+    yield* persist(store.journal.checkpoint(fence, entry, lease))
+    if (entry.contended) yield* persist(look([name]))
+    yield* onCommit(store.transactions, () => {
+      learn({ name, value, at: now() })
+      if (entry.resetAttempts) attempt.restart()
+    })
+    return entries.get(name)?.value ?? value
+  })
+
+  return {
+    key: stored.key,
+    replayed: stored.entries.map(({ name }) => name),
+    get: (name) => entries.get(name),
+    record,
+    endOf,
+    stir,
+    nextChange: () => (change ??= Latch.makeUnsafe()).await,
+
+    timer: (name, n, millis) =>
+      Effect.suspend(() => {
+        const entry = timerEntry(name, n)
+        const value = JSON.stringify({ until: Math.ceil(now() + Math.min(millis, maxDelay)) })
+        const known = entries.get(entry)?.value
+        return Effect.map(
+          known === undefined ? record({ name: entry, value }) : Effect.succeed(known),
+          (timer): number => JSON.parse(timer).until
+        )
+      }),
+
+    startChild: Effect.fnUntraced(function* (name, n, start) {
+      const parent = { ...fence, started: startedEntry(name, n), ended: endedEntry(name, n) }
+      const known = entries.get(parent.started)
+      if (known) return String(JSON.parse(known.value).id)
+      yield* reserve(parent.started, 2, 0)
+      const id = yield* persist(store.journal.start({ ...start, parent }, lease))
+      yield* onCommit(store.transactions, () =>
+        learn({ name: parent.started, value: JSON.stringify({ id }), at: now() })
+      )
+      return id
+    }),
+
+    watch: (wait) => {
+      watched.add(wait)
+      // An earlier hint may have been about this entry.
+      if (hints > 0 || (wait.until ?? Infinity) < dueAt) alarm.ring()
+      return () => void watched.delete(wait)
+    }
+  }
+})
