@@ -9,6 +9,7 @@ import * as controls from "./internal/admin/controls.ts"
 import * as dead from "./internal/admin/dead.ts"
 import type { InvalidInput, NotFound, Refused } from "./internal/admin/errors.ts"
 import * as jobs from "./internal/admin/jobs.ts"
+import * as runs from "./internal/admin/runs.ts"
 import { status } from "./internal/admin/status.ts"
 import { why } from "./internal/admin/why.ts"
 import type * as Model from "./internal/store/adminModel.ts"
@@ -33,8 +34,10 @@ export type {
   Recurring,
   Retried,
   Schedule,
+  Signal,
   State,
   Status,
+  Step,
   Why,
   Worker
 } from "./internal/store/adminModel.ts"
@@ -49,7 +52,7 @@ export interface Service {
   readonly status: Call<Model.Status>
   /** Returns one page of jobs: waiting and running ones oldest first, ended ones newest first. */
   readonly list: (filter?: Model.JobFilter) => Call<Model.JobPage, InvalidInput>
-  /** Returns one job, with its payload, result and errors. */
+  /** Returns one job, with its payload, result and errors, and a run's steps. */
   readonly job: (id: string) => Call<Model.JobDetail, NotFound>
   /** Returns everything that the job is waiting for, starting with what needs a person. */
   readonly why: (id: string) => Call<Model.Why, NotFound>
@@ -57,6 +60,8 @@ export interface Service {
   readonly cancel: (id: string) => Call<void, NotFound | Refused>
   /** Ends a job's delay or backoff. Its dependencies, limits and order still apply. */
   readonly promote: (id: string) => Call<void, NotFound | Refused>
+  /** Sends a run a signal: it ends a job file's `step.waitFor`, or completes a workflow's deferred of that name. */
+  readonly signal: (id: string, signal: Model.Signal) => Call<void, InvalidInput | NotFound | Refused>
 
   /** Groups dead jobs by queue, name and error, and returns the 200 largest groups. */
   readonly deadGroups: (filter?: Model.DeadFilter) => Call<ReadonlyArray<Model.DeadGroup>, InvalidInput>
@@ -111,14 +116,15 @@ export class Admin extends Context.Service<Admin, Service>()("millrace/Admin") {
  */
 export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
   Admin,
-  Effect.map(JobStore, ({ admin: store, producer }): Service => ({
+  Effect.map(JobStore, ({ admin: store, producer, journal }): Service => ({
     now: store.now,
     status: status(store),
     list: (filter = {}) => jobs.list(store, filter),
-    job: (id) => jobs.find(store, id),
-    why: (id) => why(store, id),
+    job: (id) => runs.detail(store, journal, id),
+    why: (id) => why(store, journal, id),
     cancel: (id) => jobs.cancel(store, producer, id),
     promote: (id) => jobs.promote(store, id),
+    signal: (id, signal) => runs.signal(store, journal, id, signal),
 
     deadGroups: (filter = {}) => Effect.flatMap(dead.checkFilter(filter), store.deadGroups),
     countDead: (filter = {}) => Effect.flatMap(dead.checkFilter(filter), store.countDead),

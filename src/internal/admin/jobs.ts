@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore, Listed, Position } from "../store/admin.ts"
-import { type JobDetail, JobFilter, type JobPage, type State, states } from "../store/adminModel.ts"
+import { JobFilter, type JobPage, type State, states, type StoredJob } from "../store/adminModel.ts"
 import type { ProducerStore } from "../store/Store.ts"
 import { show } from "../util/options.ts"
 import { InvalidInput, NotFound, Refused } from "./errors.ts"
@@ -52,7 +52,7 @@ export const list = Effect.fnUntraced(function* (
 export const find = Effect.fnUntraced(function* (
   store: AdminStore,
   id: string
-): Effect.fn.Return<JobDetail, NotFound | StoreError> {
+): Effect.fn.Return<StoredJob, NotFound | StoreError> {
   const job = yield* store.job(id)
   if (job !== undefined) return job
   return yield* new NotFound({
@@ -61,7 +61,7 @@ export const find = Effect.fnUntraced(function* (
 })
 
 /** Fails with the reason that a change to a job did not apply. */
-export const refuse = (store: AdminStore, id: string, explain: (job: JobDetail) => string) =>
+export const refuse = (store: AdminStore, id: string, explain: (job: StoredJob) => string) =>
   Effect.flatMap(find(store, id), (job) => Effect.fail(new Refused({ message: `Job ${id} ${explain(job)}.` })))
 
 export const cancel = Effect.fnUntraced(function* (store: AdminStore, producer: ProducerStore, id: string) {
@@ -78,9 +78,9 @@ export const cancel = Effect.fnUntraced(function* (store: AdminStore, producer: 
 
 export const promote = Effect.fnUntraced(function* (store: AdminStore, id: string) {
   if (yield* store.promote(id)) return
-  return yield* refuse(store, id, ({ state }) =>
+  return yield* refuse(store, id, ({ state, waits }) =>
     state === "waiting"
-      ? "is due already: ask `why` what it waits for"
+      ? `${waits ? "is a suspended run" : "is due already"}: ask \`why\` what it waits for`
       : `is ${state}, and only a waiting job can be promoted`
   )
 })

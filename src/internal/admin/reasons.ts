@@ -2,13 +2,13 @@
 import * as DateTime from "effect/DateTime"
 import * as Num from "effect/Number"
 import { aheadCounted, type Gate, type Obstacles, type Sample } from "../store/admin.ts"
-import type { JobDetail, Limits, Reason, Worker } from "../store/adminModel.ts"
+import type { Limits, Reason, Step, StoredJob, Worker } from "../store/adminModel.ts"
 import { suspectAt } from "../store/constants.ts"
 import { limitsOn } from "../store/limits.ts"
 import { describeLimits, firstLine, numeral, plural } from "./words.ts"
 
 export interface Facts extends Obstacles {
-  readonly job: JobDetail
+  readonly job: StoredJob
   readonly now: DateTime.Utc
   readonly paused: boolean
   /** The workers of every queue. */
@@ -140,15 +140,43 @@ export const reasonsOfWaiting = (facts: Facts): ReadonlyArray<Reason> => {
   return reasons.length > 0 ? reasons : [inLine(facts)]
 }
 
-export const running = ({ attempts }: JobDetail, hasWorker: boolean): Reason =>
+const awaiting = ({ kind, name, at, job }: Step, isDead: boolean): Reason => {
+  if (kind === "timer") return reason(kind, `It waits for the timer "${name}".`, { until: at })
+  if (job === null) return reason("signal", `It waits for the signal "${name}".`)
+  return isDead
+    ? reason("dead-job", `Its child "${name}" is dead. It waits until that is retried and ends, or is purged.`, {
+        jobs: [job]
+      })
+    : reason("child", `It waits for its child "${name}".`, { jobs: [job] })
+}
+
+/** A suspended run goes on when any one of its waits ends. `dead` has the ids of those children that are dead. */
+export const reasonsOfSuspended = (
+  facts: Facts,
+  waits: ReadonlyArray<Step>,
+  dead: ReadonlySet<string | null>
+): ReadonlyArray<Reason> => [
+  ...[paused, noWorker].flatMap((rule) => rule(facts) ?? []),
+  ...waits
+    .toSorted((a, b) => Number(dead.has(b.job)) - Number(dead.has(a.job)))
+    .slice(0, 20)
+    .map((step) => awaiting(step, dead.has(step.job)))
+]
+
+export const running = ({ attempts }: StoredJob, hasWorker: boolean): Reason =>
   hasWorker
     ? reason("running", `A worker holds it, for attempt ${attempts}.`)
     : reason("no-worker", "The worker that claimed it has gone. It runs again once its lease ends and a worker starts.")
 
-export const ended = ({ state, error }: JobDetail): Reason =>
+export const ended = ({ state, error }: StoredJob): Reason =>
   state === "dead"
     ? reason("ended", `It stays dead until it is retried. It died of: ${firstLine(error ?? "")}`)
-    : reason("ended", "It has ended, and waits for nothing.")
+    : reason(
+        "ended",
+        state === "failed"
+          ? `It has ended in failure: ${firstLine(error ?? "")}`
+          : "It has ended, and waits for nothing."
+      )
 
 export const holding = ({ count, ids }: Sample): ReadonlyArray<Reason> =>
   count > 0

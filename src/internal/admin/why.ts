@@ -2,14 +2,17 @@ import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"
 import type { Why } from "../store/adminModel.ts"
+import type { JournalStore } from "../store/journal.ts"
 import type { NotFound } from "./errors.ts"
 import { find } from "./jobs.ts"
-import { ended, holding, reasonsOfWaiting, running } from "./reasons.ts"
+import { ended, holding, reasonsOfSuspended, reasonsOfWaiting, running } from "./reasons.ts"
+import { stepsOf } from "./runs.ts"
 import { handlersOf } from "./status.ts"
 
 /** Reads the facts about a job from the store. reasons.ts turns them into reasons. */
 export const why = Effect.fnUntraced(function* (
   store: AdminStore,
+  journal: JournalStore,
   id: string
 ): Effect.fn.Return<Why, NotFound | StoreError> {
   while (true) {
@@ -31,6 +34,9 @@ export const why = Effect.fnUntraced(function* (
 
     const paused = controls.paused.includes(job.queue)
     const facts = { ...obstacles, job, now, paused, workers, limits, override, ordered: handler?.ordered ?? false }
-    return { id, state: job.state, reasons: reasonsOfWaiting(facts) }
+    const waits = job.waits ? stepsOf(job, yield* journal.read(id)).filter(({ state }) => state === "waiting") : []
+    const reasons =
+      waits.length > 0 ? reasonsOfSuspended(facts, waits, new Set(obstacles.deadJobs.ids)) : reasonsOfWaiting(facts)
+    return { id, state: job.state, reasons }
   }
 })

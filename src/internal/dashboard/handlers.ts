@@ -37,6 +37,7 @@ export const handlers = HttpApiBuilder.group(
       resume: ({ payload }) => orUnavailable(changing(admin.resume(payload.name))),
       cancel: ({ params }) => orUnavailable(changing(admin.cancel(params.id))),
       promote: ({ params }) => orUnavailable(changing(admin.promote(params.id))),
+      signal: ({ params, payload }) => orUnavailable(changing(admin.signal(params.id, payload))),
       retry: ({ params }) => orUnavailable(changing(admin.retry(params.id))),
       purge: ({ params }) => orUnavailable(changing(admin.purge(params.id))),
       retryAll: ({ payload }) => orUnavailable(changing(admin.retryAll(payload))),

@@ -87,7 +87,7 @@ export interface AdminStore {
     after: Position | undefined,
     limit: number
   ) => Answer<ReadonlyArray<Listed>>
-  readonly job: (id: string) => Answer<Model.JobDetail | undefined>
+  readonly job: (id: string) => Answer<Model.StoredJob | undefined>
   /** `undefined` unless the job is waiting. `limits` are those in force. */
   readonly obstacles: (id: string, limits: Model.Limits) => Answer<Obstacles | undefined>
   /** The waiting jobs that a dead job holds up directly. */

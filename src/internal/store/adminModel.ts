@@ -93,6 +93,25 @@ const AttemptError = Schema.Struct({
   stack: Schema.optional(Schema.String)
 })
 
+/** An entry of a run's journal, or a signal that the run waits for. */
+export const Step = Schema.Struct({
+  kind: Schema.Literals(["step", "timer", "signal", "child", "interrupt"]),
+  name: Schema.String,
+  /** An activity's attempt, or which use of this name it is in a job file. */
+  number: Count,
+  state: Schema.Literals(["waiting", "completed", "failed", "cancelled"]),
+  /** When a timer was set, or a child started. */
+  startedAt: Schema.NullOr(Time),
+  /** When it ended, or when a timer will. */
+  at: Schema.NullOr(Time),
+  /** A child's job id. */
+  job: Schema.NullOr(Schema.String),
+  /** The first 1,000 characters of its result's JSON. */
+  result: Schema.NullOr(Schema.String),
+  error: Schema.NullOr(Schema.String)
+}).annotate({ identifier: "Step" })
+export type Step = typeof Step.Type
+
 export const JobDetail = Schema.Struct({
   ...JobSummary.fields,
   crashes: Count,
@@ -100,10 +119,22 @@ export const JobDetail = Schema.Struct({
   payload: Schema.optional(Schema.Json),
   result: Schema.optional(Schema.Json),
   errors: Schema.Array(AttemptError),
-  /** The entries of its journal that it waits for, while it is a suspended run. */
-  waits: Schema.optional(Schema.Array(Schema.String))
+  /** Oldest first, if it is a run that has any. */
+  steps: Schema.optional(Schema.Array(Step))
 }).annotate({ identifier: "JobDetail" })
 export type JobDetail = typeof JobDetail.Type
+
+/** `waits` has the entries of its journal that it waits for, while it is a suspended run. */
+export type StoredJob = Omit<JobDetail, "steps"> & { readonly waits?: ReadonlyArray<string> }
+
+export const Signal = Schema.Struct({
+  name: Schema.NonEmptyString,
+  /** Default: none. For a workflow, the deferred's success value as its schema encodes it. */
+  value: Schema.optional(Schema.Json),
+  /** Replaces a signal that a dead run could not read. */
+  replace: Schema.optional(Schema.Boolean)
+})
+export type Signal = typeof Signal.Type
 
 export const Reason = Schema.Struct({
   kind: Schema.Literals([
@@ -111,6 +142,9 @@ export const Reason = Schema.Struct({
     "no-worker",
     "dead-job",
     "dependencies",
+    "signal",
+    "timer",
+    "child",
     "predecessor",
     "delay",
     "backoff",

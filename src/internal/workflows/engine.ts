@@ -24,8 +24,8 @@ import { show } from "../util/options.ts"
 import { permanentError } from "../util/problems.ts"
 import { inRealTime } from "../util/time.ts"
 import { definitionOf, exitCodec, type Schemas } from "./definition.ts"
-import { interruptEntry, signalEntry } from "./entries.ts"
-import { nameProblem, openJournal } from "./journal.ts"
+import { interruptEntry, nameProblem, signalEntry } from "./entries.ts"
+import { openJournal } from "./journal.ts"
 import * as operations from "./operations.ts"
 import { CurrentRun, Run } from "./run.ts"
 
@@ -150,7 +150,7 @@ const makeCalls = (store: Store, isWorkedHere: (name: string) => boolean) => {
       return yield* operations.completeOwn(run, name, String(value))
     }
     const problem = nameProblem(name)
-    if (problem) return yield* refuse(problem.message)
+    if (problem) return yield* refuse(problem)
     yield* store.journal.signal(
       { name: workflowName, key: executionId },
       { name, value: String(value) },

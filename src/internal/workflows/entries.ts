@@ -1,7 +1,10 @@
 /** The names and values of a journal's entries. They are stored, so both doors and `Admin` read them from here. */
+import * as Effect from "effect/Effect"
 import { JobFailed } from "../../Errors.ts"
+import { toJson } from "../job/codec.ts"
 import { cancelledReason } from "../store/constants.ts"
-import type { Json } from "../store/model.ts"
+import type { NewEntry } from "../store/journal.ts"
+import { aKey, show } from "../util/options.ts"
 
 /** `n` tells repeats of a name apart: an activity's attempt, or the count of a job file's calls. Its value is an exit. */
 export const stepEntry = (name: string, n: number): string => `step/${n}/${name}`
@@ -27,6 +30,9 @@ export const interruptEntry = "interrupt"
 /** A timer can be ended early by the signal of this name, followed by its own. */
 export const clockPrefix = "DurableClock/"
 
+export const nameProblem = (entry: string): string | undefined =>
+  aKey(entry) && `The name ${show(parseEntry(entry).name)} must be at most 1,000 bytes, with no NUL or lone surrogate.`
+
 /** Splits an entry's name into its kind, its number if it has one, and the name that the user gave. */
 export const parseEntry = (entry: string): { readonly kind: string; readonly n: number; readonly name: string } => {
   const [kind, ...rest] = entry.split("/")
@@ -42,7 +48,16 @@ export type StoredExit =
       readonly cause: ReadonlyArray<{ readonly _tag: string; readonly error?: unknown; readonly defect?: unknown }>
     }
 
-export const successOf = (value: Json): string => `{"_tag":"Success"${value === undefined ? "" : `,"value":${value}`}}`
+/** Fails with what is wrong with the name or the value. */
+export const toSignal = (name: string, value: unknown): Effect.Effect<NewEntry, string> => {
+  const entry = signalEntry(name)
+  const problem = nameProblem(entry)
+  if (problem) return Effect.fail(problem)
+  return Effect.mapBoth(toJson({ _tag: "Success", value: value ?? null }), {
+    onSuccess: (json = "") => ({ name: entry, value: json }),
+    onFailure: (problem) => `The value of the signal ${show(name)} cannot be stored: ${problem}`
+  })
+}
 
 export interface ChildEnding {
   readonly state: "completed" | "failed" | "cancelled" | "purged"

@@ -12,9 +12,9 @@ import { about } from "../store/signals.ts"
 import type { Store } from "../store/Store.ts"
 import { onCommit } from "../store/transactions.ts"
 import { makeAlarm } from "../util/alarm.ts"
-import { aKey, maxDelay, show } from "../util/options.ts"
+import { maxDelay } from "../util/options.ts"
 import { inRealTime, monotonic } from "../util/time.ts"
-import { endedEntry, startedEntry, timerEntry } from "./entries.ts"
+import { endedEntry, nameProblem, startedEntry, timerEntry } from "./entries.ts"
 
 /** What a run waits for: an entry, a time on the store's clock, or whichever comes first. */
 export interface Wait {
@@ -64,20 +64,11 @@ const throughOutage = Schedule.min([Schedule.exponential(50), Schedule.spaced(20
 
 const isPassing = (error: unknown): boolean => error instanceof StoreError && error.retryable
 
-const pastLimit = (count: number, bytes: number): DeadLetter | undefined => {
+const pastLimit = (count: number, bytes: number): string | undefined => {
   if (count <= maxEntries && bytes <= maxJournalBytes) return undefined
   const limit = count > maxEntries ? "10,000 entries" : "32 MiB"
-  return new DeadLetter({
-    reason: `The run's journal has reached the limit of ${limit}. Have a long loop start a successor, and keep large values elsewhere.`
-  })
+  return `The run's journal has reached the limit of ${limit}. Have a long loop start a successor, and keep large values elsewhere.`
 }
-
-export const nameProblem = (entry: string): DeadLetter | undefined =>
-  aKey(entry) === undefined
-    ? undefined
-    : new DeadLetter({
-        reason: `The name in ${show(entry)} must be at most 1,000 bytes, with no NUL or lone surrogate.`
-      })
 
 export const openJournal = Effect.fnUntraced(function* (
   store: Store,
@@ -113,7 +104,7 @@ export const openJournal = Effect.fnUntraced(function* (
   let count = entries.size
   let bytes = stored.entries.reduce((sum, { value }) => sum + Buffer.byteLength(value), 0)
   const full = pastLimit(count, bytes)
-  if (full) return yield* full
+  if (full) return yield* new DeadLetter({ reason: full })
 
   let change: Latch.Latch | undefined
   const stir = (): void => {
@@ -165,8 +156,8 @@ export const openJournal = Effect.fnUntraced(function* (
   )
 
   const reserve = (name: string, added: number, size: number): Effect.Effect<void, DeadLetter> => {
-    const problem = nameProblem(name) ?? pastLimit(count + added, bytes + size)
-    if (problem) return Effect.fail(problem)
+    const reason = nameProblem(name) ?? pastLimit(count + added, bytes + size)
+    if (reason) return Effect.fail(new DeadLetter({ reason }))
     count += added
     bytes += size
     return Effect.void

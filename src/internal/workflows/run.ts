@@ -17,8 +17,8 @@ import type { Store } from "../store/Store.ts"
 import { describe } from "../util/failure.ts"
 import { show } from "../util/options.ts"
 import { type AnyExit, exitCodec, type Schemas } from "./definition.ts"
-import { interruptEntry } from "./entries.ts"
-import { type Journal, nameProblem, suspendedOn, type Wait } from "./journal.ts"
+import { interruptEntry, nameProblem } from "./entries.ts"
+import { type Journal, suspendedOn, type Wait } from "./journal.ts"
 
 type Instance = WorkflowInstance["Service"]
 
@@ -130,7 +130,7 @@ export class Run {
     const { journal } = this
     if (journal.endOf(wait) === undefined) {
       const problem = nameProblem(wait.entry ?? "")
-      if (problem) return yield* this.halt(problem)
+      if (problem) return yield* this.halt(new DeadLetter({ reason: problem }))
       if (yield* this.orHalt(this.store.transactions.current)) {
         const reason = `The run would have to wait for ${show(wait.entry)} inside a transaction. Wait before or after it.`
         return yield* this.halt(new DeadLetter({ reason }))

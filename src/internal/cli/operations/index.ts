@@ -42,7 +42,7 @@ const command = <const Name extends string, const Config extends Command.Command
   ).pipe(Command.withDescription(description))
 
 const state = optional(
-  Flag.Literals("state", ["waiting", "running", "completed", "cancelled", "dead"]),
+  Flag.Literals("state", ["waiting", "running", "completed", "failed", "cancelled", "dead"]),
   "Only jobs in this state"
 )
 
@@ -50,7 +50,7 @@ const jobs = Command.make("jobs").pipe(
   Command.withDescription("List, show, cancel and promote jobs"),
   Command.withSubcommands([
     command("list", "List jobs, live ones first", { state, ...filter, ...page, json }, (work) => work.listJobs),
-    command("show", "Show a job with its payload, errors and result", { id, json }, (work) => work.showJob),
+    command("show", "Show a job with its payload, errors, result and steps", { id, json }, (work) => work.showJob),
     command("cancel", "Cancel a waiting or running job", { id, json }, (work) => work.cancel),
     command("promote", "Make a delayed job due now", { id, json }, (work) => work.promote)
   ])
@@ -114,6 +114,14 @@ const limitOptions = {
   json
 }
 
+const signal = {
+  id,
+  name: argument("name", "The name that the run waits for"),
+  value: argument("value", "The value, as JSON").pipe(Argument.withDefault("null")),
+  replace: toggle("replace", "Replace a signal that a dead run could not read"),
+  json
+}
+
 const dashboard = Command.make(
   "dashboard",
   {
@@ -127,6 +135,7 @@ export const commands = [
   command("status", "Count jobs by queue, name and state", { json }, (work) => work.status),
   command("why", "Say what a job is waiting for", { id, json }, (work) => work.why),
   jobs,
+  command("signal", "Send a signal to a run", signal, (work) => work.signal),
   dlq,
   command("pause", "Stop starting a queue's jobs, in every process", { queue, json }, (work) => work.pause),
   command("resume", "Start a paused queue's jobs again", { queue, json }, (work) => work.resume),

@@ -2,9 +2,9 @@ import type * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
 import { firstLine, timeLabels } from "../../admin/words.ts"
-import type { JobDetail, JobFilter, JobPage, JobSummary, Reason } from "../../store/adminModel.ts"
+import type { JobDetail, JobFilter, JobPage, JobSummary, Reason, Step } from "../../store/adminModel.ts"
 import { printable, printableLines } from "../../util/printable.ts"
-import { report, table } from "../output.ts"
+import { CommandError, report, table } from "../output.ts"
 import { exactly, fromNow } from "./times.ts"
 
 interface OneJob {
@@ -34,6 +34,18 @@ export const listJobs = Effect.fnUntraced(function* ({ json, ...filter }: JobFil
 
 const section = (title: string, text: string) => `${title}\n${printableLines(text).replace(/^/gm, "  ")}`
 
+const renderSteps = (steps: ReadonlyArray<Step>, now: DateTime.Utc) =>
+  table([
+    ["STEP", "KIND", "STATE", "WHEN", "RESULT OR ERROR"],
+    ...steps.map(({ kind, name, number, state, at, job, result, error }) => [
+      clip(number > 1 ? `${name} (${number})` : name),
+      job === null ? kind : `job ${job}`,
+      state,
+      at === null ? "" : exactly(at, now),
+      clip(firstLine(error ?? result ?? ""))
+    ])
+  ])
+
 const renderJob = (job: JobDetail, now: DateTime.Utc) => {
   const facts = Object.entries({
     Id: job.id,
@@ -52,7 +64,9 @@ const renderJob = (job: JobDetail, now: DateTime.Utc) => {
   return [
     table(facts.flatMap(([label, value]) => (value === null ? [] : [[label, String(value)]]))),
     ...(job.state === "dead" ? [section("Why it died", job.error ?? "")] : []),
+    ...(job.state === "failed" ? [section("Why it failed", job.error ?? "")] : []),
     ...values.flatMap(([title, value]) => (value === undefined ? [] : section(title, JSON.stringify(value, null, 2)))),
+    ...(job.steps ? [renderSteps(job.steps, now)] : []),
     ...job.errors.map(({ attempt, at, message, stack }) =>
       section(`Attempt ${attempt} failed at ${exactly(at, now)}`, stack ?? message)
     )
@@ -92,4 +106,15 @@ export const promote = Effect.fnUntraced(function* ({ id, json }: OneJob) {
   const admin = yield* Admin
   yield* admin.promote(id)
   yield* report(json, { id, promoted: true }, () => `Job ${id} is due now.`)
+})
+
+export const signal = Effect.fnUntraced(function* (input: OneJob & { name: string; value: string; replace: boolean }) {
+  const { id, name, replace, json } = input
+  const value = yield* Effect.try({
+    try: () => JSON.parse(input.value),
+    catch: () => new CommandError({ message: `The value is not JSON. A string needs its quotes, such as '"yes"'.` })
+  })
+  const admin = yield* Admin
+  yield* admin.signal(id, { name, value, replace })
+  yield* report(json, { id, name, signalled: true }, () => printable(`Sent the signal "${name}" to job ${id}.`))
 })

@@ -18,6 +18,7 @@ const cells = (counts: Counts) => [
 
 const jobNotes = (job: JobCounts) => [
   ...(job.waiting > 0 && job.workers === 0 ? ["no worker"] : []),
+  ...(job.failed > 0 ? [`${numeral(job.failed)} FAILED`] : []),
   ...(job.heldByDead > 0 ? [`${numeral(job.heldByDead)} held up by a dead job`] : []),
   ...describeLimits(job.limits, job.override)
 ]

@@ -63,7 +63,7 @@ const summaryOf = (state: State, row: Row): Model.JobSummary => ({
   error: (isLive(row) ? row.errors.at(-1)?.message : row.reason) ?? null
 })
 
-export const detailOf = (state: State, row: Row): Model.JobDetail => {
+export const detailOf = (state: State, row: Row): Model.StoredJob => {
   const inHistory = !isLive(row) && row.state !== "dead"
   return {
     ...summaryOf(state, row),

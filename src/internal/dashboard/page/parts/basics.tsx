@@ -25,6 +25,7 @@ export const stateTones: Readonly<Record<State, Tone>> = {
   waiting: "warn",
   running: "info",
   completed: "good",
+  failed: "bad",
   cancelled: "quiet",
   dead: "bad"
 }

@@ -10,7 +10,7 @@ import { go, link } from "../route.ts"
 
 const Actions = ({ job: { id, state, stage } }: { job: JobDetail }) => {
   const post = (verb: string, done: string) => () => request("POST", `${jobPath(id)}/${verb}`).then(() => done)
-  if (state === "completed" || state === "cancelled") return null
+  if (state === "completed" || state === "failed" || state === "cancelled") return null
   if (state === "dead") {
     return (
       <>
@@ -146,8 +146,8 @@ export const Job = ({ id }: { id: string }) => (
         <div class="split">
           <div class="stack">
             {(job.state === "waiting" || job.state === "running") && <Reasons job={job} />}
-            {job.state === "dead" && (
-              <Card title="Why it died">
+            {(job.state === "dead" || job.state === "failed") && (
+              <Card title={job.state === "dead" ? "Why it died" : "Why it failed"}>
                 <p class="body error lines">{job.error}</p>
               </Card>
             )}

@@ -20,7 +20,7 @@ import { Icon } from "../parts/Icon.tsx"
 import { type Column, Table } from "../parts/Table.tsx"
 import { go, link } from "../route.ts"
 
-const tabs: ReadonlyArray<State> = ["waiting", "running", "completed", "cancelled", "dead"]
+const tabs: ReadonlyArray<State> = ["waiting", "running", "completed", "failed", "cancelled", "dead"]
 
 const columnsOf = (state: State | undefined): ReadonlyArray<Column<JobSummary>> => [
   {

@@ -61,6 +61,8 @@ const Name = ({ queue, job }: Row) => (
     <a href={link("jobs", { queue: queue.name, name: job?.name })}>{(job ?? queue).name}</a>
     {job === undefined && queue.paused && <Badge tone="warn">Paused</Badge>}
     {job && job.workers === 0 && job.waiting > 0 && <Badge tone="bad">No worker</Badge>}
+    {job && job.failed > 0 && <Badge tone="bad">{numeral(job.failed)} failed</Badge>}
+    {job && job.heldByDead > 0 && <Badge tone="bad">{numeral(job.heldByDead)} held up by a dead job</Badge>}
     {job && <span class="muted small">{describeLimits(job.limits, job.override).join(" · ")}</span>}
   </div>
 )

@@ -1,0 +1,120 @@
+/** A run as an operator sees it: its journal as a list of steps, and a way to signal it. */
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Struct from "effect/Struct"
+import type { AdminStore } from "../store/admin.ts"
+import { Signal, type Step, type StoredJob } from "../store/adminModel.ts"
+import type { Entry, JournalStore, StoredJournal } from "../store/journal.ts"
+import { show } from "../util/options.ts"
+import {
+  type ChildEnding,
+  clockPrefix,
+  endedEntry,
+  parseEntry,
+  seenEntry,
+  signalEntry,
+  type StoredExit,
+  toSignal
+} from "../workflows/entries.ts"
+import { InvalidInput, Refused } from "./errors.ts"
+import { checker } from "./input.ts"
+import { find, refuse } from "./jobs.ts"
+
+const preview = (value: unknown): string | null => {
+  const json = JSON.stringify(value ?? undefined)
+  return json === undefined ? null : json.length > 1000 ? `${json.slice(0, 999).toWellFormed()}…` : json
+}
+
+const ofExit = (exit: StoredExit): Partial<Step> => {
+  if (exit._tag === "Success") return { result: preview(exit.value) }
+  const { error, defect } = exit.cause.find(({ _tag }) => _tag !== "Interrupt") ?? {}
+  const failure = error ?? defect
+  const isError = Predicate.isObject(failure) && "name" in failure && Predicate.isString(failure.message)
+  return { state: "failed", error: isError ? `${failure.name}: ${failure.message}`.slice(0, 1000) : preview(failure) }
+}
+
+const ofChild = ({ state, result, reason }: ChildEnding): Partial<Step> =>
+  state === "completed" && reason === null
+    ? { state, result: preview(result) }
+    : { state: state === "cancelled" ? state : "failed", error: reason }
+
+const toStep = (kind: Step["kind"], entry: string, fields: Partial<Step>): Step => {
+  const { name, n } = parseEntry(entry)
+  return {
+    kind,
+    name,
+    number: n,
+    state: "completed",
+    startedAt: null,
+    at: null,
+    job: null,
+    result: null,
+    error: null,
+    ...fields
+  }
+}
+
+export const stepsOf = ({ state, at: jobAt, waits = [] }: StoredJob, { entries, now }: StoredJournal): Array<Step> => {
+  const byName = new Map(entries.map((entry) => [entry.name, entry]))
+  const awaited = new Set(waits)
+  const lastSeen = state === "waiting" || state === "running" ? now : DateTime.toEpochMillis(jobAt)
+
+  const written = ({ name: entry, value, at: millis }: Entry): Step | undefined => {
+    const { kind, name, n } = parseEntry(entry)
+    const [at, stored] = [DateTime.makeUnsafe(millis), JSON.parse(value)]
+    if (kind === "step" || kind === "signal") return toStep(kind, entry, { at, ...ofExit(stored) })
+    if (kind === "interrupt") return toStep(kind, entry, { at })
+    if (kind === "started") {
+      const ended = byName.get(endedEntry(name, n))
+      const ending: Partial<Step> = ended
+        ? { at: DateTime.makeUnsafe(ended.at), ...ofChild(JSON.parse(ended.value)) }
+        : { state: "waiting" }
+      return toStep("child", entry, { startedAt: at, job: stored.id, ...ending })
+    }
+    if (kind !== "timer") return undefined
+    const seen = byName.get(seenEntry(entry))
+    const isAwaited = [seenEntry(entry), signalEntry(name), signalEntry(clockPrefix + name)].some((wait) =>
+      awaited.has(wait)
+    )
+    // A timer that lost its race never ends.
+    const isOver = seen ? !JSON.parse(seen.value).signalled : stored.until <= lastSeen
+    const timerState = isOver ? "completed" : !seen && (isAwaited || state === "running") ? "waiting" : "cancelled"
+    return toStep(kind, entry, { state: timerState, startedAt: at, at: DateTime.makeUnsafe(Number(stored.until)) })
+  }
+
+  const signals = waits.filter((wait) => wait.startsWith(signalEntry("")) && !wait.startsWith(signalEntry(clockPrefix)))
+  return [
+    ...entries.flatMap((entry) => written(entry) ?? []),
+    ...signals.flatMap((wait) => (byName.has(wait) ? [] : toStep("signal", wait, { state: "waiting" })))
+  ]
+}
+
+export const detail = Effect.fnUntraced(function* (admin: AdminStore, journal: JournalStore, id: string) {
+  const stored = yield* find(admin, id)
+  const steps = stepsOf(stored, yield* journal.read(id))
+  return { ...Struct.omit(stored, ["waits"]), ...(steps.length > 0 && { steps }) }
+})
+
+const checkSignal = checker(Signal)
+
+export const signal = Effect.fnUntraced(function* (
+  admin: AdminStore,
+  journal: JournalStore,
+  id: string,
+  input: Signal
+) {
+  const { name, value, replace } = yield* checkSignal(input)
+  const entry = yield* Effect.mapError(toSignal(name, value), (message) => new InvalidInput({ message }))
+  const signalled = yield* Effect.catchTag(
+    journal.signal(id, entry, { replace }),
+    "ForeignTransaction",
+    ({ message }) => Effect.fail(new Refused({ message }))
+  )
+  if (signalled === "stored") return
+  return yield* refuse(admin, id, ({ state }) =>
+    signalled === "duplicate"
+      ? `has had the signal ${show(name)}, and the first one counts. Only a dead run's can be replaced`
+      : `is ${state}, and only a job that has not ended can be signalled`
+  )
+})
