@@ -23,7 +23,8 @@ const load = Effect.gen(function* () {
   const dead = yield* op.running("dead")
   yield* op.settle(dead, op.dead())
 
-  const { admin, recurring, worker } = yield* op.store(Effect.succeed)
+  const { admin, journal, recurring, worker } = yield* op.store(Effect.succeed)
+  yield* journal.signal({ name: "a", key: "run" }, { name: "signal/go", value: "null" }, { reserve: true })
   yield* admin.purge([dead.id])
   for (const on of [true, false]) {
     yield* admin.setPaused("q", on)

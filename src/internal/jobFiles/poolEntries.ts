@@ -5,40 +5,74 @@ import { randomUUID } from "node:crypto"
 import type { JobStore } from "../../JobStore.ts"
 import * as Recurring from "../../Recurring.ts"
 import * as WorkerConfig from "../../WorkerConfig.ts"
+import type { JobAttempt } from "../engine/attempt/jobRun.ts"
 import { fromDefinition } from "../job/client.ts"
 import { minuteWindow, secondWindow } from "../store/limits.ts"
 import { stoppable } from "../threads/stoppable.ts"
+import { makeCaller } from "./ctx/caller.ts"
 import { endTransactions, type Holder } from "./ctx/db.ts"
+import { Replay, type Settled } from "./ctx/replay.ts"
 import type { Resources } from "./ctx/resources.ts"
 import { withServices } from "./ctx/services.ts"
+import { makeStep, noStep } from "./ctx/step.ts"
 import * as Transactions from "./ctx/transactions.ts"
 import type { JobFile } from "./jobFile.ts"
 import type { Payload } from "./payload.ts"
-import type { JobContext } from "./types.ts"
+import type { JobContext, Step } from "./types.ts"
 
-const callHandler = (resources: Resources, { options }: JobFile, payload: unknown, job: JobContext["job"]) =>
+/** Runs a handler, and ends the transactions that it has left open. */
+const settle = async (handler: () => unknown, holder: Holder): Promise<Settled> => {
+  try {
+    const value = await Transactions.outside(handler)
+    const errors = await endTransactions(holder)
+    return errors.length > 0 ? { error: errors[0] } : { value }
+  } catch (error) {
+    await endTransactions(holder)
+    return { error }
+  }
+}
+
+/** A continuous job has no `attempt`. */
+const callHandler = (
+  resources: Resources,
+  { options }: JobFile,
+  payload: unknown,
+  job: JobContext["job"],
+  attempt?: JobAttempt
+) =>
   Effect.contextWith((context: Context.Context<JobStore>) =>
-    stoppable(async (signal, stopping) => {
-      const holder: Holder = { signal, transactions: new Set() }
-      const own = {
-        payload,
-        job,
-        signal,
-        get stopping() {
-          return stopping()
-        }
-      }
-      const ctx = withServices(own, { resources, context, holder })
-      try {
-        const result = await Transactions.outside(() => options.handler(ctx))
-        const errors = await endTransactions(holder)
-        if (errors.length > 0) throw errors[0]
-        return result
-      } catch (error) {
-        await endTransactions(holder)
-        throw error
-      }
-    })
+    stoppable(
+      (signal, stopping, control) =>
+        new Promise((resolve, reject) => {
+          const holder: Holder = { signal, transactions: new Set() }
+          const leave = (result: Settled) => ("value" in result ? resolve(result.value) : reject(result.error))
+          let replay: Replay | undefined
+          let step: Step | undefined
+          const own = {
+            payload,
+            job,
+            signal,
+            get stopping() {
+              return stopping()
+            },
+            get step(): Step {
+              return (step ??= attempt
+                ? makeStep({
+                    attempt,
+                    caller: makeCaller(resources, context, signal),
+                    db: () => ctx.db,
+                    replay: () => (replay ??= new Replay({ context, attempt, signal, control, leave })),
+                    isStop: control.isStop
+                  })
+                : noStep)
+            }
+          }
+          const ctx: JobContext = withServices(own, { resources, context, holder })
+          void settle(() => options.handler(ctx), holder).then((result) =>
+            replay ? replay.finish(result) : leave(result)
+          )
+        })
+    )
   )
 
 const longestRecovery = 2 * 60_000
@@ -54,14 +88,12 @@ export const handlerOf = (resources: Resources, file: JobFile): WorkerConfig.Wor
   const staleTimeout = file.options.staleTimeout ?? resources.settings.staleTimeoutMs
   return WorkerConfig.make(
     fromDefinition(file.definition),
-    // The engine passes what `payloadCodec` decoded.
-    (payload, { id, idempotencyKey, number }) =>
-      callHandler(resources, file, (payload as Payload).value, {
-        id,
-        idempotencyKey,
-        name: file.name,
-        attempt: number
-      }),
+    // The engine passes what `payloadCodec` decoded, and its own kind of attempt.
+    (payload, attempt) => {
+      const { id, idempotencyKey, number } = attempt
+      const job = { id, idempotencyKey, name: file.name, attempt: number }
+      return callHandler(resources, file, (payload as Payload).value, job, attempt as JobAttempt)
+    },
     { maxJobDuration: staleTimeout, visibilityTimeout: leaseFor(staleTimeout) }
   )
 }

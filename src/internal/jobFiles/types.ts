@@ -134,6 +134,24 @@ export interface JobContext<Payload = unknown> extends Services {
   readonly signal: AbortSignal
   /** Aborts when a shutdown begins, while the services still work. Throwing its abort uses no retry. */
   readonly stopping: AbortSignal
+  readonly step: Step
+}
+
+/** Steps whose results are stored. After a wait, a retry or a crash the handler runs again, and finished steps do not. */
+export interface Step {
+  /** Returns the result in its JSON form. A throw uses a retry, and only the last one reaches the handler. */
+  run<Result>(name: string, work: () => Result): Promise<Awaited<Result>>
+  /** Like `run`, in one transaction with the storing of its result, so that its writes commit exactly once. */
+  transaction<Result>(name: string, work: (trx: Knex.Transaction) => Result): Promise<Awaited<Result>>
+  /** Waits without holding a slot. */
+  sleep(name: string, ms: number): Promise<void>
+  /** Waits for `queue.signal` and returns its value, or `undefined` after `timeoutMs`. Default: no time limit. */
+  waitFor<Value = unknown>(
+    name: string,
+    options?: { readonly timeoutMs?: number | undefined }
+  ): Promise<Value | undefined>
+  /** Pushes a job, once, and waits for its result. Rejects if that job is cancelled, or is purged after it died. */
+  invoke<Result = unknown>(name: string, job: string, payload?: unknown): Promise<Result>
 }
 
 export interface App extends Services {
@@ -147,6 +165,8 @@ export interface Queue {
   pushAll(name: string, payloads: Iterable<unknown>, options?: PushOptions): Promise<Array<Pushed>>
   /** False if the job had already ended. A running handler gets its `signal`, and is stopped. */
   cancel(id: string, options?: Pick<PushOptions, "trx">): Promise<boolean>
+  /** Ends that job's `step.waitFor`, now or when it gets there. False if the job has ended, or has had this signal. */
+  signal(id: string, name: string, value?: unknown, options?: Pick<PushOptions, "trx">): Promise<boolean>
   /** The job's result, once it has completed. Rejects if it is dead, cancelled or unknown. */
   wait<Result = unknown>(id: string): Promise<Result>
 }

@@ -37,6 +37,13 @@ class Stopping {
   }
 }
 
+export interface Control {
+  /** Aborts `signal`, for code that is about to end and leave some of its work behind. */
+  readonly abort: () => void
+  /** Whether this error is the abort of `stopping`. */
+  readonly isStop: (error: unknown) => boolean
+}
+
 /**
  * Runs promise code, and fails with whatever it throws. Interruption aborts `signal` and then waits for the code to
  * settle, so that no outcome is recorded while it still runs. In a thread that wait ends when the pool terminates the
@@ -46,20 +53,24 @@ class Stopping {
  * takes microseconds. Code that ends by throwing that abort has not failed, so it gets a `Nack`, which uses no retry.
  */
 export const stoppable = <A>(
-  run: (signal: AbortSignal, stopping: () => AbortSignal) => A | PromiseLike<A>
+  run: (signal: AbortSignal, stopping: () => AbortSignal, control: Control) => A | PromiseLike<A>
 ): Effect.Effect<A, unknown> =>
   Effect.withFiber((fiber) =>
-    Effect.callback<A, unknown>((resume, signal) => {
+    Effect.callback<A, unknown>((resume) => {
+      const controller = new AbortController()
       const stopping = new Stopping(fiber.getRef(PoolTerms).drain)
       const end = (result: Effect.Effect<A, unknown>): void => {
         stopping.end()
         resume(result)
       }
-      const settled = new Promise<A>((resolve) => resolve(run(signal, () => stopping.signal()))).then(
+      const control: Control = { abort: () => controller.abort(), isStop: (error) => stopping.caused(error) }
+      const settled = new Promise<A>((resolve) =>
+        resolve(run(controller.signal, () => stopping.signal(), control))
+      ).then(
         (value) => end(Effect.succeed(value)),
         (error) => end(Effect.fail(stopping.caused(error) ? new Nack({ delay: 0 }) : error))
       )
-      const stopped = Effect.promise(() => settled)
+      const stopped = Effect.promise(() => (controller.abort(), settled))
       if (fiber.getRef(ThreadShare) !== undefined) return stopped
       return Effect.map(Effect.timeoutOption(stopped, inlinePatience), () => stopping.end())
     })

@@ -31,7 +31,7 @@ export const interruptEntry = "interrupt"
 export const clockPrefix = "DurableClock/"
 
 export const nameProblem = (entry: string): string | undefined =>
-  aKey(entry) && `The name ${show(parseEntry(entry).name)} must be at most 1,000 bytes, with no NUL or lone surrogate.`
+  aKey(entry) && `The name ${show(nameIn(entry))} must be at most 1,000 bytes, with no NUL or lone surrogate.`
 
 /** Splits an entry's name into its kind, its number if it has one, and the name that the user gave. */
 export const parseEntry = (entry: string): { readonly kind: string; readonly n: number; readonly name: string } => {
@@ -39,6 +39,8 @@ export const parseEntry = (entry: string): { readonly kind: string; readonly n: 
   const n = ["step", "timer", "started", "ended"].includes(kind) ? Number(rest.shift()) : 1
   return { kind, n, name: rest.join("/") }
 }
+
+export const nameIn = (entry: string): string => parseEntry(entry.replace(/^seen\//, "")).name
 
 /** An `Exit`, in the JSON form that `Schema.Exit` gives it. */
 export type StoredExit =
@@ -61,7 +63,7 @@ export const toSignal = (name: string, value: unknown): Effect.Effect<NewEntry, 
 
 export interface ChildEnding {
   readonly state: "completed" | "failed" | "cancelled" | "purged"
-  readonly result: unknown
+  readonly result?: unknown
   readonly reason: string | null
 }
 

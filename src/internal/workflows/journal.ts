@@ -6,8 +6,10 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { DeadLetter, type ForeignTransaction, type LeaseLost, StoreError } from "../../Errors.ts"
 import type { JobAttempt } from "../engine/attempt/jobRun.ts"
-import { type Checkpoint, type Entry, maxEntries, maxJournalBytes, type Start } from "../store/journal.ts"
-import type { Outcome } from "../store/model.ts"
+import type { Definition } from "../job/definition.ts"
+import { toNewJob, traced } from "../job/enqueue.ts"
+import { type Checkpoint, type Entry, maxEntries, maxJournalBytes } from "../store/journal.ts"
+import type { NewJob, Outcome } from "../store/model.ts"
 import { about } from "../store/signals.ts"
 import type { Store } from "../store/Store.ts"
 import { onCommit } from "../store/transactions.ts"
@@ -36,7 +38,12 @@ export interface Journal {
   /** Returns a timer's deadline, which is fixed by the first call. */
   readonly timer: (name: string, n: number, millis: number) => Effect.Effect<number, JournalError>
   /** Starts a child unless an earlier call did, and returns its job's id. */
-  readonly startChild: (name: string, n: number, start: Omit<Start, "parent">) => Effect.Effect<string, JournalError>
+  readonly startChild: <R>(
+    name: string,
+    n: number,
+    job: Effect.Effect<NewJob, DeadLetter, R>,
+    key?: string
+  ) => Effect.Effect<string, JournalError, R>
   /** When the wait ended, if it has. A time counts only once the store has been asked for what arrived before it. */
   readonly endOf: (wait: Wait) => number | undefined
   /** Makes sure that `endOf` learns of this wait's end, until the returned function is called. */
@@ -57,6 +64,12 @@ export const suspendedOn = (waits: ReadonlyArray<Wait>): Outcome => {
   }
 }
 
+export const childJob = (definition: Definition, payload: unknown): Effect.Effect<NewJob, DeadLetter> =>
+  Effect.mapError(
+    traced(definition, (trace) => toNewJob(definition, payload, undefined, trace)),
+    ({ message }) => new DeadLetter({ reason: message })
+  )
+
 /** How long a signal whose hint was lost stays unknown to a running attempt. */
 const pollEvery = 1000
 
@@ -72,7 +85,8 @@ const pastLimit = (count: number, bytes: number): string | undefined => {
 
 export const openJournal = Effect.fnUntraced(function* (
   store: Store,
-  attempt: JobAttempt
+  attempt: JobAttempt,
+  onChange?: () => void
 ): Effect.fn.Return<Journal, JournalError, Scope.Scope> {
   const { lease, ...fence } = attempt.claim
   const clock = store.clock ?? Clock.Clock.defaultValue()
@@ -111,6 +125,7 @@ export const openJournal = Effect.fnUntraced(function* (
     const waiting = change
     change = undefined
     waiting?.openUnsafe()
+    onChange?.()
   }
   const learn = (entry: Entry): void => {
     if (!entries.has(entry.name)) entries.set(entry.name, entry)
@@ -195,12 +210,12 @@ export const openJournal = Effect.fnUntraced(function* (
         )
       }),
 
-    startChild: Effect.fnUntraced(function* (name, n, start) {
+    startChild: Effect.fnUntraced(function* (name, n, job, key) {
       const parent = { ...fence, started: startedEntry(name, n), ended: endedEntry(name, n) }
       const known = entries.get(parent.started)
       if (known) return String(JSON.parse(known.value).id)
       yield* reserve(parent.started, 2, 0)
-      const id = yield* persist(store.journal.start({ ...start, parent }, lease))
+      const id = yield* persist(store.journal.start({ job: yield* job, key, parent }, lease))
       yield* onCommit(store.transactions, () =>
         learn({ name: parent.started, value: JSON.stringify({ id }), at: now() })
       )

@@ -13,7 +13,6 @@ import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import { DeadLetter, Nack } from "../../Errors.ts"
 import { Chosen, lostAtCommit } from "../engine/attempt/outcome.ts"
 import type { Definition } from "../job/definition.ts"
-import { toNewJob, traced } from "../job/enqueue.ts"
 import { isOutage } from "../store/sqlError.ts"
 import { aKey, problemsOf, required, show } from "../util/options.ts"
 import { type AnyExit, definitionOf, type Schemas } from "./definition.ts"
@@ -27,6 +26,7 @@ import {
   stepEntry,
   timerEntry
 } from "./entries.ts"
+import { childJob } from "./journal.ts"
 import { InActivity, type Run } from "./run.ts"
 
 type Result = Workflow.Result<unknown, unknown>
@@ -161,25 +161,17 @@ export const completeOwn = (run: Run, name: string, value: string): Effect.Effec
       )
 
 /** Returns the child's job id, or `undefined` if it has not been started and now must not be. */
-const startChild = Effect.fnUntraced(function* (
+const startChild = (
   run: Run,
   definition: Definition,
   payload: unknown,
   name: string,
   n: number,
   key?: string
-) {
-  const known = run.journal.get(startedEntry(name, n))
-  if (known) return String(JSON.parse(known.value).id)
-  if (run.isStopping) return undefined
-  const start = traced(definition, (trace) =>
-    toNewJob(definition, payload, undefined, trace).pipe(
-      Effect.mapError(({ message }) => new DeadLetter({ reason: message })),
-      Effect.flatMap((job) => run.journal.startChild(name, n, { job, key }))
-    )
-  )
-  return yield* run.busyWith(run.orHalt(start))
-})
+): Effect.Effect<string | undefined> => {
+  if (run.isStopping && run.journal.get(startedEntry(name, n)) === undefined) return Effect.undefined
+  return run.busyWith(run.orHalt(run.journal.startChild(name, n, childJob(definition, payload), key)))
+}
 
 const awaitChild = (run: Run, entry: string): Effect.Effect<ChildEnding | undefined> =>
   Effect.map(run.wait({ entry }), (ended) => (ended ? JSON.parse(run.journal.get(entry)?.value ?? "") : undefined))
@@ -194,7 +186,7 @@ export const executeChild = Effect.fnUntraced(function* (
   const ending = id === undefined || discard ? undefined : yield* awaitChild(run, endedEntry(name, 1))
   if (ending === undefined) return suspended()
   // With no result it was cancelled or purged.
-  if (ending.result === null) return complete(Exit.interrupt())
+  if (ending.result === undefined) return complete(Exit.interrupt())
   return complete(yield* run.decode(`the child ${show(workflow._tag)}`, workflow, JSON.stringify(ending.result)))
 })
 

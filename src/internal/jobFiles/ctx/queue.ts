@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import type { Knex } from "knex"
-import { JobFailed } from "../../../Errors.ts"
+import { InvalidPayload, JobFailed } from "../../../Errors.ts"
 import type { EnqueueOptions } from "../../../Job.ts"
 import { JobStore } from "../../../JobStore.ts"
 import { fromDefinition } from "../../job/client.ts"
@@ -12,8 +12,9 @@ import { resultOf } from "../../job/result.ts"
 import { OuterTransaction } from "../../store/transactions.ts"
 import { anything, must, show } from "../../util/options.ts"
 import { toTraceparent } from "../../util/tracing.ts"
+import { toSignal } from "../../workflows/entries.ts"
 import { checkCall, isText, millisecondsFrom } from "../checks.ts"
-import { resultCodec } from "../payload.ts"
+import { jsonProblem, resultCodec } from "../payload.ts"
 import type { Events, PushOptions, Queue } from "../types.ts"
 import type { Caller } from "./caller.ts"
 import * as Transactions from "./transactions.ts"
@@ -97,6 +98,12 @@ export const makeQueue = (caller: Caller): Queue => {
         JobStore.use((store) => store.producer.cancel(id))
       )
     },
+    signal: async (id, name, value, given = {}) => {
+      checkId("queue.signal", id)
+      if (!isText(name)) throw new TypeError(`queue.signal takes a signal's name, not ${show(name)}.`)
+      const { trx } = checkCall("queue.signal", trxShape, given)
+      return joining(caller, trx, signal(id, name, value))
+    },
     wait: async <Result>(id: string) => {
       checkId("queue.wait", id)
       if (Transactions.currentIfOpen(caller.resources)) {
@@ -108,11 +115,26 @@ export const makeQueue = (caller: Caller): Queue => {
   }
 }
 
+const notFound = (id: string): JobFailed =>
+  new JobFailed({
+    id,
+    state: "not-found",
+    reason: "There is no job with this id. It was never pushed, or has been pruned."
+  })
+
+const signal = Effect.fnUntraced(function* (id: string, name: string, value: unknown) {
+  const problem = jsonProblem(value)
+  const entry = yield* Effect.mapError(
+    problem ? Effect.fail(`The value of the signal ${show(name)} cannot be stored: ${problem}`) : toSignal(name, value),
+    (message) => new InvalidPayload({ message })
+  )
+  const signalled = yield* (yield* JobStore).journal.signal(id, entry)
+  return signalled === "not-found" ? yield* notFound(id) : signalled === "stored"
+})
+
 export const awaitResult = Effect.fnUntraced(function* (id: string) {
   const ending = yield* (yield* JobStore).producer.awaitEnd(id)
-  if (ending !== undefined) return yield* resultOf(resultCodec, ending)
-  const reason = "There is no job with this id. It was never pushed, or has been pruned."
-  return yield* new JobFailed({ id, state: "not-found", reason })
+  return yield* ending ? resultOf(resultCodec, ending) : notFound(id)
 })
 
 export const makeEvents = (caller: Caller): Events => ({

@@ -30,6 +30,7 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
       push: ["name", "payload", "options"],
       pushAll: ["name", "payloads", "options"],
       cancel: ["id", "options"],
+      signal: ["id", "name", "value", "options"],
       wait: ["id"]
     }),
   events: (source) => withParameters("events", makeEvents(callerOf(source)), { emit: ["name", "payload", "options"] }),

@@ -19,7 +19,8 @@ const putEntry = (s: string): string => `
 
 /** A child's ending, as its parent's journal has it. */
 export const childEnding = (state: string, result: string, reason: string): string =>
-  `json_build_object('state', ${state}, 'result', ${result}, 'reason', ${reason})`
+  `case when ${result} is null then json_build_object('state', ${state}, 'reason', ${reason})
+   else json_build_object('state', ${state}, 'result', ${result}, 'reason', ${reason}) end`
 
 /** Readies a suspended job, which the caller has locked. Returns its queue. */
 const resume = (s: string): string => `
