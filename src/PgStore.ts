@@ -9,6 +9,7 @@ import * as Redacted from "effect/Redacted"
 import * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "./Errors.ts"
 import { isPgClient } from "./internal/store/postgres/connections.ts"
+import { makeClient } from "./internal/store/postgres/pooler.ts"
 import { makePgStore } from "./internal/store/postgres/store.ts"
 import { ignoredTls, readServer, toClientConfig, withCertificateAdvice } from "./internal/store/postgres/url.ts"
 import { checkOptions } from "./internal/store/settings.ts"
@@ -34,7 +35,7 @@ const fromUrl = ["url", "host", "port", "path", "database", "username"] as const
 
 /** Adds the client's settings to the store's options. */
 export interface UrlOptions extends Options {
-  /** Any setting of `PgClient` but the address and the user, such as `maxConnections` or `prepare`. */
+  /** Any setting of `PgClient` but the address and the user, such as `maxConnections`. */
   readonly client?: Omit<PgClient.PgPoolConfig, (typeof fromUrl)[number]> | undefined
 }
 
@@ -52,7 +53,7 @@ const clientSettings: Check = (value) => {
  * Enqueues and acks join that client's transactions.
  *
  * The URL and the `PG*` variables are read with libpq's parameter names, exactly as for job files. A parameter that
- * cannot be honoured fails the layer with a `StoreError` that names it.
+ * cannot be honoured fails the layer with a `StoreError` that names it. Behind a pooler, `prepare` defaults to `false`.
  *
  * **Example**
  *
@@ -83,7 +84,7 @@ export const layerUrl = (
         return yield* permanentError("PgStore.layerUrl needs a postgres:// URL, and was given none.")
       }
       const config = toClientConfig(yield* readServer({ connectionString, ssl }, process.env))
-      const acquire = PgClient.make({
+      const acquire = makeClient({
         ...config,
         ...Object.fromEntries(Object.entries(client).filter(([, value]) => value !== undefined)),
         startupParameters: { ...config.startupParameters, ...client.startupParameters }

@@ -165,7 +165,8 @@ const connectionsFor = ({ concurrency, handlers, loops }: ResolvedPool): number 
 }
 
 /**
- * Returns options for `PgClient.layer` that fit the enabled pools. The engine opens its own connections in addition.
+ * Returns settings that fit the enabled pools, for the `client` option of `PgStore.layerUrl`. The engine opens its own
+ * connections in addition.
  */
 export const poolConfigFor = (
   pools: ReadonlyArray<Any>

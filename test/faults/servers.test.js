@@ -1,9 +1,13 @@
 /** A server that is full, one that has become read-only, and a pooler in between. */
+import { PgClient } from "@effect/sql-pg"
 import { Effect, Layer } from "effect"
 import { SqlClient } from "effect/sql"
 import { Recurring, WorkerConfig, WorkerPool } from "millrace"
+import { connect as connectApp, start } from "millrace/app"
+import { PgStore } from "millrace/postgres"
 import { describe, expect, it } from "vitest"
 import { ended, eventually, makeGate, makeJob, onPostgres, runWith, stored, work } from "../engine/support.js"
+import { call, openApp, projectWith } from "../jobFiles/support.js"
 import { connect, defer, freshDatabase, needs, query, startPgBouncer } from "../support/index.js"
 
 /** A database that belongs to an ordinary role, to which connection limits apply. `admin` runs a superuser's SQL. */
@@ -120,6 +124,44 @@ describe.runIf(needs("postgres")).concurrent("with connections left on a read-on
     })
   })
 
+  it("a transactional handler's refused write uses no retry", async () => {
+    const database = await ownedDatabase()
+    await runWith(onPostgres(database.url), function* () {
+      const sql = yield* SqlClient.SqlClient
+      const job = makeJob({ retries: 0 })
+      yield* sql`create table notes (text text)`
+      yield* job.enqueue("a")
+      yield* sql`set default_transaction_read_only = on`
+      yield* work(WorkerConfig.transactional(job, () => Effect.as(sql`insert into notes values ('a')`, "")))
+      expect(yield* ended(job)).toEqual(["completed/1"])
+      expect(yield* sql`table notes`).toEqual([{ text: "a" }])
+      const [{ errors }] = yield* sql`select errors::text from millrace.jobs`
+      expect(errors).toContain("The database was read-only")
+    })
+  })
+
+  it("a transactional handler whose write is always refused ends in the dead-letter queue", async () => {
+    await runWith(onPostgres(await freshDatabase()), function* () {
+      const sql = yield* SqlClient.SqlClient
+      const job = makeJob({ retries: Infinity })
+      const write = Effect.andThen(sql`set transaction read only`, sql`create table notes (text text)`)
+      yield* job.enqueue("a")
+      yield* work(WorkerConfig.transactional(job, () => write))
+      expect(yield* ended(job)).toEqual([expect.stringMatching(/^dead/)])
+    })
+  })
+
+  it("ctx.db drops them all at the first refused write", async () => {
+    const { db } = await openApp(connectApp, await projectWith({}))
+    await db.raw("create table notes (text text)")
+    const opened = await Promise.all([1, 2, 3].map(() => db.transaction()))
+    for (const trx of opened) await trx.raw("set default_transaction_read_only = on").then(() => trx.commit())
+    const write = () => db("notes").insert({ text: "a" })
+    await expect(write()).rejects.toMatchObject({ code: "25006" })
+    await Promise.all([write(), write(), db.transaction((trx) => write().transacting(trx))])
+    expect(await db("notes")).toHaveLength(3)
+  })
+
   it.for([
     ["alone", 10],
     ["in a transaction", 10],
@@ -180,6 +222,22 @@ describe.runIf(needs("postgres", "pgbouncer")).concurrent("behind PgBouncer, wit
     expect(await query(target, "select state, attempts from millrace.jobs")).toEqual([
       { state: "waiting", attempts: 0 }
     ])
+  })
+
+  it("layerUrl and job files prepare nothing there, and do on a direct connection", async () => {
+    const target = await freshDatabase()
+    const { url } = await startPgBouncer(target, { server_round_robin: 1 })
+    const prepares = Effect.map(PgClient.PgClient, ({ config }) => config.prepare)
+    expect(await Effect.runPromise(Effect.provide(prepares, PgStore.layerUrl(target)))).toBe(true)
+    await runWith(PgStore.layerUrl(url), function* () {
+      const job = makeJob({ retries: 0 })
+      yield* job.enqueueAll(Array(20).fill("a"))
+      yield* work(transactional(job))
+      expect(yield* ended(job)).toEqual(Array(20).fill("completed/1"))
+    })
+    const jobs = { count: "{ handler: ({ cache, payload }) => cache.set('n', payload).then(() => cache.get('n')) }" }
+    const project = await projectWith(jobs, { database: { connection: url }, jobs: { pollIntervalMs: 100 } })
+    expect(await call(await openApp(start, project), "count", 1)).toBe(1)
   })
 
   it("a worker runs in session mode", async () => {

@@ -31,7 +31,7 @@ export interface Settings {
   readonly database: Database
   readonly schema: string
   readonly migrate: boolean
-  readonly prepare: boolean
+  readonly prepare: boolean | undefined
   readonly maxConnections: number
   readonly driver: "knex" | "memory"
   readonly workerPoolSize: number
@@ -233,7 +233,7 @@ const settingsOf = (
   database,
   schema: config.database?.schema ?? "millrace",
   migrate: config.database?.migrate ?? true,
-  prepare: config.database?.prepare ?? true,
+  prepare: config.database?.prepare,
   maxConnections: config.database?.maxConnections ?? 20,
   driver: config.jobs?.driver ?? "knex",
   workerPoolSize: config.jobs?.workerPoolSize ?? Math.max(1, availableParallelism() - 1),

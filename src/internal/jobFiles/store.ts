@@ -10,6 +10,7 @@ import * as MemoryStore from "../../MemoryStore.ts"
 import { plural } from "../admin/words.ts"
 import { files } from "../embedded/protocol.ts"
 import * as EmbeddedClient from "../embedded/sqlClient.ts"
+import { makeClient } from "../store/postgres/pooler.ts"
 import { makePgStore } from "../store/postgres/store.ts"
 import { withCertificateAdvice } from "../store/postgres/url.ts"
 import { toStoreError } from "../store/sqlError.ts"
@@ -29,7 +30,7 @@ export const databaseLayer = (settings: Settings): Layer.Layer<JobStore, Project
   const client =
     database._tag === "Embedded"
       ? EmbeddedClient.layer(database.directory)
-      : PgClient.layer({ ...storeConnection(database, root), prepare })
+      : PgClient.layerFrom(makeClient({ ...storeConnection(database, root), prepare }))
   return Layer.effect(JobStore, makePgStore({ schema, migrate, retention, directory })).pipe(
     Layer.provide(client),
     Layer.catch((error) => {

@@ -60,7 +60,7 @@ export interface Config {
     readonly schema?: string | undefined
     /** Whether to create and update those tables at start. Default: true. */
     readonly migrate?: boolean | undefined
-    /** Set to false behind a pooler that has no prepared statements. Default: true. */
+    /** Whether to prepare statements. Default: true, but false behind a pooler, which may lose them. */
     readonly prepare?: boolean | undefined
     /** The size of the `db` pool on the main thread, and of the worker threads' pools together. Default: 20. */
     readonly maxConnections?: number | undefined

@@ -33,6 +33,10 @@ export const lostConflict = ({ code }: StoreError): boolean => code === "40001" 
 export const isOutage = (error: unknown): error is StoreError & { readonly retryable: true } =>
   error instanceof StoreError && error.retryable && !lostConflict(error)
 
+/** Whether a read-only server refused a write. Looks through causes, since a handler may have wrapped the error. */
+export const isReadOnly = (error: unknown, depth = 0): boolean =>
+  Predicate.isObject(error) && depth < 8 && (error.code === "25006" || isReadOnly(error.cause, depth + 1))
+
 export const storeClosed: Effect.Effect<never, StoreError> = Effect.failSync(() =>
   permanentError("The job store has been closed.")
 )

@@ -6,13 +6,13 @@ import * as Predicate from "effect/Predicate"
 import { CurrentLogAnnotations } from "effect/References"
 import { Retry } from "../../../Errors.ts"
 import type { ClaimedJob, Outcome } from "../../store/model.ts"
-import { isOutage } from "../../store/sqlError.ts"
+import { isOutage, isReadOnly } from "../../store/sqlError.ts"
 import type { Store } from "../../store/Store.ts"
 import { describe, forLog } from "../../util/failure.ts"
 import { attributesOf, fromTraceparent, isTracing } from "../../util/tracing.ts"
 import type { Handler, Mode, UserEffect } from "../poolEntry.ts"
 import { JobRun, logOutcome, type RunContext } from "./jobRun.ts"
-import { dead, lostAtCommit, maxCrashes, refusalOf } from "./outcome.ts"
+import { choosesOutcome, crashed, dead, lostAtCommit, maxCrashes, refusalOf } from "./outcome.ts"
 
 /** Where a claim's job ended up. `lost`: it had passed to someone else, and the outcome changed nothing. */
 export type SettledAs = "completed" | "failed" | "waiting" | "dead" | "cancelled" | "lost"
@@ -87,6 +87,10 @@ const transactional: RunMode = ({ config, store }, [run]) => {
   })
   return Effect.tapCause(Effect.flatten(store.transactions.run(body)), (cause) => {
     const error = Cause.squash(cause)
+    // After a failover this is no fault of the job's. A crash bounds the tries of one that always writes to a standby.
+    if (step === "handler" && isReadOnly(error) && !choosesOutcome(error)) {
+      return run.decide(crashed(`The database was read-only: ${describe(error).message}`))
+    }
     if (step === "handler" || !isOutage(error)) return run.fail(cause)
     // An outage is not the job's failure, so it uses no retry.
     if (step === "commit") return run.decide(lostAtCommit(error))

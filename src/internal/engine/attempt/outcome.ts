@@ -30,6 +30,10 @@ const isA = <E extends { readonly _tag: string }>(
   error: unknown
 ): error is E => error instanceof type || (error instanceof Error && Predicate.isTagged(error, tag))
 
+/** Whether the handler has asked for an outcome other than a retry. */
+export const choosesOutcome = (error: unknown): boolean =>
+  isA("DeadLetter", DeadLetter, error) || isA("Nack", Nack, error)
+
 const aDelay = must(`a duration such as "5 seconds"`, (value) => !Number.isNaN(toMillis(value)))
 
 /** A mistake here would otherwise be a job that comes back at the wrong time, or for ever. */

@@ -67,23 +67,3 @@ export const redisBackend = (client: RedisClientType, schema: string): CacheBack
     delete: async (key) => (await send((redis) => redis.del(prefix + key))) > 0
   }
 }
-
-const live = "(expires_at is null or expires_at > clock_timestamp())"
-
-type Rows = (text: string, params: ReadonlyArray<string | null>) => Promise<ReadonlyArray<ReadonlyArray<unknown>>>
-
-/** The store has checked that the schema's name is plain. */
-export const databaseBackend = (schema: string, rows: Rows): CacheBackend => ({
-  get: async (key) =>
-    (await rows(`select value::text from "${schema}".cache where key = $1 and ${live}`, [key]))[0]?.join(),
-  set: async (key, json, ttlMs) => {
-    await rows(
-      `insert into "${schema}".cache (key, value, expires_at)
-       values ($1, $2, clock_timestamp() + $3::float8 * interval '1 millisecond')
-       on conflict (key) do update set value = excluded.value, expires_at = excluded.expires_at`,
-      [key, json, ttlMs?.toString() ?? null]
-    )
-  },
-  delete: async (key) =>
-    (await rows(`delete from "${schema}".cache where key = $1 returning ${live}`, [key]))[0]?.[0] === true
-})

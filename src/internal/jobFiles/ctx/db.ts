@@ -7,6 +7,7 @@ import type { Knex } from "knex"
 import { createRequire } from "node:module"
 import type { Client as Connection } from "pg"
 import { secondConnectionMessage } from "../../embedded/guard.ts"
+import { isReadOnly } from "../../store/sqlError.ts"
 import type { Log } from "../types.ts"
 import * as Transactions from "./transactions.ts"
 
@@ -35,6 +36,8 @@ interface Carried extends Knex.Config {
   readonly millrace: Pick<PoolOptions, "singleSession"> & {
     readonly database: () => object
     readonly countTransactions: (change: 1 | -1) => void
+    /** Stops the pool from giving out any connection that it has now. */
+    readonly dropConnections: () => void
   }
   holder?: () => Holder
 }
@@ -51,10 +54,17 @@ export const openPool = ({ ceiling, connection, database, log, max, singleSessio
     // Those already waiting would otherwise not see the new limit until the next request or release.
     pool["_tryAcquireOrCreate"]()
   }
+  let usable = new WeakSet<Connection>()
+  const dropConnections = () => void (usable = new WeakSet())
   const config: Carried = {
     client: (guardedClient ??= defineClient()),
     connection,
-    pool: { min: 0, max },
+    pool: {
+      min: 0,
+      max,
+      afterCreate: (opened: Connection, done: () => void) => (usable.add(opened), done()),
+      validate: (opened: Connection) => usable.has(opened)
+    },
     // Knex would ask on its first connection, and on the embedded database that waits behind any open transaction.
     ...(singleSession && { version: "19" }),
     // Its failures reach the caller as errors; by default Knex would also print them.
@@ -64,7 +74,7 @@ export const openPool = ({ ceiling, connection, database, log, max, singleSessio
       deprecate: (old, instead) => log.warn(`Knex: ${old} is deprecated`, { instead }),
       error: log.error
     },
-    millrace: { singleSession, database: () => database, countTransactions }
+    millrace: { singleSession, database: () => database, countTransactions, dropConnections }
   }
   const knex: Knex = require("knex")(config)
   return knex
@@ -134,7 +144,11 @@ const defineClient = (): typeof Knex.Client => {
       const isRollback = typeof statement === "string" && statement.startsWith("ROLLBACK")
       if (!isRollback) this.config.holder?.().signal.throwIfAborted()
       if (!this.transacting) usedDirectly.add(connection)
-      const result = await super.query(connection, statement)
+      const result = await super.query(connection, statement).catch((error: unknown) => {
+        // A failover may have left them all on a standby. Their replacements find the primary.
+        if (isReadOnly(error)) this.config.millrace.dropConnections()
+        throw error
+      })
       // PostgreSQL reports no error for the COMMIT of a transaction in which a statement has failed.
       if (statement === "COMMIT;" && result.response.command === "ROLLBACK") throw new Error(rolledBack)
       return result

@@ -3,9 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
 import { setMaxListeners } from "node:events"
 import type { JobStore } from "../../../JobStore.ts"
+import { cacheTable } from "../../store/postgres/cache.ts"
 import { withParameters } from "../checks.ts"
 import type { Services } from "../types.ts"
-import { type CacheBackend, databaseBackend, makeCache, redisBackend } from "./cache.ts"
+import { type CacheBackend, makeCache, redisBackend } from "./cache.ts"
 import { type Caller, makeCaller } from "./caller.ts"
 import { handleOn, type Holder } from "./db.ts"
 import { makeFiles } from "./files.ts"
@@ -60,7 +61,7 @@ const backendOf = ({ resources, run }: Caller): CacheBackend => {
   const { database, schema } = resources.settings
   const redis = resources.redis()
   if (redis !== undefined) return redisBackend(redis, schema)
-  return databaseBackend(schema, (text, params) => {
+  return cacheTable(schema, (text, params) => {
     // The embedded database would have a second connection wait for the caller's own transaction.
     const trx = database._tag === "Embedded" ? Transactions.currentIfOpen(resources) : undefined
     return run(Effect.flatMap(resources.query, (query) => (trx ? Transactions.queryIn(trx) : query)(text, params)))

@@ -5,7 +5,7 @@ import { cancelledAfter, endingWords } from "../constants.ts"
 import { type Enqueued, type NewJob, unknownDependency } from "../model.ts"
 import type { ProducerStore } from "../Store.ts"
 import { onCommit, type Transaction } from "../transactions.ts"
-import { type Dependency, getOrAdd, keyOf, type Row, type State } from "./state.ts"
+import { type Dependency, getOrAdd, jobFor, keyOf, type Row, type State } from "./state.ts"
 import { cancelWaiting, detach, end, endingOf, newRow, recordFailure, wait } from "./transitions.ts"
 
 const dedupeKeyOf = (job: NewJob): string | undefined => job.dedupe && keyOf(job.name, job.dedupe.key)
@@ -116,13 +116,13 @@ export const makeEnqueue = (state: State): ProducerStore["enqueue"] =>
     const transaction = yield* state.transactions.current
     const staged = transaction && stagedIn(state, transaction)
     // Found now, since one of them may end and be pruned before the commit.
-    const needed = new Map(jobs.flatMap((job) => job.after ?? []).map((id) => [id, state.jobs.get(id)]))
+    const needed = new Map(jobs.flatMap((job) => job.after ?? []).map((id) => [id, jobFor(state, id)]))
     for (const [id, row] of needed) {
       if (row === undefined && !staged?.names.has(id))
         return yield* new InvalidPayload({ message: unknownDependency(id) })
     }
     const rowsOf = (job: NewJob): Array<Row> =>
-      (job.after ?? []).flatMap((id) => needed.get(id) ?? state.jobs.get(id) ?? [])
+      (job.after ?? []).flatMap((id) => needed.get(id) ?? jobFor(state, id) ?? [])
 
     const ids = jobs.map(() => ++state.lastId)
     if (!transaction || !staged) return jobs.map((job, index) => insert(state, ids[index], job, rowsOf(job)))
@@ -130,7 +130,8 @@ export const makeEnqueue = (state: State): ProducerStore["enqueue"] =>
     const insertAsAnswered = (job: NewJob, index: number): void => {
       // The job that an answer names is missing if its savepoint rolled back. This one then takes its id.
       const { id } = answers[index]
-      insert(state, state.jobs.has(id) ? ids[index] : Number(id), job, rowsOf(job))
+      const enqueued = insert(state, state.jobs.has(id) ? ids[index] : Number(id), job, rowsOf(job))
+      if (!state.jobs.has(id)) state.merged.set(id, enqueued.id)
     }
     yield* transaction.afterCommit(
       Effect.sync(() => {

@@ -45,6 +45,7 @@ const prune = (state: State): number => {
   }
   if (state.shared) deleteWhere(state.workers, ({ seenAt }) => seenAt < now - presenceLasts)
   deleteWhere(state.runs, ({ id, at }) => at <= now - state.retention && !state.jobs.has(String(id)))
+  deleteWhere(state.merged, (id) => !state.jobs.has(id))
   deleteWhere(state.holds, (until) => until <= now)
   deleteWhere(state.starts, (starts) => starts[starts.length - 1] < now - minuteWindow)
   deleteWhere(state.activity, ({ at }) => at < now - activityKept)

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { outcomesPage } from "../constants.ts"
 import type { ProducerStore } from "../Store.ts"
-import { isLive, type Row, type State } from "./state.ts"
+import { isLive, jobFor, type Row, type State } from "./state.ts"
 import { endingOf, watchers } from "./transitions.ts"
 
 /** The position of the first dependency with a greater id. */
@@ -15,7 +15,7 @@ const positionAfter = (row: Row, id: number): number => {
 export const makeResults = (state: State): Pick<ProducerStore, "awaitEnd" | "outcomes" | "list"> => ({
   awaitEnd: (id) =>
     Effect.suspend(() => {
-      const row = state.jobs.get(id)
+      const row = jobFor(state, id)
       if (row === undefined || !isLive(row)) return Effect.succeed(row && endingOf(row))
       return Effect.callback(
         (resume) => {

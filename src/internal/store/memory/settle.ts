@@ -6,7 +6,7 @@ import type { ProducerStore, WorkerStore } from "../Store.ts"
 import { onCommit } from "../transactions.ts"
 import { claimJobs } from "./claim.ts"
 import { stagedIn } from "./enqueue.ts"
-import { isLive, type Row, type State } from "./state.ts"
+import { isLive, jobFor, type Row, type State } from "./state.ts"
 import { applyOutcome, cancelWaiting } from "./transitions.ts"
 
 export const heldBy = (state: State, { id, token }: Fence): Row | undefined => {
@@ -78,12 +78,12 @@ export const makeCancel = (state: State): ProducerStore["cancel"] =>
   Effect.fnUntraced(function* (id, name) {
     const transaction = yield* state.transactions.current
     const staged = transaction && stagedIn(state, transaction)
-    const row = state.jobs.get(id)
+    const row = jobFor(state, id)
     const found = row === undefined ? staged?.names.get(id) : isLive(row) && !row.cancelled ? row.name : undefined
     if (found === undefined || found !== (name ?? found)) return false
     const isFirst = !staged?.cancelled.has(id)
     staged?.cancelled.add(id)
     // Even if it is not the first: the earlier one's savepoint may have rolled back.
-    yield* onCommit(state.transactions, () => cancel(state, state.jobs.get(id)))
+    yield* onCommit(state.transactions, () => cancel(state, jobFor(state, id)))
     return isFirst
   })

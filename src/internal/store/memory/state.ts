@@ -106,6 +106,8 @@ export interface State {
   lastId: number
   lastToken: number
   readonly jobs: Map<string, Row>
+  /** An id that a transaction was given, to that of the job which took its dedupe key before it committed. */
+  readonly merged: Map<string, string>
   /** By queue and name. */
   readonly lanes: Map<string, WaitingJobs>
   /** By queue. */
@@ -151,6 +153,7 @@ export const makeState = (
   lastId: 0,
   lastToken: 0,
   jobs: new Map(),
+  merged: new Map(),
   lanes: new Map(),
   delayed: new Map(),
   running: new Set(),
@@ -193,6 +196,9 @@ export const waitingOf = (state: State, queue: string, name: string): WaitingJob
 
 export const delayedIn = (state: State, queue: string): SortedList<Row> =>
   getOrAdd(state.delayed, queue, () => new SortedList((a, b) => a.runAt - b.runAt || a.id - b.id))
+
+/** The job that does the work of an id which an enqueue returned. */
+export const jobFor = ({ jobs, merged }: State, id: string): Row | undefined => jobs.get(merged.get(id) ?? id)
 
 export const isLive = (row: Row | undefined): boolean => row?.state === "waiting" || row?.state === "running"
 

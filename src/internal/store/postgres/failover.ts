@@ -1,11 +1,11 @@
 /** Drops the connections that a failover has left on a read-only server, so that their replacements find the primary. */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import { activeTransactionConnection } from "effect/sql/SqlClient"
 import { makeAlarm } from "../../util/alarm.ts"
 import { inRealTime } from "../../util/time.ts"
+import { isReadOnly } from "../sqlError.ts"
 import type { SqlOrigin } from "../Store.ts"
 import type { Query } from "../transactions.ts"
 
@@ -25,10 +25,6 @@ export const dropReadOnly = (client: Client): Effect.Effect<void> =>
     // Idle ones are held until the end, or the pool would give the same one again. A full pool gives each in turn.
     yield* used < max ? Effect.replicateEffect(check, idle) : Effect.replicateEffect(Effect.scoped(check), used)
   }).pipe(Effect.scoped, Effect.timeout("2 seconds"), Effect.ignore, inRealTime)
-
-/** Looks through causes, since a handler may have wrapped the driver's error in its own. */
-const isReadOnly = (error: unknown, depth = 0): boolean =>
-  Predicate.isObject(error) && depth < 8 && (error.code === "25006" || isReadOnly(error.cause, depth + 1))
 
 /** Changes nothing about the effect. If it fails because a server refused a write, all the pools are checked. */
 export type Watch = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>

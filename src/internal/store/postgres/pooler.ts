@@ -1,4 +1,6 @@
 /** Finds out whether a pooler, such as PgBouncer in transaction mode, moves clients between server sessions. */
+import * as PgClient from "@effect/sql-pg/PgClient"
+import * as PgPool from "@effect/sql-pg/PgPool"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Connection } from "effect/sql/SqlConnection"
@@ -33,6 +35,21 @@ const rounds = 3
 const patience = 10_000
 
 const selectSession = "select pg_backend_pid()"
+
+/** A pooler greets a client with a process id of its own making, since no one session will serve that client. */
+const isDirect = (config: PgClient.PgPoolConfig): Effect.Effect<boolean, SqlError> =>
+  Effect.gen(function* () {
+    const pool = yield* PgPool.make({ ...config, minConnections: 0, prepare: false, types: undefined })
+    const connection = yield* pool.get
+    const [[session]] = yield* connection.queryValues(selectSession)
+    return session === connection.processId
+  }).pipe(Effect.scoped, inRealTime)
+
+/** A client that, unless `prepare` is set, prepares statements only where no pooler could lose them. */
+export const makeClient = (config: PgClient.PgPoolConfig) =>
+  Effect.flatMap(config.prepare === undefined ? isDirect(config) : Effect.succeed(config.prepare), (prepare) =>
+    PgClient.make({ ...config, prepare })
+  )
 
 /** Opens a transaction until the scope closes, and returns the server session that it is in. */
 const holdSession = Effect.fnUntraced(function* (connection: Connection) {
