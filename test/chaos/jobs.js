@@ -28,7 +28,7 @@ export const jobs = {
   tick: job("tick", "writes"),
   limited: job("limited", "rules", { maxConcurrency: limits.concurrency }),
   throttled: job("throttled", "rules", { throughput: { maxPerSecond: limits.perSecond } }),
-  ordered: job("ordered", "rules", { perKey: { key: ({ key }) => key, ordered: true } }),
+  ordered: job("ordered", "rules", { perKey: { key: ({ key }) => key, ordered: true, onFailure: "continue" } }),
   deduped: job("deduped", "rules")
 }
 

@@ -47,7 +47,11 @@ const fanIn = Effect.fnUntraced(function* (children, [parent]) {
   )
   if (enqueued.length === 0) return
   note("family", { parent: parent.n, children: children.map(({ n }) => n) })
-  yield* offer("parent", [parent], jobs.parent.enqueue(parent, { after: enqueued.map(({ id }) => id) }))
+  yield* offer(
+    "parent",
+    [parent],
+    jobs.parent.enqueue(parent, { after: enqueued.map(({ id }) => id), onFailure: "continue" })
+  )
 })
 
 /** About a thousand jobs. The calls for one key follow one another, so their order is that of `n`. */
