@@ -1,11 +1,12 @@
 /** A server that is full, one that has become read-only, and a pooler in between. */
 import { PgClient } from "@effect/sql-pg"
-import { Effect, Layer } from "effect"
+import { Effect, Layer, Redacted } from "effect"
 import { SqlClient } from "effect/sql"
 import { Recurring, WorkerConfig, WorkerPool } from "millrace"
 import { connect as connectApp, start } from "millrace/app"
 import { PgStore } from "millrace/postgres"
 import { describe, expect, it } from "vitest"
+import { detectPooling } from "#internal/store/postgres/pooler.js"
 import { ended, eventually, makeGate, makeJob, onPostgres, runWith, stored, work } from "../engine/support.js"
 import { call, openApp, projectWith } from "../jobFiles/support.js"
 import { connect, defer, freshDatabase, needs, query, startPgBouncer } from "../support/index.js"
@@ -222,6 +223,16 @@ describe.runIf(needs("postgres", "pgbouncer")).concurrent("behind PgBouncer, wit
     expect(await query(target, "select state, attempts from millrace.jobs")).toEqual([
       { state: "waiting", attempts: 0 }
     ])
+  })
+
+  it.for([2, 3])("a pooler is noticed that gives out %i sessions in turn", async (sessions) => {
+    const { url } = await startPgBouncer(await freshDatabase(), { server_round_robin: 1 })
+    await runWith(PgClient.layer({ url: Redacted.make(url) }), function* () {
+      const sql = yield* PgClient.PgClient
+      const open = yield* Effect.forEach(Array(sessions), () => sql.reserve)
+      for (const text of ["begin", "commit"]) for (const one of open) yield* one.executeValuesUnprepared(text, [])
+      expect(yield* detectPooling(sql, sql)).toEqual({ sharesSessions: true, losesStatements: true })
+    })
   })
 
   it("layerUrl and job files prepare nothing there, and do on a direct connection", async () => {

@@ -30,7 +30,7 @@ export const statementsAreLost = (): StoreError =>
   )
 
 /** Other clients of a pooler can hide it in one round, by taking and returning a session at just the wrong moments. */
-const rounds = 3
+const rounds = 4
 
 const patience = 10_000
 
@@ -65,10 +65,13 @@ export const detectPooling = (first: Client, second: Client): Effect.Effect<Pool
     let sharesSessions = false
     const round = Effect.fnUntraced(function* (
       mine: Connection,
-      other: Connection
+      other: Connection,
+      skip: boolean
     ): Effect.fn.Return<boolean, SqlError | StoreError, Scope.Scope> {
       const statement = mine.executeValues(`${selectSession} -- ${yield* uniqueId}`, [])
       const [[session]] = yield* statement
+      // A pooler that gives out two sessions in turn would otherwise return each client to its own in every round.
+      if (skip) yield* other.executeValuesUnprepared(selectSession, [])
       if ((yield* holdSession(other)) === session) sharesSessions = true
       if ((yield* holdSession(mine)) === session) return false
       sharesSessions = true
@@ -81,7 +84,8 @@ export const detectPooling = (first: Client, second: Client): Effect.Effect<Pool
     return Effect.gen(function* () {
       const [mine, other] = [yield* first.reserve, yield* second.reserve]
       let losesStatements = false
-      for (let done = 0; done < rounds && !losesStatements; done++) losesStatements = yield* round(mine, other)
+      for (let done = 0; done < rounds && !losesStatements; done++)
+        losesStatements = yield* round(mine, other, done % 2 === 1)
       return { sharesSessions, losesStatements }
     }).pipe(
       Effect.scoped,
