@@ -62,6 +62,17 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
     expect(problems).toEqual([])
   })
 
+  it("shows what a dead job holds up", async () => {
+    const { url, run, addEnded } = await serve()
+    const backup = await addEnded("backup", dead("The disk is full"))
+    await run(Job.make("cleanup").enqueue(undefined, { after: [backup] }))
+    const { page, click, sees } = await visit(`${url}#token=${token}`)
+    await Promise.all([sees("A dead job holds up cleanup"), sees("1 held up by a dead job")])
+    await click("link", "1 job waiting")
+    await click("link", /^cleanup #/)
+    await page.getByRole("region", { name: "Why it is waiting" }).getByText("held up by 1 dead job").waitFor()
+  })
+
   it("shows markup in every field as text, under a strict policy, and fits a phone", async () => {
     const { url, origin, run, store, add, addEnded } = await serve({ store: MemoryStore.layer })
     const marked = (field) => `<img src=x onerror=alert(1)>"'<b>${field}${"W".repeat(60)}`

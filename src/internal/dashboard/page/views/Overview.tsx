@@ -35,12 +35,15 @@ const Tiles = ({ queues, queue }: { queues: ReadonlyArray<Queue>; queue: string 
   )
 }
 
-/** Ready jobs that nothing will start until somebody acts. */
+/** Jobs that nothing will start until somebody acts. */
 const stuckIn = ({ name: queue, paused, ready, waiting, jobs }: Queue) => {
   if (paused && ready > 0) return [{ text: `The queue ${queue} is paused`, waiting, filter: { queue } }]
-  return jobs
-    .filter((job) => job.ready > 0 && job.workers === 0)
-    .map(({ name, waiting }) => ({ text: `No live worker handles ${name}`, waiting, filter: { queue, name } }))
+  return jobs.flatMap((job) => {
+    const filter = { queue, name: job.name }
+    if (job.heldByDead > 0) return { text: `A dead job holds up ${job.name}`, waiting: job.heldByDead, filter }
+    if (job.ready === 0 || job.workers > 0) return []
+    return { text: `No live worker handles ${job.name}`, waiting: job.waiting, filter }
+  })
 }
 
 const Stuck = ({ queues }: { queues: ReadonlyArray<Queue> }) => {
