@@ -1,5 +1,5 @@
 // Which database a command or a program ends up in, and what a forgotten variable does.
-import { existsSync, writeFileSync } from "node:fs"
+import { existsSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { configFile, jobFiles, makeProject, projectWith } from "../jobFiles/support.js"
@@ -101,6 +101,14 @@ describe("a command that only shows or steers", () => {
     const { code, stderr } = await makeProject({}, { DATABASE_URL }).cli(command.split(" "))
     expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining("millrace migrate") })
     expect(await query(DATABASE_URL, "select from pg_namespace where nspname = 'millrace'")).toEqual([])
+  })
+
+  it.runIf(needs("postgres")).for(["status", "pause default"])("%s upgrades no schema", async (command) => {
+    const DATABASE_URL = await freshDatabase()
+    await query(DATABASE_URL, readFileSync(new URL("../stored/format-1/postgres.sql", import.meta.url), "utf8"))
+    const { code, stderr } = await makeProject({}, { DATABASE_URL }).cli(command.split(" "))
+    expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/has format 1.*millrace migrate/) })
+    expect(await query(DATABASE_URL, "select migration_id from millrace.migrations")).toEqual([{ migration_id: 1 }])
   })
 
   it("creates no embedded database", async () => {

@@ -1,5 +1,7 @@
 // Logical replication of the whole database, between two real servers.
 import { randomBytes } from "node:crypto"
+import { readFileSync } from "node:fs"
+import { isDeepStrictEqual } from "node:util"
 import { Effect, Layer, Schema } from "effect"
 import { Rpc } from "effect/rpc"
 import { Actor } from "millrace/cluster"
@@ -48,6 +50,39 @@ const load = Effect.gen(function* () {
 })
 
 describe.runIf(needs("postgres-server"))("a publication for all tables", () => {
+  it("goes on through an upgrade by the documented steps", async () => {
+    const [publisher, subscriber] = await Promise.all([
+      startPostgres({ wal_level: "logical", fsync: "off" }),
+      startPostgres({ fsync: "off" })
+    ])
+    const stored = readFileSync(new URL("../stored/format-1/postgres.sql", import.meta.url), "utf8")
+    for (const { url } of [publisher, subscriber]) await query(url, stored)
+    await query(publisher.url, "create publication everything for all tables")
+    await query(
+      subscriber.url,
+      `create subscription everything connection '${publisher.url}' publication everything with (copy_data = false)`
+    )
+    const start = ({ url }, options) =>
+      Effect.runPromise(Effect.provide(op.enqueue("x", { key: "k" }), pgStore(url, options)))
+
+    await Effect.runPromise(Effect.provide(Effect.void, pgStore(subscriber.url)))
+    await query(subscriber.url, "delete from millrace.migrations where migration_id > 1")
+    await start(publisher, { retention: "1 day" })
+    await query(subscriber.url, "alter subscription everything refresh publication")
+
+    const contents = ({ url }) =>
+      Promise.all(
+        ["migrations", "setting", "waiting", "turn"].map((name) =>
+          query(url, `select one::text from millrace.${name} as one order by 1`)
+        )
+      )
+    const expected = await contents(publisher)
+    await until(async () => {
+      expect(subscriber.log).not.toContain("ERROR")
+      return isDeepStrictEqual(await contents(subscriber), expected)
+    })
+  })
+
   it("is applied by a subscriber, through a load that writes every table", async () => {
     const [publisher, subscriber] = await Promise.all([
       startPostgres({ wal_level: "logical", fsync: "off" }),

@@ -95,7 +95,7 @@ export const released: Outcome = { _tag: "Released" }
 /** Returns a `Dead` outcome if the job must go to the dead-letter queue without running. */
 export const refusalOf = (definition: Definition, job: ClaimedJob): Outcome | undefined => {
   if (job.crashes >= maxCrashes) {
-    return dead(`The job crashed ${job.crashes} times: each time its process or thread died or froze while it ran.`)
+    return dead(`The job crashed ${job.crashes} times: each time its process, thread or database failed while it ran.`)
   }
   if (definition.keyOf !== undefined && job.key === undefined) {
     return dead(
