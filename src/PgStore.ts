@@ -91,7 +91,7 @@ export const layerUrl = (
       })
       return Layer.provideMerge(
         Layer.effect(JobStore, Effect.mapError(makePgStore(store), withCertificateAdvice)),
-        PgClient.layerFrom(Effect.mapError(acquire, toStoreError))
+        PgClient.layerFrom(Effect.mapError(acquire, (error) => withCertificateAdvice(toStoreError(error))))
       )
     })
   )
