@@ -1,5 +1,5 @@
 /** Defines workflows and works them in this process. */
-import { Context, Effect, Layer, Option, Schema } from "effect"
+import { Effect, Layer, Option, Schema } from "effect"
 import { Activity, DurableDeferred, Workflow } from "effect/workflow"
 import { Admin, JobStore } from "millrace"
 import { Workflows } from "millrace/workflow"
@@ -82,5 +82,3 @@ export const exitOf = ({ workflow, key }) =>
   eventually(Effect.map(workflow.poll(key), (result) => Option.getOrUndefined(result)?.exit))
 
 export const admin = (use) => Effect.provide(Admin.Admin.use(use), Admin.layer)
-
-export const Greeting = Context.Service("test/Greeting")
