@@ -12,11 +12,9 @@ import type { AdminStore } from "./admin.ts"
 import type { JournalStore } from "./journal.ts"
 import type {
   Activity,
-  Advance,
   Backlog,
   ClaimRequest,
   Completed,
-  Declaration,
   Ending,
   Enqueued,
   Failure,
@@ -24,13 +22,12 @@ import type {
   Json,
   ListedJob,
   LivePool,
-  LoopLease,
   NewJob,
   Renewal,
-  ScheduleState,
   SettleAndClaimResult,
   Settlement
 } from "./model.ts"
+import type { RecurringStore } from "./recurring.ts"
 import type { Signals } from "./signals.ts"
 import type { Transactions } from "./transactions.ts"
 
@@ -131,21 +128,4 @@ export interface WorkerStore {
   ) => Effect.Effect<void, StoreError>
   readonly leave: (ids: ReadonlyArray<string>) => Effect.Effect<void, StoreError>
   readonly backlog: Effect.Effect<ReadonlyArray<Backlog>, StoreError>
-}
-
-export interface RecurringStore {
-  /**
-   * Stores a new schedule, or takes over one whose stored version no live pool declares, starting from now.
-   * Its waiting ticks move to the queue that it names.
-   */
-  readonly declare: (
-    schedules: ReadonlyArray<Declaration>
-  ) => Effect.Effect<{ readonly now: number; readonly states: ReadonlyArray<ScheduleState> }, StoreError>
-  /** Moves the cursor and enqueues the ticks together, unless the cursor or version is no longer the one given. */
-  readonly advance: (advance: Advance) => Effect.Effect<"advanced" | "overlapped" | "stale", StoreError>
-  /** Takes the slot if it is free, or renews it for its holder. */
-  readonly leaseLoop: (
-    request: LoopLease
-  ) => Effect.Effect<{ readonly held: boolean; readonly paused: boolean }, StoreError>
-  readonly releaseLoop: (request: LoopLease) => Effect.Effect<void, StoreError>
 }

@@ -4,7 +4,7 @@ import * as DateTime from "effect/DateTime"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import type { Skip } from "../../store/model.ts"
+import type { Skip } from "../../store/recurring.ts"
 import { show } from "../../util/options.ts"
 import { type MovingDays, parseExpression } from "./expression.ts"
 

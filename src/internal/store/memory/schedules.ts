@@ -1,7 +1,6 @@
 import * as Effect from "effect/Effect"
 import { skipsKept } from "../constants.ts"
-import type { Advance, Declaration, ScheduleState } from "../model.ts"
-import type { RecurringStore } from "../Store.ts"
+import type { Advance, Declaration, RecurringStore, ScheduleState } from "../recurring.ts"
 import { insert } from "./enqueue.ts"
 import { isLive, keyOf, liveWorkers, type Row, type Schedule, type State } from "./state.ts"
 import { detach, wait } from "./transitions.ts"

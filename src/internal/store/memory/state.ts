@@ -3,18 +3,8 @@ import type * as Clock from "effect/Clock"
 import { presenceLasts } from "../constants.ts"
 import type { Entry } from "../journal.ts"
 import type { Limits } from "../limits.ts"
-import type {
-  Activity,
-  Declaration,
-  Ending,
-  Failure,
-  Handover,
-  JobState,
-  Json,
-  LivePool,
-  LoopLease,
-  Skip
-} from "../model.ts"
+import type { Activity, Ending, Failure, JobState, Json, LivePool } from "../model.ts"
+import type { Declaration, Handover, LoopLease, Skip } from "../recurring.ts"
 import { makeLocalSignals, type Signals } from "../signals.ts"
 import type { Transactions } from "../transactions.ts"
 import { SortedList } from "./sortedList.ts"

@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { ScheduleState } from "../model.ts"
-import type { RecurringStore } from "../Store.ts"
+import type { RecurringStore, ScheduleState } from "../recurring.ts"
 import type { Database } from "./database.ts"
 import { millis } from "./routines/fragments.ts"
 

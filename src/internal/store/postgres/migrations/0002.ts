@@ -1,4 +1,6 @@
 /** Format 2. */
+import * as schedules from "./0002schedules.ts"
+
 export const oldestRelease = "0.2.0"
 
 export const prepare = [
@@ -60,7 +62,7 @@ export const prepare = [
 
   `alter table segment add if not exists failed int; -- how many of count`,
 
-  `alter table schedule add if not exists handover jsonb; -- the version before, until the ticks that both have are made up`
+  ...schedules.prepare
 ]
 
 export const apply = `
