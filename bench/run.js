@@ -30,7 +30,7 @@ if (Number.parseInt(process.versions.node) < 24) restartOnNode24()
 const known = [...cells, ...(await findScenarios())]
 const chosen = known.filter(({ id }) => new RegExp(positionals.join("|") || "^(?!scenario/)").test(id))
 if (chosen.length === 0) fail(`Nothing matches. The measurements are:\n${known.map(({ id }) => id).join("\n")}`)
-if (chosen.some(({ adapter }) => adapter?.includes("peers"))) installPeers()
+if (chosen.some(({ adapter, peers }) => peers || adapter?.includes("peers"))) installPeers()
 mkdirSync(resultsFolder, { recursive: true })
 save(await scoped(measureAll))
 
@@ -58,7 +58,7 @@ function findScenarios() {
     const module = new URL(file, folder).href
     const { default: scenario } = await import(module)
     const id = `scenario/${basename(file, ".js")}`
-    return { id, module, workload: "scenario", label: scenario.title, rounds: scenario.rounds }
+    return { id, module, workload: "scenario", label: scenario.title, rounds: scenario.rounds, peers: scenario.peers }
   }
   return Promise.all(files.map(load))
 }
