@@ -154,7 +154,7 @@ describe("outcomes", () => {
   test("are typed, and include failures", function* () {
     const after = (yield* Child.enqueueAll([1, -1, 2])).map(({ id }) => id)
     yield* Child.cancel(after[2])
-    yield* Parent.enqueue(undefined, { after })
+    yield* Parent.enqueue(undefined, { after, onFailure: "continue" })
     let seen
     const parent = WorkerConfig.make(Parent, (_, { id }) =>
       Effect.map(Stream.runCollect(Child.outcomes(id)), (outcomes) => void (seen = outcomes))

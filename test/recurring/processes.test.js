@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, it } from "vitest"
 import { inOrderOfStart, peak, startFleet, startsIn, startWorker } from "../limits/fleet.js"
-import { needs, query, tempFolder, until } from "../support/index.js"
+import { defer, needs, query, tempFolder, until } from "../support/index.js"
 
 const everySecond = { cron: "* * * * * *", overlap: "allow", catchUp: "all" }
 const ticksIn = (runs) => runs.flatMap(({ payload }) => payload.n / 1_000 || []).toSorted((a, b) => a - b)
@@ -25,6 +25,8 @@ describe.runIf(needs("postgres"))("across processes", () => {
   }, 150_000)
 
   it("a tick gets one job, with five of them on one host, one frozen, and no history kept", async () => {
+    // The retention is stored, and the later tests read history.
+    defer(() => query(fleet.url, "delete from millrace.setting where name = 'retention'"))
     const stop = await fleet.run({ name: "five", cron: everySecond, retention: 0, report: true })
     await more(1, started)
     fleet.workers[0].freeze()

@@ -67,6 +67,8 @@ describe.runIf(needs("postgres-server"))("a publication for all tables", () => {
 
     await Effect.runPromise(Effect.provide(Effect.void, pgStore(subscriber.url)))
     await query(subscriber.url, "delete from millrace.migrations where migration_id > 1")
+    // A migration's own errors, which it handles, are in the log too.
+    const migrated = subscriber.log.length
     await start(publisher, { retention: "1 day" })
     await query(subscriber.url, "alter subscription everything refresh publication")
 
@@ -78,7 +80,7 @@ describe.runIf(needs("postgres-server"))("a publication for all tables", () => {
       )
     const expected = await contents(publisher)
     await until(async () => {
-      expect(subscriber.log).not.toContain("ERROR")
+      expect(subscriber.log.slice(migrated)).not.toContain("ERROR")
       return isDeepStrictEqual(await contents(subscriber), expected)
     })
   })
