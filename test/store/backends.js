@@ -70,7 +70,7 @@ export const backends = {
       const [memory, url] = [await backends.memory.start(), await freshDatabase()]
       return (options) => Layer.merge(memory(options), pgClient(url))
     },
-    only: ["transactions", "dedupe"]
+    only: ["transactions", "dedupe", "journal"]
   },
   PostgreSQL: {
     needs: ["postgres"],
@@ -85,7 +85,7 @@ export const backends = {
       const url = await serializableDatabase()
       return (options) => controlled(pgStore(url, options, camelCase))
     },
-    only: ["enqueue", "settle", "transactions", "limits", "dedupe", "dependencies", "recurring"]
+    only: ["enqueue", "settle", "transactions", "limits", "dedupe", "dependencies", "recurring", "journal"]
   },
   "PostgreSQL through PgBouncer": {
     needs: ["postgres", "pgbouncer"],

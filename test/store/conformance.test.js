@@ -7,15 +7,31 @@ import dedupe from "./conformance/dedupe.js"
 import dependencies from "./conformance/dependencies.js"
 import enqueue from "./conformance/enqueue.js"
 import failures from "./conformance/failures.js"
+import journal from "./conformance/journal.js"
 import keys from "./conformance/keys.js"
 import leases from "./conformance/leases.js"
 import limits from "./conformance/limits.js"
 import recurring from "./conformance/recurring.js"
+import runs from "./conformance/runs.js"
 import settle from "./conformance/settle.js"
 import transactions from "./conformance/transactions.js"
 import { testsOn } from "./harness.js"
 
-const suites = { enqueue, claim, settle, leases, transactions, limits, keys, dedupe, dependencies, failures, recurring }
+const suites = {
+  enqueue,
+  claim,
+  settle,
+  leases,
+  transactions,
+  limits,
+  keys,
+  dedupe,
+  dependencies,
+  failures,
+  recurring,
+  journal,
+  runs
+}
 
 for (const [name, backend] of Object.entries(backends)) {
   describe.runIf(needs(...backend.needs))(name, () => {

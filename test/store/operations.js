@@ -129,3 +129,42 @@ export const outcomes = (id, name = "a", afterId = undefined) =>
   store(({ producer }) => producer.outcomes(id, name, afterId))
 
 export const backlog = store(({ worker }) => worker.backlog)
+
+export const suspended = (waits, until) => ({ _tag: "Suspended", waits, until })
+export const ended = (state, result) => ({ _tag: "Ended", state, result: JSON.stringify(result), reason: "why" })
+
+/** The run of the name `a` that has this key. */
+export const runKey = (key) => ({ name: "a", key })
+
+export const start = (label, key, fields) => store(({ journal }) => journal.start({ job: job(label, fields), key }))
+
+/** Starts a job of the name `child`. The parent's entries for it are `started LABEL` and `ended LABEL`. */
+export const startChild = ({ id, token }, label, key, fields) => {
+  const parent = { id, token, started: `started ${label}`, ended: `ended ${label}` }
+  return store(({ journal }) => journal.start({ job: job(label, { name: "child", ...fields }), key, parent }, lease))
+}
+
+export const checkpoint = ({ id, token }, name, value = name, flags) =>
+  store(({ journal }) => journal.checkpoint({ id, token }, { name, value: JSON.stringify(value), ...flags }, lease))
+
+export const signal = (run, name, value = name, options) =>
+  store(({ journal }) => journal.signal(run, { name, value: JSON.stringify(value) }, options))
+
+export const read = (id) => store(({ journal }) => journal.read(id))
+
+export const look = (id, names) => store(({ journal }) => journal.look(id, names))
+
+/** The values of a job's journal, by name. */
+export const entries = (id) =>
+  Effect.map(read(id), (journal) =>
+    Object.fromEntries(journal.entries.map(({ name, value }) => [name, JSON.parse(value)]))
+  )
+
+export const find = (key, name = "a") => store(({ journal }) => journal.find({ name, key }))
+
+/** A list to which the subject of each signal of a topic is added from now on. */
+export const hints = (topic) => {
+  const subjects = []
+  const subscribe = store(({ signals }) => signals.subscribe(topic, ({ subject }) => subjects.push(subject)))
+  return Effect.as(subscribe, subjects)
+}

@@ -1,30 +1,11 @@
 // What happens while someone else's transaction is open. Only a PostgreSQL server runs two at once.
-import { Deferred, Effect, Fiber, Schedule } from "effect"
-import { SqlClient } from "effect/sql"
+import { Effect, Fiber } from "effect"
 import { describe, expect } from "vitest"
 import { needs } from "../support/index.js"
 import { backends, sql } from "./backends.js"
 import { testsOn } from "./harness.js"
+import { blocked, open } from "./interleave.js"
 import * as op from "./operations.js"
-
-/** Runs `first` in a transaction and leaves that open. `commit` takes what else to do in it, and gives its exit. */
-const open = Effect.fnUntraced(function* (first, isolation = "read committed") {
-  const [opened, rest] = [yield* Deferred.make(), yield* Deferred.make()]
-  const fiber = yield* op
-    .transaction(Effect.andThen(Deferred.complete(opened, first), Effect.flatten(Deferred.await(rest))))
-    .pipe(Effect.provideService(SqlClient.BeginTransaction, `begin isolation level ${isolation}`), Effect.forkChild)
-  const commit = (last = Effect.void) => Effect.andThen(Deferred.succeed(rest, last), Fiber.await(fiber))
-  return { value: yield* Deferred.await(opened), commit, rollBack: commit(Effect.fail("roll back")) }
-})
-
-/** Starts an effect, and returns its fiber once it is waiting for a lock. */
-const blocked = Effect.fnUntraced(function* (effect) {
-  const fiber = yield* Effect.forkChild(effect)
-  yield* sql("select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'").pipe(
-    Effect.repeat({ until: (rows) => rows.length > 0, schedule: Schedule.spaced(5) })
-  )
-  return fiber
-})
 
 const together = (effects) => Effect.all(effects, { concurrency: "unbounded" })
 const parents = { names: { parent: {} } }

@@ -13,7 +13,7 @@ const dedupeKeyOf = (job: NewJob): string | undefined => job.dedupe && keyOf(job
 const holderOf = (state: State, job: NewJob): Row | undefined => state.dedupe.get(dedupeKeyOf(job) ?? "")?.at(-1)
 
 /** A run that is under way counts as running. */
-const isReplaceable = (row: Row): boolean => row.state === "waiting" && !row.journal?.size
+const isReplaceable = (row: Row): boolean => row.state === "waiting" && !row.journal?.size && !row.waits
 
 /** What enqueueing would answer as things stand. */
 const foresee = (state: State, id: number, job: NewJob): Enqueued => {

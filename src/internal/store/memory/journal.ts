@@ -10,8 +10,8 @@ import { getOrAdd, isLive, keyOf, type Row, type State } from "./state.ts"
 import { childEnding, putEntry } from "./transitions.ts"
 
 /** The row of a run by its key. A reservation is made at once, even in a transaction: one that is not used expires. */
-const reserve = (state: State, { name, key }: RunKey) =>
-  getOrAdd(state.runs, keyOf(name, key), () => ({ id: ++state.lastId, at: state.now(), journal: new Map() }))
+const reserve = (state: State, { name, key }: RunKey, id?: number) =>
+  getOrAdd(state.runs, keyOf(name, key), () => ({ id: id ?? ++state.lastId, at: state.now(), journal: new Map() }))
 
 const write = (state: State, row: Row, { name, value, failed = false }: Checkpoint): void => {
   if (!(row.journal ??= new Map()).has(name)) row.journal.set(name, { name, value, failed, at: state.now() })
@@ -32,17 +32,18 @@ const holder = Effect.fnUntraced(function* (state: State, fence: Fence) {
 const begin = (state: State, id: number, { job, key }: Start): Row | undefined => {
   const known = state.jobs.get(String(id))
   if (known !== undefined) return known
-  // A reserved id is no place in an ordered key.
+  // A reserved id is no place in its key's line.
   insert(state, id, job, [], undefined, ++state.lastId)
   const row = state.jobs.get(String(id))
+  // The reservation may have expired while the transaction was open.
   if (row && key !== undefined)
-    Object.assign(row, { runKey: key, journal: state.runs.get(keyOf(job.name, key))?.journal })
+    Object.assign(row, { runKey: key, journal: reserve(state, { name: job.name, key }, id).journal })
   return row
 }
 
 const adopt = (state: State, parent: Row, child: Row, { started, ended }: NonNullable<Start["parent"]>): void => {
-  if ((parent.journal ??= new Map()).has(started)) return
-  parent.journal.set(started, { name: started, value: `{"id":"${child.id}"}`, at: state.now() })
+  if (parent.journal?.has(started)) return
+  write(state, parent, { name: started, value: `{"id":"${child.id}"}` })
   if (!isLive(child) && child.state !== "dead") {
     putEntry(state, parent, { name: ended, value: childEnding(child, child.state) })
     return
@@ -59,6 +60,8 @@ export const makeJournal = (state: State): JournalStore => ({
     const earlier = parent && parentRow?.journal?.get(parent.started)
     if (earlier) return String(JSON.parse(earlier.value).id)
     const id = key === undefined ? ++state.lastId : reserve(state, { name: job.name, key }).id
+    const transaction = yield* state.transactions.current
+    if (transaction) stagedIn(state, transaction).names.set(String(id), job.name)
     yield* onCommit(state.transactions, () => {
       const row = begin(state, id, start)
       if (parent && parentRow && row) adopt(state, parentRow, row, parent)

@@ -44,7 +44,8 @@ const prune = (state: State): number => {
     forget(state, row)
   }
   if (state.shared) deleteWhere(state.workers, ({ seenAt }) => seenAt < now - presenceLasts)
-  deleteWhere(state.runs, ({ id, at }) => at <= now - state.retention && !state.jobs.has(String(id)))
+  const isOld = ({ at }: { readonly at: number }) => at <= now - state.retention
+  deleteWhere(state.runs, (run) => !state.jobs.has(String(run.id)) && [run, ...run.journal.values()].every(isOld))
   deleteWhere(state.merged, (id) => !state.jobs.has(id))
   deleteWhere(state.holds, (until) => until <= now)
   deleteWhere(state.starts, (starts) => starts[starts.length - 1] < now - minuteWindow)

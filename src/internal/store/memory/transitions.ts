@@ -119,7 +119,7 @@ export const putEntry = (state: State, row: Row, entry: NewEntry): boolean => {
 
 /** A child's ending, as its parent's journal has it. */
 export const childEnding = ({ result, reason }: Row, how: string): string =>
-  `{"state":"${how}",${result === undefined ? "" : `"result":${result},`}"reason":${JSON.stringify(how === "purged" ? null : (reason ?? null))}}`
+  `{"state":"${how}",${result === undefined ? "" : `"result":${result},`}"reason":${JSON.stringify(reason ?? null)}}`
 
 /** Deletes a job that has ended, with its journal and its key as a run. */
 export const forget = (state: State, row: Row): void => {

@@ -34,6 +34,8 @@ interface ReportedName extends Bookmark {
 interface Report {
   readonly discrepancies: Readonly<Record<string, SettleMismatch>> | null
   readonly woken: ReadonlyArray<string> | null
+  /** The running jobs whose journal has a new entry, such as a child's ending. */
+  readonly told: ReadonlyArray<string> | null
   readonly dueIn: number | null
   readonly took: number
   readonly lanes: ReadonlyArray<ReportedName>
@@ -135,6 +137,7 @@ export const makeSettleAndClaim = (
     if (batches.length > 0) rounds.set(queue, round + 1)
     report.lanes.forEach((lane, index) => readings[index].update(lane, lane.searched))
     for (const woken of report.woken ?? []) signals.send({ topic: "jobs", subject: woken })
+    for (const id of report.told ?? []) signals.send({ topic: "journal", subject: id })
     // A claim that began at a bookmark may have missed something.
     const dueIn = Math.min(report.dueIn ?? Infinity, ...readings.map(({ rewindsIn }) => rewindsIn || Infinity))
     const mismatches = new Map(

@@ -113,19 +113,21 @@ export const makeJournal = Effect.fnUntraced(function* ({
     Effect.flatMap(readShared(toId(id)), (journal) => (journal ? Effect.succeed(journal) : read(id)))
 
   const lookShared = yield* share(
-    (asked: ReadonlyArray<{ readonly id: string; readonly names: ReadonlyArray<string> }>) => {
-      const pairs = asked.flatMap(({ id, names }) => names.map((name) => ({ id, name })))
-      const rows = app<[id: string, at: number, name: string, value: string]>(
-        `select o_id, o_at, o_name, o_value from ${s}.look_in_journals($1, $2)`,
-        [arrayOf(pairs.map(({ id }) => id)), columnOf(pairs, ({ name }) => name)]
-      )
-      return Effect.map(rows, (found) => {
-        const entries = new Map(found.map(([id, at, name, value]) => [`${id} ${name}`, { at, name, value }]))
-        return asked.map(({ id, names }) => names.flatMap((name) => entries.get(`${id} ${name}`) ?? []))
-      })
-    },
-    // What is found can be large, though most looks find nothing.
-    ({ names }) => names.length * 20_000
+    Effect.fnUntraced(function* (asked: ReadonlyArray<{ readonly id: string; readonly names: ReadonlyArray<string> }>) {
+      const answers = asked.map((): Array<Entry> => [])
+      let pairs = asked.flatMap(({ id, names }, index) => names.map((name) => ({ id, name, found: answers[index] })))
+      while (pairs.length > 0) {
+        const rows = yield* app<[position: number, at: number, value: string, stopped: boolean]>(
+          `select o_position, o_at, o_value, o_stopped from ${s}.look_in_journals($1, $2)`,
+          [arrayOf(pairs.map(({ id }) => id)), columnOf(pairs, ({ name }) => name)]
+        )
+        for (const [position, at, value] of rows) pairs[position].found.push({ at, name: pairs[position].name, value })
+        const last = rows.at(-1)
+        pairs = last?.[3] ? pairs.slice(last[0] + 1) : []
+      }
+      return answers
+    }),
+    ({ names }) => names.reduce((sum, name) => sum + name.length, 0)
   )
 
   return {

@@ -257,6 +257,7 @@ const reportStep = (s: string): string => `
     o_payload := json_build_object(
       'discrepancies', v_mismatches,
       'woken', v_followed.woken,
+      'told', v_followed.told,
       'dueIn', ${toEpochMillis(`v_due - ${s}.clock()`)},
       'took', ${toEpochMillis("clock_timestamp() - statement_timestamp()")},
       'lanes', v_lanes);

@@ -73,7 +73,7 @@ const purgeDead = (s: string): string => `
     select v_job.queue, v_job.name, v_job.key where v_job.holds = 'key' and v_job.key is not null;
     if ${needsFollowUp("v_job", hasDependant(s, "p_id"))} then
       -- The note of its death may still be there, with the outcome for the dependants that go on after a failure.
-      insert into ${s}.ended (id, had_needs, state, name) values (p_id, false, 'purged', v_job.name)
+      insert into ${s}.ended (id, had_needs, state, name, reason) values (p_id, false, 'purged', v_job.name, v_job.reason)
       on conflict (id) do update set state = 'purged';
     end if;
     return true;

@@ -118,6 +118,10 @@ const takeDedupeKey = (s: string): string => `
     return v_holder;
   end $$`
 
+/** Whether a waiting job is a run that has begun. One that waits for a signal first of all has no journal yet. */
+const isUnderWay = (s: string, job: string): string => `(${job}.waits is not null and ${job}.stage <> 'ready'
+  or exists (select from ${s}.journal as entry where entry.job_id = ${job}.id))`
+
 /** Gives a waiting job the payload and options of a newer one. False if it is not waiting, or is a run under way. */
 const replaceJob = (s: string): string => `
   create or replace function ${s}.replace_job(p_id bigint, p_new ${s}.waiting) returns boolean language plpgsql as $$
@@ -126,7 +130,7 @@ const replaceJob = (s: string): string => `
     v_place bigint;
   begin
     select * into v_old from ${s}.waiting where id = p_id for no key update;
-    if not found or exists (select from ${s}.journal where job_id = p_id) then return false; end if;
+    if not found or ${isUnderWay(s, "v_old")} then return false; end if;
 
     if v_old.key is distinct from p_new.key then
       -- It joins the tail of its new key, unless a job waits for it: that one could then be ahead of it for ever.
@@ -195,7 +199,7 @@ const enqueueJob = (s: string): string => `
       select cancelled into v_cancelled from ${s}.running where id = v_holder for key share;
       if not found and v_replacing then
         select false into v_cancelled from ${s}.waiting
-        where id = v_holder and exists (select from ${s}.journal as entry where entry.job_id = v_holder) for key share;
+        where id = v_holder and ${isUnderWay(s, "waiting")} for key share;
       end if;
       if found then
         update ${s}.dedupe set job_id = p_id, previous_id = v_holder where name = v_new.name and key = v_new.dedupe_key;

@@ -163,7 +163,7 @@ const forgetEnded = (s: string): string => `
 export const isSpent = (s: string, entry: string): string =>
   `not ${isLive(s, `${entry}.job_id`)} and not ${isLive(s, `${entry}.previous_id`)}`
 
-/** Works through the notes in `ended`. It returns what `follow_up` does. */
+/** Works through the notes in `ended`. Returns `woken` and `again_in` as `follow_up` does. */
 const followEndings = (s: string): string => `
   create or replace function ${s}.follow_endings(p_keep boolean, out woken text[], out again_in float8)
   language plpgsql as $$
@@ -203,15 +203,16 @@ const followEndings = (s: string): string => `
     end;
   end $$`
 
-/** Returns the queues where a job became free to run, and how soon the rest should be tried. */
+/** Returns the queues where a job became free to run, the running jobs with a new entry, and how soon to try the rest. */
 const followUp = (s: string): string => `
-  create or replace function ${s}.follow_up(p_keep boolean default true, out woken text[], out again_in float8)
-  language plpgsql as $$
+  create or replace function ${s}.follow_up(
+    p_keep boolean default true, out woken text[], out told text[], out again_in float8
+  ) language plpgsql as $$
   begin
     if not (exists (select from ${s}.ended) or exists (select from ${s}.wake)) then return; end if;
     select endings.woken, endings.again_in into woken, again_in from ${s}.follow_endings(p_keep) as endings;
     -- Second, since a child's ending leaves a note for its parent.
-    select follow_up.woken || runs.woken, least(follow_up.again_in, runs.again_in) into woken, again_in
+    select follow_up.woken || runs.woken, runs.told, least(follow_up.again_in, runs.again_in) into woken, told, again_in
     from ${s}.wake_runs() as runs;
   end $$`
 

@@ -49,9 +49,13 @@ const suspend = (s: string): string => `
     end if;
   end $$`
 
-/** Readies the runs that a note is for. Returns their queues, and how soon the notes that are left should be tried. */
+/**
+ * Readies the runs that a note is for. Returns their queues, the running jobs that have a new entry, and how soon the
+ * notes that are left should be tried.
+ */
 const wakeRuns = (s: string): string => `
-  create or replace function ${s}.wake_runs(out woken text[], out again_in float8) language plpgsql as $$
+  create or replace function ${s}.wake_runs(out woken text[], out told text[], out again_in float8)
+  language plpgsql as $$
   declare
     v_done  int := 0;
     v_note  record;
@@ -62,7 +66,9 @@ const wakeRuns = (s: string): string => `
       select waits into v_waits from ${s}.waiting where id = v_note.job_id for no key update skip locked;
       if not found then
         perform from ${s}.running where id = v_note.job_id for key share skip locked;
-        if not found and ${isLive(s, "v_note.job_id")} then
+        if found then
+          told := array_append(told, v_note.job_id::text);
+        elsif ${isLive(s, "v_note.job_id")} then
           again_in := 25;
           continue;
         end if;
@@ -132,14 +138,14 @@ const startRun = (s: string): string => `
       select o_id, o_new into v_id, v_new from ${s}.find_run(p #>> '{job,name}', p ->> 'key', true);
     end if;
     if v_new then
-      -- A reserved id is no place in an ordered key.
+      -- A reserved id is no place in its key's line.
       v_id := (${s}.enqueue_job(coalesce(v_id, nextval('${s}.job_id')), (p -> 'job') || case
-        when p #> '{job,ordered}' = 'true' then jsonb_build_object('place', nextval('${s}.job_id')) else '{}' end, null)).job_id;
+        when p -> 'job' ? 'key' then jsonb_build_object('place', nextval('${s}.job_id')) else '{}' end, null)).job_id;
     end if;
     if v_parent is null then return v_id; end if;
 
-    insert into ${s}.journal (job_id, at, name, value)
-    values (v_parent, ${s}.clock(), p #>> '{parent,started}', json_build_object('id', v_id::text));
+    insert into ${s}.journal (job_id, at, failed, name, value)
+    values (v_parent, ${s}.clock(), false, p #>> '{parent,started}', json_build_object('id', v_id::text));
     if ${s}.link(v_parent, array[v_id], false, true) > 0 then
       update ${s}.dependency set entry = p #>> '{parent,ended}' where job_id = v_parent and needs_id = v_id;
     else
@@ -188,7 +194,7 @@ const checkpoint = (s: string): string => `
       select id, v_now, failed, name, value::json from held on conflict do nothing
     )
     select coalesce(json_agg(n - 1), '[]') into v_held from held where ${boundIdleTime("p_max_idle")};
-    if p_reset then
+    if p_reset and v_held <> '[]' then
       update ${s}.running set attempts = 0 where id = p_ids[1] and token = p_tokens[1];
     end if;
     return v_held;
@@ -251,14 +257,23 @@ const readJournals = (s: string): string => `
     end loop;
   end $$`
 
+/** The entries that exist, each with its position. It stops after the one that takes it past a bound of bytes. */
 const lookInJournals = (s: string): string => `
   create or replace function ${s}.look_in_journals(p_ids bigint[], p_names text[])
-  returns table (o_id text, o_at float8, o_name text, o_value text) language plpgsql ${pinnedPlans} as $$
+  returns table (o_position int, o_at float8, o_value text, o_stopped boolean) language plpgsql ${pinnedPlans} as $$
+  declare
+    v_bytes bigint := 0;
   begin
-    return query
-      select asked.id::text, ${toEpochMillis("at")}, asked.name, value::text
-      from (select distinct * from unnest(p_ids, p_names)) as asked (id, name),
-           lateral (select at, value from ${s}.journal where job_id = asked.id and name = asked.name offset 0) as entry;
+    for o_position, o_at, o_value in
+      select n - 1, ${toEpochMillis("at")}, value
+      from unnest(p_ids, p_names) with ordinality as asked (id, name, n),
+           lateral (select at, value from ${s}.journal where job_id = asked.id and name = asked.name offset 0) as entry
+    loop
+      v_bytes := v_bytes + octet_length(o_value);
+      o_stopped := v_bytes > ${batchBytes};
+      return next;
+      exit when o_stopped;
+    end loop;
   end $$`
 
 /** Deletes the journals and keys of jobs that are gone. */

@@ -78,6 +78,10 @@ const pruneRows = (s: string, table: string, where: string, size = "0", id?: str
 const journalSize = (s: string): string => `case when not exists (select from ${s}.journal) then 0 else
   (select coalesce(sum(pg_column_size(value) + 200), 0) from ${s}.journal where job_id = history.id) end`
 
+/** Each signal for a run that has not started is kept for the whole retention. */
+const isUnusedReservation = (s: string): string => `not started and at <= v_oldest
+  and not exists (select from ${s}.journal where job_id = run.job_id and journal.at > v_oldest offset 0)`
+
 const isGone = (s: string, id: string): string => `not exists (select from ${s}.jobs where id = ${id})`
 
 /**
@@ -116,7 +120,7 @@ const prune = (s: string): string => `
     p_entry := coalesce(p_entry, '');
     p_run := coalesce(p_run, 0);
     ${pruneRows(s, "history", "finished_at <= v_oldest", `${storedSize("payload", "result", "errors")} + ${journalSize(s)}`, "id")}
-    ${pruneRows(s, "run", "not started and at <= v_oldest", "0", "job_id")}
+    ${pruneRows(s, "run", isUnusedReservation(s), "0", "job_id")}
     ${pruneRows(s, "renewal", "until < v_cutoff")}
     ${pruneRows(s, "starts", `at < v_now - ${millis(minuteWindow)}`)}
     ${pruneRows(s, "activity", `at < v_now - ${millis(activityKept)}`)}

@@ -236,6 +236,7 @@ const ack = (s: string): string => `
     end if;
     if v_job.key is not null or not p_keep or ${needsFollowUp("v_job", hasDependant(s, "p_id"))} then
       perform ${s}.pass_on(v_job, 'completed', p_unstored, p_result, not p_keep);
+      if not p_keep then perform ${s}.forget_runs(array[p_id]); end if;
     end if;
   end $$`
 
