@@ -13,6 +13,76 @@ const count = (rows) => one(`select count(*)::int from millrace.${rows}`)
 const noise = (length) => randomBytes(length / 2).toString("hex")
 const parents = { names: { parent: {} }, slots: 5_000 }
 
+describe.runIf(needs("postgres"))("a journal", () => {
+  /** Gives each job `entries` entries, named by their numbers. */
+  const write = (entries, value) =>
+    sql(`insert into millrace.journal (job_id, at, name, value)
+         select id, now(), n, ${value} from millrace.jobs, generate_series(1, ${entries}) as n`)
+  const megabyte = "to_json(repeat('x', 1048576))"
+
+  it("is read no further than its limits, and a statement that many runs share stops at a bound of bytes", async () => {
+    await run(pgStore(await freshDatabase()), function* () {
+      const { id } = yield* op.enqueue("long")
+      yield* write(10_500, "'1'")
+      expect((yield* op.read(id)).entries).toHaveLength(10_001)
+      yield* Effect.andThen(sql("truncate millrace.journal"), write(40, megabyte))
+      expect((yield* op.read(id)).entries).toHaveLength(32)
+      expect(yield* count(`read_journals(array[${id}, ${id}]) where o_name is null`)).toBe(1)
+      const names = "array(select generate_series(1, 40)::text)"
+      expect(yield* count(`look_in_journals(array_fill(${id}, '{40}'), ${names})`)).toBe(16)
+    })
+  })
+
+  it("has its notes dealt with a thousand at a time, past those of a job that is locked", async () => {
+    const url = await freshDatabase()
+    await run(pgStore(url), function* () {
+      const [locked] = yield* op.enqueueAll(op.many(1_501))
+      yield* op.settleAll(yield* op.claim({ slots: 2_000 }), op.suspended(["1"]))
+      yield* sql("select count(millrace.put_entry(id, '1', '1'))::int from millrace.waiting")
+      const outsider = yield* Effect.promise(() => connect(url))
+      yield* Effect.promise(() =>
+        outsider.query(`begin; select from millrace.waiting where id = ${locked.id} for update`)
+      )
+      expect([(yield* op.settleAndClaim([])).dueIn, yield* count("wake")]).toEqual([0, 501])
+      yield* op.settleAndClaim([])
+      expect(yield* count("waiting where stage = 'ready'")).toBe(1_500)
+      yield* Effect.promise(() => outsider.query("rollback"))
+      expect(yield* op.claim({ slots: 2_000 })).toHaveLength(1_501)
+    })
+  })
+
+  it("is swept away with its key if its job is deleted by hand, and the key can be used at once", async () => {
+    await run(pgStore(await freshDatabase()), function* () {
+      const ids = [yield* op.start("x", "reused"), yield* op.start("x", "left")]
+      yield* Effect.andThen(write(3, "'1'"), sql("delete from millrace.waiting"))
+      const id = yield* op.start("x", "reused")
+      expect([ids.includes(id), yield* op.entries(id)]).toEqual([false, {}])
+      yield* op.maintain
+      expect([yield* count("journal"), yield* count("run")]).toEqual([0, 1])
+    })
+  })
+})
+
+describe.runIf(needs("postgres"))("a long history of runs", () => {
+  it("counts and lists the failed ones apart once it is cut into segments, and as they are deleted", async () => {
+    await run(pgStore(await freshDatabase()), function* () {
+      yield* sql(`insert into millrace.history (id, enqueued_at, finished_at, queue, name, cancelled, failed)
+                  select n, now(), now() - interval '1 day' + n * interval '1 second', 'q', 'a', n % 10 = 0,
+                         nullif(n % 4000 = 0, false) from generate_series(1, 21000) as n`)
+      yield* op.maintain
+      expect(yield* count("segment")).toBe(4)
+      const { admin } = yield* op.store(Effect.succeed)
+      const newest = (state) =>
+        Effect.map(admin.list(state, {}, undefined, 200), (page) => page.map(({ job }) => +job.id))
+      expect(yield* admin.counts).toMatchObject([{ completed: 18_900, cancelled: 2_095, failed: 5 }])
+      expect(yield* newest("failed")).toEqual([20_000, 16_000, 12_000, 8_000, 4_000])
+      expect(yield* newest("cancelled")).not.toContain(20_000)
+      yield* sql("delete from millrace.history where id <= 4000")
+      expect(yield* admin.counts).toMatchObject([{ completed: 15_300, cancelled: 1_696, failed: 4 }])
+    })
+  })
+})
+
 describe.runIf(needs("postgres"))("a large outcome", () => {
   it.for(["before", "after"])("is stored once for 2,000 jobs enqueued %s it ends", async (when) => {
     await run(pgStore(await freshDatabase()), function* () {

@@ -38,6 +38,16 @@ const metered = Effect.fnUntraced(function* (effect) {
   return { value, buffers: (yield* buffersSoFar) - before }
 })
 
+/** Gives `step(name, effect)`, which notes the effect's buffers in `costs`. */
+const stepInto = (costs) => (name, effect) =>
+  Effect.map(metered(effect), ({ value, buffers }) => ((costs[name] = buffers), value))
+
+/** A step that lands on a new connection also reads the catalog, once. A bad plan costs every time. */
+const cheapestOf = (round) =>
+  Effect.map(Effect.all([round(), round(), round()]), (rounds) =>
+    Object.fromEntries(Object.keys(rounds[0]).map((step) => [step, Math.min(...rounds.map((costs) => costs[step]))]))
+  )
+
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
 
 export const kinds = {
@@ -104,6 +114,69 @@ export function* obstacles({ limits, fields }, size) {
   return { few: yield* measure(10), many: yield* measure(size / kindsOfObstacle.length) }
 }
 
+/** Runs of the name `a` that are asleep or wait for a signal, each with its key and an entry. */
+const insertSuspended = (count, keyed) =>
+  sql(`
+    with job as (
+      insert into millrace.waiting (id, place, run_at, enqueued_at, queue, name, key, token, waits, stage)
+      select id, id, now() + (n % 2) * interval '1 day', now(), 'q', 'a', ${keyed ? "'key ' || n % 100" : "null"}, 1,
+             '{go}', case n % 2 when 0 then 'blocked' else 'delayed' end::millrace.stage
+      from (select n, nextval('millrace.job_id') as id from generate_series(1, ${count}) as n) as numbered
+      returning id
+    ), entry as (
+      insert into millrace.journal (job_id, at, failed, name, value) select id, now(), false, 'step', '1' from job
+    )
+    insert into millrace.run (job_id, at, started, name, key) select id, now(), true, 'a', id from job`)
+
+/** Ten jobs of each kind, and each of a run's operations, beside a hundredth of `size` suspended runs and then all. */
+export function* suspendedRuns(size) {
+  let runs = 0
+  const run = Effect.fnUntraced(function* () {
+    const [costs, key] = [{}, `run ${runs++}`]
+    const step = stepInto(costs)
+    yield* step("early signal", op.signal(op.runKey(key), "early", 1, { reserve: true }))
+    const id = yield* step("start", op.start("run", key))
+    const [job] = yield* op.claim()
+    yield* step("read", op.read(id))
+    yield* step("checkpoint", op.checkpoint(job, "step"))
+    yield* step("start a child", op.startChild(job, "c", key))
+    yield* step("suspend", op.settle(job, op.suspended(["ended c"])))
+    yield* step("signal", op.signal(id, "other"))
+    yield* step("end a child", op.settleAll(yield* op.claim({ names: { child: {} } })))
+    yield* step("look", op.look(id, ["ended c"]))
+    yield* op.settleAll(yield* op.claim(), op.dead())
+    yield* step("find", op.find(key))
+    yield* step("retry", op.retryDead(id))
+    yield* op.settleAll(yield* op.claim(), op.dead())
+    yield* step("purge", op.purge(id))
+    return costs
+  })
+  const measure = Effect.fnUntraced(function* (count) {
+    for (const keyed of [false, true]) yield* insertSuspended(count / 2, keyed)
+    const costs = yield* cheapestOf(run)
+    for (const [kind, { limits, fields }] of Object.entries(kinds))
+      costs[`a ${kind} claim`] = yield* roundTrips({ limits }, 10, fill(10, fields))
+    return costs
+  })
+  yield* warm({}, kinds.plain.fields)
+  for (let warming = 0; warming < 6; warming++) yield* run()
+  return { few: yield* measure(size / 100), many: yield* measure(size) }
+}
+
+/** Works plain jobs while the journal's tables are locked. Gives the buffers of a round trip's look for notes. */
+export function* withoutJournals(other) {
+  yield* insertSuspended(1_000, false)
+  yield* Effect.promise(() => other.query("begin; lock millrace.journal, millrace.run"))
+  yield* op.enqueueAll([...op.many(4), op.job("keyed", { key: "k", dedupe: { key: "k", onConflict: "ignore" } })])
+  const [retried, acked, dead, ...completed] = yield* op.claim()
+  yield* Effect.all([op.settle(retried, op.retry(0)), op.transaction(op.ack(acked)), op.settle(dead, op.dead())])
+  yield* Effect.all([op.settleAll(completed), op.cancel(retried.id), op.followUp])
+  yield* Effect.promise(() => other.query("rollback; select millrace.follow_up()"))
+  yield* sql("vacuum millrace.ended")
+  const followUp = metered(Effect.promise(() => other.query("select millrace.follow_up()")))
+  return (yield* Effect.andThen(followUp, followUp)).buffers
+}
+
 /** Ten jobs before, while and after an old snapshot keeps the rows of `size` finished jobs from being vacuumed. */
 export function* oldSnapshot({ limits, fields }, size, snapshot) {
   const request = { limits, resume: true }
@@ -151,7 +224,7 @@ export function* rareOperations(size) {
   }
   const round = Effect.fnUntraced(function* () {
     const costs = {}
-    const step = (name, effect) => Effect.map(metered(effect), ({ value, buffers }) => ((costs[name] = buffers), value))
+    const step = stepInto(costs)
     const claim = (name) => Effect.map(step(name, op.claim(request)), ([job]) => job)
     const { id } = yield* step("dedupe", op.enqueue("x", dedupe("d", "ignore")))
     yield* step("replace", op.enqueue("y", dedupe("d", "replace")))
@@ -168,10 +241,7 @@ export function* rareOperations(size) {
     yield* step("cancel", op.cancel((yield* op.enqueue("z")).id))
     return costs
   })
-  // A step that lands on a new connection also reads the catalog, once. A bad plan costs every time.
-  const cheapest = Effect.map(Effect.all([round(), round(), round()]), (rounds) =>
-    Object.fromEntries(Object.keys(rounds[0]).map((step) => [step, Math.min(...rounds.map((costs) => costs[step]))]))
-  )
+  const cheapest = cheapestOf(round)
   yield* sql("vacuum analyze")
   for (let warming = 0; warming < 6; warming++) yield* round()
   const few = yield* cheapest

@@ -1,6 +1,16 @@
 import { beforeAll, describe, expect, it } from "vitest"
 import { needs } from "../support/index.js"
-import { backlog, fanIn, kinds, obstacles, oldSnapshot, rareOperations, startMeter } from "./costs.js"
+import {
+  backlog,
+  fanIn,
+  kinds,
+  obstacles,
+  oldSnapshot,
+  rareOperations,
+  startMeter,
+  suspendedRuns,
+  withoutJournals
+} from "./costs.js"
 
 // An index that has grown a level costs a little more. A scan of this many jobs costs hundreds of buffers more.
 const size = 20_000
@@ -34,6 +44,15 @@ describe.runIf(needs("postgres-server"))("with plans made on empty tables, the b
   it("for each child of a fan-in do not grow with their number", async () => {
     const { few, many } = await measure(() => fanIn(size))
     for (const step in few) expect(many[step], step).toBeLessThan(few[step] * flat)
+  })
+
+  it("by a claim, and by each of a run's operations, do not grow with the runs that sleep or wait", async () => {
+    const { few, many } = await measure(() => suspendedRuns(100_000))
+    for (const step in few) expect(many[step], step).toBeLessThan(few[step] * flat + (step.endsWith("claim") ? 0 : 5))
+  })
+
+  it("by plain jobs include none of the journal's, and next to none in the look for notes", async () => {
+    expect(await measure(withoutJournals)).toBeLessThan(5)
   })
 
   it("by every other operation do not grow with the tables", async () => {

@@ -21,8 +21,12 @@ const outcomes = [
   ...[undefined, "key", "job"].map((hold) => op.nack(600, hold)),
   op.dead(),
   op.deadHolding,
-  op.released
+  op.released,
+  op.ended("failed", "exit")
 ]
+
+const signalNames = ["go", "stop"]
+const runKeys = ["r", "s", "t", "u", "v", "w"]
 
 /** Drives one store. Jobs are known by their number in order of insertion, since each store has its own ids. */
 export class Driver {
@@ -102,7 +106,10 @@ export class Driver {
   *settle() {
     const stale = this.random.oneIn(4) ? this.stale.slice(-1) : []
     const claims = [...stale, ...this.takeHeld(4)]
-    const settlements = claims.map(({ id, token }) => ({ id, token, outcome: this.random.pick(outcomes) }))
+    const { pick, oneIn } = this.random
+    const until = (yield* op.now) + pick([200, 1_000])
+    const suspended = () => op.suspended([pick(signalNames), `ended ${pick(runKeys)}`], pick([until, undefined]))
+    const settlements = claims.map(({ id, token }) => ({ id, token, outcome: oneIn(4) ? suspended() : pick(outcomes) }))
     // Two claims of one job are sent apart: what the older is told depends on which is carried out first.
     const parts = [settlements.slice(0, stale.length), settlements.slice(stale.length)]
     return (yield* Effect.forEach(parts, (part) => op.settleAndClaim(part))).map(({ mismatches }) =>
@@ -115,6 +122,42 @@ export class Driver {
     if (claim === undefined) return undefined
     const acked = yield* Effect.isSuccess(op.transaction(op.ack(claim, "acked")))
     return acked || (yield* op.settle(claim, op.released))
+  }
+
+  /** A run by itself or as a child, with or without a key. */
+  *start() {
+    const { pick, oneIn } = this.random
+    const { dedupe: _, after: __, ...job } = this.newJob()
+    const [label, claim] = [pick(runKeys), oneIn(2) ? pick(this.held) : undefined]
+    // An entry is named after the child's key, so that a parent has one for each child.
+    const key = oneIn(3) ? undefined : label
+    const parent = claim && { id: claim.id, token: claim.token, started: `started ${label}`, ended: `ended ${label}` }
+    const start = op.store(({ journal }) => journal.start({ job, key, parent }, op.lease))
+    // The memory store keeps a key's id through a rollback, which would change the order of the jobs.
+    if (key === undefined && oneIn(4)) return yield* op.rolledBack(Effect.ignore(start))
+    return yield* Effect.match(start, { onSuccess: (id) => this.numberOf(id), onFailure: ({ _tag }) => _tag })
+  }
+
+  *checkpoint() {
+    const { below, pick, oneIn } = this.random
+    const claim = pick(oneIn(4) ? this.stale : this.held)
+    if (claim === undefined) return undefined
+    const write = op.checkpoint(claim, pick(["a", "b", "go"]), below(9), { failed: oneIn(2), resetAttempts: oneIn(3) })
+    return yield* Effect.isSuccess(oneIn(3) ? op.transaction(write) : write)
+  }
+
+  *signal() {
+    const { below, pick, oneIn } = this.random
+    const run = oneIn(3) ? { name: pick(Object.keys(this.names)), key: pick(runKeys) } : this.recentId()
+    const options = { reserve: typeof run !== "string" && oneIn(2), replace: oneIn(3) }
+    const signal = op.signal(run, pick(signalNames), below(9), options)
+    return yield* !options.reserve && oneIn(8) ? op.rolledBack(signal) : signal
+  }
+
+  /** A recent job's journal, without the ids in it. */
+  *read() {
+    const entries = Object.entries(yield* op.entries(this.recentId()))
+    return Object.fromEntries(entries.map(([name, value]) => [name, value.id ? this.numberOf(value.id) : value]))
   }
 
   *cancel() {
@@ -166,7 +209,11 @@ export class Driver {
       cancel: 2,
       retryDead: 3,
       purge: 2,
-      outcomes: 2
+      outcomes: 2,
+      start: 3,
+      checkpoint: 2,
+      signal: 4,
+      read: 3
     }
     const actions = Object.entries(weights).flatMap(([action, weight]) => Array(weight).fill(action))
     const action = this.random.oneIn(50) ? "crash" : this.random.pick(actions)
@@ -205,7 +252,10 @@ export class Driver {
   /** Completes everything, waiting only as long as the store says, so a job that it has forgotten is left over. */
   *drain() {
     const names = Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits }]))
-    for (const id of this.ids) yield* op.purge(id)
+    for (const id of this.ids) {
+      yield* op.purge(id)
+      for (const name of signalNames) yield* op.signal(id, name)
+    }
     let jobs = this.takeHeld(Infinity)
     for (let dueIn = 0; jobs.length > 0 || dueIn !== undefined;) {
       if (jobs.length === 0) yield* op.advance(Math.ceil(dueIn))

@@ -6,7 +6,7 @@ import { backends, Controls, sql } from "./backends.js"
 import { Driver } from "./model.js"
 
 const seeds = Array.from({ length: Number(process.env.MILLRACE_TEST_SEEDS ?? 2) }, (_, index) => index + 1)
-const steps = 150
+const steps = 200
 
 const few = (random) => 1 + random.below(4)
 const unkeyed = { free: { limits: {} }, limited: { limits: { maxConcurrency: 3, maxPerSecond: 4, maxPerMinute: 15 } } }
@@ -34,7 +34,8 @@ const worlds = {
 /** The waiting jobs that nothing in the database would ever bring to a claim. */
 const stranded = sql(`
   select id::text from millrace.waiting as job
-  where stage = 'blocked' and not exists (
+  where stage <> 'ready' and exists (select from millrace.journal where job_id = job.id and name = any (waits))
+  or stage = 'blocked' and waits is null and not exists (
     select from millrace.dependency join millrace.jobs as needed on needed.id = needs_id
     where job_id = job.id and dependency.state is null and
       (needed.state in ('waiting', 'running') or needed.state = 'dead' and must_complete)

@@ -26,6 +26,38 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
     yield* enqueueing.commit()
   })
 
+  for (const [what, write] of [
+    ["a checkpoint", (job) => op.checkpoint(job, "step")],
+    ["a child's start", (job) => op.startChild(job, "c")]
+  ]) {
+    test(`${what} keeps its job from the next claim until it commits, and may idle only for a lease`, function* () {
+      const job = yield* op.running("x")
+      const writing = yield* open(Effect.andThen(write(job), sql("show idle_in_transaction_session_timeout")))
+      yield* Effect.andThen(op.advance(op.lease), op.maintain)
+      expect([writing.value, yield* op.claim()]).toEqual([[["1min"]], []])
+      yield* Effect.andThen(writing.commit(), op.maintain)
+      expect([(yield* op.claim()).length, (yield* op.read(job.id)).entries.length]).toEqual([1, 1])
+    })
+  }
+
+  test("a child that ends while a parent's link to it is open still reaches that parent", function* () {
+    yield* op.start("child", "k", { name: "child" })
+    const [[child], parent] = [yield* op.claim({ names: { child: {} } }), yield* op.running("parent")]
+    const linking = yield* open(op.startChild(parent, "c", "k"))
+    expect(yield* op.settle(child)).toBe("busy")
+    yield* Effect.andThen(linking.commit(), op.settle(child))
+    expect(yield* op.entries(parent.id)).toMatchObject({ "ended c": { state: "completed" } })
+  })
+
+  test("a link that waits for a child's open ack gets that ending", function* () {
+    yield* op.start("child", "k", { name: "child" })
+    const [[child], parent] = [yield* op.claim({ names: { child: {} } }), yield* op.running("parent")]
+    const acking = yield* open(op.ack(child, 7))
+    const linking = yield* blocked(op.startChild(parent, "c", "k"))
+    yield* Effect.andThen(acking.commit(), Fiber.join(linking))
+    expect(yield* op.entries(parent.id)).toMatchObject({ "ended c": { result: 7 } })
+  })
+
   describe("an ack", () => {
     test("keeps its job from the reaper, and holds up no renewal or other outcome", function* () {
       yield* op.enqueueAll(op.many(2))
@@ -230,7 +262,9 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
       const cancelling = yield* open(op.cancel(parent.id))
       expect(yield* op.settleAll([child])).toMatchObject({ mismatches: new Map(), dueIn: expect.any(Number) })
       yield* cancelling.rollBack
-      expect(yield* op.claim(parents)).toMatchObject([{ id: parent.id }])
+      // The note has been put off for a few milliseconds.
+      const jobs = yield* Effect.repeat(op.claim(parents), { until: (jobs) => jobs.length > 0 })
+      expect(jobs).toMatchObject([{ id: parent.id }])
     })
   })
 

@@ -88,6 +88,14 @@ export default (test) => {
     expect((yield* op.outcomes(parent.id)).map(({ state }) => state)).toEqual(["completed", "cancelled"])
   })
 
+  test("gives a dedupe key to the next job if the first is cancelled as it is enqueued", function* () {
+    const [{ id }, dedupe] = [yield* op.enqueue("cancelled"), { key: "k", onConflict: "ignore" }]
+    yield* op.cancel(id)
+    const jobs = [op.job("doomed", { dedupe, after: [id], mustComplete: true }), op.job("kept", { dedupe })]
+    const [, kept] = yield* op.transaction(op.enqueueAll(jobs))
+    expect([kept.status, yield* op.claim()]).toMatchObject(["inserted", [{ id: kept.id }]])
+  })
+
   test("forgets the jobs of a transaction that rolled back", function* () {
     const dedupe = { key: "k", onConflict: "ignore" }
     let gone

@@ -15,6 +15,10 @@ const holderOf = (state: State, job: NewJob): Row | undefined => state.dedupe.ge
 /** A run that is under way counts as running. */
 const isReplaceable = (row: Row): boolean => row.state === "waiting" && !row.journal?.size && !row.waits
 
+const endedBadly = <Job extends { readonly state: string }>(
+  job: Job | undefined
+): job is Job & { readonly state: "cancelled" | "failed" } => job?.state === "cancelled" || job?.state === "failed"
+
 /** What enqueueing would answer as things stand. */
 const foresee = (state: State, id: number, job: NewJob): Enqueued => {
   const holder = holderOf(state, job)
@@ -73,7 +77,7 @@ export const insert = (
     state.jobs.set(String(id), row)
     wait(state, row)
     for (const { id, mustComplete, outcome } of row.needs) {
-      if (mustComplete && (outcome?.state === "cancelled" || outcome?.state === "failed")) {
+      if (mustComplete && endedBadly(outcome)) {
         cancelWaiting(state, [[row, format(cancelledAfter, id, endingWords[outcome.state])]])
       }
     }
@@ -107,7 +111,9 @@ const stage = (state: State, staged: Staged, id: number, job: NewJob): Enqueued 
   const isFreed = staged.cancelled.has(String(holderOf(state, job)?.id))
   const enqueued: Enqueued = isFreed ? { id: String(id), status: "inserted" } : foresee(state, id, job)
   staged.names.set(enqueued.id, job.name)
-  if (dedupeKey !== undefined && enqueued.status !== "duplicate") staged.dedupe.set(dedupeKey, enqueued.id)
+  // A job that is cancelled as it is inserted does not keep its dedupe key.
+  const isDoomed = job.mustComplete && job.after?.some((other) => endedBadly(state.jobs.get(other)))
+  if (dedupeKey !== undefined && enqueued.status !== "duplicate" && !isDoomed) staged.dedupe.set(dedupeKey, enqueued.id)
   return enqueued
 }
 

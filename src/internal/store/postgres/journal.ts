@@ -182,10 +182,7 @@ export const makeJournal = Effect.fnUntraced(function* ({
     find: ({ name, key }) =>
       Effect.map(
         app<[string, JobState, string | null, string | null, boolean]>(
-          `select id::text, state, result::text, reason, exists (
-             select from ${s}.waiting where id = job.id and waits is not null and stage <> 'ready')
-           from ${s}.run, lateral (select id, state, result, reason from ${s}.jobs where id = job_id offset 0) as job
-           where name = $1 and key = $2`,
+          `select o_id, o_state, o_result, o_reason, o_suspended from ${s}.run_state($1, $2)`,
           [name, key]
         ),
         (rows) =>

@@ -116,6 +116,19 @@ const findRun = (s: string): string => `
     end loop;
   end $$`
 
+/** A function for its plan's sake: one that was made while the tables were empty reads every run. */
+const runState = (s: string): string => `
+  create or replace function ${s}.run_state(p_name text, p_key text)
+  returns table (o_id text, o_state text, o_result text, o_reason text, o_suspended boolean)
+  language plpgsql stable ${pinnedPlans} as $$
+  begin
+    return query
+      select id::text, state, result::text, reason,
+             exists (select from ${s}.waiting where id = job.id and waits is not null and stage <> 'ready' offset 0)
+      from ${s}.run, lateral (select id, state, result, reason from ${s}.jobs where id = job_id offset 0) as job
+      where name = p_name and key = p_key;
+  end $$`
+
 /** Returns the job's id, or null if the parent's claim is stale. */
 const startRun = (s: string): string => `
   create or replace function ${s}.start_run(p jsonb, p_max_idle int) returns bigint language plpgsql ${pinnedPlans} as $$
@@ -295,6 +308,7 @@ export const journalRoutines = [
   suspend,
   wakeRuns,
   findRun,
+  runState,
   startRun,
   startRuns,
   checkpoint,

@@ -176,9 +176,10 @@ const settle = (s: string): string => `
 
     if v_plain is not null then
       perform ${s}.complete_jobs(v_plain, p_ids, p_results, p_keep);
-      if not p_keep and exists (select from ${s}.journal) then
+      if not p_keep then
         perform ${s}.forget_runs(array(
-          select p_ids[n] from (select unnest(v_locked) except select unnest(v_positions)) as completed (n)));
+          select p_ids[n] from (select unnest(v_locked) except select unnest(v_positions)) as completed (n)))
+        where exists (select from ${s}.journal);
       end if;
     end if;
     for i in 1 .. coalesce(cardinality(v_rows), 0) loop
