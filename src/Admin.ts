@@ -10,6 +10,7 @@ import * as dead from "./internal/admin/dead.ts"
 import type { InvalidInput, NotFound, Refused } from "./internal/admin/errors.ts"
 import * as jobs from "./internal/admin/jobs.ts"
 import * as runs from "./internal/admin/runs.ts"
+import * as schedules from "./internal/admin/schedules.ts"
 import { status } from "./internal/admin/status.ts"
 import { why } from "./internal/admin/why.ts"
 import type * as Model from "./internal/store/adminModel.ts"
@@ -34,6 +35,7 @@ export type {
   Recurring,
   Retried,
   Schedule,
+  ScheduleFilter,
   Signal,
   State,
   Status,
@@ -83,10 +85,14 @@ export interface Service {
   /** Replaces the job's stored override, whose fields win over its definition in every process. `{}` removes it. */
   readonly overrideLimits: (name: string, limits: Model.Limits) => Call<void, InvalidInput>
 
-  /** Returns the schedules with their next and skipped ticks, and the continuous jobs. */
+  /** Returns the first 1,000 schedules with their next and skipped ticks, and the continuous jobs. */
   readonly schedules: Call<Model.Recurring>
-  /** Asks a worker to enqueue one job of the schedule now, in addition to its ticks. */
-  readonly runNow: (schedule: string) => Call<void, NotFound | Refused>
+  /** Returns a page of the schedules that match, declared ones first. Pass its `next` as `cursor` for the page after. */
+  readonly listSchedules: (filter?: Model.ScheduleFilter) => Call<Model.Recurring, InvalidInput>
+  /** Asks a worker to enqueue one job of a schedule now, in addition to its ticks. A stored one needs its key. */
+  readonly runNow: (name: string, key?: string) => Call<void, NotFound | Refused>
+  /** Deletes a stored schedule, by its job's name and its key, or one that no live worker declares any more. */
+  readonly removeSchedule: (name: string, key?: string) => Call<void, NotFound | Refused>
   /** Returns the pools that are running, in every process. */
   readonly workers: Call<ReadonlyArray<Model.Worker>>
   /** Returns outcomes and waiting time over at most a day, in about 90 steps. It lags by up to 15 seconds. */
@@ -116,7 +122,7 @@ export class Admin extends Context.Service<Admin, Service>()("millrace/Admin") {
  */
 export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
   Admin,
-  Effect.map(JobStore, ({ admin: store, producer, journal }): Service => ({
+  Effect.map(JobStore, ({ admin: store, producer, journal, recurring }): Service => ({
     now: store.now,
     status: status(store),
     list: (filter = {}) => jobs.list(store, filter),
@@ -137,8 +143,10 @@ export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
     resume: (queue) => controls.setPaused(store, queue, false),
     overrideLimits: (name, limits) => controls.overrideLimits(store, name, limits),
 
-    schedules: store.recurring,
-    runNow: (schedule) => controls.runNow(store, schedule),
+    schedules: schedules.page(store, {}),
+    listSchedules: (filter = {}) => schedules.list(store, filter),
+    runNow: (name, key) => schedules.runNow(store, name, key),
+    removeSchedule: (name, key) => schedules.remove(store, recurring, name, key),
     workers: store.workers,
     activity: (filter = {}) => activity(store, filter)
   }))

@@ -39,6 +39,18 @@ export interface EnqueueOptions {
   readonly onFailure?: OnFailure | undefined
 }
 
+/** When a stored schedule ticks, and what it enqueues. */
+export type ScheduleOptions<Input> = {
+  /** Five fields, six with seconds first, or a macro such as `@daily`. */
+  readonly cron: string
+  /** An IANA name, not an abbreviation. Default UTC. */
+  readonly timeZone?: string | undefined
+  /** Which of the ticks missed while no worker ran to make up for. Default `latest`; `all` is the last 100. */
+  readonly catchUp?: "latest" | "none" | "all" | undefined
+  /** Whether a tick gets a job while the previous tick's job has not ended. Default `skip`. */
+  readonly overlap?: "skip" | "allow" | undefined
+} & (undefined extends Input ? { readonly payload?: Input } : { readonly payload: Input })
+
 /** How a job is run as a step of a workflow. */
 export interface ActivityOptions {
   /** The step's name in the run's journal. */
@@ -69,6 +81,17 @@ export interface Job<Payload, Result, Input = Payload> extends Defined {
     payloads: Iterable<Input>,
     options?: EnqueueOptions | ((payload: Input) => EnqueueOptions)
   ): Effect.Effect<ReadonlyArray<Enqueued>, EnqueueError, JobStore>
+  /**
+   * Stores a schedule that enqueues this job at each tick until it is removed, or replaces the one that has this key.
+   * Inside a transaction, the change commits or rolls back with it.
+   */
+  // `Given` is always `Input`. As a parameter, it lets every job be a `Job<Payload, Result, never>`.
+  schedule<Given extends Input = Input>(
+    key: string,
+    options: ScheduleOptions<NoInfer<Given>>
+  ): Effect.Effect<void, EnqueueError, JobStore>
+  /** Removes the schedule that has this key, if there is one. Jobs that it has enqueued stay. Joins a transaction. */
+  readonly unschedule: (key: string) => Effect.Effect<void, EnqueueError, JobStore>
   /**
    * A step of a workflow that enqueues this job, once, and suspends the run until it has a result. The job has its own
    * queue, limits and retries. While it is dead, the run goes on waiting.

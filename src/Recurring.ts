@@ -7,13 +7,13 @@ import * as Result from "effect/Result"
 import { toConfig, type UserEffect } from "./internal/engine/poolEntry.ts"
 import { makeTimetable } from "./internal/engine/recurring/timetable.ts"
 import { isJob, JobTypeId } from "./internal/job/definition.ts"
+import { tickShape } from "./internal/job/schedule.ts"
 import {
   aFunction,
   aName,
   anything,
   duration,
   must,
-  oneOf,
   problemsOf,
   required,
   show,
@@ -53,11 +53,9 @@ export interface ContinuousOptions {
 
 const cronShape = {
   cron: anything,
-  timeZone: anything,
   name: aName,
   payload: aFunction,
-  catchUp: oneOf("latest", "none", "all"),
-  overlap: oneOf("skip", "allow")
+  ...tickShape
 }
 
 const continuousShape = {

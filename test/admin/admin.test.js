@@ -241,7 +241,7 @@ onBothStores((fresh) => {
     const [{ cursor }] = (await run(store.recurring.declare([declared]))).states
     const skip = { from: 60_000, to: 180_000, count: 3, reason: "missed" }
     const move = { from: cursor, to: cursor + 1, nextAt: cursor + 2, ticks: [], skips: [skip] }
-    await run(store.recurring.advance({ ...declared, ...move, overlap: "skip", requested: false }))
+    await run(store.recurring.advance([{ ...declared, ...move, overlap: "skip", requested: false }]))
     expect((await admin.schedules()).schedules).toMatchObject([
       {
         active: false,

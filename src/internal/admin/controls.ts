@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import type { AdminStore } from "../store/admin.ts"
 import { Limits } from "../store/adminModel.ts"
-import { aName, aQueueName, type Check, required, show } from "../util/options.ts"
-import { InvalidInput, NotFound, Refused } from "./errors.ts"
+import { aName, aQueueName, type Check, required } from "../util/options.ts"
+import { InvalidInput } from "./errors.ts"
 import { checker } from "./input.ts"
 
 const checkName = (what: string, check: Check, name: string) => {
@@ -21,18 +21,4 @@ export const overrideLimits = Effect.fnUntraced(function* (store: AdminStore, na
   yield* checkName("job", aName, name)
   const given = Object.entries(yield* checkLimits(limits)).filter(([, limit]) => limit !== undefined)
   yield* store.setOverride(name, given.length === 0 ? undefined : Object.fromEntries(given))
-})
-
-export const runNow = Effect.fnUntraced(function* (store: AdminStore, name: string) {
-  const { schedules } = yield* store.recurring
-  const schedule = schedules.find((each) => each.name === name)
-  if (schedule === undefined) {
-    const known = schedules.length === 0 ? "" : ` There are: ${schedules.map((each) => each.name).join(", ")}.`
-    return yield* new NotFound({ message: `There is no schedule ${show(name)}.${known}` })
-  }
-  // With no worker to take it, a stored request would fire at some later start, when nobody expects it.
-  if (!schedule.active) {
-    return yield* new Refused({ message: `No live worker declares the schedule ${show(name)}. Start one first.` })
-  }
-  yield* store.requestRun(name)
 })

@@ -6,6 +6,7 @@ import * as Option from "effect/Option"
 import * as WorkerPool from "../../WorkerPool.ts"
 import { plural } from "../admin/words.ts"
 import { type ResolvedPool, resolvePools } from "../engine/config.ts"
+import { FiresSchedules } from "../engine/recurring/Scheduler.ts"
 import { catalogOf } from "../jobFiles/catalog.ts"
 import { findSettings, type Settings } from "../jobFiles/config.ts"
 import { makeResources } from "../jobFiles/ctx/resources.ts"
@@ -78,7 +79,7 @@ const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArra
   )
   // The loser of a race is interrupted, and for the pools that is a graceful shutdown.
   const ending = yield* Effect.raceFirst(
-    WorkerPool.run(pools),
+    Effect.provideService(WorkerPool.run(pools), FiresSchedules, !input.drain),
     input.drain ? Effect.raceFirst(untilDrained(resolved, readable), stop) : stop
   )
   yield* input.drain ? reportDrain(resolved, readable) : Effect.logInfo("Stopped")

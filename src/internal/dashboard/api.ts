@@ -38,6 +38,10 @@ const named = Schema.Struct({ name: Schema.String })
 // A filter in the query is refused: if it were ignored, a body of `{}` would purge everything.
 const deadFilter = { payload: Model.DeadFilter, query: Schema.Record(Schema.String, Schema.Never) }
 const change = { params: id, error: [NotFound, Refused] }
+const schedule = {
+  payload: Schema.Struct({ ...named.fields, key: Schema.optional(Schema.NullOr(Schema.String)) }),
+  error: [NotFound, Refused]
+}
 
 const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
   get("status", "/queues", { success: Model.Status }).annotate(Summary, "Counts by queue and job"),
@@ -70,10 +74,14 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
     Summary,
     "Replace the override of a job's limits"
   ),
-  get("schedules", "/schedules", { success: Model.Recurring }).annotate(Summary, "Schedules and continuous jobs"),
-  post("runNow", "/schedules/run", { payload: named, error: [NotFound, Refused] }).annotate(
+  get("schedules", "/schedules", { query: Model.ScheduleFilter, success: Model.Recurring }).annotate(
     Summary,
-    "Run a schedule now"
+    "A page of schedules, and the continuous jobs"
+  ),
+  post("runNow", "/schedules/run", schedule).annotate(Summary, "Run a schedule now"),
+  post("removeSchedule", "/schedules/remove", schedule).annotate(
+    Summary,
+    "Delete a stored schedule, or one that no worker declares"
   ),
   get("workers", "/workers", { success: Schema.Struct({ workers: Schema.Array(Model.Worker) }) }).annotate(
     Summary,

@@ -29,7 +29,7 @@ export const handlers = HttpApiBuilder.group(
       job: ({ params }) => orUnavailable(admin.job(params.id)),
       why: ({ params }) => orUnavailable(why(params.id)),
       deadGroups: ({ query }) => orUnavailable(Effect.map(deadGroups(query), (groups) => ({ groups }))),
-      schedules: () => orUnavailable(admin.schedules),
+      schedules: ({ query }) => orUnavailable(admin.listSchedules(query)),
       workers: () => orUnavailable(Effect.map(admin.workers, (workers) => ({ workers }))),
       activity: ({ query }) => orUnavailable(activity(query)),
 
@@ -43,7 +43,9 @@ export const handlers = HttpApiBuilder.group(
       retryAll: ({ payload }) => orUnavailable(changing(admin.retryAll(payload))),
       purgeAll: ({ payload }) => orUnavailable(changing(admin.purgeAll(payload))),
       overrideLimits: ({ payload }) => orUnavailable(changing(admin.overrideLimits(payload.name, payload.override))),
-      runNow: ({ payload }) => orUnavailable(changing(admin.runNow(payload.name)))
+      runNow: ({ payload }) => orUnavailable(changing(admin.runNow(payload.name, payload.key ?? undefined))),
+      removeSchedule: ({ payload }) =>
+        orUnavailable(changing(admin.removeSchedule(payload.name, payload.key ?? undefined)))
     })
   })
 )

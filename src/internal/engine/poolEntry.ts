@@ -7,6 +7,7 @@ import { pipeArguments } from "effect/Pipeable"
 import type * as Scope from "effect/Scope"
 import type { Attempt, WorkerConfig } from "../../WorkerConfig.ts"
 import type { Definition } from "../job/definition.ts"
+import type { CatchUp, Overlap } from "../store/recurring.ts"
 import type { Executor } from "./attempt/execute.ts"
 import type { Timetable } from "./recurring/timetable.ts"
 
@@ -46,8 +47,8 @@ export interface CronEntry {
   readonly definition: Definition
   readonly timetable: Timetable
   readonly payload: (tick: DateTime.Zoned) => unknown
-  readonly catchUp: "latest" | "none" | "all"
-  readonly overlap: "skip" | "allow"
+  readonly catchUp: CatchUp
+  readonly overlap: Overlap
 }
 
 export interface LoopEntry {

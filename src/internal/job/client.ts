@@ -8,6 +8,7 @@ import { JobStore } from "../../JobStore.ts"
 import { type Definition, JobTypeId } from "./definition.ts"
 import { toNewJob, toNewJobs, toPlacement, traced } from "./enqueue.ts"
 import { awaitResult, outcomes } from "./result.ts"
+import { schedule, unschedule } from "./schedule.ts"
 
 /** Runs a job as a step. The run of a workflow provides it, so that jobs need not load Effect's workflows. */
 export const Invoke = Context.Reference<
@@ -40,6 +41,8 @@ export const fromDefinition = (definition: Definition): Job<unknown, unknown> =>
         JobStore.use((store) => store.producer.enqueue(jobs))
       )
     ),
+  schedule: (key, options) => schedule(definition, key, options),
+  unschedule: (key) => unschedule(definition, key),
   activity: (payload, options) => Invoke.use((invoke) => invoke(definition, payload, options)),
   await: (id) => awaitResult(definition, id),
   cancel: (id) => JobStore.use((store) => store.producer.cancel(id, definition.name)),

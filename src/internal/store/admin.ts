@@ -72,13 +72,22 @@ export interface Period {
 
 type Answer<A> = Effect.Effect<A, StoreError>
 
+export interface ScheduleQuery extends Pick<Model.ScheduleFilter, "search"> {
+  /** These two are names in the store, as `joinName` makes them. */
+  readonly name?: string | undefined
+  readonly after?: string | undefined
+  readonly limit: number
+}
+
 export interface AdminStore {
   readonly now: Answer<DateTime.Utc>
   /** Exact, and of one moment. */
   readonly counts: Answer<ReadonlyArray<Model.Counts & { readonly queue: string; readonly name: string }>>
   readonly controls: Answer<Controls>
   readonly workers: Answer<ReadonlyArray<Model.Worker>>
-  readonly recurring: Answer<Model.Recurring>
+  /** Declared schedules and then stored ones, each by its name in the store. */
+  readonly schedules: (query: ScheduleQuery) => Answer<ReadonlyArray<Model.Schedule>>
+  readonly loops: Answer<ReadonlyArray<Model.Loop>>
   readonly activity: (period: Period, filter: Model.ActivityFilter) => Answer<ReadonlyArray<ActivityStep>>
 
   readonly list: (

@@ -203,12 +203,15 @@ export const Skip = Schema.Struct({
 export type Skip = typeof Skip.Type
 
 export const Schedule = Schema.Struct({
+  /** A stored schedule has the name of its job. */
   name: Schema.String,
+  /** `null` if code declares it. */
+  key: Schema.NullOr(Schema.String),
   queue: Schema.String,
   job: Schema.String,
   cron: Schema.String,
   timeZone: Schema.String,
-  /** Whether a live worker declares it. No other schedule fires. */
+  /** Whether a live worker declares it or, if it is stored, handles its job. No other schedule fires. */
   active: Schema.Boolean,
   nextAt: Schema.NullOr(Time),
   /** The job of its last tick, unless that has been pruned. */
@@ -225,7 +228,13 @@ export type Schedule = typeof Schedule.Type
 export const Loop = Schema.Struct({ name: Schema.String, queue: Schema.String, running: Count })
 export type Loop = typeof Loop.Type
 
-export const Recurring = Schema.Struct({ schedules: Schema.Array(Schedule), loops: Schema.Array(Loop) })
+/** A page of schedules, by name and key with the declared ones first, and every continuous job. */
+export const Recurring = Schema.Struct({
+  schedules: Schema.Array(Schedule),
+  /** The cursor of the next page, if there is one. */
+  next: Schema.NullOr(Schema.String),
+  loops: Schema.Array(Loop)
+})
 export type Recurring = typeof Recurring.Type
 
 /** One live pool. */
@@ -281,6 +290,15 @@ export const JobFilter = Schema.Struct({
   cursor: Schema.optional(Text)
 })
 export type JobFilter = typeof JobFilter.Type
+
+export const ScheduleFilter = Schema.Struct({
+  /** Text in its name, key or job, in any case. */
+  search: Schema.optional(Text),
+  /** Default 1,000. */
+  limit: JobFilter.fields.limit,
+  cursor: JobFilter.fields.cursor
+})
+export type ScheduleFilter = typeof ScheduleFilter.Type
 
 export const ActivityFilter = Schema.Struct({
   /** How far back to look: 15 by default. */

@@ -6,7 +6,8 @@ import type { StoreError } from "../../Errors.ts"
 export interface Signal {
   /**
    * Any word with no colon. The engine's are `jobs` (a claim may find more), `cancel` (a running job was cancelled) and
-   * `recurring` (a schedule or loop changed), each about a queue, and `maintenance` (it is due sooner than was said).
+   * `recurring` (a schedule or loop changed), each about a queue, `schedule` (one was stored), about a job's name, and
+   * `maintenance` (it is due sooner than was said).
    */
   readonly topic: string
   /** What it is about. Absent for everything under the topic. */

@@ -18,8 +18,9 @@ const advance = (from, labels, fields) =>
   op.store(({ recurring }) => {
     const ticks = labels.map((label, index) => ({ at: from + 1_000 * (index + 1), job: op.job(label) }))
     const to = ticks.at(-1).at
-    const defaults = { name: "s", version: "1", skips: [], overlap: "skip", requested: false }
-    return recurring.advance({ ...defaults, from, to, nextAt: to + 1_000, ticks, ...fields })
+    const defaults = { name: "s", version: "1", queue: "q", skips: [], overlap: "skip", requested: false }
+    const move = { ...defaults, from, to, nextAt: to + 1_000, ticks, ...fields }
+    return Effect.map(recurring.advance([move]), ([result]) => result)
   })
 
 const tick = (...args) => Effect.map(advance(...args), (result) => result !== "stale")
@@ -48,7 +49,7 @@ export default (test) => {
     const state = yield* declare()
     yield* op.advance(5_000)
     expect(yield* declare("1", { queue: "other", job: "b" })).toEqual(state)
-    expect((yield* op.store(({ admin }) => admin.recurring)).schedules).toMatchObject([{ queue: "other", job: "b" }])
+    expect(yield* op.store(({ admin }) => admin.schedules({ limit: 9 }))).toMatchObject([{ queue: "other", job: "b" }])
   })
 
   test("enqueues a tick once, however many try", function* () {

@@ -79,13 +79,29 @@ const dlq = Command.make("dlq").pipe(
   ])
 )
 
-const schedule = argument("name", "The schedule's name")
+const schedule = {
+  name: argument("name", "The schedule's name, which for a stored one is its job's"),
+  key: optional(Flag.String("key"), "The key of a stored schedule"),
+  json
+}
+const scheduleFilter = {
+  search: optional(Flag.String("search"), "Only schedules whose name, key or job contains this text"),
+  limit: optional(Flag.Int("limit"), "Schedules to a page: at most 1000, which is the default"),
+  cursor: page.cursor,
+  json
+}
 
 const schedules = Command.make("schedules").pipe(
-  Command.withDescription("List schedules, or run one now"),
+  Command.withDescription("List, run and remove schedules"),
   Command.withSubcommands([
-    command("list", "List schedules with their next and skipped ticks", { json }, (work) => work.listSchedules),
-    command("run", "Run a schedule now", { name: schedule, json }, (work) => work.runSchedule)
+    command("list", "List schedules with their next and skipped ticks", scheduleFilter, (work) => work.listSchedules),
+    command("run", "Run a schedule now", schedule, (work) => work.runSchedule),
+    command(
+      "remove",
+      "Delete a stored schedule, or one that no worker declares",
+      schedule,
+      (work) => work.removeSchedule
+    )
   ])
 )
 

@@ -2,7 +2,7 @@ import type * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
 import { skipReasons } from "../../admin/words.ts"
-import type { Recurring, Schedule, Worker } from "../../store/adminModel.ts"
+import type { Recurring, Schedule, ScheduleFilter, Worker } from "../../store/adminModel.ts"
 import { printable } from "../../util/printable.ts"
 import { report, table } from "../output.ts"
 import { fromNow } from "./times.ts"
@@ -26,10 +26,10 @@ export const workers = Effect.fnUntraced(function* ({ json }: { json: boolean })
 })
 
 const scheduleRow = (schedule: Schedule, now: DateTime.Utc) => {
-  const { name, cron, timeZone, active, nextAt, lastJob, skipped, skips } = schedule
+  const { name, key, cron, timeZone, active, nextAt, lastJob, skipped, skips } = schedule
   const skip = skips.at(-1)
   return [
-    name,
+    key === null ? name : `${name} (${key})`,
     cron,
     timeZone,
     active ? fromNow(nextAt ?? now, now) : "no worker",
@@ -39,23 +39,36 @@ const scheduleRow = (schedule: Schedule, now: DateTime.Utc) => {
   ]
 }
 
-const renderRecurring = ({ schedules, loops }: Recurring, now: DateTime.Utc) =>
+const renderRecurring = ({ schedules, next, loops }: Recurring, now: DateTime.Utc) =>
   schedules.length + loops.length === 0
     ? "No schedules."
     : table([
         ["SCHEDULE", "CRON", "ZONE", "NEXT", "LAST", "SKIPPED", "LAST SKIP"],
         ...schedules.map((schedule) => scheduleRow(schedule, now)),
         ...loops.map(({ name, running }) => [name, "continuous", "", `${running} running`, "", "", ""])
-      ])
+      ]) + (next === null ? "" : `\nThere are more: add --cursor ${next}`)
 
-export const listSchedules = Effect.fnUntraced(function* ({ json }: { json: boolean }) {
+export const listSchedules = Effect.fnUntraced(function* ({ json, ...filter }: ScheduleFilter & { json: boolean }) {
   const admin = yield* Admin
-  const [recurring, now] = yield* Effect.all([admin.schedules, admin.now])
+  const [recurring, now] = yield* Effect.all([admin.listSchedules(filter), admin.now])
   yield* report(json, recurring, () => renderRecurring(recurring, now))
 })
 
-export const runSchedule = Effect.fnUntraced(function* ({ name, json }: { name: string; json: boolean }) {
+interface OneSchedule {
+  readonly name: string
+  readonly key: string | undefined
+  readonly json: boolean
+}
+
+export const runSchedule = Effect.fnUntraced(function* ({ name, key, json }: OneSchedule) {
   const admin = yield* Admin
-  yield* admin.runNow(name)
-  yield* report(json, { name, requested: true }, () => printable(`Asked a worker to run ${name} now.`))
+  yield* admin.runNow(name, key)
+  yield* report(json, { name, key, requested: true }, () => printable(`Asked a worker to run ${name} now.`))
+})
+
+export const removeSchedule = Effect.fnUntraced(function* ({ name, key, json }: OneSchedule) {
+  const admin = yield* Admin
+  yield* admin.removeSchedule(name, key)
+  const what = key === undefined ? name : `${name} (${key})`
+  yield* report(json, { name, key, removed: true }, () => printable(`Removed the schedule ${what}.`))
 })

@@ -158,7 +158,7 @@ export const runPool = Effect.fnUntraced(
 
     const broken = Latch.makeUnsafe(false)
     const parts = yield* startParts(pool, prepared.lanes, broken)
-    if (pool.crons.length > 0) yield* Scheduler.make(queue, pool.crons)
+    yield* Scheduler.make(pool)
     const loops = prepared.loops.flatMap(({ loop, services }) =>
       Array.from({ length: loop.maxConcurrency }, (_, slot) =>
         Effect.runForkWith(services)(reported(runContinuous(loop, queue, slot)))

@@ -1,134 +1,106 @@
-/** Enqueues the ticks of a pool's cron schedules. Every process does so, and the stored cursor lets one of them win. */
-import * as Cause from "effect/Cause"
+/**
+ * Finds the schedules that are due: those that a pool declares, and the stored ones of the jobs that it handles. Every
+ * process does so, and the stored cursor lets one of them win each tick.
+ */
 import * as Context from "effect/Context"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
 import { JobStore } from "../../../JobStore.ts"
-import { toNewJob } from "../../job/enqueue.ts"
-import type { Advance, Handover, ScheduleState, Skip } from "../../store/recurring.ts"
+import type { Declaration } from "../../store/recurring.ts"
 import { about } from "../../store/signals.ts"
 import { makeAlarm } from "../../util/alarm.ts"
-import { describe } from "../../util/failure.ts"
 import { stopwatch } from "../../util/time.ts"
+import type { ResolvedPool } from "../config.ts"
 import { Connectivity } from "../Connectivity.ts"
 import type { CronEntry } from "../poolEntry.ts"
 import { forkReported, Supervision } from "../Supervision.ts"
-import { makeTimetable, type Plan, planTicks } from "./timetable.ts"
+import { type DueEntry, enqueueTicks } from "./ticks.ts"
 
-/** How often to poll, in case the signal for a takeover or for an operator's request to run now was lost. */
+/** How often to poll, in case the signal for a new schedule, a takeover or a request to run now was lost. */
 const pollEvery = 10_000
 
 /** A tick that is handled later than this counts as missed, even if a process was running. */
 const lateAfter = 60_000
 
-const toTicks = Effect.fnUntraced(function* (cron: CronEntry, times: ReadonlyArray<number>) {
-  const ticks: Array<Advance["ticks"][number]> = []
-  const skips: Array<Skip> = []
-  for (const at of times) {
-    const tick = DateTime.makeZonedUnsafe(at, { timeZone: cron.timetable.zone })
-    const job = yield* Effect.exit(Effect.suspend(() => toNewJob(cron.definition, cron.payload(tick))))
-    if (job._tag === "Success") {
-      ticks.push({ at, job: job.value })
-    } else {
-      skips.push({ from: at, to: at, count: 1, reason: "payload" })
-      yield* Effect.logError(
-        `The tick at ${DateTime.formatIso(tick)} is skipped: ${describe(Cause.squash(job.cause)).message}`
-      )
-    }
-  }
-  return { ticks, skips }
+/** How many stored schedules of one job are read at a time. */
+const readAtOnce = 500
+
+/** The wait before the next round, if all that was due was locked or went to another process. */
+const contendedFor = 100
+
+/** Whether pools enqueue ticks. A run that only empties its queues turns this off. */
+export const FiresSchedules = Context.Reference<boolean>("millrace/engine/FiresSchedules", { defaultValue: () => true })
+
+const toDeclaration = ({ name, definition, timetable }: CronEntry): Declaration => ({
+  name,
+  queue: definition.queue,
+  job: definition.name,
+  expression: timetable.expression,
+  zone: DateTime.zoneToString(timetable.zone),
+  version: timetable.version
 })
 
-/** How many ticks of two versions are compared. Only a long outage before a change comes near it. */
-const maxCompared = 20_000
-
-/** Plans the ticks that both the version before and this one have, from the old one's last until the takeover. */
-const planHandover = (
-  { timetable, catchUp }: CronEntry,
-  handover: Handover,
-  until: number,
-  onTimeSince: number
-): Plan => {
-  const before = Result.getOrUndefined(makeTimetable(handover.expression, handover.zone))
-  let compared = 0
-  const next = (after: number): number => {
-    if (before === undefined) return Infinity
-    for (let tick = timetable.next(after); tick <= until && compared < maxCompared; compared++) {
-      const theirs = before.next(tick - 1)
-      if (theirs === tick) return tick
-      tick = timetable.next(theirs - 1)
-    }
-    return Infinity
-  }
-  const times = { cursor: handover.from, now: until, onTimeSince }
-  return { ...planTicks({ ...timetable, next }, catchUp, times), cursor: until }
-}
-
-const make = Effect.fnUntraced(function* (queue: string, crons: ReadonlyArray<CronEntry>) {
+const make = Effect.fnUntraced(function* ({ queue, crons, handlers }: ResolvedPool) {
+  if (!(yield* FiresSchedules)) return
   const store = yield* JobStore
   const connectivity = yield* Connectivity
   const { stopping } = yield* Supervision
   const monotonic = yield* stopwatch
   const alarm = makeAlarm()
-  const declarations = crons.map(({ name, definition, timetable }) => ({
-    name,
-    queue: definition.queue,
-    job: definition.name,
-    expression: timetable.expression,
-    zone: DateTime.zoneToString(timetable.zone),
-    version: timetable.version
-  }))
+  const jobs = handlers.map(({ config }) => config.definition.name)
+  /** When each declared schedule is next due. Between polls, only those that are due are read. */
+  const declared = new Map(crons.map((cron) => [cron, 0]))
+  let pollAt = -Infinity
   let startedAt: number | undefined
 
-  /** Enqueues a schedule's due ticks, and returns the time at which to check it again. */
-  const enqueueDue = Effect.fnUntraced(
-    function* (cron: CronEntry, state: ScheduleState, now: number) {
-      const { name, timetable, overlap } = cron
-      const { handover } = state
-      if (!state.active) return Infinity
-      if (!handover && state.nextAt !== undefined && state.nextAt > now && !state.runRequested) return state.nextAt
-
-      const onTimeSince = Math.max((startedAt ?? now) - 1_000, now - lateAfter)
-      const plan = handover
-        ? planHandover(cron, handover, state.cursor, onTimeSince)
-        : planTicks(timetable, cron.catchUp, { cursor: state.cursor, now, onTimeSince })
-      const requested = !handover && state.runRequested && plan.cursor === state.cursor
-      const { ticks, skips } = yield* toTicks(cron, requested ? [now] : plan.fire)
-      const nextAt = timetable.next(plan.cursor)
-      const result = yield* connectivity.persist(
-        store.recurring.advance({
-          name,
-          version: timetable.version,
-          from: state.cursor,
-          to: plan.cursor,
-          nextAt,
-          ticks,
-          skips: plan.missed ? [plan.missed, ...skips] : skips,
-          overlap: requested ? "allow" : overlap,
-          requested,
-          handover: handover !== undefined
-        })
-      )
-      const advanced = result !== "stale"
-      if (result === "overlapped") {
-        yield* Effect.logWarning(`${ticks.length} tick(s) get no job, because the job of an earlier tick has not ended`)
-      }
-      if (advanced && plan.missed) yield* Effect.logWarning(`${plan.missed.count} missed tick(s) get no job`)
-      return advanced && requested === state.runRequested ? nextAt : now
-    },
-    (effect, cron) => Effect.annotateLogs(effect, { schedule: cron.name })
-  )
+  const readDeclared = Effect.fnUntraced(function* (until: number) {
+    const wanted = crons.filter((cron) => declared.get(cron)! <= until)
+    if (wanted.length === 0) return { now: until, due: [] }
+    const declarations = wanted.map(toDeclaration)
+    const { now, states } = yield* connectivity.persist(store.recurring.declare(declarations))
+    const due = wanted.flatMap((cron, index): Array<DueEntry> => {
+      const { active, ...state } = states[index]
+      const dueAt = !active ? Infinity : state.handover || state.runRequested ? now : (state.nextAt ?? now)
+      declared.set(cron, dueAt)
+      const { catchUp, overlap } = cron
+      return dueAt > now ? [] : [{ ...declarations[index], ...state, catchUp, overlap, bytes: 0, cron }]
+    })
+    return { now, due }
+  })
 
   const round = Effect.gen(function* () {
-    const { now, states } = yield* connectivity.persist(store.recurring.declare(declarations))
+    const polling = monotonic() >= pollAt
+    if (polling) {
+      pollAt = store.capabilities.shared ? monotonic() + pollEvery : Infinity
+      for (const cron of crons) declared.set(cron, -Infinity)
+    }
+    const request = { jobs, queue, limit: readAtOnce, moveTicks: polling }
+    const stored = yield* connectivity.persist(store.recurring.due(request))
+    const { now, due } = yield* readDeclared(stored.now)
     // Only the store's clock says what time it is. This one only measures how long to sleep.
     const readAt = monotonic()
     startedAt ??= now
-    const dueAt = Math.min(...(yield* Effect.forEach(crons, (cron, index) => enqueueDue(cron, states[index], now))))
-    yield* alarm.wait(Math.min(dueAt - now - (monotonic() - readAt), store.capabilities.shared ? pollEvery : Infinity))
+
+    const onTimeSince = Math.max(startedAt - 1_000, now - lateAfter)
+    const advanced = yield* enqueueTicks([...due, ...stored.schedules], queue, { now, onTimeSince })
+    let dueAt = stored.nextAt ?? Infinity
+    for (const [cron, before] of declared) {
+      const at = advanced.get(cron.name) ?? before
+      declared.set(cron, at)
+      dueAt = Math.min(dueAt, at)
+    }
+    const dueIn = dueAt <= stored.now && advanced.size === 0 ? contendedFor : dueAt - now - (monotonic() - readAt)
+    yield* alarm.wait(Math.min(dueIn, pollAt - monotonic()))
   })
-  yield* store.signals.subscribe("recurring", about(queue, alarm.ring))
+
+  const poll = (): void => {
+    pollAt = -Infinity
+    alarm.ring()
+  }
+  yield* store.signals.subscribe("recurring", about(queue, poll))
+  yield* store.signals.subscribe("schedule", ({ subject }) => {
+    if (subject === undefined || jobs.includes(subject)) alarm.ring()
+  })
   yield* forkReported(Effect.raceFirst(Effect.forever(round), stopping.await))
 })
 

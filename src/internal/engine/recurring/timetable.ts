@@ -4,7 +4,7 @@ import * as DateTime from "effect/DateTime"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import type { Skip } from "../../store/recurring.ts"
+import type { CatchUp, Handover, Skip } from "../../store/recurring.ts"
 import { show } from "../../util/options.ts"
 import { type MovingDays, parseExpression } from "./expression.ts"
 
@@ -86,7 +86,22 @@ const nextMovingTick = (cron: Cron.Cron, moving: MovingDays, zone: DateTime.Time
   throw new RangeError("The schedule has no next tick")
 }
 
-export const makeTimetable = (cron: unknown, timeZone: unknown): Result.Result<Timetable, ReadonlyArray<string>> => {
+/** How many gaps between ticks a timetable remembers. */
+const gapsKept = 4
+
+/** Finding a tick in a zone is slow, and the schedules that share a timetable ask about the same few gaps. */
+const remembering = (next: Timetable["next"]): Timetable["next"] => {
+  let gaps: ReadonlyArray<{ readonly from: number; readonly to: number }> = []
+  return (after) => {
+    const known = gaps.find(({ from, to }) => from <= after && after < to)
+    if (known) return known.to
+    const to = next(after)
+    gaps = [{ from: after, to }, ...gaps.filter((gap) => gap.to !== to)].slice(0, gapsKept)
+    return to
+  }
+}
+
+const parseTimetable = (cron: unknown, timeZone: unknown): Result.Result<Timetable, ReadonlyArray<string>> => {
   const parsed = parseExpression(cron)
   const named = toZone(timeZone, cron)
   if (Result.isFailure(parsed) || Result.isFailure(named)) {
@@ -99,8 +114,9 @@ export const makeTimetable = (cron: unknown, timeZone: unknown): Result.Result<T
   const { movingDays } = parsed.success
   const zoned = inZone(parsed.success.cron, zone)
   const expression = typeof cron === "string" ? cron.trim() : Cron.format(zoned)
-  const next = (after: number): number =>
+  const next = remembering((after) =>
     movingDays ? nextMovingTick(zoned, movingDays, zone, after) : nextTick(zoned, zone, after)
+  )
   if (Result.isFailure(Result.try(() => next(0)))) {
     return Result.fail([`cron ${show(expression)} never comes round: choose a day that the month has`])
   }
@@ -113,6 +129,23 @@ export const makeTimetable = (cron: unknown, timeZone: unknown): Result.Result<T
     ...(movingDays ? [movingDays.text] : [])
   ].join(" ")
   return Result.succeed({ expression, zone, version, next })
+}
+
+const timetablesKept = 2_000
+const timetables = new Map<string, Timetable>()
+
+/** Fails with what is wrong with the expression and the zone. Schedules that are written alike share one timetable. */
+export const makeTimetable: typeof parseTimetable = (cron, timeZone) => {
+  if (typeof cron !== "string" || (typeof timeZone !== "string" && timeZone !== undefined))
+    return parseTimetable(cron, timeZone)
+  const key = JSON.stringify([cron, timeZone])
+  const known = timetables.get(key)
+  if (known) return Result.succeed(known)
+  if (timetables.size >= timetablesKept) timetables.clear()
+  return Result.map(parseTimetable(cron, timeZone), (timetable) => {
+    timetables.set(key, timetable)
+    return timetable
+  })
 }
 
 const maxCatchUp = 100
@@ -143,7 +176,7 @@ export interface Plan {
 /** A tick before `onTimeSince` is one that no process was there for. */
 export const planTicks = (
   timetable: Timetable,
-  catchUp: "latest" | "none" | "all",
+  catchUp: CatchUp,
   times: { readonly cursor: number; readonly now: number; readonly onTimeSince: number }
 ): Plan => {
   const { cursor, now } = times
@@ -160,4 +193,29 @@ export const planTicks = (
     missed: count > 0 ? { from: due[0], to: due[count - 1], count, reason: "missed" } : undefined,
     cursor: latest
   }
+}
+
+/** How many ticks of two versions are compared. Only a long outage before a change comes near it. */
+const maxCompared = 20_000
+
+/** Plans the ticks that both the version before and this one have, from the old one's last until the takeover. */
+export const planHandover = (
+  timetable: Timetable,
+  catchUp: CatchUp,
+  handover: Handover,
+  { until, onTimeSince }: { readonly until: number; readonly onTimeSince: number }
+): Plan => {
+  const before = Result.getOrUndefined(makeTimetable(handover.expression, handover.zone))
+  let compared = 0
+  const next = (after: number): number => {
+    if (before === undefined) return Infinity
+    for (let tick = timetable.next(after); tick <= until && compared < maxCompared; compared++) {
+      const theirs = before.next(tick - 1)
+      if (theirs === tick) return tick
+      tick = timetable.next(theirs - 1)
+    }
+    return Infinity
+  }
+  const times = { cursor: handover.from, now: until, onTimeSince }
+  return { ...planTicks({ ...timetable, next }, catchUp, times), cursor: until }
 }

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import type { AdminStore, Retried } from "../admin.ts"
 import { deadHoldersOf, detailOf, list, obstaclesOf, sampleOf, select, timeOf } from "./adminJobs.ts"
 import * as overview from "./adminOverview.ts"
+import { change } from "./schedules.ts"
 import { keyOf, type Row, type State } from "./state.ts"
 import { detach, purge, releaseKey, wait } from "./transitions.ts"
 
@@ -46,7 +47,8 @@ export const makeAdmin = (state: State): AdminStore => ({
   counts: Effect.sync(() => overview.counts(state)),
   controls: Effect.sync(() => ({ paused: [...state.pauses.keys()], overrides: new Map(state.overrides) })),
   workers: Effect.sync(() => overview.workers(state)),
-  recurring: Effect.sync(() => overview.recurring(state)),
+  schedules: (query) => Effect.sync(() => overview.schedules(state, query)),
+  loops: Effect.sync(() => overview.loops(state)),
   activity: (period, filter) => Effect.sync(() => overview.activity(state, period, filter)),
 
   list: (...query) => Effect.sync(() => list(state, ...query)),
@@ -96,7 +98,7 @@ export const makeAdmin = (state: State): AdminStore => ({
   requestRun: (name) =>
     Effect.sync(() => {
       const schedule = state.schedules.get(name)
-      if (schedule !== undefined) schedule.runRequested = true
+      if (schedule !== undefined) change(state, schedule, { runRequested: true })
       state.signals.send({ topic: "recurring" })
     })
 })

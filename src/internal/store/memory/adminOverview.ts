@@ -2,10 +2,11 @@
 import * as Num from "effect/Number"
 import * as Order from "effect/Order"
 import * as Struct from "effect/Struct"
-import { type ActivityStep, groupsListed, type Period } from "../admin.ts"
+import { type ActivityStep, groupsListed, type Period, type ScheduleQuery } from "../admin.ts"
 import type * as Model from "../adminModel.ts"
+import { splitName } from "../recurring.ts"
 import { deadHoldersOf, groupOf, select, stageOf, timeOf } from "./adminJobs.ts"
-import { getOrAdd, keyOf, liveWorkers, type Row, type State } from "./state.ts"
+import { getOrAdd, keyOf, liveWorkers, type Row, type Schedule, type State } from "./state.ts"
 
 const groupsBy = <A>(items: Iterable<A>, key: (item: A) => string): Array<Array<A>> => {
   const groups = new Map<string, Array<A>>()
@@ -68,25 +69,36 @@ export const workers = (state: State): Array<Model.Worker> =>
         .toSorted(byName)
     }))
 
-export const recurring = (state: State): Model.Recurring => ({
-  schedules: [...state.schedules.values()].toSorted(byName).map((schedule) => {
-    const last = state.jobs.get(schedule.lastJobId ?? "")
-    return {
-      ...Struct.pick(schedule, ["name", "queue", "job", "skipped", "runRequested"]),
-      cron: schedule.expression,
-      timeZone: schedule.zone,
-      active: liveWorkers(state).some(({ schedules }) => schedules[schedule.name] === schedule.version),
-      nextAt: schedule.nextAt === undefined ? null : timeOf(schedule.nextAt),
-      lastJob:
-        last === undefined ? null : { id: String(last.id), state: last.state, enqueuedAt: timeOf(last.enqueuedAt) },
-      skips: schedule.skips.map((skip) => ({ ...skip, from: timeOf(skip.from), to: timeOf(skip.to) }))
-    }
-  }),
-  loops: groupsBy(
+const placeOf = (name: string): string => `${splitName(name).key === null ? "declared" : "stored"} ${name}`
+
+export const schedules = (state: State, { name, search = "", after, limit }: ScheduleQuery): Array<Model.Schedule> =>
+  [...state.schedules.values()]
+    .filter((each) => each.name === (name ?? each.name) && placeOf(each.name) > placeOf(after ?? ""))
+    .filter((each) => keyOf(each.job, each.name).toLowerCase().includes(search.toLowerCase()))
+    .toSorted(Order.mapInput(Order.String, (each: Schedule) => placeOf(each.name)))
+    .slice(0, limit)
+    .map((schedule) => {
+      const last = state.jobs.get(schedule.lastJobId ?? "")
+      return {
+        ...splitName(schedule.name),
+        ...Struct.pick(schedule, ["queue", "job", "skipped", "runRequested"]),
+        cron: schedule.expression,
+        timeZone: schedule.zone,
+        active: liveWorkers(state).some((pool) =>
+          schedule.stored ? Object.hasOwn(pool.jobs, schedule.job) : pool.schedules[schedule.name] === schedule.version
+        ),
+        nextAt: schedule.nextAt === undefined ? null : timeOf(schedule.nextAt),
+        lastJob:
+          last === undefined ? null : { id: String(last.id), state: last.state, enqueuedAt: timeOf(last.enqueuedAt) },
+        skips: schedule.skips.map((skip) => ({ ...skip, from: timeOf(skip.from), to: timeOf(skip.to) }))
+      }
+    })
+
+export const loops = (state: State): Array<Model.Loop> =>
+  groupsBy(
     [...state.loops.values()].filter(({ until }) => until > state.now()).toSorted(byName),
     ({ name }) => name
   ).map((leases) => ({ name: leases[0].name, queue: leases[0].queue, running: leases.length }))
-})
 
 export const activity = (
   state: State,

@@ -4,7 +4,7 @@ import { presenceLasts } from "../constants.ts"
 import type { Entry } from "../journal.ts"
 import type { Limits } from "../limits.ts"
 import type { Activity, Ending, Failure, JobState, Json, LivePool } from "../model.ts"
-import type { Declaration, Handover, LoopLease, Skip } from "../recurring.ts"
+import type { Declaration, Handover, LoopLease, Skip, StoredSchedule } from "../recurring.ts"
 import { makeLocalSignals, type Signals } from "../signals.ts"
 import type { Transactions } from "../transactions.ts"
 import { SortedList } from "./sortedList.ts"
@@ -73,6 +73,8 @@ export interface WaitingJobs {
 }
 
 export interface Schedule extends Declaration {
+  /** Unset if code declares it. */
+  stored?: Pick<StoredSchedule, "template" | "catchUp" | "overlap">
   cursor: number
   nextAt: number | undefined
   lastJobId: string | undefined
@@ -122,6 +124,8 @@ export interface State {
   /** By bucket, queue and name, oldest first. */
   readonly activity: Map<string, Activity & { readonly at: number }>
   readonly schedules: Map<string, Schedule>
+  /** The stored schedules by job, in the order that they are due. */
+  readonly dueSchedules: Map<string, SortedList<Schedule>>
   /** By name and slot. */
   readonly loops: Map<string, LoopLease & { readonly until: number }>
   /** By queue: the claims that found something, which decides whose turn is first. */
@@ -159,6 +163,7 @@ export const makeState = (
   workers: new Map(),
   activity: new Map(),
   schedules: new Map(),
+  dueSchedules: new Map(),
   loops: new Map(),
   rounds: new Map()
 })

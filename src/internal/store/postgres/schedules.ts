@@ -1,34 +1,62 @@
 import * as Effect from "effect/Effect"
-import type { RecurringStore, ScheduleState } from "../recurring.ts"
+import type { StoreError } from "../../../Errors.ts"
+import type { Advanced, Due, RecurringStore, ScheduleState } from "../recurring.ts"
+import type { Signals } from "../signals.ts"
+import { onCommit } from "../transactions.ts"
 import type { Database } from "./database.ts"
 import { millis } from "./routines/fragments.ts"
 
-export const makeRecurring = ({ s, engine, leases, signals }: Database): RecurringStore => ({
-  declare: (schedules) =>
-    Effect.map(engine<[string]>(`select ${s}.declare_schedules($1)`, [JSON.stringify(schedules)]), ([[json]]) => {
-      const answer: { now: number; states: Array<ScheduleState>; woken: Array<string> | null } = JSON.parse(json)
-      for (const queue of answer.woken ?? []) signals.send({ topic: "jobs", subject: queue })
-      const states = answer.states.map((state) => ({
-        ...state,
-        nextAt: state.nextAt ?? undefined,
-        handover: state.handover ?? undefined
-      }))
-      return { now: answer.now, states }
+/** Calls a routine that reads schedules, and signals the queues that it has moved ticks to. Nulls become `undefined`. */
+const read = <A>({ s, engine, signals }: Database, routine: string, request: unknown): Effect.Effect<A, StoreError> =>
+  Effect.map(engine<[string]>(`select ${s}.${routine}($1)`, [JSON.stringify(request)]), ([[json]]) => {
+    const { woken, ...rest } = JSON.parse(json)
+    for (const queue of woken ?? []) signals.send({ topic: "jobs", subject: queue })
+    for (const each of [rest, ...(rest.states ?? rest.schedules)]) {
+      for (const field in each) each[field] ??= undefined
+    }
+    return rest
+  })
+
+export const makeRecurring = (database: Database): RecurringStore => ({
+  ...makeSchedules(database),
+  ...makeLoops(database)
+})
+
+type Loops = Pick<RecurringStore, "leaseLoop" | "releaseLoop">
+
+const makeSchedules = (database: Database): Omit<RecurringStore, keyof Loops> => {
+  const { s, app, engine, signals, transactions } = database
+  return {
+    declare: (schedules) =>
+      read<{ now: number; states: Array<ScheduleState> }>(database, "declare_schedules", schedules),
+
+    due: (request) => read<Due>(database, "due_schedules", request),
+
+    put: Effect.fnUntraced(function* (schedule) {
+      const query = (yield* transactions.current)?.query ?? app
+      const [[changed]] = yield* query<[boolean]>(`select ${s}.put_schedule($1)`, [JSON.stringify(schedule)])
+      if (changed) yield* onCommit(transactions, signalling(signals, schedule.template.name))
     }),
 
-  advance: Effect.fnUntraced(function* (advance) {
-    const [[advanced]] = yield* engine<[boolean]>(`select ${s}.advance_schedule($1)`, [JSON.stringify(advance)])
-    if (!advanced) return "stale"
-    const [first] = advance.ticks
-    if (first === undefined) return "advanced"
-    signals.send({ topic: "jobs", subject: first.job.queue })
-    const skipped = yield* engine(`select 1 from ${s}.schedule where name = $1 and skips -> -1 @> $2::jsonb`, [
-      advance.name,
-      JSON.stringify({ from: first.at, reason: "overlap" })
-    ])
-    return skipped.length > 0 ? "overlapped" : "advanced"
-  }),
+    remove: Effect.fnUntraced(function* (name) {
+      const query = (yield* transactions.current)?.query ?? app
+      yield* query(`delete from ${s}.schedule where name = $1`, [name])
+    }),
 
+    advance: (advances) =>
+      Effect.map(engine<[string]>(`select ${s}.advance_schedules($1)`, [JSON.stringify(advances)]), ([[json]]) => {
+        const results: Array<Advanced> = JSON.parse(json)
+        const fired = advances.filter(({ ticks }, index) => ticks.length > 0 && results[index] === "advanced")
+        for (const subject of new Set(fired.map(({ queue }) => queue))) signals.send({ topic: "jobs", subject })
+        return results
+      })
+  }
+}
+
+/** Made apart from `put`, so that a transaction of many puts does not keep their payloads until it commits. */
+const signalling = (signals: Signals, job: string) => (): void => signals.send({ topic: "schedule", subject: job })
+
+const makeLoops = ({ s, leases, signals }: Database): Loops => ({
   leaseLoop: ({ name, slot, queue, holder, lease }) =>
     Effect.map(
       leases<[boolean, boolean]>(

@@ -1,13 +1,15 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { ActivityStep, AdminStore } from "../../admin.ts"
+import type { ActivityStep, AdminStore, ScheduleQuery } from "../../admin.ts"
 import { Counts, Limits, Loop, Schedule, Time, Worker } from "../../adminModel.ts"
 import { presenceLasts } from "../../constants.ts"
+import { splitName } from "../../recurring.ts"
 import type { Database } from "../database.ts"
 import { heldUpBy } from "../routines/dead.ts"
 import { fromEpochMillis, millis, toEpochMillis } from "../routines/fragments.ts"
+import { declaredNow } from "../routines/schedules.ts"
 import { matching, stageNow } from "./jobs.ts"
-import { makeParams, readRows } from "./read.ts"
+import { makeParams, type Params, readRows } from "./read.ts"
 
 const CountsRow = Schema.Struct({ queue: Schema.String, name: Schema.String, ...Counts.fields })
 const Controls = Schema.Struct({
@@ -54,16 +56,33 @@ const workers = (s: string): string => `
                from jsonb_each(jobs) order by key collate "C") as jobs
   from ${s}.worker where ${isPresent(s)} order by queue, host, pid, id`
 
-const schedules = (s: string): string => `
-  select name, queue, job, expression as cron, zone as "timeZone", next_at as "nextAt", skipped,
-         run_requested as "runRequested",
-         exists (select from ${s}.worker where schedules ->> schedule.name = schedule.version and ${isPresent(s)}) as active,
-         (select json_build_object('id', id::text, 'state', state, 'enqueuedAt', enqueued_at)
-          from ${s}.jobs where id = last_job_id) as "lastJob",
-         array(select skip || jsonb_build_object(
-                 'from', ${fromEpochMillis("skip ->> 'from'")}, 'to', ${fromEpochMillis("skip ->> 'to'")})
-               from jsonb_array_elements(skips) as skip) as skips
-  from ${s}.schedule order by name`
+const schedules = (s: string, { name, search, after, limit }: ScheduleQuery, params: Params): string => {
+  const conditions = ["true"]
+  if (name !== undefined) conditions.push(`name = ${params.add(name)}`)
+  if (search !== undefined) {
+    conditions.push(`strpos(lower((job || chr(10) || name) collate "default"), lower(${params.add(search)})) > 0`)
+  }
+  const first = (kind: string, from: string): string => `(
+    select * from ${s}.schedule where ${kind} and name > ${params.add(from)} and ${conditions.join(" and ")}
+    order by name limit ${limit})`
+  const kinds =
+    after !== undefined && splitName(after).key !== null
+      ? first("template is not null", after)
+      : `${first("template is null", after ?? "")} union all ${first("template is not null", "")}`
+  return `
+    select split_part(name, chr(10), 1) as name, queue, job, expression as cron, zone as "timeZone",
+           case when template is not null then substr(name, length(job) + 2) end as key,
+           next_at as "nextAt", skipped, run_requested as "runRequested",
+           case when template is null then (name, version) in (${declaredNow(s)})
+                else job in (select jsonb_object_keys(jobs) from ${s}.worker where ${isPresent(s)}) end as active,
+           (select json_build_object('id', id::text, 'state', state, 'enqueuedAt', enqueued_at)
+            from ${s}.jobs where id = last_job_id) as "lastJob",
+           array(select skip || jsonb_build_object(
+                   'from', ${fromEpochMillis("skip ->> 'from'")}, 'to', ${fromEpochMillis("skip ->> 'to'")})
+                 from jsonb_array_elements(skips) as skip) as skips
+    from (select * from (${kinds}) as found order by template is not null, name limit ${limit}) as page
+    order by template is not null, page.name`
+}
 
 const loops = (s: string): string => `
   select name, min(queue) as queue, count(*) as running from ${s}.loop where until > ${s}.clock() group by name order by name`
@@ -71,11 +90,16 @@ const loops = (s: string): string => `
 export const makeOverview = ({
   s,
   app
-}: Database): Pick<AdminStore, "now" | "counts" | "controls" | "workers" | "recurring" | "activity"> => ({
+}: Database): Pick<AdminStore, "now" | "counts" | "controls" | "workers" | "schedules" | "loops" | "activity"> => ({
   now: Effect.map(readRows(app, Schema.Struct({ now: Time }), `select ${s}.clock() as now`), ([{ now }]) => now),
   counts: readRows(app, CountsRow, counts(s)),
   workers: readRows(app, Worker, workers(s)),
-  recurring: Effect.all({ schedules: readRows(app, Schedule, schedules(s)), loops: readRows(app, Loop, loops(s)) }),
+  loops: readRows(app, Loop, loops(s)),
+
+  schedules: (query) => {
+    const params = makeParams()
+    return readRows(app, Schedule, schedules(s, query, params), params.values)
+  },
 
   controls: Effect.map(
     readRows(
