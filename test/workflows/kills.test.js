@@ -33,8 +33,9 @@ const doors = {
     }
   },
 
-  async "a job file in a thread"() {
-    const file = (name) => `{ retries: 2, backoffMs: 10, handler: (await import("${inKills("jobs.js")}")).${name} }`
+  async "a job file in a thread"(retries = 2) {
+    const file = (name) =>
+      `{ retries: ${retries}, backoffMs: 10, handler: (await import("${inKills("jobs.js")}")).${name} }`
     const config = { jobs: { workerPoolSize: 1, tasksPerThread: 20, concurrency: 20, pollIntervalMs: 200 } }
     const project = await projectWith({ order: file("order"), shipment: file("shipment") }, config)
     const { queue } = await openApp(connect, project)
@@ -76,6 +77,7 @@ async function setUp(openDoor) {
     return {
       ...run,
       at,
+      notes,
       async release() {
         note(folder, id, "release")
         await until(() => notes().includes("released"))
@@ -169,5 +171,19 @@ describe.runIf(needs("postgres")).for(Object.keys(doors))("%s", (door) => {
       await run.expectEnded({ cut: at === "book written" && statement === ".checkpoint(" })
     }
     expect(await query(url, "select from millrace.jobs where name = 'shipment'")).toHaveLength(runs.length + 5)
+  })
+})
+
+describe.runIf(needs("postgres"))("a job file on its last attempt", () => {
+  it("dies, and does not compensate, if a step's transaction loses its connection", async () => {
+    const { url, work, holdAt } = await setUp(() => doors["a job file in a thread"](0))
+    const proxy = await startProxy(url)
+    work(proxy.url)
+    const run = await holdAt("book")
+    proxy.drop()
+    await run.release()
+    await expect(run.result()).rejects.toMatchObject({ state: "dead" })
+    expect(run.notes()).toEqual(["quote", "book", "release", "released"])
+    expect(await query(url, "select name from millrace.journal where failed")).toEqual([])
   })
 })

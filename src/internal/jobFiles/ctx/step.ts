@@ -151,9 +151,13 @@ export const makeStep = ({ caller, attempt, db, replay, isStop }: StepSource): S
       check("transaction", { work: required(aFunction) }, { name, work })
       return step(name, (journal, entry) => {
         let [isWorking, stored] = [false, ""]
+        let thrown: unknown
         const body = async (trx: Knex.Transaction) => {
           isWorking = true
-          const value = await work(trx)
+          const value = await Promise.resolve(work(trx)).catch((error) => {
+            if (!trx.isCompleted()) thrown = error
+            throw error
+          })
           if (trx.isCompleted())
             throw new Error("The step ended its own transaction. Return to commit, or throw to roll back.")
           isWorking = false
@@ -168,7 +172,11 @@ export const makeStep = ({ caller, attempt, db, replay, isStop }: StepSource): S
           .transaction(body)
           .then(
             () => stored,
-            (error) => Promise.reject(isWorking ? error : aroundWork(error))
+            (error) => {
+              // Knex gives another error only if the rollback failed too. The connection is lost, which is no result.
+              if (thrown !== undefined && error !== thrown) throw new Halt(thrown)
+              throw isWorking ? error : aroundWork(error)
+            }
           )
       })
     },
