@@ -47,7 +47,7 @@ async function survive(door) {
       ...expected
     })
     // Spares the test the wait for the lease.
-    await database.rows("update millrace.running set lease_until = now() - interval '1 minute'")
+    await database.query("delete from millrace.renewal; update millrace.running set lease_until = now()")
   }
 
   const { code, stdout } = await runNode("main.js", [], { cwd })
