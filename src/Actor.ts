@@ -7,11 +7,12 @@ import type * as Schedule from "effect/Schedule"
 import type { ForeignTransaction, InvalidPayload, StoreError } from "./Errors.ts"
 import { Actors } from "./internal/actors/Actors.ts"
 import * as client from "./internal/actors/client.ts"
-import { makeClusteredActors } from "./internal/actors/cluster/clustered.ts"
+import { prepare } from "./internal/actors/cluster.ts"
 import { define } from "./internal/actors/definition.ts"
-import { makeMemoryActors } from "./internal/actors/memory.ts"
 import type { MessageFailed } from "./internal/actors/message.ts"
 import { toRole } from "./internal/actors/role.ts"
+import { inMemory, makeActors } from "./internal/actors/runtime.ts"
+import { inRealTime } from "./internal/util/time.ts"
 import type { Codec, EnqueueOptions } from "./Job.ts"
 import { JobStore } from "./JobStore.ts"
 import type { Needs } from "./WorkerConfig.ts"
@@ -55,7 +56,15 @@ type PayloadOf<One> =
     : [payload: Rpc.PayloadConstructor<One>]
 
 /** Delays a message. It joins the end of the mailbox when it is due. Default: no delay. */
-export type TellOptions = Pick<EnqueueOptions, "delay" | "runAt">
+export interface TellOptions extends Pick<EnqueueOptions, "delay" | "runAt"> {
+  /** Names the delayed message. It replaces the actor's timer of that name, and `cancelTimer` calls it off. */
+  readonly timer?: string | undefined
+}
+
+/** The options of a message that has no payload can take the payload's place. */
+type TellArguments<One> =
+  | [...PayloadOf<One>, options?: TellOptions]
+  | ([Rpc.Payload<One>] extends [void] ? [options: TellOptions] : never)
 
 /** An actor's definition, with the methods that send it messages and give it handlers. */
 export interface Actor<State, Messages extends Message> {
@@ -64,7 +73,7 @@ export interface Actor<State, Messages extends Message> {
   readonly tell: <Tag extends Messages["_tag"]>(
     id: string,
     tag: Tag,
-    ...rest: [...PayloadOf<Tagged<Messages, Tag>>, options?: TellOptions]
+    ...rest: TellArguments<Tagged<Messages, Tag>>
   ) => Effect.Effect<void, InvalidPayload | ForeignTransaction | StoreError, Actors>
   /** Stores a message and waits for its reply. Interrupting the wait does not take the message back. */
   readonly ask: <Tag extends Messages["_tag"]>(
@@ -78,6 +87,13 @@ export interface Actor<State, Messages extends Message> {
   >
   /** Returns the state as last committed. It does not wait for the messages in the mailbox. */
   readonly state: (id: string) => Effect.Effect<State, InvalidPayload | StoreError, Actors>
+  /** Calls off a named timer, even one that is due and waits in the mailbox. Joins an open transaction. */
+  readonly cancelTimer: (
+    id: string,
+    timer: string
+  ) => Effect.Effect<void, InvalidPayload | ForeignTransaction | StoreError, Actors>
+  /** Deletes the actor's state, waiting messages and timers. Later messages see `initial`. Joins an open transaction. */
+  readonly delete: (id: string) => Effect.Effect<void, InvalidPayload | ForeignTransaction | StoreError, Actors>
   /**
    * Returns a layer that handles the actor's messages in this process. Throws `InvalidDefinition` if a message has no
    * handler.
@@ -93,6 +109,10 @@ export interface Options<State extends Codec, Messages extends Message> {
   readonly state: State
   /** The state of an actor that has never set one. */
   readonly initial: NoInfer<State["Type"]>
+  /** The version of the state's schema, stored with each state. Default 1. A process leaves a newer state alone. */
+  readonly version?: number | undefined
+  /** For an older version, a function from a state's JSON in it to the JSON of the next. Default: no change. */
+  readonly upgrade?: { readonly [from: number]: (old: never) => unknown } | undefined
   /** The messages that it accepts, each made with `Rpc.make`. */
   readonly messages: ReadonlyArray<Messages>
   /** How many attempts at a message may follow the first. Default 5. The actor's later messages wait for them all. */
@@ -100,8 +120,8 @@ export interface Options<State extends Codec, Messages extends Message> {
   /** The wait before each retry. Default 1 s, 2 s, 4 s and so on. When the schedule ends, so do the retries. */
   readonly backoff?: Schedule.Schedule<unknown> | undefined
   /**
-   * How long a handler may run before it is interrupted, which uses a retry. Default 1 minute. A running handler holds
-   * a connection.
+   * How long a handler may run before it is interrupted, which uses a retry. Default 1 minute. The wait for a
+   * connection does not count.
    */
   readonly maxDuration?: Duration.Input | undefined
 }
@@ -136,6 +156,8 @@ export const make = <State extends Codec, Messages extends Message>(
     tell: client.tell.bind(undefined, definition),
     ask: client.ask.bind(undefined, definition),
     state: client.state.bind(undefined, definition),
+    cancelTimer: client.cancelTimer.bind(undefined, definition),
+    delete: client.remove.bind(undefined, definition),
     toLayer: client.toLayer.bind(undefined, definition)
   }
   // Every value that goes in or comes out passes through the schema that gives it its type here.
@@ -143,7 +165,7 @@ export const make = <State extends Codec, Messages extends Message>(
 }
 
 interface HostOptions {
-  /** How many handlers run at once here, each holding a connection. Default: half of the client's pool. */
+  /** How many handlers may hold a connection at once, for SQL of their own. Default: half of the client's pool. */
   readonly concurrency?: number | undefined
 }
 
@@ -192,6 +214,7 @@ export const layer = (options: LayerOptions): Layer.Layer<Actors, StoreError, Jo
     Effect.gen(function* () {
       const role = yield* toRole(options)
       const store = yield* JobStore
-      return yield* store.sql === undefined ? makeMemoryActors(store) : makeClusteredActors(store, store.sql, role)
+      if (store.sql === undefined) return yield* makeActors(store, inMemory)
+      return yield* inRealTime(Effect.flatMap(prepare(store.sql, role), (hosting) => makeActors(store, hosting)))
     })
   )

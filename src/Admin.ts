@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { StoreError } from "./Errors.ts"
 import { activity } from "./internal/admin/activity.ts"
+import * as actors from "./internal/admin/actors.ts"
 import * as controls from "./internal/admin/controls.ts"
 import * as dead from "./internal/admin/dead.ts"
 import type { InvalidInput, NotFound, Refused } from "./internal/admin/errors.ts"
@@ -13,10 +14,12 @@ import * as runs from "./internal/admin/runs.ts"
 import * as schedules from "./internal/admin/schedules.ts"
 import { status } from "./internal/admin/status.ts"
 import { why } from "./internal/admin/why.ts"
+import type { ActorDetail, ActorHost } from "./internal/store/actorModel.ts"
 import type * as Model from "./internal/store/adminModel.ts"
 import { JobStore } from "./JobStore.ts"
 
 export { InvalidInput, NotFound, Refused } from "./internal/admin/errors.ts"
+export type { ActorCounts, ActorDetail, ActorHost } from "./internal/store/actorModel.ts"
 export type {
   Activity,
   ActivityFilter,
@@ -50,7 +53,7 @@ type Call<A, E = never> = Effect.Effect<A, E | StoreError>
 export interface Service {
   /** Returns the time by the store's clock, which decides delays, limits and ticks. */
   readonly now: Call<DateTime.Utc>
-  /** Returns counts and the age of the oldest waiting job by queue and job, with pauses and limits. */
+  /** Returns counts and the age of the oldest waiting job by queue and job, with pauses and limits, and the same by actor name. */
   readonly status: Call<Model.Status>
   /** Returns one page of jobs: waiting and running ones oldest first, ended ones newest first. */
   readonly list: (filter?: Model.JobFilter) => Call<Model.JobPage, InvalidInput>
@@ -97,6 +100,11 @@ export interface Service {
   readonly workers: Call<ReadonlyArray<Model.Worker>>
   /** Returns outcomes and waiting time over at most a day, in about 90 steps. It lags by up to 15 seconds. */
   readonly activity: (filter?: Model.ActivityFilter) => Call<Model.Activity, InvalidInput>
+
+  /** Returns one actor's stored state, the start of its mailbox, and the error that holds that up. */
+  readonly actor: (name: string, id: string) => Call<ActorDetail, InvalidInput | NotFound>
+  /** Returns the processes that handle actors. */
+  readonly actorHosts: Call<ReadonlyArray<ActorHost>>
 }
 
 /** The service that inspects and controls the queues. `Admin.layer` provides it. */
@@ -122,9 +130,9 @@ export class Admin extends Context.Service<Admin, Service>()("millrace/Admin") {
  */
 export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
   Admin,
-  Effect.map(JobStore, ({ admin: store, producer, journal, recurring }): Service => ({
+  Effect.map(JobStore, ({ admin: store, producer, journal, recurring, mailbox }): Service => ({
     now: store.now,
-    status: status(store),
+    status: status(store, mailbox),
     list: (filter = {}) => jobs.list(store, filter),
     job: (id) => runs.detail(store, journal, id),
     why: (id) => why(store, journal, id),
@@ -148,6 +156,9 @@ export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
     runNow: (name, key) => schedules.runNow(store, name, key),
     removeSchedule: (name, key) => schedules.remove(store, recurring, name, key),
     workers: store.workers,
-    activity: (filter = {}) => activity(store, filter)
+    activity: (filter = {}) => activity(store, filter),
+
+    actor: (name, id) => actors.detail(mailbox, { name, id }),
+    actorHosts: actors.hosts(mailbox)
   }))
 )

@@ -10,7 +10,7 @@ import * as Supervisor from "effect/Supervisor"
 import type * as TestClock from "effect/testing/TestClock"
 import type { PoolError } from "./Errors.ts"
 import { Actors } from "./internal/actors/Actors.ts"
-import { makeMemoryActors } from "./internal/actors/memory.ts"
+import { inMemory, makeActors } from "./internal/actors/runtime.ts"
 import { resolvePools } from "./internal/engine/config.ts"
 import { withRun } from "./internal/engine/Runs.ts"
 import { supervise } from "./internal/engine/Supervisor.ts"
@@ -33,7 +33,7 @@ const actors = Layer.effectContext(
   Effect.gen(function* () {
     const watched = makeQuiescence()
     const service = yield* Effect.provideService(
-      makeMemoryActors(yield* JobStore),
+      makeActors(yield* JobStore, inMemory),
       Supervisor.Supervisor,
       watched.supervisor
     )

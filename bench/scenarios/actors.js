@@ -1,151 +1,156 @@
-import * as NodeClusterSocket from "@effect/platform-node/NodeClusterSocket"
-import { PgClient } from "@effect/sql-pg"
-import { Effect, Layer, Logger, ManagedRuntime, Option, Redacted, Schema } from "effect"
-import { ClusterSchema, Entity, RunnerAddress } from "effect/cluster"
-import { Rpc } from "effect/rpc"
-import { Actor } from "millrace/cluster"
-import { deepStrictEqual } from "node:assert"
-import { setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
-import { surviveFaults } from "../../test/actors/fixtures/faults.js"
-import { onPostgres } from "../../test/actors/fixtures/ledger.js"
-import { freshDatabase } from "../../test/support/postgres.js"
+import { strictEqual } from "node:assert"
+import { setTimeout as sleep } from "node:timers/promises"
+import { scoped } from "../../test/support/cleanup.js"
+import { connect, freshDatabase, query } from "../../test/support/postgres.js"
+import { startNode } from "../../test/support/processes.js"
 import { freePort } from "../../test/support/programs.js"
+import { underRelease } from "../../test/support/release.js"
 
-const Add = Rpc.make("Add", { success: Schema.Int })
-
-const Counter = Actor.make("counter", { state: Schema.Int, initial: 0, messages: [Add, Rpc.make("Poison")] })
-const CounterLive = Counter.toLayer({
-  Add: (_, self) => Effect.map(self.set(self.state + 1), () => self.state),
-  Poison: () => Effect.die("poison")
-})
-
-/** What an actor is built on, at its default settings. Its count is in memory, so it writes less than an actor does. */
-const Bare = Entity.make("bare", [Add])
-  .annotateRpcs(ClusterSchema.Persisted, true)
-  .annotateRpcs(ClusterSchema.WithTransaction, true)
-const BareLive = Bare.toLayer(
-  Effect.sync(() => {
-    let count = 0
-    return { Add: () => Effect.sync(() => ++count) }
-  })
-)
+const script = new URL("_actor-process.js", import.meta.url)
 
 export default {
-  title: "Actors: asks beside a bare Entity, a poison message, 100,000 actors, and runners that fail",
+  title: "Actors: asks beside 0.1.0, 1,000,000 waiting messages, a held snapshot, and runners that fail",
   rounds: 1,
   async run({ scale }) {
     const figures = {}
-    for (const part of [throughput, poison, memory, faults])
-      Object.assign(figures, await part(await freshDatabase(), scale))
+    for (const part of [single, runners, backlog, snapshot, failover])
+      Object.assign(figures, await scoped(() => part(scale)))
     return figures
   }
 }
 
-/** Builds each layer by itself, as a process would, and runs the program with the last. */
-async function using(layers, program) {
-  const runtimes = layers.map((layer) => ManagedRuntime.make(Layer.provide(layer, Logger.layer([]))))
-  try {
-    for (const runtime of runtimes) await runtime.context()
-    return await program((effect) => runtimes.at(-1).runPromise(effect))
-  } finally {
-    for (const runtime of runtimes.toReversed()) await runtime.dispose()
-  }
-}
-
-const single = (url) => Layer.provideMerge(CounterLive, onPostgres(url, { mode: "single" }))
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
-const range = (length) => Array.from({ length }, (_, index) => index)
 
-/** Each caller asks again as soon as it is answered, going round the ids. Gives every ask's milliseconds. */
-async function keepAsking(run, ask, { callers, ids, seconds }) {
-  const end = performance.now() + seconds * 1000
-  const times = []
-  let next = 0
-  const caller = Effect.gen(function* () {
-    while (performance.now() < end) {
-      const start = performance.now()
-      yield* ask(String(next++ % ids))
-      times.push(performance.now() - start)
-    }
-  })
-  await run(Effect.forEach(range(callers), () => caller, { concurrency: "unbounded" }))
-  return times
+/** `run(load)` has the process ask for a while, and returns what it measured. */
+async function start(path, url, options) {
+  const child = startNode(path, [url, JSON.stringify(options)])
+  await child.waitForMessage("ready", { timeout: 120_000 })
+  let calls = 0
+  const run = (load) => {
+    const call = ++calls
+    child.send({ call, load })
+    return child.waitForMessage((message) => message.call === call, { timeout: 600_000 })
+  }
+  return Object.assign(child, { run })
 }
 
-/** A runner and a client of each kind, talking over loopback, measured in turns. */
-export async function throughput(url, scale) {
-  const [port, barePort] = [await freePort(), await freePort()]
-  const bare = (options) => Layer.provide(NodeClusterSocket.layer(options), PgClient.layer({ url: Redacted.make(url) }))
-  const runnerAddress = Option.some(RunnerAddress.make("127.0.0.1", barePort))
-  const layers = [
-    Layer.provide(CounterLive, onPostgres(url, { mode: "runner", port })),
-    Layer.provide(BareLive, bare({ shardingConfig: { runnerAddress } })),
-    Layer.merge(onPostgres(url, { mode: "client" }), bare({ clientOnly: true }))
-  ]
-  return using(layers, async (run) => {
-    const client = await run(Bare.client)
-    const asks = { actor: (id) => Counter.ask(id, "Add"), bare: (id) => client(id).Add() }
-    const seconds = 2 * Math.max(scale, 0.25)
-    const rate = async (kind, callers) => {
-      const start = performance.now()
-      const { length } = await keepAsking(run, asks[kind], { callers, ids: 200, seconds })
-      return (1000 * length) / (performance.now() - start)
-    }
-    for (const kind in asks)
-      await run(Effect.forEach(range(1000), (n) => asks[kind](String(n % 200)), { concurrency: 64 }))
-    const figures = {}
-    for (const callers of [1, 64]) {
-      const rates = { actor: [], bare: [] }
-      for (const _ of range(5)) for (const kind in asks) rates[kind].push(await rate(kind, callers))
-      figures[`asks/s, ${callers} at once`] = median(rates.actor)
-      figures[`bare Entity asks/s, ${callers} at once`] = median(rates.bare)
-      figures[`ratio, ${callers} at once`] = median(rates.actor) / median(rates.bare)
-    }
-    return figures
-  })
+const startRunner = async (path, url) => start(path, url, { mode: "runner", port: await freePort() })
+
+/** Fails unless the counters add up to the messages that were sent. */
+async function expectCounted(url, count) {
+  const [{ sum }] = await query(url, "select sum(state::text::int)::int from millrace.actor_state")
+  strictEqual(sum, count)
 }
 
-/** The same traffic to 1,000 actors, before and while another actor retries a message that always fails. */
-export const poison = (url, scale) =>
-  using([single(url)], async (run) => {
-    const traffic = { callers: 16, ids: 1000, seconds: 8 * Math.max(scale, 0.25) }
-    const measure = async (when) => {
-      const times = (await keepAsking(run, (id) => Counter.ask(id, "Add"), traffic)).toSorted((a, b) => a - b)
-      return { [`ask ms ${when}, median`]: median(times), [`ask ms ${when}, longest`]: times.at(-1) }
+/** Runs each load on this release and on 0.1.0 in turn, three times. */
+async function compare(scale, loads, startAsker) {
+  const sides = []
+  for (const path of [script, await underRelease("0.1.0", script)]) {
+    const url = await freshDatabase()
+    await query(url, "create table entries (id bigserial primary key, actor text)")
+    const asker = await startAsker(path, url)
+    const side = { url, asks: 0 }
+    side.rate = async (load) => {
+      const { asks, rate } = await asker.run({ ids: 200, seconds: 2 * Math.max(scale, 0.25), ...load })
+      side.asks += asks
+      return rate
     }
-    await measure("warming up")
-    const before = await measure("without poison")
-    await run(Effect.andThen(Counter.tell("poisoned", "Poison"), Counter.tell("poisoned", "Add")))
-    const during = await measure("beside poison")
-    deepStrictEqual(await run(Counter.state("poisoned")), 0)
-    return { ...before, ...during }
-  })
+    await side.rate({ callers: 64, seconds: 3 })
+    sides.push(side)
+  }
+  const figures = {}
+  for (const [name, load] of Object.entries(loads)) {
+    const rates = [[], []]
+    for (let round = 0; round < 3; round++) for (const side of [0, 1]) rates[side].push(await sides[side].rate(load))
+    const [now, before] = rates.map(median)
+    Object.assign(figures, {
+      [`${name}: asks/s`]: now,
+      [`${name}: on 0.1.0`]: before,
+      [`${name}: ratio`]: now / before
+    })
+  }
+  for (const { url, asks } of sides) await expectCounted(url, asks)
+  return figures
+}
 
-/** The heap after a full collection, as actors are each asked once and then left. */
-export const memory = (url, scale) =>
-  using([single(url)], async (run) => {
-    setFlagsFromString("--expose-gc")
-    const collect = runInNewContext("gc")
-    const step = Math.ceil(20_000 * scale)
-    const figures = {}
-    for (const part of range(5)) {
-      const ask = (index) => Counter.ask(`${part} ${index}`, "Add")
-      await run(Effect.forEach(range(step), ask, { concurrency: 64, discard: true }))
-      collect()
-      figures[`heap MB after ${(part + 1) * step} actors`] = process.memoryUsage().heapUsed / 2 ** 20
+export const single = (scale) =>
+  compare(
+    scale,
+    {
+      "single, one at a time": { callers: 1 },
+      "single, 64 at once": { callers: 64 },
+      "single, one actor": { callers: 64, ids: 1 },
+      "single, one insert": { callers: 64, tag: "Insert" }
+    },
+    (path, url) => start(path, url, { mode: "single" })
+  )
+
+export const runners = (scale) =>
+  compare(
+    scale,
+    {
+      "two runners, one at a time": { callers: 1 },
+      "two runners, 64 at once": { callers: 64 },
+      "two runners, one insert": { callers: 64, tag: "Insert" }
+    },
+    async (path, url) => {
+      await Promise.all([startRunner(path, url), startRunner(path, url)])
+      return start(path, url, { mode: "client" })
     }
-    return figures
-  })
+  )
 
-/** At 100 messages a second: under a load that saturates the machine, the time to resume is mostly time in the queue. */
-export async function faults(url, scale) {
-  const accounts = Math.ceil(100 * scale)
-  const outcome = await surviveFaults(url, { accounts, calm: 3000 * scale, pause: accounts * 20 })
-  deepStrictEqual(outcome.faults, { lost: 0, twice: 0, overtaken: 0, receipts: 0, dead: 0, money: 0 })
-  const resumed = Object.entries(outcome.resumed).map(([fault, seconds]) => [
-    `s until every actor has answered, after ${fault}`,
-    seconds
-  ])
-  return { transfers: outcome.transfers, ...Object.fromEntries(resumed) }
+/** A host starts on a backlog, in which each of 100,000 actors has ten messages. */
+export async function backlog(scale) {
+  const url = await freshDatabase()
+  const count = Math.ceil(1_000_000 * scale)
+  await (await start(script, url, { mode: "client" })).kill()
+  await query(
+    url,
+    `insert into millrace.actor_mailbox (key, tag, payload)
+     select 'counter/' || n % ${Math.ceil(count / 10)}, 'Add', 'null' from generate_series(1, ${count}) as n`
+  )
+  const host = await start(script, url, { mode: "single" })
+  const began = performance.now()
+  while ((await query(url, "select from millrace.actor_mailbox order by key desc limit 1")).length > 0) await sleep(250)
+  const rate = (1000 * count) / (performance.now() - began)
+  await expectCounted(url, count)
+  return { "backlog: messages/s": rate, "backlog: peak MB": (await host.run()).peakMB }
+}
+
+/** 64 askers before, while and after another session keeps the database from vacuuming for a minute. */
+export async function snapshot(scale) {
+  const url = await freshDatabase()
+  const host = await start(script, url, { mode: "single" })
+  const rate = async (seconds) => (await host.run({ callers: 64, ids: 200, seconds })).rate
+  await rate(3)
+  const before = await rate(3)
+  const holder = await connect(url)
+  await holder.query("begin isolation level repeatable read; select 1")
+  await rate(57 * scale)
+  const held = await rate(3)
+  await holder.query("commit")
+  await rate(2)
+  return {
+    "snapshot: asks/s before": before,
+    "snapshot: share of that after a minute": held / before,
+    "snapshot: share 2 to 5 s after its end": (await rate(3)) / before
+  }
+}
+
+/** The longest ask around each fault, while 256 askers keep three runners saturated. */
+export async function failover() {
+  const url = await freshDatabase()
+  const join = () => startRunner(script, url)
+  const [killed, frozen] = await Promise.all([join(), join(), join()])
+  const client = await start(script, url, { mode: "client" })
+  const load = { callers: 256, ids: 1000, seconds: 4 }
+  let { asks } = await client.run(load)
+  const figures = {}
+  for (const [name, fault] of Object.entries({ kill: () => killed.kill(), freeze: () => frozen.freeze(), join })) {
+    const [measured] = await Promise.all([client.run(load), sleep(500).then(fault)])
+    asks += measured.asks
+    figures[`longest ask in s, after a ${name}`] = measured.longest
+  }
+  await expectCounted(url, asks)
+  return figures
 }

@@ -6,9 +6,15 @@ import { Actor } from "millrace/cluster"
 import { TestJobs } from "millrace/testing"
 import { needs } from "../support/index.js"
 import { add, handlers, List, makeList, Note, serve, TooMany } from "./fixtures/list.js"
-import { deadLetters, eventually, hosts, on, retryDeadLetter } from "./fixtures/hosts.js"
+import { deadLetters, eventually, hosts, mailboxOf, on, retryDeadLetter } from "./fixtures/hosts.js"
 
 const notes = Effect.map(TestJobs.list(Note), (jobs) => jobs.map(({ payload }) => payload))
+
+/** The items of the timers that have not fired. */
+const timers = JobStore.JobStore.use((store) => store.producer.list("actor-message")).pipe(
+  Effect.map((jobs) => jobs.filter(({ state }) => state === "waiting")),
+  Effect.map((jobs) => jobs.map(({ payload }) => JSON.parse(payload).payload?.item))
+)
 
 /** Changes everything that a handler can change. */
 const doEverything = Effect.fnUntraced(function* ({ item }, self) {
@@ -106,10 +112,9 @@ describe.for(Object.keys(hosts))("actors on %s", (name) => {
       Effect.andThen(doEverything(payload, self), new DeadLetter({ reason: `hopeless ${++attempts}` }))
     )
     expect((yield* Effect.flip(List.ask("a", "Do", { item: "x" }))).reason).toBe("hopeless 1")
-    const Older = makeList({ messages: [Rpc.make("Add", { payload: { count: Schema.Int } }), Rpc.make("Gone")] })
+    const Older = makeList({ messages: [Rpc.make("Add", { payload: { count: Schema.Int } })] })
     expect((yield* Effect.flip(Older.ask("a", "Add", { count: 7 }))).reason).toMatch(/payload does not fit.*item/s)
-    expect((yield* Effect.flip(Older.ask("a", "Gone"))).reason).toBe("There is no message 'Gone'")
-    expect((yield* deadLetters).map(({ payload }) => payload.payload)).toEqual([{ item: "x" }, { count: 7 }, null])
+    expect((yield* deadLetters).map(({ payload }) => payload.payload)).toEqual([{ item: "x" }, { count: 7 }])
     expect(yield* everything).toEqual({ own: [], other: [], notes: [] })
   })
 
@@ -175,6 +180,102 @@ describe.for(Object.keys(hosts))("actors on %s", (name) => {
     yield* List.ask("a", "Do", { item: "1 hour" })
     yield* List.ask("a", "Do", { item: "50 millis" })
     yield* eventually(List.state("a"), ["50 millis"])
+  })
+
+  test("replaces and cancels a named timer, unless the transaction rolls back", function* () {
+    yield* serve()
+    const set = (timer, item, delay) => List.tell("a", "Add", { item }, { timer, delay })
+    yield* set("one", "replaced", "1 hour")
+    yield* set("two", "cancelled", "1 hour")
+    yield* set("two!", "kept", "1 hour")
+    yield* List.cancelTimer("a", "two")
+    yield* List.cancelTimer("b", "two!")
+    yield* Effect.flip(JobStore.withTransaction(Effect.andThen(List.cancelTimer("a", "two!"), Effect.fail("no"))))
+    yield* set("one", "replacement", 1)
+    yield* eventually(List.state("a"), ["replacement"])
+    yield* eventually(timers, ["kept"])
+  })
+
+  test("calls off a timer that already waits in the mailbox, and lets a timer set itself again", function* () {
+    const queued = yield* Latch.make()
+    const again = (id) => List.tell(id, "Do", { item: "tick" }, { timer: "tick", delay: 1 })
+    yield* serve(({ item }, self) =>
+      item === "tick"
+        ? Effect.andThen(add({ item }, self), (length) => (length < 3 ? again(self.id) : Effect.void))
+        : Effect.andThen(queued.await, List.cancelTimer(self.id, "expiry"))
+    )
+    yield* List.tell("a", "Do", { item: "pay" })
+    yield* List.tell("a", "Add", { item: "expired" }, { timer: "expiry", delay: 1 })
+    yield* eventually(mailboxOf("list/a"), ["Do", "Add"])
+    yield* queued.open
+    expect(yield* List.ask("a", "Get")).toEqual([])
+    yield* again("b")
+    yield* eventually(List.state("b"), ["tick", "tick", "tick"])
+  })
+
+  test("deletes an actor's state, mailbox and timers, and no other's", function* () {
+    const Patient = makeList({ backoff: Schedule.spaced("1 hour") })
+    yield* serve(() => Effect.die("poison"), Patient)
+    for (const id of ["a", "ab"]) {
+      yield* Patient.ask(id, "Add", { item: id })
+      yield* Patient.tell(id, "Add", { item: id }, { delay: "1 hour" })
+      yield* Patient.tell(id, "Add", { item: id }, { delay: "1 hour", timer: "named" })
+    }
+    yield* Patient.tell("a", "Do", { item: "" })
+    const asker = yield* Effect.forkChild(Effect.flip(Patient.ask("a", "Get")))
+    yield* eventually(mailboxOf("list/a"), ["Do: poison", "Get"])
+    yield* Patient.delete("a")
+    expect((yield* Fiber.join(asker)).message).toContain("deleted before it handled 'Get'")
+    expect([yield* Patient.ask("a", "Get"), yield* Patient.state("ab"), yield* timers]).toEqual([
+      [],
+      ["ab"],
+      ["ab", "ab"]
+    ])
+  })
+
+  test("lets an actor delete itself, with the rest of its turn", function* () {
+    yield* serve(({ item }, self) =>
+      Effect.all([
+        List.delete(self.id),
+        Note.enqueue(item),
+        item === "refuse" ? new TooMany({ length: 0 }) : Effect.void
+      ])
+    )
+    yield* List.ask("a", "Add", { item: "one" })
+    yield* Effect.flip(List.ask("a", "Do", { item: "refuse" }))
+    expect(yield* List.state("a")).toEqual(["one"])
+    yield* List.ask("a", "Do", { item: "close" })
+    expect((yield* JobStore.JobStore.use((store) => store.mailbox.inspect("list/a"))).state).toBeUndefined()
+    expect([yield* List.ask("a", "Add", { item: "anew" }), yield* notes]).toEqual([1, ["close"]])
+  })
+
+  test("takes the options of a message that has no payload in its place", function* () {
+    yield* List.tell("a", "Get", { delay: "1 hour" })
+    yield* List.tell("a", "Get", undefined, { delay: "1 hour" })
+    expect([yield* timers, yield* mailboxOf("list/a")]).toEqual([[undefined, undefined], []])
+  })
+
+  test("says so when a handler returns a promise", function* () {
+    yield* serve(() => Promise.reject(new Error("unheard")))
+    const { reason } = yield* Effect.flip(List.ask("a", "Do", { item: "" }))
+    expect(reason).toContain("The handler of 'Do' must return an Effect, but returned a promise")
+  })
+
+  test("keeps a message of an unknown type, and those behind it, for a host that knows it", function* () {
+    const Older = makeList({ messages: [Rpc.make("Get", { success: Schema.Array(Schema.String) })], retries: 0 })
+    const scope = yield* Scope.make()
+    yield* Layer.buildWithScope(Older.toLayer({ Get: (_, self) => Effect.succeed(self.state) }), scope)
+    yield* List.tell("a", "Add", { item: "new" })
+    yield* eventually(mailboxOf("list/a"), ["Add: This process has no handler for 'Add'."])
+    const asker = yield* Effect.forkChild(List.ask("a", "Get"))
+    yield* eventually(
+      Effect.map(mailboxOf("list/a"), ({ length }) => length),
+      2
+    )
+    expect(yield* List.ask("b", "Get")).toEqual([])
+    yield* Scope.close(scope, Exit.void)
+    yield* serve()
+    expect([yield* Fiber.join(asker), yield* deadLetters]).toEqual([["new"], []])
   })
 
   test("handles a message whose asker has stopped waiting", function* () {

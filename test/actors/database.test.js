@@ -8,16 +8,12 @@ import { SqlClient } from "effect/sql"
 import { WorkerPool } from "millrace"
 import { Actor } from "millrace/cluster"
 import { EmbeddedStore } from "millrace/embedded"
-import { Timings } from "#internal/actors/cluster/timings.js"
 import { freePort, freshDatabase, needs, query, startPgBouncer, startProxy, tempFolder } from "../support/index.js"
-import { deadLetters, eventually, on, onFreshDatabase } from "./fixtures/hosts.js"
+import { deadLetters, eventually, on, onFreshDatabase, run, withTimings } from "./fixtures/hosts.js"
 import { onPostgres } from "./fixtures/ledger.js"
 import { add, handlers, List, makeList, serve, TooMany } from "./fixtures/list.js"
 
 const single = { mode: "single" }
-const run = (text) => SqlClient.SqlClient.use((sql) => sql.unsafe(text).values).pipe(Effect.map((rows) => rows.flat()))
-const withTimings = (layer, timings) =>
-  Layer.provide(layer, Layer.succeed(Timings, { ...Timings.defaultValue(), ...timings }))
 const startFailure = (layer) => Effect.map(Effect.flip(Effect.scoped(Layer.build(layer))), (error) => error.message)
 const test = (title, layer, body) => it.live(title, on(layer, body))
 
@@ -77,22 +73,26 @@ describe.runIf(needs("postgres"))("actors on PostgreSQL", () => {
       const url = yield* Effect.promise(freshDatabase)
       const proxy = yield* Effect.promise(() => startProxy(url))
       const Strict = makeList({ retries: 1 })
-      const acts = { commit: () => proxy.dropReplyAfter(/^commit/i), outage: () => proxy.refuse() }
+      const lose = () => proxy.dropReplyAfter(/actor_commit/)
+      const acts = { commit: lose, group: lose, outage: () => proxy.refuse() }
       const attempts = []
       const handler = (payload, self) => {
         if (!attempts.includes(payload.item)) void acts[payload.item]()
         attempts.push(payload.item)
-        return add(payload, self)
+        return Effect.andThen(payload.item === "commit" ? run("select 1") : Effect.void, add(payload, self))
       }
-      yield* Layer.build(Layer.provide(handlers(handler, Strict), onPostgres(proxy.url, single)))
+      yield* Layer.build(
+        Layer.provide(handlers(handler, Strict), onPostgres(proxy.url, single, { client: { prepare: false } }))
+      )
       const client = yield* Layer.build(onPostgres(url, { mode: "client" }))
       const ask = (...message) => Effect.provideContext(Strict.ask("a", ...message), client)
 
+      yield* ask("Do", { item: "group" })
       yield* ask("Do", { item: "commit" })
       const asker = yield* Effect.forkChild(ask("Do", { item: "outage" }))
       yield* eventually(
         Effect.sync(() => attempts.length),
-        2
+        3
       )
       const before = proxy.accepted
       yield* eventually(
@@ -101,8 +101,8 @@ describe.runIf(needs("postgres"))("actors on PostgreSQL", () => {
       )
       proxy.resume()
       yield* Fiber.join(asker)
-      expect(yield* ask("Get")).toEqual(["commit", "outage"])
-      expect(attempts).toEqual(["commit", "outage", "outage"])
+      expect(yield* ask("Get")).toEqual(["group", "commit", "outage"])
+      expect(attempts).toEqual(["group", "commit", "outage", "outage"])
     }
   )
 
@@ -111,25 +111,16 @@ describe.runIf(needs("postgres"))("actors on PostgreSQL", () => {
     withTimings(onFreshDatabase(single), { transactionExpiry: 1000 }),
     function* () {
       let attempts = 0
-      yield* serve(() => Effect.sleep(1300).pipe(Effect.map(() => attempts++)))
+      yield* serve(() => Effect.all([run("select 1"), Effect.sync(() => attempts++), Effect.sleep(1300)]))
       yield* List.ask("a", "Do", { item: "" })
       expect(attempts).toBe(1)
     }
   )
 
-  test("delivers, in order, messages that another runner has read and dropped", onFreshDatabase(single), function* () {
-    const sql = yield* SqlClient.SqlClient
-    yield* serve()
-    const hide = run("update millrace.actor_messages set last_read = now() - interval '1 minute'")
-    yield* sql.withTransaction(Effect.all([...["a", "b"].map((id) => List.tell(id, "Add", { item: "hidden" })), hide]))
-    expect(yield* List.ask("a", "Add", { item: "later" })).toBe(2)
-    yield* eventually(List.state("b"), ["hidden"])
-  })
-
   test("needs no poll to deliver a client's messages", Layer.empty, function* () {
     const url = yield* Effect.promise(freshDatabase)
     const heard = yield* Latch.make()
-    const server = withTimings(onPostgres(url, single), { poll: 3_600_000, strandedAfter: 3_600_000 })
+    const server = withTimings(onPostgres(url, single), { poll: 3_600_000, report: 3_600_000 })
     yield* Layer.build(
       Layer.provide(
         handlers(() => heard.open),
@@ -156,38 +147,37 @@ describe.runIf(needs("postgres"))("actors on PostgreSQL", () => {
     const ids = Array.from({ length: 1000 }, (_, index) => `healthy ${index}`)
     const lengths = yield* Effect.forEach(ids, (id) => Patient.ask(id, "Add", { item: "x" }), { concurrency: 50 })
     expect(new Set(lengths)).toEqual(new Set([1]))
-    expect(yield* run("select entity_id from millrace.actor_messages where not processed")).toEqual([
-      "list/poisoned",
-      "list/poisoned"
-    ])
+    expect(yield* run("select key from millrace.actor_mailbox")).toEqual(["list/poisoned", "list/poisoned"])
   })
 
   test(
-    "prunes processed messages, and nothing else",
-    withTimings(onFreshDatabase(single), { retention: 200, pruneEvery: 50 }),
+    "keeps no handled message, and no reply for long",
+    withTimings(onFreshDatabase(single), { retention: 3000 }),
     function* () {
       yield* serve(() => Effect.never)
+      yield* run(
+        "insert into millrace.actor_reply (at, ask, reply) values (now() - interval '1 hour', 'gone:1', ''), (now() + interval '1 hour', 'slow:1', '')"
+      )
       yield* List.tell("busy", "Do", { item: "" })
       yield* List.ask("a", "Add", { item: "kept" })
-      yield* eventually(run("select entity_id from millrace.actor_messages"), ["list/busy"])
-      expect([yield* run("select 1 from millrace.actor_replies"), yield* List.state("a")]).toEqual([[], ["kept"]])
+      yield* eventually(run("select ask from millrace.actor_reply"), ["slow:1"])
+      expect([yield* run("select key from millrace.actor_mailbox"), yield* List.state("a")]).toEqual([
+        ["list/busy"],
+        ["kept"]
+      ])
     }
   )
 
-  test(
-    "leaves a state that no longer fits untouched, and sees it mended in SQL",
-    onFreshDatabase(single),
-    function* () {
-      yield* serve()
-      yield* List.ask("a", "Add", { item: "one" })
-      yield* run(`update millrace.actor_state set state = '{"items": ["old"]}'`)
-      expect((yield* Effect.flip(List.ask("a", "Add", { item: "two" }))).reason).toContain("stored state does not fit")
-      expect((yield* Effect.flip(List.state("a"))).message).toContain("stored state does not fit")
-      yield* run("update millrace.actor_state set state = state -> 'items'")
-      expect(yield* List.ask("a", "Get")).toEqual(["old"])
-      expect(yield* deadLetters).toHaveLength(1)
-    }
-  )
+  test("leaves a state that no longer fits untouched, and sees it fixed in SQL", onFreshDatabase(single), function* () {
+    yield* serve()
+    yield* List.ask("a", "Add", { item: "one" })
+    yield* run(`update millrace.actor_state set state = '{"items": ["old"]}'`)
+    expect((yield* Effect.flip(List.ask("a", "Add", { item: "two" }))).reason).toContain("stored state does not fit")
+    expect((yield* Effect.flip(List.state("a"))).message).toContain("stored state does not fit")
+    yield* run("update millrace.actor_state set state = state -> 'items'")
+    expect(yield* List.ask("a", "Get")).toEqual(["old"])
+    expect(yield* deadLetters).toHaveLength(1)
+  })
 
   test("refuses to tell inside another client's transaction", onFreshDatabase(single), function* () {
     const { config } = yield* PgClient.PgClient

@@ -12,6 +12,9 @@ describe("a bad definition is refused", () => {
   it.for([
     [{ retry: 3 }, "retry is not an option"],
     [{ initial: 7 }, "initial does not fit"],
+    [{ version: 0 }, "version must be a whole number from 1"],
+    [{ version: 2, upgrade: { 2: (old) => old } }, "upgrade.2 is not from a version below 2"],
+    [{ version: 2, upgrade: { 1: "same" } }, "upgrade.1 must be a function"],
     [{ state: undefined }, "state is missing"],
     [{ messages: [] }, "at least one Rpc"],
     [{ maxDuration: "soon" }, "maxDuration must be a duration"],
@@ -58,6 +61,8 @@ it.live.each([
   [["a", "Add", { item: 7 }], `["item"]`],
   [["a", "Add", { item: "x".repeat(2 ** 20) }], "the limit is 1 MiB"],
   [["a", "Get", undefined, { delay: "soon" }], "delay must be a duration"],
+  [["a", "Get", { timer: "expiry" }], "timer goes with delay or runAt"],
+  [["a", "Get", { timer: "", delay: 1 }], "timer must be a string of 1 to 200 bytes"],
   [["a", "Get", undefined, { priority: 1 }], "priority is not an option"]
 ])("a bad message is refused, case %#", ([args, problem]) =>
   on(memory, function* () {

@@ -81,6 +81,11 @@ describe.runIf(needs("postgres"))("the schema", () => {
     const [fresh, upgraded] = [await freshDatabase(), await freshDatabase()]
     await query(upgraded, format1)
     await Promise.all([start(fresh), start(upgraded), start(upgraded)])
+    // All that is left of format 1 is the empty table that refuses the actors of 0.1.0.
+    await query(
+      upgraded,
+      "drop table millrace.actor_messages, millrace.actor_migrations; drop function millrace.actor_upgraded"
+    )
     expect(await catalogue(upgraded)).toEqual(await catalogue(fresh))
   })
 

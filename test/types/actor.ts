@@ -30,6 +30,11 @@ expectTypeOf<Effect.Success<ReturnType<typeof Account.state>>["opened"]>().toEqu
 void Account.tell("a", "Close")
 void Account.tell("a", "Close", undefined, { delay: "1 day" })
 void Account.tell("a", "Spend", { amount: 1 }, { runAt: new Date() })
+void Account.tell("a", "Close", { delay: "1 day", timer: "expiry" })
+// @ts-expect-error: options take the place of a payload only where there is none
+void Account.tell("a", "Spend", { delay: "1 day" })
+expectTypeOf(Account.cancelTimer("a", "expiry")).toEqualTypeOf<ReturnType<typeof Account.tell>>()
+expectTypeOf(Account.delete("a")).toEqualTypeOf<ReturnType<typeof Account.tell>>()
 // @ts-expect-error: there is no such message
 void Account.tell("a", "Steal")
 // @ts-expect-error: the payload is missing
@@ -62,6 +67,15 @@ void Account.toLayer({ Spend: () => Effect.succeed("1"), Close: () => Effect.voi
 void Account.toLayer({ Spend: () => Effect.succeed(1), Close: (_, self) => self.set(1) })
 // @ts-expect-error: the initial state has another type
 void Actor.make("counter", { state: Schema.Number, initial: "0", messages: [Rpc.make("Add")] })
+// @ts-expect-error: a handler returns an Effect
+void Account.toLayer({ Spend: async () => 1, Close: () => Effect.void })
+void Actor.make("counter", {
+  state: Schema.Struct({ count: Schema.Number }),
+  initial: { count: 0 },
+  version: 2,
+  upgrade: { 1: (count: number) => ({ count }) },
+  messages: [Rpc.make("Add")]
+})
 
 expectTypeOf(Actor.layer({ mode: "single" })).toEqualTypeOf<Layer.Layer<Actor.Actors, StoreError, JobStore.JobStore>>()
 // @ts-expect-error: a runner needs a port

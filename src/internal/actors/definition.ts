@@ -8,6 +8,7 @@ import * as Rpc from "effect/rpc/Rpc"
 import * as RpcSchema from "effect/rpc/RpcSchema"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
+import * as SchemaAST from "effect/SchemaAST"
 import type { InvalidDefinition } from "../../Errors.ts"
 import { type Codec, fromSchema } from "../job/codec.ts"
 import { anything, must, problemsOf, required, show, timer, wholeFrom } from "../util/options.ts"
@@ -23,14 +24,20 @@ export interface MessageDefinition {
   readonly payload: TextCodec
   readonly success: TextCodec
   readonly error: TextCodec
+  readonly hasPayload: boolean
   readonly isDeclared: (error: unknown) => boolean
 }
+
+/** By the version that each one upgrades from. */
+type Upgrades = Readonly<Record<number, ((old: never) => unknown) | undefined>>
 
 export interface Definition {
   readonly name: string
   readonly state: TextCodec
   /** As JSON text, so that no two actors share the value. */
   readonly initial: string
+  readonly version: number
+  readonly upgrade: Upgrades
   readonly messages: ReadonlyMap<string, MessageDefinition>
   readonly retries: number
   readonly backoff: Schedule.Schedule<unknown> | undefined
@@ -40,13 +47,14 @@ export interface Definition {
 export interface DefinitionOptions {
   readonly state: Schema.Top
   readonly initial: unknown
+  readonly version?: number | undefined
+  readonly upgrade?: Upgrades | undefined
   readonly messages: ReadonlyArray<Rpc.Any>
   readonly retries?: number | undefined
   readonly backoff?: Schedule.Schedule<unknown> | undefined
   readonly maxDuration?: Duration.Input | undefined
 }
 
-// A name, a slash and an id must fit the 255 characters of the cluster's column.
 const aName = must(
   "1 to 50 letters, digits, dots, dashes and underscores",
   (name) => Predicate.isString(name) && /^[\w.-]{1,50}$/.test(name)
@@ -63,11 +71,20 @@ const isRpcList = (value: unknown): value is ReadonlyArray<Rpc.AnyWithProps> =>
 const shape = {
   state: required(must("a Schema", Schema.isSchema)),
   initial: anything,
+  version: wholeFrom(1),
+  upgrade: must("an object of functions", Predicate.isObject),
   messages: required(must("an array of at least one Rpc.make(...)", isRpcList)),
   retries: wholeFrom(0),
   backoff: must("a Schedule", Schedule.isSchedule),
   maxDuration: timer
 }
+
+const upgradeProblems = ({ version = 1, upgrade = {} }: DefinitionOptions): Array<string> =>
+  Object.entries(upgrade).flatMap(([from, step]) => {
+    if (!/^[1-9]\d*$/.test(from) || Number(from) >= version)
+      return `upgrade.${from} is not from a version below ${version}`
+    return Predicate.isFunction(step) ? [] : `upgrade.${from} must be a function, but is ${show(step)}`
+  })
 
 const messageProblems = (rpc: Rpc.AnyWithProps, index: number, all: ReadonlyArray<Rpc.AnyWithProps>): Array<string> =>
   [
@@ -91,6 +108,7 @@ const toMessage = (rpc: Rpc.AnyWithProps): MessageDefinition => ({
   payload: toCodec(rpc.payloadSchema),
   success: toCodec(rpc.successSchema),
   error: toCodec(rpc.errorSchema),
+  hasPayload: !SchemaAST.isVoid(rpc.payloadSchema.ast),
   isDeclared: Schema.is(withoutServices(rpc.errorSchema))
 })
 
@@ -105,6 +123,7 @@ export const define = (name: string, options: DefinitionOptions): Definition => 
     ...problemsOf(shape, options),
     ...rpcs.flatMap(messageProblems)
   ]
+  if (problems.length === 0) problems.push(...upgradeProblems(options))
   if (problems.length > 0) throw invalid(name, problems)
   const state = toCodec(options.state)
   const initial = Effect.runSync(Effect.result(state.encode(options.initial)))
@@ -113,6 +132,8 @@ export const define = (name: string, options: DefinitionOptions): Definition => 
     name,
     state,
     initial: initial.success,
+    version: options.version ?? 1,
+    upgrade: options.upgrade ?? {},
     messages: new Map(rpcs.map((rpc) => [rpc._tag, toMessage(rpc)])),
     retries: options.retries ?? 5,
     backoff: options.backoff,

@@ -1,37 +1,18 @@
 import * as Schema from "effect/Schema"
 
-export interface Address {
-  /** The name given to `Actor.make`. */
-  readonly actor: string
-  readonly id: string
-}
-
-/** A message whose payload is JSON text, so that it can be carried, stored and dead-lettered without its Schema. */
-export const Message = Schema.Struct({
-  actor: Schema.String,
-  id: Schema.String,
-  tag: Schema.String,
-  payload: Schema.String,
-  /** Whether someone waits for the reply. */
-  asked: Schema.Boolean
-})
-export type Message = typeof Message.Type
-
 /** How a message ended. `value` and `error` are JSON text. */
-export const Reply = Schema.Union([
-  Schema.TaggedStruct("Done", { value: Schema.String }),
-  Schema.TaggedStruct("Refused", { error: Schema.String }),
-  Schema.TaggedStruct("Dead", { reason: Schema.String, jobId: Schema.String })
-])
-export type Reply = typeof Reply.Type
+export type Reply =
+  | { readonly _tag: "Done"; readonly value: string }
+  | { readonly _tag: "Refused"; readonly error: string }
+  | { readonly _tag: "Dead"; readonly reason: string; readonly jobId: string }
+  | { readonly _tag: "Deleted" }
 
-/** One string for an address. An actor's name has no slash, so it is unambiguous. */
-export const keyOf = (address: Address): string => `${address.actor}/${address.id}`
+export const encodeReply: (reply: Reply) => string = JSON.stringify
 
-export const addressOf = (key: string): Address => {
-  const slash = key.indexOf("/")
-  return { actor: key.slice(0, slash), id: key.slice(slash + 1) }
-}
+export const decodeReply: (text: string) => Reply = JSON.parse
+
+/** The topics of the signals. A signal's subject is an actor that has lost messages, and an asker that has replies. */
+export const topics = { messages: "actors", replies: "replies" }
 
 /** The message that was asked went to the dead-letter queue, and changed nothing. */
 export class MessageFailed extends Schema.TaggedError<MessageFailed>()("MessageFailed", {

@@ -4,6 +4,7 @@
  */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { Nack } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
 import type { Claim } from "../../WorkerConfig.ts"
 import { resolvePools } from "../engine/config.ts"
@@ -11,46 +12,57 @@ import { toConfig } from "../engine/poolEntry.ts"
 import { startInBackground } from "../engine/Supervisor.ts"
 import { fromDefinition } from "../job/client.ts"
 import { define } from "../job/definition.ts"
+import { addressOf, keyOf, messageJob, type NewMessage, type StoredMessage } from "../store/mailbox.ts"
 import type { NewJob } from "../store/model.ts"
 import type { Store } from "../store/Store.ts"
-import type { Message } from "./message.ts"
+import type { Sender } from "./sender.ts"
 
-const Payload = Schema.Struct({ actor: Schema.String, id: Schema.String, message: Schema.String, payload: Schema.Json })
-
-export const MessageJob = fromDefinition(define("actor-message", { queue: "millrace-actors", payload: Payload }))
-
-export const toJobPayload = ({ actor, id, tag, payload }: Message): typeof Payload.Type => ({
-  actor,
-  id,
-  message: tag,
-  payload: JSON.parse(payload)
+const Payload = Schema.Struct({
+  actor: Schema.String,
+  id: Schema.String,
+  message: Schema.String,
+  payload: Schema.Json,
+  timer: Schema.optionalKey(Schema.String)
 })
 
-export const toDeadLetter = (message: Message): NewJob => ({
-  queue: MessageJob.queue,
-  name: MessageJob.name,
-  payload: JSON.stringify(toJobPayload(message))
+export const MessageJob = fromDefinition(define(messageJob.name, { queue: messageJob.queue, payload: Payload }))
+
+export const toJobPayload = ({ key, tag, payload, timer }: NewMessage): typeof Payload.Type => ({
+  ...addressOf(key),
+  message: tag,
+  payload: JSON.parse(payload),
+  ...(timer !== undefined && { timer })
+})
+
+export const toDeadLetter = (key: string, { tag, payload }: StoredMessage): NewJob => ({
+  ...messageJob,
+  payload: JSON.stringify(toJobPayload({ key, tag, payload }))
 })
 
 /** Works these jobs until the scope closes, whichever queues the environment enables. */
-export const startMessageJobs = Effect.fnUntraced(function* (
-  store: Store,
-  tell: (message: Message) => Effect.Effect<void, unknown>
-) {
-  const deliver = ({ payload: { actor, id, message, payload }, ack }: Claim<typeof Payload.Type, void>) =>
-    Effect.andThen(tell({ actor, id, tag: message, payload: JSON.stringify(payload), asked: false }), ack())
+export const startMessageJobs = Effect.fnUntraced(function* (store: Store, tell: Sender["tell"]) {
+  const deliver = ({ payload: job, ack }: Claim<typeof Payload.Type, void>) =>
+    Effect.andThen(
+      tell({ key: keyOf(job), tag: job.message, payload: JSON.stringify(job.payload), timer: job.timer }),
+      ack()
+    )
   const config = toConfig(
     { kind: "handler", mode: "batched" },
     {
       job: MessageJob,
       handler: (claims: ReadonlyArray<Claim<typeof Payload.Type, void>>) =>
-        store.transactions.run(Effect.forEach(claims, deliver)),
+        // A timer that is cancelled as it fires undoes the batch, which is no fault of the others.
+        Effect.catchTag(
+          store.transactions.run(Effect.forEach(claims, deliver)),
+          "LeaseLost",
+          () => new Nack({ delay: 0 })
+        ),
       batchSize: 100,
       // A dead runner's timers then get going again about as soon as its actors.
       visibilityTimeout: "5 seconds"
     }
   )
-  const blueprints = yield* resolvePools([{ name: MessageJob.queue, members: [config], concurrency: 1 }], false)
+  const pools = yield* resolvePools([{ name: MessageJob.queue, members: [config], concurrency: 1 }], false)
   // `WorkerPool.health` finds pools by the store's identity, and is to speak of the application's only.
-  yield* Effect.provideService(startInBackground(blueprints), JobStore, { ...store })
+  yield* Effect.provideService(startInBackground(pools), JobStore, { ...store })
 }, Effect.orDie)

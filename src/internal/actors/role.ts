@@ -6,10 +6,14 @@ import type { StoreError } from "../../Errors.ts"
 import { must, oneOf, problemsOf, required, wholeFrom } from "../util/options.ts"
 import { permanentError } from "../util/problems.ts"
 
-export type Role = { readonly concurrency?: number | undefined } & (
-  | { readonly mode: "single" | "client" }
-  | { readonly mode: "runner"; readonly host: string; readonly port: number; readonly listenHost: string }
-)
+export interface RunnerRole {
+  readonly mode: "runner"
+  readonly host: string
+  readonly port: number
+  readonly listenHost: string
+}
+
+export type Role = { readonly concurrency?: number | undefined } & ({ readonly mode: "single" | "client" } | RunnerRole)
 
 // Node listens on every interface when it is given an empty host.
 const isHost = (host: unknown): boolean => Predicate.isString(host) && /^[\w.:%-]+$/.test(host)

@@ -4,6 +4,8 @@ import * as Num from "effect/Number"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore, Controls } from "../store/admin.ts"
 import type { Counts, JobCounts, Queue, Status, Worker } from "../store/adminModel.ts"
+import type { MailboxStore } from "../store/mailbox.ts"
+import { counts as actorCounts } from "./actors.ts"
 
 const sum = (parts: ReadonlyArray<Counts>): Counts => {
   const total = (field: Exclude<keyof Counts, "oldestWaitingMs">) => Num.sumAll(parts.map((part) => part[field]))
@@ -54,15 +56,15 @@ const toQueue = (
 }
 
 /** A queue is listed if it has a job, a worker or a pause. */
-export const status = (store: AdminStore): Effect.Effect<Status, StoreError> =>
+export const status = (store: AdminStore, mailbox: MailboxStore): Effect.Effect<Status, StoreError> =>
   Effect.map(
-    Effect.all([store.counts, store.workers, store.controls, store.now]),
-    ([counts, workers, controls, now]) => {
+    Effect.all([store.counts, store.workers, store.controls, store.now, actorCounts(mailbox)]),
+    ([counts, workers, controls, now, actors]) => {
       const names = sortedSet([...Arr.appendAll(counts, workers).map(({ queue }) => queue), ...controls.paused])
       const queues = names.map((name) => {
         const isOwn = ({ queue }: { readonly queue: string }) => queue === name
         return toQueue(name, counts.filter(isOwn), workers.filter(isOwn), controls)
       })
-      return { now, queues }
+      return { now, queues, actors }
     }
   )

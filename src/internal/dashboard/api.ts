@@ -7,6 +7,7 @@ import * as HttpApiSecurity from "effect/http-api/HttpApiSecurity"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Schema from "effect/Schema"
 import { InvalidInput, NotFound, Refused } from "../admin/errors.ts"
+import { ActorAddress, ActorDetail, ActorHost } from "../store/actorModel.ts"
 import * as Model from "../store/adminModel.ts"
 
 const fields = { message: Schema.String }
@@ -86,6 +87,14 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
   get("workers", "/workers", { success: Schema.Struct({ workers: Schema.Array(Model.Worker) }) }).annotate(
     Summary,
     "Live worker pools"
+  ),
+  get("actor", "/actors/show", { query: ActorAddress, success: ActorDetail, error: NotFound }).annotate(
+    Summary,
+    "One actor"
+  ),
+  get("actorHosts", "/actors/hosts", { success: Schema.Struct({ hosts: Schema.Array(ActorHost) }) }).annotate(
+    Summary,
+    "Live hosts of actors"
   ),
   get("activity", "/activity", { query: Model.ActivityFilter, success: Model.Activity }).annotate(
     Summary,

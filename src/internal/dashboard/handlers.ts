@@ -31,6 +31,8 @@ export const handlers = HttpApiBuilder.group(
       deadGroups: ({ query }) => orUnavailable(Effect.map(deadGroups(query), (groups) => ({ groups }))),
       schedules: ({ query }) => orUnavailable(admin.listSchedules(query)),
       workers: () => orUnavailable(Effect.map(admin.workers, (workers) => ({ workers }))),
+      actor: ({ query }) => orUnavailable(admin.actor(query.name, query.id)),
+      actorHosts: () => orUnavailable(Effect.map(admin.actorHosts, (hosts) => ({ hosts }))),
       activity: ({ query }) => orUnavailable(activity(query)),
 
       pause: ({ payload }) => orUnavailable(changing(admin.pause(payload.name))),

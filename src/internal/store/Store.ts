@@ -10,6 +10,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { ForeignTransaction, InvalidPayload, LeaseLost, StoreError } from "../../Errors.ts"
 import type { AdminStore } from "./admin.ts"
 import type { JournalStore } from "./journal.ts"
+import type { MailboxStore } from "./mailbox.ts"
 import type {
   Activity,
   Backlog,
@@ -46,6 +47,7 @@ export interface Store {
   readonly recurring: RecurringStore
   readonly journal: JournalStore
   readonly admin: AdminStore
+  readonly mailbox: MailboxStore
   /** The scope of its connections, if it has any. A finalizer added to it runs while they are still open. */
   readonly scope?: Scope.Scope | undefined
 }

@@ -1,6 +1,7 @@
 /** What Admin answers. These schemas are also the HTTP API's bodies, and their encoded form is what the page reads. */
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
+import { ActorCounts } from "./actorModel.ts"
 import { limitUnits } from "./limits.ts"
 
 export const Time = Schema.DateTimeUtcFromString
@@ -57,7 +58,7 @@ export const Queue = Schema.Struct({
 }).annotate({ identifier: "Queue" })
 export type Queue = typeof Queue.Type
 
-export const Status = Schema.Struct({ now: Time, queues: Schema.Array(Queue) })
+export const Status = Schema.Struct({ now: Time, queues: Schema.Array(Queue), actors: Schema.Array(ActorCounts) })
 export type Status = typeof Status.Type
 
 export const JobSummary = Schema.Struct({

@@ -17,7 +17,7 @@ import type { Host } from "./worker/runner.ts"
 
 const transactions = makeTransactions()
 
-const groups = ["producer", "worker", "recurring", "journal", "admin"] as const
+const groups = ["producer", "worker", "recurring", "mailbox", "journal", "admin"] as const
 
 type Group = (typeof groups)[number]
 

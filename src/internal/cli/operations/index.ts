@@ -105,6 +105,16 @@ const schedules = Command.make("schedules").pipe(
   ])
 )
 
+const actor = { name: argument("name", "The actor's name"), id: argument("id", "The actor's id"), json }
+
+const actors = Command.make("actors").pipe(
+  Command.withDescription("Show an actor, or the processes that host actors"),
+  Command.withSubcommands([
+    command("show", "Show an actor's state, mailbox and last error", actor, (work) => work.showActor),
+    command("hosts", "List the live processes that handle actors", { json }, (work) => work.actorHosts)
+  ])
+)
+
 const limitFlag = (name: string, description: string) =>
   Flag.String(name).pipe(
     Flag.filter(
@@ -158,5 +168,6 @@ export const commands = [
   command("limit", "Override a job's limits, in every process", limitOptions, (work) => work.limit),
   schedules,
   command("workers", "List the live worker pools", { json }, (work) => work.workers),
+  actors,
   dashboard
 ] as const

@@ -7,6 +7,7 @@ import { misspelt } from "../../jobFiles/nearest.ts"
 import type { Counts, JobCounts, Limits, Queue, Status } from "../../store/adminModel.ts"
 import { printable } from "../../util/printable.ts"
 import { CommandError, note, report, table } from "../output.ts"
+import { renderActors } from "./actors.ts"
 
 const cells = (counts: Counts) => [
   counts.waiting,
@@ -28,10 +29,15 @@ const queueRows = (queue: Queue) => [
   ...queue.jobs.map((job) => [`  ${job.name}`, ...cells(job), jobNotes(job).join(", ")])
 ]
 
-const renderStatus = ({ queues }: Status) =>
+const renderQueues = (queues: Status["queues"]) =>
   queues.length === 0
     ? "No jobs and no workers yet."
     : table([["QUEUE / JOB", "WAITING", "RUNNING", "COMPLETED", "DEAD", "OLDEST", ""], ...queues.flatMap(queueRows)])
+
+const renderStatus = ({ queues, actors }: Status) =>
+  actors.length === 0
+    ? renderQueues(queues)
+    : [...(queues.length === 0 ? [] : [renderQueues(queues)]), renderActors(actors)].join("\n\n")
 
 export const status = Effect.fnUntraced(function* ({ json }: { json: boolean }) {
   const admin = yield* Admin

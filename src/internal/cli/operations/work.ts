@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { type Admin, layer } from "../../../Admin.ts"
 import { withStore } from "../store.ts"
 
+export * from "./actors.ts"
 export * from "./dead.ts"
 export * from "./jobs.ts"
 export * from "./queues.ts"

@@ -23,7 +23,7 @@ const settle = (state: State, settlement: Settlement): SettleMismatch | undefine
   return row.cancelled ? "cancelled" : undefined
 }
 
-const cancel = (state: State, row: Row | undefined): void => {
+export const cancel = (state: State, row: Row | undefined): void => {
   if (row?.state === "running") {
     row.cancelled = true
     state.signals.send({ topic: "cancel", subject: row.queue })

@@ -6,6 +6,7 @@ import type { Capabilities, Store } from "../Store.ts"
 import { makeAdmin } from "./admin.ts"
 import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
 import { makeJournal } from "./journal.ts"
+import { makeMailbox } from "./mailbox.ts"
 import { makeMaintenance } from "./maintenance.ts"
 import { makeResults } from "./results.ts"
 import { makeRecurring } from "./schedules.ts"
@@ -32,6 +33,7 @@ export const makeMemoryStore = (
     capabilities,
     clock,
     retention,
+    mailbox: makeMailbox(state),
     transactions: state.transactions,
     signals: state.signals,
     producer: {

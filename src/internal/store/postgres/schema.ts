@@ -1,7 +1,10 @@
 /** Everything that the job store keeps in its schema. */
 import * as format1 from "./migrations/0001.ts"
 import * as format2 from "./migrations/0002.ts"
+import * as actors1 from "./migrations/actors0001.ts"
+import * as actors2 from "./migrations/actors0002.ts"
 import type { Series } from "./migrator.ts"
+import { actorRoutines } from "./routines/actors.ts"
 import { claimRoutines } from "./routines/claim.ts"
 import { deadRoutines } from "./routines/dead.ts"
 import { enqueueRoutines } from "./routines/enqueue.ts"
@@ -35,4 +38,13 @@ export const jobSchema: Series = {
       ...segmentRoutines,
       publicEnqueue
     ].map((define) => define(s))
+}
+
+/** Installed by the first `Actor.layer`, after the tables in which `effect/cluster` keeps its runners. */
+export const actorSchema: Series = {
+  table: "actor_state_migrations",
+  title: "The actors' part of the schema",
+  migrations: [{ ...actors1, apply: actors2.beforeFormat1 + actors1.apply }, actors2],
+  revision: 1,
+  routines: (s) => actorRoutines.map((define) => define(s))
 }

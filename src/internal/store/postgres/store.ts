@@ -23,6 +23,8 @@ import type { Database } from "./database.ts"
 import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
 import { watchedQuery, watchForFailover, watchInTransaction } from "./failover.ts"
 import { makeJournal } from "./journal.ts"
+import { makeMailbox } from "./mailbox/index.ts"
+import { bufferingInTurns } from "./mailbox/turn.ts"
 import { agreeRetention, makeMaintenance } from "./maintenance.ts"
 import { migrate } from "./migrator.ts"
 import { makeNotifications } from "./notifications.ts"
@@ -119,10 +121,11 @@ export const makePgStore = Effect.fnUntraced(function* (
     sql: origin,
     retention: options.checked ? (origin.retention ?? defaultRetention) : yield* agreeRetention(database),
     scope: yield* Effect.scope,
+    mailbox: yield* makeMailbox(database),
     transactions: database.transactions,
     signals: database.signals,
     producer: {
-      enqueue: yield* makeEnqueue(database),
+      enqueue: bufferingInTurns(database, yield* makeEnqueue(database)),
       insertDead: makeInsertDead(database),
       cancel: makeCancel(database),
       awaitEnd: endings.awaitEnd,

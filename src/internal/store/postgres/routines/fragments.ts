@@ -50,7 +50,7 @@ export const fromEpochMillis = (amount: string): string => `to_timestamp((${amou
 export const toEpochMillis = (time: string): string => `(date_part('epoch', ${time}) * 1000)`
 
 /** The SQLSTATEs that the store's own functions raise. */
-export const raised = { staleAck: "MR001", unknownDependency: "MR002" } as const
+export const raised = { staleAck: "MR001", unknownDependency: "MR002", turnLost: "MR100" } as const
 
 /** The bytes that JSON columns take on disk, found without reading them. */
 export const storedSize = (...columns: ReadonlyArray<string>): string =>
