@@ -27,6 +27,18 @@ async function operations({ call }, id) {
 }
 
 describe("the HTTP API", () => {
+  it("shows actors", async () => {
+    const { call, store } = await serve()
+    await Effect.runPromise(store.mailbox.send({ key: "cart/a/b", tag: "Add", payload: "7" }))
+    expect((await call("GET", "/queues")).body.actors).toMatchObject([{ name: "cart", waiting: 1, hosts: 0 }])
+    expect((await call("GET", "/actors/show?name=cart&id=a%2Fb")).body).toMatchObject({
+      messages: [{ tag: "Add", preview: "7", sentAt: expect.stringMatching(/Z$/) }],
+      lastError: null
+    })
+    expect((await call("GET", "/actors/show?name=cart&id=a")).status).toBe(404)
+    expect((await call("GET", "/actors/hosts")).body).toEqual({ hosts: [] })
+  })
+
   it("reads and steers the queue", async () => {
     const { call, add, addEnded, admin } = await serve()
     const name = `billing/${"x".repeat(190)}`
@@ -141,7 +153,7 @@ describe("access", () => {
     const id = await served.addEnded("a", dead("no"))
     const before = await served.admin.list()
     const all = await operations(served, id)
-    expect(all).toHaveLength(19)
+    expect(all).toHaveLength(22)
     for (const { method, path, body } of all) {
       for (const headers of [{}, { authorization: "Bearer wrong" }, { authorization: token }]) {
         expect((await served.call(method, path, { body, headers })).status, `${method} ${path}`).toBe(401)
