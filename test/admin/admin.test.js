@@ -235,6 +235,42 @@ onBothStores((fresh) => {
     await shows(({ schedules }) => schedules[0].lastJob?.state === "completed")
   })
 
+  it("pages, searches, runs and removes stored schedules", async () => {
+    const { admin, run, work } = await fresh()
+    const Digest = Job.make("digest", {})
+    const never = { cron: "0 9 29 2 *" }
+    for (const key of ["user:1", "user:2", "team:1"]) await run(Digest.schedule(key, never))
+    await fails(admin.runNow("digest", "user:1"), "Refused", "No live worker handles")
+    await work(
+      pool(
+        WorkerConfig.make(Digest, () => Effect.void),
+        Recurring.cron(Digest, never)
+      )
+    )
+    await until(async () => (await admin.schedules()).schedules.length === 4)
+
+    const first = await admin.listSchedules({ limit: 2 })
+    const second = await admin.listSchedules({ limit: 2, cursor: first.next })
+    expect([...first.schedules, ...second.schedules].map(({ key }) => key)).toEqual([
+      null,
+      "team:1",
+      "user:1",
+      "user:2"
+    ])
+    expect(second.next).toBeNull()
+    for (const cursor of ["nonsense", "00"]) await fails(admin.listSchedules({ cursor }), "InvalidInput", "cursor")
+
+    await admin.runNow("digest", "user:1")
+    await until(
+      async () => (await admin.listSchedules({ search: "USER:1" })).schedules[0].lastJob?.state === "completed"
+    )
+    await admin.removeSchedule("digest", "user:1")
+    for (const key of ["user:1", "\0"])
+      await fails(admin.removeSchedule("digest", key), "NotFound", "no stored schedule")
+    await fails(admin.removeSchedule("digest"), "Refused", "A live worker declares")
+    expect((await admin.schedules()).schedules).toHaveLength(3)
+  })
+
   it("shows skipped ticks, and does not run a schedule that no worker declares", async () => {
     const { admin, run, store } = await fresh()
     const declared = { name: "old", queue: "default", job: "a", expression: "* * * * *", zone: "UTC", version: "1" }
@@ -250,6 +286,8 @@ onBothStores((fresh) => {
       }
     ])
     await fails(admin.runNow("old"), "Refused", "No live worker")
+    await admin.removeSchedule("old")
+    expect((await admin.schedules()).schedules).toEqual([])
   })
 
   it("sums reported activity by step, for one queue or all", async () => {

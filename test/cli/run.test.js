@@ -162,6 +162,7 @@ describe.runIf(needs("postgres"))("run --drain", () => {
     await app.queue.pushAll("limited", [false, true])
     const later = await app.queue.push("flaky", null, { delayMs: 3_600_000 })
     await app.queue.push("flaky", null, { after: [later.id] })
+    await app.queue.schedule("broken", "stored", { cron: "* * * * * *" })
     await app.queue.push("elsewhere")
     await app.queue.push("held")
     await cli(["pause", "held"])

@@ -91,6 +91,7 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
       version: "1"
     }
     await run(store.recurring.declare([schedule]))
+    await run(Job.make("digest").schedule(marked("stored"), { cron: "@daily" }))
     await run(store.recurring.leaseLoop({ name: marked("loop"), queue, slot: 0, holder: "h", lease: 600_000 }))
     const pool = { id: "1", queue, host: marked("host"), pid: 1, concurrency: 1, jobs: { [name]: {} }, schedules: {} }
     await run(store.worker.announce([pool], []))
@@ -107,7 +108,7 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
       [`jobs?id=${done}`, "result"],
       [`jobs?id=${waiting}`, "error", "queue"],
       [`jobs?state=dead&group=${encodeURIComponent(marked("filter"))}`, "filter"],
-      ["schedules", "schedule", "cron", "zone", "loop"],
+      ["schedules", "schedule", "stored", "cron", "zone", "loop"],
       ["workers", "host", "name"]
     ]) {
       await page.goto(`${url}/#/${path}`)
@@ -127,6 +128,24 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
     const policy = response.headers()["content-security-policy"]
     expect(policy).toMatch(/^default-src 'none'; script-src 'sha256-[^ ]+'; .*frame-ancestors 'none'/)
     expect(policy).not.toContain("unsafe")
+  })
+
+  it("pages, searches and removes stored schedules", async () => {
+    const { url, admin, run } = await serve()
+    const Digest = Job.make("digest", {})
+    for (let user = 100; user <= 150; user++) await run(Digest.schedule(`user:${user}`, { cron: "@daily" }))
+    const { page, problems, sees } = await visit(`${url}/#token=${token}`)
+    await page.getByRole("link", { name: "Schedules" }).click()
+    await page.getByRole("link", { name: "Next page" }).click()
+    await sees("user:150")
+    await page.getByLabel("Name or key").fill("user:123")
+    await page.keyboard.press("Enter")
+    await sees("user:123")
+    await page.getByRole("button", { name: "Remove" }).click()
+    await page.getByRole("dialog").getByRole("button", { name: "Remove" }).click()
+    await sees("No schedule matches")
+    expect((await admin.schedules()).schedules).toHaveLength(50)
+    expect(problems).toEqual([])
   })
 
   it("signs in, overrides a limit, purges and runs a schedule by keyboard alone", async () => {

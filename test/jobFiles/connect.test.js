@@ -34,6 +34,24 @@ describe.runIf(needs("postgres"))("connect", () => {
     ])
   })
 
+  it("stores and removes a schedule, with a transaction", async () => {
+    const keys = async () => (await app.db("millrace.schedule").select("name")).map(({ name }) => name.split("\n")[1])
+    const daily = { cron: "@daily", timeZone: "Asia/Tokyo", payload: { orderId: 7 } }
+    await app.db.transaction(() => app.queue.schedule("send-receipt", "kept", daily))
+    const rolledBack = app.db.transaction(async (trx) => {
+      await app.queue.schedule("send-receipt", "lost", { ...daily, trx })
+      await app.queue.unschedule("send-receipt", "kept")
+      throw new Error("roll back")
+    })
+    await expect(rolledBack).rejects.toThrow("roll back")
+    await expect(app.queue.schedule("send-receipt", "k", { ...daily, timezone: "UTC" })).rejects.toThrow("timeZone?")
+    await expect(app.queue.schedule("send-receipt", "k", { cron: "daily" })).rejects.toThrow("is not valid")
+    await expect(app.queue.schedule("poll", "k", daily)).rejects.toThrow("continuous")
+    expect(await keys()).toEqual(["kept"])
+    await app.queue.unschedule("send-receipt", "kept")
+    expect(await keys()).toEqual([])
+  })
+
   it("pushes all or nothing", async () => {
     const before = await project.rows()
     await expect(app.queue.pushAll("send-receipt", [1, 2n])).rejects.toThrow("BigInt")

@@ -1,4 +1,7 @@
+import { Effect } from "effect"
+import { JobStore } from "millrace"
 import { beforeAll, describe, expect, it } from "vitest"
+import { makeJob } from "../limits/jobs.js"
 import { inOrderOfStart, peak, startFleet, startsIn, startWorker } from "../limits/fleet.js"
 import { defer, needs, query, tempFolder, until } from "../support/index.js"
 
@@ -84,6 +87,27 @@ describe.runIf(needs("postgres"))("across processes", () => {
     witness.run({ name: "witness", cron: everySecond, report: true })
     await more(3, () => startsIn([witness]))
     expect(await ticks()).toEqual(all)
+  })
+
+  it("stored schedules get one job each, through a kill and beside a transaction that holds one of them", async () => {
+    const job = makeJob("stored")
+    const schedule = (n) => job.schedule(String(n), { cron: "0 0 1 1 *", payload: { n } })
+    const numbers = Array.from({ length: 1_500 }, (_, n) => n)
+    await fleet.produce(JobStore.withTransaction(Effect.forEach(numbers, schedule)))
+    const enqueued = () => fleet.count("stored", ["waiting", "running", "completed"])
+    const victim = await startWorker({ url: fleet.url })
+    const others = Effect.promise(async () => {
+      await fleet.skip(366 * 24 * 3_600_000)
+      victim.run({ name: "stored" })
+      await until(enqueued)
+      for (const worker of fleet.workers.slice(0, 3)) worker.run({ name: "stored" })
+      await victim.kill()
+      await until(async () => (await enqueued()) >= numbers.length - 1)
+    })
+    await fleet.produce(JobStore.withTransaction(Effect.andThen(schedule(0), others)))
+    await until(async () => (await enqueued()) >= numbers.length)
+    const jobs = await query(fleet.url, "select payload from millrace.jobs where name = 'stored'")
+    expect(jobs.map(({ payload }) => payload.n).toSorted((a, b) => a - b)).toEqual(numbers)
   })
 
   it("a continuous job has one loop, which another takes over after a shutdown and after a kill", async () => {

@@ -21,6 +21,12 @@ describe.runIf(needs("postgres"))("an upgrade from 0.1.0", () => {
     const { produced } = await producer.waitForMessage()
     await until(async () => (await query(url, "select from millrace.jobs where state <> 'completed'")).length === 0)
 
+    await worker.kill()
+    const ticked = await count("name = 'tick'")
+    await until(async () => (await count("name = 'tick'")) > ticked + 1)
+    const ticks = await query(url, "select payload from millrace.jobs where name = 'tick' order by id")
+    expect(ticks.map(({ payload }) => payload)).toEqual(ticks.map((_, index) => ticks[0].payload + index))
+
     const done = await query(url, "select name, n, running from done order by at")
     const all = Array.from({ length: produced }, (_, n) => n)
     const of = (name) => done.filter((row) => row.name === name).map(({ n }) => n)

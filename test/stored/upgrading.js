@@ -1,8 +1,8 @@
 // One process of a rolling upgrade, run under either release. Arguments: the database's URL, and "produce" or "work".
 import { PgClient } from "@effect/sql-pg"
-import { Effect, Layer, Redacted, Schema } from "effect"
+import { DateTime, Effect, Layer, Redacted, Schema } from "effect"
 import { SqlClient } from "effect/sql"
-import { Job, WorkerConfig, WorkerPool } from "millrace"
+import { Job, Recurring, WorkerConfig, WorkerPool } from "millrace"
 import { PgStore } from "millrace/postgres"
 
 const [url, role] = process.argv.slice(2)
@@ -11,6 +11,8 @@ const Ordered = Job.make("ordered", { payload, perKey: { key: (n) => String(n % 
 const Limited = Job.make("limited", { payload, maxConcurrency: 2 })
 const Paid = Job.make("paid", { payload })
 const Later = Job.make("later", { payload })
+const Tick = Job.make("tick", { payload })
+const second = (tick) => DateTime.toEpochMillis(tick) / 1_000
 
 const record = (name) => (n) =>
   SqlClient.SqlClient.use(
@@ -22,7 +24,9 @@ const pool = WorkerPool.named("default", [
   WorkerConfig.make(Ordered, record("ordered")),
   WorkerConfig.make(Limited, record("limited")),
   WorkerConfig.transactional(Paid, record("paid")),
-  WorkerConfig.make(Later, record("later"))
+  WorkerConfig.make(Later, record("later")),
+  WorkerConfig.make(Tick, record("tick")),
+  Recurring.cron(Tick, { cron: "* * * * * *", catchUp: "all", overlap: "allow", payload: second })
 ])
 
 let stopping = false

@@ -59,3 +59,11 @@ Job.make("needy-schema", { payload: auditedSchema })
 declare const auditedSchedule: Schedule.Schedule<number, unknown, never, Audit>
 // @ts-expect-error: a backoff must need no service
 Job.make("needy-backoff", { backoff: auditedSchedule })
+
+// A stored schedule needs a payload if its job has one.
+void Sweep.schedule("a", { cron: "@daily" })
+void SendEmail.schedule("a", { cron: "@daily", payload: email })
+// @ts-expect-error: the payload is missing
+void SendEmail.schedule("a", { cron: "@daily" })
+// @ts-expect-error: the payload is of another type
+void SendEmail.schedule("a", { cron: "@daily", payload: 1 })

@@ -55,7 +55,8 @@ export const schedule = Effect.fnUntraced(function* (
     )
   )
   const { expression, zone, version, next } = timetable.success
-  const after = (yield* Clock.currentTimeMillis) - clockSlack
+  const now = yield* Clock.currentTimeMillis
+  const after = next(now - clockSlack) > now ? now - clockSlack : now
   yield* (yield* JobStore).recurring.put({
     name: joinName(definition.name, key),
     expression,

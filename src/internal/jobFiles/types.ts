@@ -163,6 +163,10 @@ export interface Queue {
   push(name: string, payload?: unknown, options?: PushOptions): Promise<Pushed>
   /** All or nothing. Returns the jobs in the order given. */
   pushAll(name: string, payloads: Iterable<unknown>, options?: PushOptions): Promise<Array<Pushed>>
+  /** Stores a schedule that pushes the job at each tick until it is removed, or replaces the one that has this key. */
+  schedule(name: string, key: string, options: ScheduleOptions): Promise<void>
+  /** Removes the job's schedule that has this key, if there is one. Jobs that it has pushed stay. */
+  unschedule(name: string, key: string, options?: Pick<PushOptions, "trx">): Promise<void>
   /** False if the job had already ended. A running handler gets its `signal`, and is stopped. */
   cancel(id: string, options?: Pick<PushOptions, "trx">): Promise<boolean>
   /** Ends that job's `step.waitFor`, now or when it gets there. False if the job has ended, or has had this signal. */
@@ -188,6 +192,19 @@ export interface PushOptions {
   readonly onFailure?: "hold" | "continue" | undefined
   /** Default: the transaction whose `db.transaction` callback is running. */
   readonly trx?: Knex.Transaction | undefined
+}
+
+export interface ScheduleOptions extends Pick<PushOptions, "trx"> {
+  /** Five fields, six with seconds first, or a macro such as `@daily`. */
+  readonly cron: string
+  /** An IANA name. Default: UTC. */
+  readonly timeZone?: string | undefined
+  /** The same for every tick. */
+  readonly payload?: unknown
+  /** Which of the ticks missed while no worker ran get a job. Default: `"latest"`; `"all"` is the last 100. */
+  readonly catchUp?: "latest" | "none" | "all" | undefined
+  /** Whether a tick gets a job while the last one's has not ended. Default: `"skip"`. */
+  readonly overlap?: "skip" | "allow" | undefined
 }
 
 export interface Pushed {

@@ -47,6 +47,20 @@ describe.runIf(needs("postgres"))("the operator's commands", () => {
     expect(page + show + groups).not.toMatch(/[\x1b\x9b]/)
   })
 
+  it("page, search and remove stored schedules", async () => {
+    const { admin, run, text, json } = await setUp()
+    for (const key of ["user:1", "user:2", "team:1"]) await run(Job.make("digest").schedule(key, { cron: "@daily" }))
+    const [, cursor] = /digest \(user:1\) +@daily +UTC +no worker[^]*--cursor (\w+)/.exec(
+      await text("schedules", "list", "--search", "user", "--limit", "1")
+    )
+    const [page] = await Promise.all([
+      json("schedules", "list", "--cursor", cursor),
+      text("schedules", "remove", "digest", "--key", "team:1")
+    ])
+    expect(page).toMatchObject({ schedules: [{ key: "user:2" }], next: null })
+    expect((await admin.schedules()).schedules).toMatchObject([{ key: "user:1" }, { key: "user:2" }])
+  })
+
   it("steer a worker in another process", async () => {
     const { admin, run, work, reaches, millrace, text, json } = await setUp()
     const Task = Job.make("task", {})

@@ -1,6 +1,7 @@
 import { Effect } from "effect"
 import { expect } from "vitest"
 import { presenceLasts } from "#internal/store/constants.js"
+import { joinName, splitName } from "#internal/store/recurring.js"
 import * as op from "../operations.js"
 
 const declare = (version = "1", fields = {}) =>
@@ -24,6 +25,27 @@ const advance = (from, labels, fields) =>
   })
 
 const tick = (...args) => Effect.map(advance(...args), (result) => result !== "stale")
+
+const put = (key, fields, job) =>
+  op.store(({ recurring }) => {
+    const template = op.job(key, job)
+    const timetable = { expression: "* * * * *", zone: "UTC", version: "1", first: { after: 0, at: 0 } }
+    const rules = { catchUp: "latest", overlap: "skip" }
+    return recurring.put({ name: joinName(template.name, key), ...timetable, ...rules, template, ...fields })
+  })
+
+const remove = (key) => op.store(({ recurring }) => recurring.remove(joinName("a", key)))
+
+const due = (fields) =>
+  op.store(({ recurring }) => recurring.due({ jobs: ["a"], queue: "q", limit: 10, moveTicks: false, ...fields }))
+
+const dueKeys = (fields) => Effect.map(due(fields), ({ schedules }) => schedules.map(({ name }) => splitName(name).key))
+
+/** One tick of a stored schedule, a second after its cursor. */
+const tickStored = (key, from, fields) =>
+  advance(from, [key], { name: joinName("a", key), ticks: [{ at: from + 1_000 }], ...fields })
+
+const listed = (query) => op.store(({ admin }) => admin.schedules({ limit: 9, ...query }))
 
 const announce = (id, version) =>
   op.store(({ worker }) =>
@@ -49,7 +71,7 @@ export default (test) => {
     const state = yield* declare()
     yield* op.advance(5_000)
     expect(yield* declare("1", { queue: "other", job: "b" })).toEqual(state)
-    expect(yield* op.store(({ admin }) => admin.schedules({ limit: 9 }))).toMatchObject([{ queue: "other", job: "b" }])
+    expect(yield* listed()).toMatchObject([{ queue: "other", job: "b" }])
   })
 
   test("enqueues a tick once, however many try", function* () {
@@ -160,6 +182,142 @@ export default (test) => {
     const { cursor } = yield* declare("1")
     yield* tick(cursor, ["x"])
     expect((yield* declare("2")).cursor).toBe(cursor + 1_000)
+  })
+
+  test("finds the stored schedules of some jobs that are due, longest due first", function* () {
+    const now = yield* op.now
+    const first = (ahead) => ({ first: { after: now, at: now + ahead } })
+    for (const [key, ahead] of Object.entries({ late: 3_000, second: 2_000, first: 1_000 }))
+      yield* put(key, first(ahead))
+    yield* put("other", first(1), { name: "b" })
+    yield* declare()
+    expect(yield* due()).toEqual({ now, schedules: [], nextAt: now + 1_000 })
+    yield* op.advance(2_000)
+    expect([yield* dueKeys(), yield* dueKeys({ limit: 1 })]).toEqual([["first", "second"], ["first"]])
+    expect((yield* due({ jobs: ["b", "c"] })).schedules).toEqual([
+      {
+        name: "b\nother",
+        expression: "* * * * *",
+        zone: "UTC",
+        version: "1",
+        catchUp: "latest",
+        overlap: "skip",
+        bytes: 7,
+        cursor: now,
+        nextAt: now + 1,
+        runRequested: false
+      }
+    ])
+    expect((yield* due({ jobs: ["c"] })).nextAt).toBeUndefined()
+  })
+
+  test("does not trust a first tick from a clock that is ahead or behind", function* () {
+    const now = yield* op.now
+    yield* put("ahead", { first: { after: now + 1, at: now + 60_000 } })
+    yield* put("behind", { first: { after: now - 60_000, at: now } })
+    expect((yield* due()).schedules.map(({ cursor, nextAt }) => [cursor, nextAt])).toEqual([
+      [now, undefined],
+      [now, undefined]
+    ])
+  })
+
+  test("enqueues a stored schedule's job once, however many try, with all its fields", function* () {
+    const now = yield* op.now
+    const payload = JSON.stringify("\0 ' \ud800 é")
+    yield* put("k", {}, { payload, key: "tenant", priority: 3 })
+    const results = yield* Effect.all(Array(5).fill(tickStored("k", now)), { concurrency: "unbounded" })
+    expect(results.filter((result) => result !== "stale")).toEqual(["advanced"])
+    expect(yield* op.claim({ limits: { keyed: true } })).toMatchObject([{ payload, key: "tenant", priority: 3 }])
+    expect(yield* tickStored("k", now + 1_000)).toBe("overlapped")
+    expect(yield* due()).toEqual({ now, schedules: [], nextAt: now + 3_000 })
+  })
+
+  test("advances many schedules in one call, each with its own result", function* () {
+    const from = yield* op.now
+    for (const key of ["x", "y"]) yield* put(key)
+    const move = {
+      version: "1",
+      queue: "q",
+      from,
+      to: from + 1,
+      nextAt: from + 2,
+      ticks: [{ at: from + 1 }],
+      skips: []
+    }
+    const moves = ["x", "gone", "y"].map((key) => ({
+      ...move,
+      name: joinName("a", key),
+      overlap: "skip",
+      requested: false
+    }))
+    expect(yield* op.store(({ recurring }) => recurring.advance(moves))).toEqual(["advanced", "stale", "advanced"])
+    expect(yield* op.claimLabels()).toEqual(["x", "y"])
+  })
+
+  test("keeps a stored schedule's cursor unless its version changes, and then hands over", function* () {
+    const cursor = yield* op.now
+    yield* put("k", { first: { after: cursor, at: cursor + 1_000 } })
+    yield* op.advance(5_000)
+    const before = yield* due()
+    const signals = []
+    yield* op.store((store) => store.signals.subscribe("schedule", (signal) => signals.push(signal)))
+    yield* put("k", { first: { after: cursor + 5_000, at: cursor + 6_000 } })
+    expect([yield* due(), signals]).toEqual([before, []])
+
+    yield* put("k", { catchUp: "all" }, { payload: '"newer"' })
+    expect((yield* due()).schedules).toEqual([{ ...before.schedules[0], catchUp: "all", bytes: 7 }])
+    yield* tickStored("k", cursor)
+    expect(yield* op.claimLabels()).toEqual(["newer"])
+
+    yield* put("k", { version: "2", expression: "@hourly", first: { after: cursor, at: cursor + 60_000 } })
+    const handover = { from: cursor + 1_000, expression: "* * * * *", zone: "UTC" }
+    expect((yield* due()).schedules).toMatchObject([{ version: "2", cursor: cursor + 5_000, handover }])
+    expect(yield* tickStored("k", cursor + 1_000)).toBe("stale")
+  })
+
+  test("stores and removes schedules with a transaction, and signals only when it commits", function* () {
+    yield* put("kept")
+    const signals = []
+    yield* op.store((store) => store.signals.subscribe("schedule", (signal) => signals.push(signal)))
+    const change = Effect.all([put("new"), remove("kept"), remove("never there")])
+    yield* op.rolledBack(change)
+    expect([yield* dueKeys(), signals]).toEqual([["kept"], []])
+    yield* op.transaction(Effect.map(change, () => expect(signals).toEqual([])))
+    expect([yield* dueKeys(), signals]).toEqual([["new"], [{ topic: "schedule", subject: "a" }]])
+    expect(yield* tickStored("kept", yield* op.now)).toBe("stale")
+  })
+
+  test("makes a stored schedule due when it is asked to run", function* () {
+    const now = yield* op.now
+    yield* put("k", { first: { after: now, at: now + 60_000 } })
+    yield* op.store(({ admin }) => admin.requestRun(joinName("a", "k")))
+    expect((yield* due()).schedules).toMatchObject([{ runRequested: true }])
+    yield* tickStored("k", now, { to: now, requested: true })
+    expect([yield* dueKeys(), yield* op.claimLabels()]).toEqual([[], ["k"]])
+  })
+
+  test("takes a stored schedule and its waiting ticks to the queue that handles its job", function* () {
+    const now = yield* op.now
+    yield* put("k")
+    yield* tickStored("k", now)
+    yield* op.enqueue("by hand")
+    yield* due({ queue: "new", moveTicks: true })
+    yield* tickStored("k", now + 1_000, { queue: "new", overlap: "allow" })
+    expect([yield* op.claimLabels({ queue: "new" }), yield* op.claimLabels()]).toEqual([["k", "k"], ["by hand"]])
+    expect(yield* listed()).toMatchObject([{ queue: "new" }])
+  })
+
+  test("lists declared schedules and then stored ones, by page, name and search", function* () {
+    for (const key of ["Ünï 100%", "line\nbreak", "1"]) yield* put(key)
+    yield* declare()
+    const keys = (query) => Effect.map(listed(query), (found) => found.map(({ name, key }) => key ?? name))
+    expect(yield* keys()).toEqual(["s", "1", "line\nbreak", "Ünï 100%"])
+    expect(yield* keys({ after: "s", limit: 2 })).toEqual(["1", "line\nbreak"])
+    expect(yield* keys({ after: joinName("a", "line\nbreak") })).toEqual(["Ünï 100%"])
+    expect([yield* keys({ search: "BREAK" }), yield* keys({ search: "%" })]).toEqual([["line\nbreak"], ["Ünï 100%"]])
+    expect(yield* listed({ name: joinName("a", "1") })).toMatchObject([
+      { name: "a", key: "1", job: "a", active: false }
+    ])
   })
 
   test("leases each slot of a loop to one holder, until it is released or runs out", function* () {

@@ -27,7 +27,7 @@ const View = ({ route: { page, params }, status }: { route: Route; status: Statu
   if (page === "jobs" && params.id !== undefined) return <Job key={params.id} id={params.id} />
   if (page === "jobs") return <Jobs status={status} params={params} />
   if (page === "dead") return <DeadLetters status={status} />
-  if (page === "schedules") return <Schedules />
+  if (page === "schedules") return <Schedules params={params} />
   if (page === "workers") return <Workers />
   return <Empty icon="search" title="There is no such page" />
 }

@@ -40,6 +40,15 @@ const pushShape = {
   ...trxShape
 }
 
+const scheduleShape = {
+  cron: anything,
+  timeZone: anything,
+  payload: anything,
+  catchUp: anything,
+  overlap: anything,
+  ...trxShape
+}
+
 const toEnqueueOptions = (call: string, given: PushOptions | undefined) => {
   const { trx, delayMs, ...rest } = given === undefined ? {} : checkCall(call, pushShape, given)
   const options: EnqueueOptions | undefined = given && { ...rest, delay: delayMs }
@@ -88,6 +97,22 @@ export const makeQueue = (caller: Caller): Queue => {
           Effect.flatMap(jobNamed(name), (job) => job.enqueueAll(payloads, options))
         ))
       ]
+    },
+    schedule: async (name, key, given) => {
+      const { trx, ...options } = checkCall("queue.schedule", scheduleShape, given)
+      return joining(
+        caller,
+        trx,
+        Effect.flatMap(jobNamed(name), (job) => job.schedule(key, { ...options, cron: given.cron }))
+      )
+    },
+    unschedule: async (name, key, given = {}) => {
+      const { trx } = checkCall("queue.unschedule", trxShape, given)
+      return joining(
+        caller,
+        trx,
+        Effect.flatMap(jobNamed(name), (job) => job.unschedule(key))
+      )
     },
     cancel: async (id, given = {}) => {
       checkId("queue.cancel", id)

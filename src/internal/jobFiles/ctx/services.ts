@@ -30,6 +30,8 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
     withParameters("queue", makeQueue(callerOf(source)), {
       push: ["name", "payload", "options"],
       pushAll: ["name", "payloads", "options"],
+      schedule: ["name", "key", "options"],
+      unschedule: ["name", "key", "options"],
       cancel: ["id", "options"],
       signal: ["id", "name", "value", "options"],
       wait: ["id"]

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Order from "effect/Order"
+import { isDeepStrictEqual } from "node:util"
 import { skipsKept } from "../constants.ts"
 import type {
   Advance,
@@ -86,9 +87,12 @@ const declare = (state: State, declaration: Declaration): ScheduleState => {
 }
 
 const put = (state: State, { first, template, catchUp, overlap, ...timetable }: StoredSchedule): void => {
+  const stored = { template, catchUp, overlap }
+  const known = state.schedules.get(timetable.name)
+  if (known && isDeepStrictEqual(known, { ...known, ...timetable, stored })) return
   const nextAt = first.after <= state.now() && state.now() < first.at ? first.at : undefined
   const schedule = takeOver(state, { ...timetable, queue: template.queue, job: template.name }, nextAt)
-  change(state, schedule, { stored: { template, catchUp, overlap } })
+  change(state, schedule, { stored })
   state.signals.send({ topic: "schedule", subject: template.name })
 }
 

@@ -48,7 +48,11 @@ const columnsOf = (state: State | undefined): ReadonlyArray<Column<JobSummary>> 
   { label: state ? timeLabels[state] : "When", kind: "number", cell: ({ at }) => <Time at={at} /> }
 ]
 
-const Search = (props: { label: string; value?: string | undefined; onSearch: (text: string | undefined) => void }) => (
+export const Search = (props: {
+  label: string
+  value?: string | undefined
+  onSearch: (text: string | undefined) => void
+}) => (
   <form class="search" onSubmit={submitted((field) => props.onSearch(field("text") || undefined))}>
     <Icon name="search" />
     <input

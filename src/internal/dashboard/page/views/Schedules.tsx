@@ -1,22 +1,45 @@
 import type { Loop } from "../../../store/adminModel.ts"
 import { numeral, skipReasons } from "../../../admin/words.ts"
-import { type Recurring, request, type Schedule } from "../api.ts"
+import { type Params, type Recurring, request, type Schedule, withParams } from "../api.ts"
 import { useLive } from "../live.ts"
 import { Action } from "../parts/actions.tsx"
 import { Badge, capital, Card, Empty, Heading, Loaded, stateTones, Time } from "../parts/basics.tsx"
 import { type Column, Table } from "../parts/Table.tsx"
-import { link } from "../route.ts"
+import { go, link } from "../route.ts"
+import { Search } from "./Jobs.tsx"
 
-const runNow = async (name: string) => {
-  await request("POST", "/schedules/run", { name })
-  return `Asked a worker to run ${name} now.`
+const titleOf = ({ name, key }: Schedule): string => (key === null ? name : `${name} (${key})`)
+
+const runNow = async (schedule: Schedule) => {
+  await request("POST", "/schedules/run", { name: schedule.name, key: schedule.key })
+  return `Asked a worker to run ${titleOf(schedule)} now.`
 }
+
+const remove = async (schedule: Schedule) => {
+  await request("POST", "/schedules/remove", { name: schedule.name, key: schedule.key })
+  return `Removed ${titleOf(schedule)}.`
+}
+
+const Actions = ({ schedule }: { schedule: Schedule }) => (
+  <div class="controls">
+    {schedule.active && <Action label="Run now" icon="play" run={() => runNow(schedule)} />}
+    {(schedule.key !== null || !schedule.active) && (
+      <Action
+        label="Remove"
+        icon="trash"
+        look="danger"
+        ask={{ title: "Remove this schedule?", detail: `${titleOf(schedule)} will enqueue no more jobs.` }}
+        run={() => remove(schedule)}
+      />
+    )}
+  </div>
+)
 
 const scheduleColumns: ReadonlyArray<Column<Schedule>> = [
   {
     label: "Schedule",
     kind: "wide",
-    cell: ({ name, queue, job, active, runRequested }) => (
+    cell: ({ name, key, queue, job, active, runRequested }) => (
       <>
         <div class="name">
           <a class="strong" href={link("jobs", { queue, name: job })}>
@@ -25,6 +48,11 @@ const scheduleColumns: ReadonlyArray<Column<Schedule>> = [
           {!active && <Badge tone="bad">No worker</Badge>}
           {runRequested && <Badge tone="info">Starting</Badge>}
         </div>
+        {key !== null && (
+          <span class="clip mono small" title={key}>
+            {key}
+          </span>
+        )}
         <span class="clip muted small">{job === name ? `in ${queue}` : `${job} in ${queue}`}</span>
       </>
     )
@@ -71,7 +99,7 @@ const scheduleColumns: ReadonlyArray<Column<Schedule>> = [
   {
     label: "Actions",
     kind: "actions",
-    cell: ({ name, active }) => active && <Action label="Run now" icon="play" run={() => runNow(name)} />
+    cell: (schedule) => <Actions schedule={schedule} />
   }
 ]
 
@@ -81,19 +109,35 @@ const loopColumns: ReadonlyArray<Column<Loop>> = [
   { label: "Loops running", kind: "number", cell: ({ running }) => numeral(running) }
 ]
 
-export const Schedules = () => (
+export const Schedules = ({ params: { search, cursor } }: { params: Params }) => (
   <>
-    <Heading title="Schedules" about="Each tick is enqueued once, however many workers declare its schedule." />
-    <Loaded live={useLive<Recurring>("/schedules")}>
-      {({ schedules, loops }) => (
+    <Heading title="Schedules" about="Each tick is enqueued once, however many workers run.">
+      <Search label="Name or key" value={search} onSearch={(text) => go("schedules", { search: text })} />
+    </Heading>
+    <Loaded live={useLive<Recurring>(withParams("/schedules", { search, cursor, limit: "50" }))}>
+      {({ schedules, next, loops }) => (
         <>
           <Card>
             {schedules.length > 0 ? (
-              <Table columns={scheduleColumns} rows={schedules} keyOf={({ name }) => name} />
-            ) : (
+              <Table
+                columns={scheduleColumns}
+                rows={schedules}
+                keyOf={({ name, key }) => JSON.stringify([name, key])}
+              />
+            ) : (search ?? cursor) === undefined ? (
               <Empty icon="clock" title="No schedules">
                 Give a job file a <code>schedule</code>, or add <code>Recurring.cron</code> to a pool.
               </Empty>
+            ) : (
+              <Empty icon="search" title={cursor ? "No more schedules" : "No schedule matches"}>
+                <a href={link("schedules")}>Show all</a>
+              </Empty>
+            )}
+            {(cursor !== undefined || next !== null) && (
+              <nav class="controls pager" aria-label="Pages">
+                {cursor !== undefined && <a href={link("schedules", { search })}>First page</a>}
+                {next !== null && <a href={link("schedules", { search, cursor: next })}>Next page</a>}
+              </nav>
             )}
           </Card>
           {loops.length > 0 && (
