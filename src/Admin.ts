@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import type { StoreError } from "./Errors.ts"
 import { activity } from "./internal/admin/activity.ts"
 import * as actors from "./internal/admin/actors.ts"
+import * as bulk from "./internal/admin/bulk.ts"
 import * as controls from "./internal/admin/controls.ts"
 import * as dead from "./internal/admin/dead.ts"
 import type { InvalidInput, NotFound, Refused } from "./internal/admin/errors.ts"
@@ -23,9 +24,11 @@ export type { ActorCounts, ActorDetail, ActorHost } from "./internal/store/actor
 export type {
   Activity,
   ActivityFilter,
+  CountFilter,
   Counts,
   DeadFilter,
   DeadGroup,
+  Holds,
   JobCounts,
   JobDetail,
   JobFilter,
@@ -39,10 +42,13 @@ export type {
   Retried,
   Schedule,
   ScheduleFilter,
+  Selection,
   Signal,
   State,
+  StateCounts,
   Status,
   Step,
+  Tagged,
   Why,
   Worker
 } from "./internal/store/adminModel.ts"
@@ -57,12 +63,18 @@ export interface Service {
   readonly status: Call<Model.Status>
   /** Returns one page of jobs: waiting and running ones oldest first, ended ones newest first. */
   readonly list: (filter?: Model.JobFilter) => Call<Model.JobPage, InvalidInput>
+  /** Counts the jobs that match, by state. */
+  readonly count: (filter?: Model.CountFilter) => Call<Model.StateCounts, InvalidInput>
   /** Returns one job, with its payload, result and errors, and a run's steps. */
   readonly job: (id: string) => Call<Model.JobDetail, NotFound>
   /** Returns everything that the job is waiting for, starting with what needs a person. */
   readonly why: (id: string) => Call<Model.Why, NotFound>
   /** Cancels a waiting job, or interrupts a running one. */
   readonly cancel: (id: string) => Call<void, NotFound | Refused>
+  /** Cancels the jobs that match and were enqueued before the call. An empty filter is refused. */
+  readonly cancelAll: (filter: Model.Selection) => Call<{ readonly cancelled: number }, InvalidInput>
+  /** Stops and permanently deletes the jobs that have the tag, in any state, with every copy of their data. */
+  readonly erase: (tagged: Model.Tagged) => Call<{ readonly erased: number }, InvalidInput>
   /** Ends a job's delay or backoff. Its dependencies, limits and order still apply. */
   readonly promote: (id: string) => Call<void, NotFound | Refused>
   /** Sends a run a signal: it ends a job file's `step.waitFor`, or completes a workflow's deferred of that name. */
@@ -85,6 +97,8 @@ export interface Service {
   readonly pause: (queue: string) => Call<void, InvalidInput>
   /** Lets a paused queue's jobs start again. */
   readonly resume: (queue: string) => Call<void, InvalidInput>
+  /** Lifts a hold that a `Nack` asked for. With no key, it lifts every hold of that job name. */
+  readonly release: (holds: Model.Holds) => Call<void, InvalidInput | NotFound>
   /** Replaces the job's stored override, whose fields win over its definition in every process. `{}` removes it. */
   readonly overrideLimits: (name: string, limits: Model.Limits) => Call<void, InvalidInput>
 
@@ -134,9 +148,12 @@ export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
     now: store.now,
     status: status(store, mailbox),
     list: (filter = {}) => jobs.list(store, filter),
+    count: (filter = {}) => bulk.count(store, filter),
     job: (id) => runs.detail(store, journal, id),
     why: (id) => why(store, journal, id),
     cancel: (id) => jobs.cancel(store, producer, id),
+    cancelAll: (filter) => bulk.cancelAll(store, filter),
+    erase: (tagged) => bulk.erase(store, tagged),
     promote: (id) => jobs.promote(store, id),
     signal: (id, signal) => runs.signal(store, journal, id, signal),
 
@@ -149,6 +166,7 @@ export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
 
     pause: (queue) => controls.setPaused(store, queue, true),
     resume: (queue) => controls.setPaused(store, queue, false),
+    release: (holds) => controls.release(store, holds),
     overrideLimits: (name, limits) => controls.overrideLimits(store, name, limits),
 
     schedules: schedules.page(store, {}),

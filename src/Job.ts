@@ -9,13 +9,24 @@ import type { WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import type { ForeignTransaction, InvalidPayload, JobFailed, StoreError } from "./Errors.ts"
 import { fromDefinition } from "./internal/job/client.ts"
 import { define, type Defined } from "./internal/job/definition.ts"
-import type { Enqueued } from "./internal/store/model.ts"
+import type { Enqueued, JobState } from "./internal/store/model.ts"
 import type { JobStore } from "./JobStore.ts"
+import type { Limit } from "./Limit.ts"
 
 export type { Enqueued }
 
 /** Whether the jobs that follow a dead one wait for it, or go on. */
 export type OnFailure = "hold" | "continue"
+
+/** What makes two jobs the same, and what becomes of the second. */
+export interface Dedupe {
+  readonly key: string
+  readonly onConflict: "ignore" | "replace"
+  /** With `replace`: however often it is replaced, the job is due this long after it was first enqueued. Default: no bound. */
+  readonly maxWait?: Duration.Input | undefined
+  /** With `ignore`: a second job is still a duplicate for this long after this one has completed. Default 0. */
+  readonly keepFor?: Duration.Input | undefined
+}
 
 /** When a job may start, and whether it is a duplicate. */
 export interface EnqueueOptions {
@@ -29,7 +40,9 @@ export interface EnqueueOptions {
    * Allows one live job of this name with this key. A second is ignored, or replaces the first one's payload. Default:
    * no check.
    */
-  readonly dedupe?: { readonly key: string; readonly onConflict: "ignore" | "replace" } | undefined
+  readonly dedupe?: Dedupe | undefined
+  /** Labels to find, count, cancel and erase it by, beside those of its definition. At most 16 in all. Default: none. */
+  readonly tags?: ReadonlyArray<string> | undefined
   /** The ids of jobs that must complete before this one starts. Default: none. */
   readonly after?: Iterable<string> | undefined
   /**
@@ -61,10 +74,25 @@ export interface ActivityOptions {
 export type EnqueueError = InvalidPayload | ForeignTransaction | StoreError
 
 /** How one of a job's dependencies ended. */
-export type Settled<Payload, Result> = { readonly id: string; readonly payload: Payload } & (
-  | { readonly state: "completed"; readonly result: Result }
-  | { readonly state: "dead" | "cancelled" | "no-result"; readonly reason: string }
+export type Settled<Payload, Result> = { readonly id: string } & (
+  | { readonly state: "completed"; readonly payload: Payload; readonly result: Result }
+  | { readonly state: "dead" | "cancelled" | "no-result"; readonly payload: Payload; readonly reason: string }
+  | { readonly state: "erased"; readonly payload?: undefined; readonly reason: string }
 )
+
+/** Where a job stands. */
+export interface Status<Result> {
+  readonly state: JobState
+  /** The latest that an attempt has reported. */
+  readonly progress: unknown
+  /** Once it has completed, unless its result could not be stored or no longer fits the schema. */
+  readonly result: Result | undefined
+  /** Those of its latest attempts, oldest first. */
+  readonly errors: ReadonlyArray<{ readonly attempt: number; readonly at: DateTime.Utc; readonly message: string }>
+  readonly attempts: number
+  /** When it is due, while it is waiting. */
+  readonly runAt: DateTime.Utc | undefined
+}
 
 /**
  * A job's definition, with the methods that enqueue, await and cancel it. `Input` is the payload as its schema's
@@ -99,6 +127,10 @@ export interface Job<Payload, Result, Input = Payload> extends Defined {
   readonly activity: (payload: Input, options: ActivityOptions) => Effect.Effect<Result, JobFailed, WorkflowInstance>
   /** Waits for the job to end, in any process, and returns its result. */
   readonly await: (id: string) => Effect.Effect<Result, JobFailed | StoreError, JobStore>
+  /** Returns where the job stands, or `undefined` if there is no such job of this name. */
+  readonly get: (id: string) => Effect.Effect<Status<Result> | undefined, StoreError, JobStore>
+  /** Streams the job's status as it changes, until it has ended. It asks the store four times a second. */
+  readonly watch: (id: string) => Stream.Stream<Status<Result>, JobFailed | StoreError, JobStore>
   /**
    * Cancels a job, or returns false if it had already ended. A running handler is interrupted, and its transaction
    * rolled back.
@@ -134,9 +166,27 @@ export interface PerKey<Payload> extends Limits {
 /** A schema that needs no service, since a payload must decode in any process. */
 export type Codec = Schema.Codec<unknown, unknown>
 
+/** A name or a queue, or both, that a job used to have. */
+export interface Former {
+  readonly name?: string | undefined
+  readonly queue?: string | undefined
+}
+
+// A method, so that its parameter may be given the old payload's type.
+type Upgrade = { step(old: { readonly [field: string]: unknown }): unknown }["step"]
+
+/** The fields of a payload that is a `Schema.Struct`. */
+export type Fields = { readonly [field: PropertyKey]: Codec }
+
+type SchemaOf<Payload extends Codec | Fields> = Payload extends Codec
+  ? Payload
+  : Payload extends Fields
+    ? Schema.Struct<Payload>
+    : never
+
 /** The schemas and policies of a job. */
-export interface Options<Payload extends Codec, Result extends Codec> extends Limits {
-  /** The payload's schema. Default: no payload. A payload is at most 1 MiB as JSON. */
+export interface Options<Payload extends Codec | Fields, Result extends Codec> extends Limits {
+  /** The payload's schema, or its fields. Default: no payload. A payload is at most 1 MiB as JSON. */
   readonly payload?: Payload | undefined
   /** The result's schema. Default: no result is stored. A result is at most 1 MiB as JSON. */
   readonly result?: Result | undefined
@@ -150,7 +200,23 @@ export interface Options<Payload extends Codec, Result extends Codec> extends Li
    */
   readonly backoff?: Schedule.Schedule<unknown> | undefined
   /** Fairness, limits and order for each key. Default: jobs have no key. */
-  readonly perKey?: PerKey<Payload["Type"]> | undefined
+  readonly perKey?: PerKey<SchemaOf<Payload>["Type"]> | undefined
+  /** Limits that it shares with other jobs. It starts when all of them allow. Default: none. They cost as its own limits do. */
+  readonly limits?:
+    | ReadonlyArray<Limit | { readonly limit: Limit; readonly by: (payload: SchemaOf<Payload>["Type"]) => string }>
+    | undefined
+  /** The version of its payload. Default 1. A worker leaves the jobs of a newer version than its own waiting. */
+  readonly version?: number | undefined
+  /** For each earlier version, a function from its payload's JSON to that of the next. */
+  readonly upgrade?: { readonly [from: number]: Upgrade } | undefined
+  /** Names and queues that it used to have. Workers take those jobs too, under one order and one set of limits. */
+  readonly formerly?: ReadonlyArray<Former> | undefined
+  /** Labels to find, count, cancel and erase its jobs by. Default: none. Each is a row that lasts as long as the job. */
+  readonly tags?: ReadonlyArray<string> | ((payload: SchemaOf<Payload>["Type"]) => ReadonlyArray<string>) | undefined
+  /** How long its jobs stay in history. Default: the store's retention. With it, jobs are completed one at a time. */
+  readonly retention?: Duration.Input | undefined
+  /** Keeps each job's last 200 log lines with it. Default false. It costs a few writes a second while a job logs. */
+  readonly keepLogs?: boolean | undefined
 }
 
 /**
@@ -169,7 +235,8 @@ export interface Options<Payload extends Codec, Result extends Codec> extends Li
  * console.log("enqueued", id)
  * ```
  */
-export const make = <Payload extends Codec = Schema.Void, Result extends Codec = Schema.Void>(
+export const make = <Payload extends Codec | Fields = Schema.Void, Result extends Codec = Schema.Void>(
   name: string,
   options: Options<Payload, Result> = {}
-): Job<Payload["Type"], Result["Type"], Payload["~type.make.in"]> => fromDefinition(define(name, options))
+): Job<SchemaOf<Payload>["Type"], Result["Type"], SchemaOf<Payload>["~type.make.in"]> =>
+  fromDefinition(define(name, options))

@@ -15,6 +15,7 @@ import { resolvePools } from "./internal/engine/config.ts"
 import { withRun } from "./internal/engine/Runs.ts"
 import { supervise } from "./internal/engine/Supervisor.ts"
 import { JobTypeId } from "./internal/job/definition.ts"
+import { decodePayload } from "./internal/job/versions.ts"
 import type { JobState } from "./internal/store/model.ts"
 import { makeQuiescence, type Quiescence } from "./internal/testing/quiescence.ts"
 import { toMillis } from "./internal/util/time.ts"
@@ -78,9 +79,9 @@ export const list = <Payload>(
 ): Effect.Effect<ReadonlyArray<Listed<Payload>>, never, JobStore> =>
   JobStore.use((store) => store.producer.list(job.name)).pipe(
     Effect.flatMap(
-      Effect.forEach((listed) =>
+      Effect.forEach(({ version, ...listed }) =>
         // The job's own schema gives this type.
-        Effect.map(job[JobTypeId].payload.decode(listed.payload), (payload) => ({
+        Effect.map(decodePayload(job[JobTypeId], { ...listed, version }), (payload) => ({
           ...listed,
           payload: payload as Payload
         }))

@@ -10,6 +10,7 @@ import {
   type DeadLetter,
   type ForeignTransaction,
   InvalidDefinition,
+  type InvalidPayload,
   type LeaseLost,
   type NackOptions,
   type Retry,
@@ -31,6 +32,8 @@ export interface Attempt {
   /** Whether a failure now would send the job to the dead-letter queue. */
   readonly isLast: boolean
   readonly enqueuedAt: DateTime.Utc
+  /** Reports how far the job has come, as JSON of at most 16 KiB. The latest wins, and no transaction rolls it back. */
+  readonly progress: (value: unknown) => Effect.Effect<void, InvalidPayload>
 }
 
 /** A job that a manual or batched handler settles itself. Only the first settlement counts. */

@@ -2,11 +2,13 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
 import type { PoolError } from "./Errors.ts"
 import { type ResolvedPool, resolvePools } from "./internal/engine/config.ts"
 import type { AnyConfig, PoolEntryTypeId } from "./internal/engine/poolEntry.ts"
 import { CurrentRun, type Health, runsOnStore, withRun } from "./internal/engine/Runs.ts"
 import { startInBackground, supervise } from "./internal/engine/Supervisor.ts"
+import type { Defined } from "./internal/job/definition.ts"
 import type { JobStore } from "./JobStore.ts"
 import type { WorkerConfig } from "./WorkerConfig.ts"
 
@@ -26,7 +28,19 @@ export interface Options {
    * platform allows before it kills the process.
    */
   readonly gracefulShutdownTimeout?: Duration.Input | undefined
+  /** A job, or several, to enqueue in the same commit as each death in this queue. Their own deaths raise none. */
+  readonly onDead?: Alert | ReadonlyArray<Alert> | undefined
 }
+
+/** The payload of an `onDead` job. */
+export const Death = Schema.Struct({
+  id: Schema.String,
+  name: Schema.String,
+  queue: Schema.String,
+  reason: Schema.String
+})
+
+type Alert = Defined & { readonly enqueue: (death: typeof Death.Type) => unknown }
 
 /** A queue and the configs that work it. They need the services `R`, and their layers can fail with `E`. */
 export interface WorkerPool<out R = never, out E = never> extends Options {

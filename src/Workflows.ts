@@ -16,14 +16,22 @@ import { definitionOf, Options as OptionsKey } from "./internal/workflows/defini
 import { makeEngine, Runner } from "./internal/workflows/engine.ts"
 import type * as Job from "./Job.ts"
 import { JobStore } from "./JobStore.ts"
+import type { Limit } from "./Limit.ts"
 import type { Timings, WorkerConfig } from "./WorkerConfig.ts"
 
 export type { Runner }
 
 /** The policies of a workflow's job. Retries are for faults of an attempt, such as a time limit, and not for failed runs. */
-export interface JobOptions extends Omit<Job.Options<never, never>, "payload" | "result" | "perKey"> {
+export interface JobOptions extends Omit<
+  Job.Options<never, never>,
+  "payload" | "result" | "perKey" | "tags" | "limits" | "formerly"
+> {
   /** As for a job. Give the parameter of `key` the payload's type. */
   readonly perKey?: Job.PerKey<never> | undefined
+  readonly limits?:
+    | ReadonlyArray<Limit | { readonly limit: Limit; readonly by: (payload: never) => string }>
+    | undefined
+  readonly tags?: ReadonlyArray<string> | ((payload: never) => ReadonlyArray<string>) | undefined
 }
 
 /**

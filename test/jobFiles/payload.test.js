@@ -1,4 +1,5 @@
-import { payloadCodec, toPlainJson } from "#internal/jobFiles/payload.js"
+import { payloadCodec } from "#internal/jobFiles/payload.js"
+import { toPlainJson } from "#internal/job/plainJson.js"
 import { Effect, Schema } from "effect"
 import * as v from "valibot"
 import { describe, expect, it } from "vitest"

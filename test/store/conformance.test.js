@@ -14,6 +14,9 @@ import limits from "./conformance/limits.js"
 import recurring from "./conformance/recurring.js"
 import runs from "./conformance/runs.js"
 import settle from "./conformance/settle.js"
+import shared from "./conformance/shared.js"
+import versions from "./conformance/versions.js"
+import tags from "./conformance/tags.js"
 import transactions from "./conformance/transactions.js"
 import { testsOn } from "./harness.js"
 
@@ -30,7 +33,10 @@ const suites = {
   failures,
   recurring,
   journal,
-  runs
+  runs,
+  tags,
+  shared,
+  versions
 }
 
 for (const [name, backend] of Object.entries(backends)) {

@@ -25,6 +25,15 @@ const outcomes = [
   op.ended("failed", "exit")
 ]
 
+const conflicts = [
+  { onConflict: "ignore" },
+  { onConflict: "ignore", keepFor: 900 },
+  { onConflict: "replace" },
+  { onConflict: "replace", maxWait: 500 }
+]
+
+const tenantOf = ({ payload }) => String(payload % 2)
+
 const signalNames = ["go", "stop"]
 const runKeys = ["r", "s", "t", "u", "v", "w"]
 
@@ -38,14 +47,18 @@ export class Driver {
   purged = new Set()
   now = 0
 
-  /** `names` has each job name's limits, and whether it is `keyed`. `slots` picks the size of a claim. */
-  constructor({ queue, names, slots, seed }) {
-    Object.assign(this, { queue, names, slots, random: makeRandom(seed) })
+  /** `names` has each job name's limits, and whether it is `keyed`. `slots` picks the size of a claim, and `versions` its worker. */
+  constructor({ queue, names, slots, seed, versions = [1, 2, 2] }) {
+    Object.assign(this, { queue, names, slots, versions, random: makeRandom(seed) })
   }
 
   numberOf(id) {
     if (!this.ids.includes(id)) this.ids.push(id)
     return this.ids.indexOf(id)
+  }
+
+  requested(version) {
+    return Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits, version }]))
   }
 
   recentId() {
@@ -56,9 +69,10 @@ export class Driver {
     const { below, pick, oneIn } = this.random
     const name = pick(Object.keys(this.names))
     const { keyed, limits } = this.names[name]
-    const dedupe = oneIn(3) ? { key: pick(["d", "e"]), onConflict: pick(["ignore", "replace"]) } : undefined
+    const dedupe = oneIn(3) ? { key: pick(["d", "e"]), ...pick(conflicts) } : undefined
     const waits = this.ids.length > 0 && dedupe?.onConflict !== "replace" && oneIn(4)
-    return op.job(below(1_000), {
+    const label = below(1_000)
+    return op.job(label, {
       queue: this.queue,
       name,
       // A dedupe key goes with one key, as it does where both come from the payload.
@@ -67,6 +81,9 @@ export class Driver {
       priority: limits.ordered ? undefined : pick([0, 0, 0, -1, 1]),
       delay: limits.ordered ? undefined : pick([0, 0, 0, 200, 1_000]),
       dedupe,
+      buckets: limits.shared?.tenant && { tenant: tenantOf({ payload: label }) },
+      tags: oneIn(3) ? [pick(["t", "u"])] : undefined,
+      version: pick([undefined, undefined, 2]),
       after: waits ? [this.recentId(), this.recentId()] : undefined,
       mustComplete: waits && oneIn(2)
     })
@@ -81,7 +98,7 @@ export class Driver {
 
   /** Claims as a pool does: again at once, for as long as it has slots and the store says that more may be due. */
   *claim(most = this.slots(this.random)) {
-    const names = Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits }]))
+    const names = this.requested(this.random.pick(this.versions))
     const taken = []
     for (let round = 0, dueIn = 0; taken.length < most && dueIn <= 20 && round < 50; round++) {
       const answer = yield* op.settleAndClaim([], { queue: this.queue, slots: most - taken.length, names })
@@ -89,6 +106,7 @@ export class Driver {
       dueIn = answer.dueIn
     }
     expect(taken.length).toBeLessThanOrEqual(most)
+    for (const job of taken) expect(job.version ?? 1).toBeLessThanOrEqual(names[job.name].version)
     taken.sort((a, b) => this.numberOf(a.id) - this.numberOf(b.id))
     this.held.push(...taken)
     this.starts.push(...taken)
@@ -175,6 +193,26 @@ export class Driver {
     return count
   }
 
+  /** Of those that no worker holds, which the driver would have to forget. */
+  *erase() {
+    const ids = yield* op.store(({ admin }) =>
+      admin.ids(["waiting", "dead", "completed"], { tag: this.random.pick(["t", "u"]) }, "0")
+    )
+    for (const id of ids) this.purged.add(id)
+    return [ids.map((id) => this.numberOf(id)).toSorted(), yield* op.store(({ admin }) => admin.erase(ids))]
+  }
+
+  *release() {
+    return yield* op.store(({ admin }) => admin.release({ name: this.random.pick(Object.keys(this.names)) }))
+  }
+
+  *report() {
+    const claim = this.random.pick([...this.held, ...this.stale.slice(-2)])
+    if (claim === undefined) return undefined
+    yield* op.store(({ worker }) => worker.report(claim, { progress: String(this.random.below(9)), logs: [] }))
+    return (yield* op.store(({ admin }) => admin.job(claim.id)))?.progress
+  }
+
   *outcomes() {
     const claim = this.random.pick(this.held)
     const found = yield* Effect.forEach(Object.keys(this.names), (name) => op.outcomes(claim?.id ?? "0", name))
@@ -213,7 +251,10 @@ export class Driver {
       start: 3,
       checkpoint: 2,
       signal: 4,
-      read: 3
+      read: 3,
+      erase: 1,
+      release: 1,
+      report: 1
     }
     const actions = Object.entries(weights).flatMap(([action, weight]) => Array(weight).fill(action))
     const action = this.random.oneIn(50) ? "crash" : this.random.pick(actions)
@@ -231,7 +272,7 @@ export class Driver {
     const running = jobs.filter(({ state }) => state === "running")
     expect(running.map(({ id }) => id).toSorted()).toEqual(this.held.map(({ id }) => id).toSorted())
 
-    for (const { name, key, at } of this.starts.filter((start) => start.at === this.now)) {
+    for (const { name, key, at, payload } of this.starts.filter((start) => start.at === this.now)) {
       const { limits } = this.names[name]
       const count = (claims, sameKey, span = Infinity) =>
         claims.filter((other) => other.name === name && (!sameKey || other.key === key) && other.at > at - span).length
@@ -244,14 +285,24 @@ export class Driver {
         keyMaxPerMinute: count(this.starts, true, 60_000),
         ordered: count(this.held, true)
       }
-      for (const limit in limits) expect(used[limit], `${limit} of ${name}`).toBeLessThanOrEqual(Number(limits[limit]))
+      const { shared = {}, ...own } = limits
+      for (const limit in own) expect(used[limit], `${limit} of ${name}`).toBeLessThanOrEqual(Number(limits[limit]))
+      for (const [limit, { by, maxConcurrency, maxPerSecond }] of Object.entries(shared)) {
+        const isAlike = (other) =>
+          this.names[other.name].limits.shared?.[limit] && (!by || tenantOf(other) === tenantOf({ payload }))
+        expect(this.held.filter(isAlike).length, limit).toBeLessThanOrEqual(maxConcurrency)
+        expect(
+          this.starts.filter((other) => isAlike(other) && other.at > at - 1_000).length,
+          limit
+        ).toBeLessThanOrEqual(maxPerSecond)
+      }
     }
     return jobs.map((job) => ({ ...job, id: this.numberOf(job.id) }))
   }
 
   /** Completes everything, waiting only as long as the store says, so a job that it has forgotten is left over. */
   *drain() {
-    const names = Object.fromEntries(Object.entries(this.names).map(([name, { limits }]) => [name, { limits }]))
+    const names = this.requested(2)
     for (const id of this.ids) {
       yield* op.purge(id)
       for (const name of signalNames) yield* op.signal(id, name)

@@ -15,11 +15,23 @@ const keyed = {
   ordered: { keyed: true, limits: { ordered: true } }
 }
 
+const all = { by: false, maxConcurrency: 3, maxPerSecond: 4 }
+const tenant = { by: true, maxConcurrency: 2, maxPerSecond: 3 }
+
 // When there is room for only some keys, which of them comes first is each store's own business. So the stores are
 // compared where there is no such choice, and elsewhere only held to the rules.
 const worlds = {
-  "few slots and no keys": { names: unkeyed, slots: few, compare: true },
+  "few slots and no keys": { names: unkeyed, slots: few, versions: [2], compare: true },
   "keys and slots to spare": { names: { ...keyed, free: unkeyed.free }, slots: () => 100, compare: true },
+  "names that share limits": {
+    names: {
+      plain: { limits: { shared: { all, tenant } } },
+      ordered: { keyed: true, limits: { ordered: true, shared: { tenant } } },
+      fair: { keyed: true, limits: { ...keyed.fair.limits, shared: { all, tenant } } }
+    },
+    slots: few,
+    compare: false
+  },
   "keys that compete for slots and limits": {
     names: {
       both: { keyed: true, limits: { ...unkeyed.limited.limits, ...keyed.fair.limits } },
@@ -35,7 +47,10 @@ const worlds = {
 const stranded = sql(`
   select id::text from millrace.waiting as job
   where stage <> 'ready' and exists (select from millrace.journal where job_id = job.id and name = any (waits))
-  or stage = 'blocked' and waits is null and not exists (
+  or gate is not null and not exists (
+    select from (select name, key from millrace.turn union all select name, key from millrace.hold) as waker
+    where (name, key) = (job.name || chr(10), job.gate))
+  or stage = 'blocked' and gate is null and waits is null and not exists (
     select from millrace.dependency join millrace.jobs as needed on needed.id = needs_id
     where job_id = job.id and dependency.state is null and
       (needed.state in ('waiting', 'running') or needed.state = 'dead' and must_complete)

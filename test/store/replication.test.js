@@ -25,6 +25,18 @@ const load = Effect.gen(function* () {
   const dead = yield* op.running("dead")
   yield* op.settle(dead, op.dead())
 
+  const kept = yield* op.running("kept", {
+    tags: ["t"],
+    retention: 1000,
+    dedupe: { key: "kept", onConflict: "ignore", keepFor: 1000 }
+  })
+  yield* op.store(({ worker }) => worker.report(kept, { progress: "1", logs: [] }))
+  yield* op.settle(kept)
+
+  yield* op.store(({ producer }) => producer.setBucket("l\n", { maxConcurrency: 1 }))
+  yield* op.enqueueAll(op.many(2))
+  yield* op.claim({ limits: { shared: { l: { by: false } } } })
+
   const { admin, journal, recurring, worker } = yield* op.store(Effect.succeed)
   yield* journal.signal({ name: "a", key: "run" }, { name: "signal/go", value: "null" }, { reserve: true })
   yield* admin.purge([dead.id])
@@ -32,7 +44,16 @@ const load = Effect.gen(function* () {
     yield* admin.setPaused("q", on)
     yield* admin.setOverride("a", on ? limits : undefined)
   }
-  const pool = { id: "p", queue: "q", host: "h", pid: 1, concurrency: 1, jobs: {}, schedules: {} }
+  const pool = {
+    id: "p",
+    queue: "q",
+    host: "h",
+    pid: 1,
+    concurrency: 1,
+    jobs: {},
+    declared: { a: { version: 1 } },
+    schedules: {}
+  }
   const activity = { queue: "q", name: "a", started: 1, waited: 1, completed: 1, retried: 0, dead: 0 }
   const loop = { name: "l", queue: "q", slot: 0, holder: "h", lease: 1000 }
   for (const version of ["1", "2"]) {

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
-import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"
 import { DeadFilter } from "../store/adminModel.ts"
+import { type Change, inBatches } from "./bulk.ts"
 import { checker } from "./input.ts"
 import { refuse } from "./jobs.ts"
 
@@ -22,34 +22,22 @@ export const purge = Effect.fnUntraced(function* (store: AdminStore, id: string)
   return yield* refuse(store, id, ({ state }) => `is ${state}, and only a dead job can be purged`)
 })
 
-/**
- * Changes each matching job once, in short transactions. It skips jobs that die meanwhile, or it would never end on a
- * failing queue.
- */
-const inBatches = Effect.fnUntraced(function* (
-  store: AdminStore,
-  input: DeadFilter,
-  change: (ids: ReadonlyArray<string>) => Effect.Effect<unknown, StoreError>
-) {
+/** It skips jobs that die meanwhile, or it would never end on a failing queue. */
+const eachDead = Effect.fnUntraced(function* (store: AdminStore, input: DeadFilter, change: Change) {
   const given = yield* checkFilter(input)
-  const filter = { ...given, diedBy: given.diedBy ?? (yield* store.now) }
-  let ids = yield* store.deadIds(filter, "0")
-  while (ids.length > 0) {
-    yield* change(ids)
-    ids = yield* store.deadIds(filter, ids[ids.length - 1])
-  }
+  return yield* inBatches(store, ["dead"], { ...given, diedBy: given.diedBy ?? (yield* store.now) }, change)
 })
 
 export const retryAll = Effect.fnUntraced(function* (store: AdminStore, filter: DeadFilter) {
-  const totals = { retried: 0, conflict: 0, "not-found": 0 }
-  yield* inBatches(store, filter, (ids) =>
-    Effect.map(store.retry(ids), (answers) => answers.forEach((answer) => totals[answer]++))
+  let conflicts = 0
+  const retried = yield* eachDead(store, filter, (ids) =>
+    Effect.map(store.retry(ids), (answers) => {
+      conflicts += answers.filter((answer) => answer === "conflict").length
+      return answers.filter((answer) => answer === "retried").length
+    })
   )
-  return { retried: totals.retried, conflicts: totals.conflict }
+  return { retried, conflicts }
 })
 
-export const purgeAll = Effect.fnUntraced(function* (store: AdminStore, filter: DeadFilter) {
-  let purged = 0
-  yield* inBatches(store, filter, (ids) => Effect.map(store.purge(ids), (count) => (purged += count)))
-  return { purged }
-})
+export const purgeAll = (store: AdminStore, filter: DeadFilter) =>
+  Effect.map(eachDead(store, filter, store.purge), (purged) => ({ purged }))

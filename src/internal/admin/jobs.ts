@@ -11,6 +11,8 @@ const checkFilter = checker(JobFilter)
 
 const toCursor = ({ job, position }: Listed): string => `${job.state}.${position.endedAt}.${position.id}`
 
+const badCursor = () => new InvalidInput({ message: "The cursor is not the `next` of a page with this filter." })
+
 /** The states that are still to be listed, and where to continue in the first of them. */
 const resume = (
   wanted: ReadonlyArray<State>,
@@ -19,16 +21,31 @@ const resume = (
   if (cursor === undefined) return Effect.succeed({ left: wanted })
   const [, state, endedAt, id] = /^([a-z]+)\.(\d{1,16})\.(\d{1,18})$/.exec(cursor) ?? []
   const index = wanted.findIndex((each) => each === state)
-  return index === -1
-    ? Effect.fail(new InvalidInput({ message: "The cursor is not the `next` of a page with this filter." }))
-    : Effect.succeed({ left: wanted.slice(index), after: { endedAt, id } })
+  return index === -1 ? Effect.fail(badCursor()) : Effect.succeed({ left: wanted.slice(index), after: { endedAt, id } })
 }
+
+const search = Effect.fnUntraced(function* (
+  store: AdminStore,
+  text: string,
+  { limit = 50, cursor, error, group, diedBy, ...filter }: JobFilter
+) {
+  if ((error ?? group ?? diedBy) !== undefined) {
+    return yield* new InvalidInput({
+      message: "A search cannot go with error, group or diedBy. It looks in errors too."
+    })
+  }
+  if (cursor !== undefined && !/^\d{1,18}$/.test(cursor)) return yield* badCursor()
+  const { jobs, readTo } = yield* store.search(text, filter, cursor, limit)
+  return { jobs, next: readTo?.id ?? null, ...(readTo && { searchedTo: readTo.enqueuedAt }) }
+})
 
 export const list = Effect.fnUntraced(function* (
   store: AdminStore,
   input: JobFilter
 ): Effect.fn.Return<JobPage, InvalidInput | StoreError> {
-  const { state, limit = 50, cursor, ...filter } = yield* checkFilter(input)
+  const { search: text, ...given } = yield* checkFilter(input)
+  if (text !== undefined) return yield* search(store, text, given)
+  const { state, limit = 50, cursor, ...filter } = given
   const onlyDead = (filter.error ?? filter.group ?? filter.diedBy) !== undefined
   const wanted = states.filter((each) => each === (state ?? each) && (!onlyDead || each === "dead"))
   const { left, after } = yield* resume(wanted, cursor)

@@ -43,6 +43,16 @@ const noWorker: Rule = ({ workers, job: { queue, name } }) => {
     : reason("no-worker", `No live worker serves the queue "${queue}".`)
 }
 
+const version: Rule = ({ workers, job }) => {
+  const versions = workers.flatMap(({ queue, jobs }) =>
+    queue === job.queue ? jobs.filter(({ name }) => name === job.name) : []
+  )
+  const newest = Math.max(...versions.map((each) => each.version))
+  return versions.length > 0 && newest < job.version
+    ? reason("version", `It is of version ${job.version}, and no live worker runs a version above ${newest}.`)
+    : undefined
+}
+
 const deadJobs: Rule = ({ deadJobs: { count, ids } }) =>
   count > 0
     ? reason(
@@ -133,9 +143,16 @@ const inLine = (facts: Facts): Reason => {
 
 export const reasonsOfWaiting = (facts: Facts): ReadonlyArray<Reason> => {
   const reasons = [
-    ...[paused, deadJobs, noWorker, dependencies, predecessor, time, keyOrder].flatMap((rule) => rule(facts) ?? []),
+    ...[paused, deadJobs, noWorker, version, dependencies, predecessor, time, keyOrder].flatMap(
+      (rule) => rule(facts) ?? []
+    ),
     ...atGate(facts, "name"),
-    ...atGate(facts, "key")
+    ...atGate(facts, "key"),
+    ...facts.fullBuckets.map(({ limit, key, opensAt }) =>
+      reason("shared-limit", `The limit "${limit}" has no room${key === "" ? "" : ` for "${key}"`}.`, {
+        until: opensAt
+      })
+    )
   ]
   return reasons.length > 0 ? reasons : [inLine(facts)]
 }

@@ -28,7 +28,7 @@ export const why = Effect.fnUntraced(function* (
 
     const override = controls.overrides.get(job.name) ?? {}
     const limits = { ...handler?.limits, ...override }
-    const obstacles = yield* store.obstacles(id, limits)
+    const obstacles = yield* store.obstacles(id, { ...limits, shared: handler?.shared })
     // It has started or ended since the first look.
     if (obstacles === undefined) continue
 

@@ -39,7 +39,7 @@ const remainderOf = (backlog: ReadonlyArray<Backlog>, works: (row: Backlog) => b
 const remainder = (resolved: ReadonlyArray<ResolvedPool>) => {
   const works = (row: Backlog) =>
     resolved.some(
-      ({ queue, handlers }) => queue === row.queue && handlers.some(({ config }) => config.definition.name === row.name)
+      ({ queue, handlers }) => queue === row.queue && handlers.some(({ config }) => config.name === row.name)
     )
   return JobStore.use((store) => Effect.map(store.worker.backlog, (backlog) => remainderOf(backlog, works)))
 }

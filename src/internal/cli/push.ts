@@ -35,7 +35,9 @@ export const push = Effect.fnUntraced(function* (input: PushInput) {
     })
   }
   const settings = yield* findSettings(process.cwd())
-  const { definition } = yield* catalogOf(settings.root, yield* loadJobFiles(settings.root)).named(input.name)
+  const { definition } = yield* catalogOf(settings.root, yield* loadJobFiles(settings.root, settings.limits)).named(
+    input.name
+  )
   const { delayMs: delay, priority, after, onFailure } = input
   const options = { delay, priority, after: after.length > 0 ? after : undefined, onFailure }
   yield* (input.payload === "-" ? pushLines : pushOne)(settings, definition, options, input)

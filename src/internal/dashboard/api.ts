@@ -37,7 +37,8 @@ const id = { id: Schema.String }
 // Names go in the body: they may hold slashes, which proxies decode, and be longer than a router's parameters.
 const named = Schema.Struct({ name: Schema.String })
 // A filter in the query is refused: if it were ignored, a body of `{}` would purge everything.
-const deadFilter = { payload: Model.DeadFilter, query: Schema.Record(Schema.String, Schema.Never) }
+const inBody = <Filter>(payload: Filter) => ({ payload, query: Schema.Record(Schema.String, Schema.Never) })
+const deadFilter = inBody(Model.DeadFilter)
 const change = { params: id, error: [NotFound, Refused] }
 const schedule = {
   payload: Schema.Struct({ ...named.fields, key: Schema.optional(Schema.NullOr(Schema.String)) }),
@@ -49,6 +50,19 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
   post("pause", "/queues/pause", { payload: named }).annotate(Summary, "Stop starting a queue's jobs"),
   post("resume", "/queues/resume", { payload: named }).annotate(Summary, "Start them again"),
   get("list", "/jobs", { query: Model.JobFilter, success: Model.JobPage }).annotate(Summary, "A page of jobs"),
+  get("count", "/count", { query: Model.CountFilter, success: Model.StateCounts }).annotate(
+    Summary,
+    "Count the jobs that match"
+  ),
+  post("cancelAll", "/cancel", {
+    ...inBody(Model.Selection),
+    success: Schema.Struct({ cancelled: Schema.Int })
+  }).annotate(Summary, "Cancel the jobs that match"),
+  post("erase", "/erase", { ...inBody(Model.Tagged), success: Schema.Struct({ erased: Schema.Int }) }).annotate(
+    Summary,
+    "Delete a tag's jobs and every copy of their data"
+  ),
+  post("release", "/holds/release", { payload: Model.Holds, error: NotFound }).annotate(Summary, "Lift a hold"),
   get("job", "/jobs/:id", { params: id, success: Model.JobDetail, error: NotFound }).annotate(Summary, "One job"),
   get("why", "/jobs/:id/why", { params: id, success: Model.Why, error: NotFound }).annotate(
     Summary,

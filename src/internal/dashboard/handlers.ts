@@ -26,6 +26,7 @@ export const handlers = HttpApiBuilder.group(
     return group.handleAll({
       status: () => orUnavailable(status()),
       list: ({ query }) => orUnavailable(list(query)),
+      count: ({ query }) => orUnavailable(admin.count(query)),
       job: ({ params }) => orUnavailable(admin.job(params.id)),
       why: ({ params }) => orUnavailable(why(params.id)),
       deadGroups: ({ query }) => orUnavailable(Effect.map(deadGroups(query), (groups) => ({ groups }))),
@@ -38,6 +39,9 @@ export const handlers = HttpApiBuilder.group(
       pause: ({ payload }) => orUnavailable(changing(admin.pause(payload.name))),
       resume: ({ payload }) => orUnavailable(changing(admin.resume(payload.name))),
       cancel: ({ params }) => orUnavailable(changing(admin.cancel(params.id))),
+      cancelAll: ({ payload }) => orUnavailable(changing(admin.cancelAll(payload))),
+      erase: ({ payload }) => orUnavailable(changing(admin.erase(payload))),
+      release: ({ payload }) => orUnavailable(changing(admin.release(payload))),
       promote: ({ params }) => orUnavailable(changing(admin.promote(params.id))),
       signal: ({ params, payload }) => orUnavailable(changing(admin.signal(params.id, payload))),
       retry: ({ params }) => orUnavailable(changing(admin.retry(params.id))),

@@ -6,11 +6,12 @@ import * as Schedule from "effect/Schedule"
 import { hostname } from "node:os"
 import { JobStore } from "../../JobStore.ts"
 import { describeUnserved } from "../admin/words.ts"
-import type { LivePool } from "../store/model.ts"
+import type { Declared, LivePool } from "../store/model.ts"
 import { uniqueId } from "../util/ids.ts"
 import type { ResolvedPool } from "./config.ts"
 import { Connectivity } from "./Connectivity.ts"
 import { Metrics } from "./Metrics.ts"
+import type { Handler } from "./poolEntry.ts"
 import { forkReported } from "./Supervision.ts"
 
 interface Service {
@@ -20,6 +21,11 @@ interface Service {
 
 const announceEvery = 5_000
 
+const declaredAs = (queue: string, { name, definition }: Handler): Declared =>
+  name === definition.name && queue === definition.queue
+    ? { version: definition.version, hasFormer: definition.formerly.length > 0 || undefined }
+    : { version: definition.version, root: definition.name }
+
 const describe = ({ queue, concurrency, handlers, crons }: ResolvedPool): Effect.Effect<LivePool> =>
   Effect.map(uniqueId, (id) => ({
     id,
@@ -27,7 +33,10 @@ const describe = ({ queue, concurrency, handlers, crons }: ResolvedPool): Effect
     host: hostname(),
     pid: process.pid,
     concurrency,
-    jobs: Object.fromEntries(handlers.map(({ config }) => [config.definition.name, config.definition.limits])),
+    jobs: Object.fromEntries(
+      handlers.map(({ config }) => [config.name, { ...config.definition.limits, version: config.definition.version }])
+    ),
+    declared: Object.fromEntries(handlers.map(({ config }) => [config.name, declaredAs(queue, config)])),
     schedules: Object.fromEntries(crons.map(({ name, timetable }) => [name, timetable.version]))
   }))
 

@@ -5,7 +5,7 @@ import * as Predicate from "effect/Predicate"
 import { PoolError } from "../../Errors.ts"
 import type { Timings } from "../../WorkerConfig.ts"
 import type { WorkerPool } from "../../WorkerPool.ts"
-import { type Defined, isJob, JobTypeId } from "../job/definition.ts"
+import { type Defined, type Definition, isJob, JobTypeId } from "../job/definition.ts"
 import { aFunction, aQueueName, duration, must, problemsOf, required, show, timer, wholeFrom } from "../util/options.ts"
 import { toMillis } from "../util/time.ts"
 import {
@@ -28,6 +28,8 @@ export interface ResolvedPool {
   readonly concurrency: number
   readonly pollInterval: number
   readonly grace: number
+  /** The jobs to enqueue for each death. */
+  readonly alerts: ReadonlyArray<Definition>
   /** Sorted by job name. */
   readonly handlers: ReadonlyArray<HandlerEntry & Provided & { readonly config: Handler }>
   readonly crons: ReadonlyArray<CronEntry>
@@ -47,7 +49,8 @@ const poolShape = {
   members: required(must("an array of worker configs", Array.isArray)),
   concurrency: wholeFrom(1),
   pollInterval: timer,
-  gracefulShutdownTimeout: duration
+  gracefulShutdownTimeout: duration,
+  onDead: must("a Job, or an array of them", (value) => [value].flat().every(isJob))
 }
 
 const handlerShape = {
@@ -69,6 +72,7 @@ export const toHandler = (config: AnyConfig, mode: Mode): Handler => {
   const maxDuration = toMillis(fields.maxJobDuration ?? Infinity)
   return {
     definition: fields.job[JobTypeId],
+    name: fields.job[JobTypeId].name,
     mode,
     handler: fields.handler,
     hooks: fields.hooks,
@@ -117,6 +121,10 @@ const repeated = (names: ReadonlyArray<string | undefined>): Array<string> => {
 const allProblems = (pools: ReadonlyArray<AnyPool>): Array<string> => {
   const configsOf = (pool: AnyPool): ReadonlyArray<AnyConfig> => (Array.isArray(pool?.members) ? pool.members : [])
   const configs = pools.flatMap(configsOf).filter((config) => Predicate.hasProperty(config, PoolEntryTypeId))
+  const jobs = configs.flatMap((config) => jobOf(config) ?? [])
+  const hasFormer = jobs.some(({ formerly }) => formerly.length > 0)
+  const shared = jobs.flatMap(({ limits }) => Object.entries(limits.shared ?? {}))
+  const limits = [...new Set(shared.map(([name, limit]) => JSON.stringify([name, { ...limit, by: undefined }])))]
   const namesOf = (kind: PoolEntry["kind"]): Array<string | undefined> =>
     configs
       .map((config) => config[PoolEntryTypeId])
@@ -128,6 +136,14 @@ const allProblems = (pools: ReadonlyArray<AnyPool>): Array<string> => {
       )
     ),
     ...repeated(pools.map((pool) => pool?.name)).map((name) => `Queue ${name} has two pools: merge them.`),
+    ...repeated(
+      jobs
+        .flatMap((job) => [job, ...job.formerly].map(({ name, queue }) => `${name} in ${queue}`))
+        .filter(() => hasFormer)
+    ).map((place) => `Two handlers would take the jobs of ${place}: check formerly.`),
+    ...repeated(limits.map((limit) => JSON.parse(limit)[0])).map(
+      (name) => `Limit ${name} has two definitions that differ: keep one.`
+    ),
     ...repeated(configs.map((config) => jobOf(config)?.name)).map((name) => `Job ${name} has two handlers: keep one.`),
     ...repeated(namesOf("cron")).map((name) => `Two schedules are named ${name}: give each its own name.`),
     ...repeated(namesOf("continuous")).map((name) => `Two continuous jobs are named ${name}: rename one.`)
@@ -141,14 +157,33 @@ const resolvePool = (pool: AnyPool): ResolvedPool => {
     concurrency: pool.concurrency ?? 10,
     pollInterval: toMillis(pool.pollInterval ?? 5_000),
     grace: toMillis(pool.gracefulShutdownTimeout ?? 25_000),
-    handlers: entries
-      .flatMap((entry, index) =>
-        entry.kind === "handler" ? [{ ...entry, config: toHandler(pool.members[index], entry.mode) }] : []
-      )
-      .toSorted((a, b) => (a.config.definition.name < b.config.definition.name ? -1 : 1)),
+    alerts: [pool.onDead ?? []].flat().map((job) => job[JobTypeId]),
+    handlers: entries.flatMap((entry, index) =>
+      entry.kind === "handler" ? [{ ...entry, config: toHandler(pool.members[index], entry.mode) }] : []
+    ),
     crons: entries.filter((entry) => entry.kind === "cron"),
     loops: entries.filter((entry) => entry.kind === "continuous")
   }
+}
+
+/** Gives each handler a place for its former names too. A former queue that has no pool here gets a copy of the present one. */
+const withFormer = (pools: ReadonlyArray<ResolvedPool>): Array<ResolvedPool> => {
+  const byQueue = new Map(pools.map((pool) => [pool.queue, pool]))
+  for (const pool of pools) {
+    for (const entry of pool.handlers) {
+      for (const { name, queue } of entry.config.definition.formerly) {
+        const former = byQueue.get(queue) ?? { ...pool, queue, handlers: [], crons: [], loops: [] }
+        byQueue.set(queue, {
+          ...former,
+          handlers: [...former.handlers, { ...entry, config: { ...entry.config, name } }]
+        })
+      }
+    }
+  }
+  return Array.from(byQueue.values(), (pool) => ({
+    ...pool,
+    handlers: pool.handlers.toSorted((a, b) => (a.config.name < b.config.name ? -1 : 1))
+  }))
 }
 
 const enabledQueues = Effect.gen(function* () {
@@ -182,5 +217,5 @@ export const resolvePools = Effect.fnUntraced(function* (
       )
   ]
   if (problems.length > 0) return yield* new PoolError({ problems })
-  return pools.filter((pool) => enabled?.names.includes(pool.name) ?? true).map(resolvePool)
+  return withFormer(pools.filter((pool) => enabled?.names.includes(pool.name) ?? true).map(resolvePool))
 })

@@ -31,6 +31,8 @@ export interface Hooks {
 /** A handler's config with its defaults filled in, and times in milliseconds. */
 export interface Handler {
   readonly definition: Definition
+  /** The name of the jobs that it claims: the definition's, or a former one. */
+  readonly name: string
   readonly mode: Mode
   readonly handler: (input: unknown, attempt?: Attempt) => UserEffect
   readonly hooks: Hooks | undefined

@@ -1,14 +1,16 @@
 /** The methods of a job, untyped. `Job.make` gives them their types. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import type { WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import type { JobFailed } from "../../Errors.ts"
 import type { ActivityOptions, Job } from "../../Job.ts"
 import { JobStore } from "../../JobStore.ts"
-import { type Definition, JobTypeId } from "./definition.ts"
+import { type Definition, JobTypeId, namesOf } from "./definition.ts"
 import { toNewJob, toNewJobs, toPlacement, traced } from "./enqueue.ts"
 import { awaitResult, outcomes } from "./result.ts"
 import { schedule, unschedule } from "./schedule.ts"
+import { statusOf, watch } from "./status.ts"
 
 /** Runs a job as a step. The run of a workflow provides it, so that jobs need not load Effect's workflows. */
 export const Invoke = Context.Reference<
@@ -45,6 +47,14 @@ export const fromDefinition = (definition: Definition): Job<unknown, unknown> =>
   unschedule: (key) => unschedule(definition, key),
   activity: (payload, options) => Invoke.use((invoke) => invoke(definition, payload, options)),
   await: (id) => awaitResult(definition, id),
-  cancel: (id) => JobStore.use((store) => store.producer.cancel(id, definition.name)),
+  get: (id) => statusOf(id, definition.result, namesOf(definition)),
+  watch: (id) => watch(id, definition.result, namesOf(definition)),
+  cancel: (id) =>
+    JobStore.use((store) =>
+      Effect.map(
+        Effect.findFirst(namesOf(definition), (name) => store.producer.cancel(id, name)),
+        Option.isSome
+      )
+    ),
   outcomes: (id) => outcomes(definition, id)
 })

@@ -5,12 +5,12 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { InvalidPayload } from "../../Errors.ts"
 import type { EnqueueOptions } from "../../Job.ts"
-import type { NewJob } from "../store/model.ts"
+import type { Json, NewJob } from "../store/model.ts"
 import { describe } from "../util/failure.ts"
-import { aKey, duration, must, oneOf, problemsOf, required, show, wholeFrom } from "../util/options.ts"
+import { aKey, type Check, duration, must, oneOf, problemsOf, required, show, wholeFrom } from "../util/options.ts"
 import { toMillis } from "../util/time.ts"
 import { attributesOf, isTracing, toTraceparent } from "../util/tracing.ts"
-import { anOnFailure, type Definition } from "./definition.ts"
+import { anOnFailure, type Definition, someTags } from "./definition.ts"
 
 const maxAfter = 1_000_000
 
@@ -32,7 +32,8 @@ const shape = {
     return millis >= 0 && millis < Date.UTC(10_000)
   }),
   priority: wholeFrom(-(2 ** 31) + 1),
-  dedupe: { key: aKey, onConflict: required(oneOf("ignore", "replace")) },
+  dedupe: { key: aKey, onConflict: required(oneOf("ignore", "replace")), maxWait: duration, keepFor: duration },
+  tags: someTags,
   onFailure: anOnFailure,
   after: must("a list of job ids", (value) => Predicate.isIterable(value) && !Predicate.isString(value))
 }
@@ -40,18 +41,23 @@ const shape = {
 const conflictIn = (options: EnqueueOptions, ordered: boolean | undefined): string | undefined => {
   if (options.delay !== undefined && options.runAt !== undefined) return "give delay or runAt, not both"
   if (options.onFailure !== undefined && options.after === undefined) return "onFailure goes with after"
+  const { onConflict, maxWait, keepFor } = options.dedupe ?? {}
+  if (maxWait !== undefined && onConflict !== "replace") return `dedupe.maxWait goes with onConflict "replace"`
+  if (keepFor !== undefined && onConflict !== "ignore") return `dedupe.keepFor goes with onConflict "ignore"`
   const reordering = (["delay", "runAt", "priority"] as const).find((field) => options[field] !== undefined)
   if (ordered && reordering) return `an ordered job runs in the order enqueued, so it cannot take ${reordering}`
-  if (options.after !== undefined && options.dedupe?.onConflict === "replace") {
+  if (options.after !== undefined && onConflict === "replace") {
     return `after cannot go with onConflict "replace", since the job replaced could come to wait for itself`
   }
   return undefined
 }
 
-export type Placement = Pick<NewJob, "priority" | "delay" | "runAt" | "dedupe" | "after" | "mustComplete">
+export type Placement = Pick<NewJob, "priority" | "delay" | "runAt" | "dedupe" | "after" | "mustComplete" | "tags">
 
 export const refuse = ({ name }: Definition, problem: string): Effect.Effect<never, InvalidPayload> =>
   Effect.fail(new InvalidPayload({ message: `Job ${show(name)} was not enqueued: ${problem}` }))
+
+const millisOf = (input: unknown): number | undefined => (input === undefined ? undefined : toMillis(input))
 
 export const toPlacement = (
   definition: Definition,
@@ -66,22 +72,71 @@ export const toPlacement = (
   if (after && after.length > maxAfter) return refuse(definition, "after has more than the limit of 1,000,000 ids")
   return Effect.succeed({
     priority: options.priority,
-    delay: options.delay === undefined ? undefined : toMillis(options.delay),
+    delay: millisOf(options.delay),
+    tags: options.tags?.length ? [...new Set(options.tags)] : undefined,
     runAt: options.runAt === undefined ? undefined : toEpochMillis(options.runAt),
-    dedupe: options.dedupe && { key: options.dedupe.key, onConflict: options.dedupe.onConflict },
+    dedupe: options.dedupe && {
+      key: options.dedupe.key,
+      onConflict: options.dedupe.onConflict,
+      maxWait: millisOf(options.dedupe.maxWait),
+      keepFor: millisOf(options.dedupe.keepFor)
+    },
     after: after?.length ? after : undefined,
     mustComplete: after?.length ? options.onFailure !== "continue" : undefined
   })
 }
 
-const keyOf = (definition: Definition, payload: unknown): Effect.Effect<string | undefined, string> => {
-  if (definition.keyOf === undefined) return Effect.undefined
+/** Calls one of a definition's functions of the payload. Throws what is wrong. */
+const derive = <A>(option: string, from: (payload: unknown) => unknown, payload: unknown, check: Check): A => {
+  let value
   try {
-    const key = definition.keyOf(payload)
-    const problem = aKey(key)
-    return problem ? Effect.fail(`the key that perKey.key gives for it ${problem}`) : Effect.succeed(key)
+    value = from(payload)
   } catch (error) {
-    return Effect.fail(`perKey.key threw: ${describe(error).message}`)
+    throw `${option} threw: ${describe(error).message}`
+  }
+  const problem = check(value ?? null)
+  if (problem) throw `the ${option === "tags" ? "tags" : "key"} that ${option} gives for it ${problem}`
+  // It has passed the check.
+  return value as A
+}
+
+const assemble = (
+  definition: Definition,
+  value: unknown,
+  payload: Json,
+  placement: Placement | undefined,
+  trace: string | undefined
+): Effect.Effect<NewJob, string> => {
+  const { queue, name, limits, retention, keyOf, tagsOf, bucketsOf } = definition
+  try {
+    const key = keyOf && derive<string>("perKey.key", keyOf, value, aKey)
+    const buckets =
+      bucketsOf.length === 0
+        ? undefined
+        : Object.fromEntries(
+            bucketsOf.map(([limit, by]) => [limit, derive<string>(`by of the limit ${show(limit)}`, by, value, aKey)])
+          )
+    const version = definition.version > 1 ? definition.version : undefined
+    const job: NewJob = {
+      queue,
+      name,
+      payload,
+      key,
+      ordered: limits.ordered,
+      version,
+      buckets,
+      retention,
+      trace,
+      ...placement
+    }
+    if (tagsOf === undefined) return Effect.succeed(job)
+    const tags = [...new Set([...derive<Array<string>>("tags", tagsOf, value, someTags), ...(job.tags ?? [])])]
+    const problem = someTags(tags)
+    return problem
+      ? Effect.fail(`its tags ${problem}`)
+      : Effect.succeed({ ...job, tags: tags.length > 0 ? tags : undefined })
+  } catch (problem) {
+    return Effect.fail(String(problem))
   }
 }
 
@@ -93,18 +148,9 @@ export const toNewJob = (
   trace?: string,
   index?: number
 ): Effect.Effect<NewJob, InvalidPayload> => {
-  const { queue, name, limits } = definition
   const job = Effect.flatMapEager(definition.payload.make(input), (value) =>
     Effect.flatMapEager(definition.payload.encode(value), (payload) =>
-      Effect.mapEager(keyOf(definition, value), (key) => ({
-        queue,
-        name,
-        payload,
-        key,
-        ordered: limits.ordered,
-        trace,
-        ...placement
-      }))
+      assemble(definition, value, payload, placement, trace)
     )
   )
   return Effect.catchEager(job, (problem) =>

@@ -5,12 +5,13 @@ import * as Stream from "effect/Stream"
 import { JobFailed, type StoreError } from "../../Errors.ts"
 import type { Settled } from "../../Job.ts"
 import { JobStore } from "../../JobStore.ts"
-import { cancelledReason } from "../store/constants.ts"
-import type { Ending, Json } from "../store/model.ts"
+import { cancelledReason, erasedReason } from "../store/constants.ts"
+import type { Ending, StoredPayload } from "../store/model.ts"
 import { show } from "../util/options.ts"
 import { permanentError } from "../util/problems.ts"
 import type { Codec } from "./codec.ts"
-import type { Definition } from "./definition.ts"
+import { type Definition, namesOf } from "./definition.ts"
+import { decodePayload } from "./versions.ts"
 
 export const resultOf = (codec: Codec, { id, state, result, reason }: Ending): Effect.Effect<unknown, JobFailed> => {
   if (state !== "completed") return Effect.fail(new JobFailed({ id, state, reason: reason ?? cancelledReason }))
@@ -31,14 +32,15 @@ export const awaitResult = Effect.fnUntraced(function* (definition: Definition, 
     )
   }
   const ending = yield* store.producer.awaitEnd(id)
-  if (ending?.name === definition.name) return yield* resultOf(definition.result, ending)
+  if (ending && namesOf(definition).includes(ending.name)) return yield* resultOf(definition.result, ending)
   const reason = `There is no job ${show(definition.name)} with this id. It was never enqueued, or has been pruned.`
   return yield* new JobFailed({ id: String(id), state: "not-found", reason })
 })
 
-const toSettled = Effect.fnUntraced(function* (definition: Definition, ending: Ending & { readonly payload: Json }) {
-  const { id } = ending
-  const decoded = yield* Effect.result(definition.payload.decode(ending.payload))
+const toSettled = Effect.fnUntraced(function* (definition: Definition, ending: Ending & StoredPayload) {
+  const { id, reason } = ending
+  if (reason === erasedReason && ending.payload === undefined) return { id, state: "erased", reason } as const
+  const decoded = yield* Effect.result(decodePayload(definition, ending))
   if (decoded._tag === "Failure") {
     const message = `The stored payload of job ${id} does not fit the schema of ${show(definition.name)}: ${decoded.failure}`
     return yield* permanentError(message)
@@ -59,11 +61,13 @@ export const outcomes = (
   definition: Definition,
   id: string
 ): Stream.Stream<Settled<unknown, unknown>, StoreError, JobStore> =>
-  Stream.paginate(
-    undefined,
-    Effect.fnUntraced(function* (afterId: string | undefined) {
-      const page = yield* (yield* JobStore).producer.outcomes(id, definition.name, afterId)
-      const settled = yield* Effect.forEach(page, (ending) => toSettled(definition, ending))
-      return [settled, page.length === 0 ? Option.none() : Option.some(page.at(-1)?.id)] as const
-    })
+  Stream.flatMap(Stream.fromIterable(namesOf(definition).toReversed()), (name) =>
+    Stream.paginate(
+      undefined,
+      Effect.fnUntraced(function* (afterId: string | undefined) {
+        const page = yield* (yield* JobStore).producer.outcomes(id, name, afterId)
+        const settled = yield* Effect.forEach(page, (ending) => toSettled(definition, ending))
+        return [settled, page.length === 0 ? Option.none() : Option.some(page.at(-1)?.id)] as const
+      })
+    )
   )

@@ -24,7 +24,9 @@ const connected = Effect.fnUntraced(function* (settings: Settings) {
   const notice = implicitNotice(settings)
   // A script's standard output may be its result.
   if (notice !== undefined) yield* Effect.provide(Effect.logInfo(notice), loggerLayer(process.stderr))
-  return yield* sourceOf(yield* makeResources(settings, yield* catalogInBackground(settings.root), refusal))
+  return yield* sourceOf(
+    yield* makeResources(settings, yield* catalogInBackground(settings.root, settings.limits), refusal)
+  )
 })
 
 /** The pools are built last and so drain first: requests that are under way can use the services meanwhile. */

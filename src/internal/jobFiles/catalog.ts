@@ -7,12 +7,12 @@ import { InvalidPayload } from "../../Errors.ts"
 import { toNewJob } from "../job/enqueue.ts"
 import { show } from "../util/options.ts"
 import { messageOf, ProjectError, refusal } from "./error.ts"
-import { cronOf, type JobFile, type Listing, readJobFile } from "./jobFile.ts"
+import { cronOf, type JobFile, type Known, type Listing, readJobFile } from "./jobFile.ts"
 import { findJobFiles } from "./loader.ts"
 import { nearest, respelt } from "./nearest.ts"
 
 /** Loads every job file, and fails with all their problems at once. */
-export const loadJobFiles = Effect.fnUntraced(function* (root: string) {
+export const loadJobFiles = Effect.fnUntraced(function* (root: string, limits?: Known) {
   const files = yield* Effect.try({
     try: () => findJobFiles(root),
     catch: (error) => refusal(`The jobs folder cannot be read: ${messageOf(error)}`)
@@ -21,7 +21,7 @@ export const loadJobFiles = Effect.fnUntraced(function* (root: string) {
   const problems: Array<string> = []
   const fileByName = new Map<string, string>()
   for (const file of files) {
-    const read = yield* Effect.result(readJobFile(root, file))
+    const read = yield* Effect.result(readJobFile(root, file, limits))
     const job = Result.flatMap(read, ({ job }) => job)
     if (Result.isFailure(job)) problems.push(...job.failure.problems)
     else problems.push(...(yield* tickProblems(job.success)))
@@ -58,7 +58,8 @@ export interface Catalog {
 export const makeCatalog = (
   root: string,
   listings: ReadonlyArray<Listing>,
-  loaded: ReadonlyArray<JobFile>
+  loaded: ReadonlyArray<JobFile>,
+  limits?: Known
 ): Catalog => {
   const byName = new Map(listings.map((listing) => [listing.name, listing]))
   const byFile = new Map(loaded.map((job) => [job.file, job]))
@@ -69,7 +70,7 @@ export const makeCatalog = (
   const load = ({ file }: Listing): Effect.Effect<JobFile, ProjectError> => {
     const known = byFile.get(file)
     if (known !== undefined) return Effect.succeed(known)
-    return readJobFile(root, file).pipe(
+    return readJobFile(root, file, limits).pipe(
       Effect.flatMap(({ job }) => Effect.fromResult(job)),
       Effect.tap((job) => Effect.sync(() => byFile.set(file, job))),
       oneAtATime.withPermit
@@ -101,8 +102,8 @@ export const catalogOf = (root: string, jobs: ReadonlyArray<JobFile>): Catalog =
  * Loads the files without waiting for them. A job file may import the very module that is awaiting `connect()`, and
  * neither could finish while it waited for the other.
  */
-export const catalogInBackground = Effect.fnUntraced(function* (root: string) {
-  const loading = yield* loadJobFiles(root).pipe(
+export const catalogInBackground = Effect.fnUntraced(function* (root: string, limits: Known) {
+  const loading = yield* loadJobFiles(root, limits).pipe(
     Effect.map((jobs) => catalogOf(root, jobs)),
     Effect.tapError(({ message }) => Effect.logError(`Nothing can be pushed. ${message}`)),
     Effect.forkScoped

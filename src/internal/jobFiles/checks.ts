@@ -87,12 +87,18 @@ export const withParameters = <Service extends object>(
 ): Service => {
   const checked = Object.entries<ReadonlyArray<string>>(parameters).map(([method, names]) => [
     method,
-    async (...args: Array<unknown>) => {
+    (...args: Array<unknown>) => {
       const given = isFromMap(args) ? args.slice(0, 1) : args
       if (given.slice(names.length).some(Predicate.isNotNullish)) {
-        throw new TypeError(`${name}.${method} takes (${names.join(", ")}), and no further argument or option.`)
+        return Promise.reject(
+          new TypeError(`${name}.${method} takes (${names.join(", ")}), and no further argument or option.`)
+        )
       }
-      return Object(service)[method](...given)
+      try {
+        return Object(service)[method](...given)
+      } catch (error) {
+        return Promise.reject(error)
+      }
     }
   ])
   return Object.fromEntries(checked)

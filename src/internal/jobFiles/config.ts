@@ -1,10 +1,13 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import { availableParallelism } from "node:os"
 import { join, resolve } from "node:path"
+import * as Limit from "../../Limit.ts"
+import { limitsShape } from "../job/limits.ts"
 import { aPostgresUrl, readServer, type Server } from "../store/postgres/url.ts"
 import { maxTasksPerThread } from "../threads/share.ts"
-import { aBoolean, type Check, oneOf, show, wholeFrom } from "../util/options.ts"
+import { aBoolean, aName, type Check, oneOf, problemsOf, show, wholeFrom } from "../util/options.ts"
 import { aTimeout, check, millisecondsFrom, secretly, someText } from "./checks.ts"
 import { readEnvFile } from "./envFile.ts"
 import { problemsIn, type ProjectError, refusal } from "./error.ts"
@@ -41,6 +44,7 @@ export interface Settings {
   readonly shutdownTimeoutMs: number | undefined
   readonly pollIntervalMs: number | undefined
   readonly retentionMs: number | undefined
+  readonly limits: Readonly<Record<string, Limit.Limit>>
   readonly mail: NonNullable<Config["mail"]>
   readonly redisUrl: string | undefined
   readonly filesRoot: string
@@ -87,6 +91,15 @@ const aConnection: Check = (value) => {
   return Predicate.isNullish(url) || url === "" ? undefined : aPostgresUrl(url)
 }
 
+const someLimits: Check = (value) => {
+  if (value === undefined) return undefined
+  if (!Predicate.isObject(value)) return "must be an object, such as { crm: { maxConcurrency: 5 } }"
+  const [problem] = Object.entries(value).flatMap(
+    ([name, limits]) => aName(name) ?? problemsOf(limitsShape, limits, `${name}.`)
+  )
+  return problem && `has a bad one: ${problem}`
+}
+
 const shape = {
   database: {
     client: oneOf("pg", "postgres", "postgresql"),
@@ -107,6 +120,7 @@ const shape = {
     pollIntervalMs: aTimeout,
     retentionMs: millisecondsFrom(0)
   },
+  limits: someLimits,
   mail: { url: aUrl("smtp", "smtps"), outbox: someText, from: someText },
   redis: { url: aUrl("redis", "rediss") },
   files: { root: someText }
@@ -243,6 +257,7 @@ const settingsOf = (
   shutdownTimeoutMs: config.jobs?.shutdownTimeoutMs,
   pollIntervalMs: config.jobs?.pollIntervalMs,
   retentionMs: config.jobs?.retentionMs,
+  limits: Record.map(config.limits ?? {}, (limits, name) => Limit.make(name, limits)),
   mail: {
     url: config.mail?.url || undefined,
     outbox: config.mail?.outbox && resolve(root, config.mail.outbox),

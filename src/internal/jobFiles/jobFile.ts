@@ -7,6 +7,7 @@ import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { makeTimetable } from "../engine/recurring/timetable.ts"
 import { define, type Definition, type DefinitionOptions, definitionProblems } from "../job/definition.ts"
+import type { Shared, SharedUse } from "../job/limits.ts"
 import { anything, must, required, show } from "../util/options.ts"
 import { aTimeout, check, isText, millisecondsFrom } from "./checks.ts"
 import { problemsIn, refusal } from "./error.ts"
@@ -42,6 +43,16 @@ const shape = {
   cooldownMs: millisecondsFrom(0),
   staleTimeout: aTimeout,
   queue: anything,
+  limits: must(
+    'an array such as ["crm", { limit: "tenant", by: (payload) => payload.tenant }]',
+    (value) => Array.isArray(value) && value.every((use) => isText(use?.limit ?? use))
+  ),
+  version: anything,
+  upgrade: anything,
+  formerly: anything,
+  tags: anything,
+  retentionMs: millisecondsFrom(0),
+  keepLogs: anything,
   ...limits,
   perKey: { key: anything, ordered: anything, onFailure: anything, ...limits },
   on: must("an event's name, or an array of names", (value) => [value].flat().every(isText)),
@@ -58,7 +69,20 @@ export const cronOf = (options: JobDefinition): string | undefined =>
 
 const scheduleProblems = (options: JobDefinition): ReadonlyArray<string> => {
   if (isContinuous(options)) {
-    return (["on", "perKey", "payload", "timeZone"] as const)
+    return (
+      [
+        "on",
+        "perKey",
+        "payload",
+        "timeZone",
+        "limits",
+        "version",
+        "formerly",
+        "tags",
+        "retentionMs",
+        "keepLogs"
+      ] as const
+    )
       .filter((name) => options[name] !== undefined)
       .map((name) => `${name} does not apply to a continuous job, which is a loop and is never pushed: remove it`)
   }
@@ -82,8 +106,21 @@ const engineOptions = ({
   retries = 0,
   maxConcurrency,
   throughput,
-  perKey
+  perKey,
+  tags,
+  retentionMs,
+  keepLogs,
+  version,
+  upgrade,
+  formerly
 }: JobDefinition): DefinitionOptions => ({
+  version,
+  upgrade,
+  formerly,
+  // The engine passes what `payloadCodec` made.
+  tags: Predicate.isFunction(tags) ? (payload: Payload) => tags(payload.value) : tags,
+  retention: Number.isFinite(retentionMs) && Number(retentionMs) >= 0 ? retentionMs : undefined,
+  keepLogs,
   queue,
   retries,
   maxConcurrency,
@@ -92,15 +129,39 @@ const engineOptions = ({
   perKey: perKey as DefinitionOptions["perKey"]
 })
 
+export type Known = Readonly<Record<string, Shared>>
+
+type Use = NonNullable<JobDefinition["limits"]>[number]
+
+const nameOf = (use: Use): string => (Predicate.isString(use) ? use : use?.limit)
+
+const usesOf = ({ limits: uses }: JobDefinition): ReadonlyArray<Use> =>
+  Array.isArray(uses) ? uses.filter((use) => isText(nameOf(use))) : []
+
+export const unknownLimit = (name: string, known: Known): string | undefined =>
+  Object.hasOwn(known, name)
+    ? undefined
+    : `there is no limit ${show(name)} under limits in the config, which has: ${Object.keys(known).join(", ") || "none"}`
+
+const sharedOf = (options: JobDefinition, known: Known): Array<SharedUse> =>
+  usesOf(options)
+    .filter((use) => Object.hasOwn(known, nameOf(use)))
+    .map((use) => {
+      if (Predicate.isString(use)) return known[use]
+      // The engine passes what `payloadCodec` made, and refuses a `by` that is no function.
+      const by = Predicate.isFunction(use.by) ? (payload: Payload) => asKey(use.by(payload.value)) : use.by
+      return { ...use, limit: known[use.limit], by }
+    })
+
 const longestBackoff = 60 * 60_000
 
-const toDefinition = (name: string, options: JobDefinition): Definition => {
+const toDefinition = (name: string, options: JobDefinition, known: Known): Definition => {
   const { backoffMs = 1000, perKey } = options
   // Past 64 doublings nothing changes, and 0 times infinity is not a number.
   const delay = (retry: number) => Duration.millis(Math.min(backoffMs * 2 ** Math.min(retry, 64), longestBackoff))
   const backoff = Schedule.modifyDelay(Schedule.forever, ({ output }) => Effect.succeed(delay(output)))
   return {
-    ...define(name, { ...engineOptions(options), backoff }),
+    ...define(name, { ...engineOptions(options), backoff, limits: sharedOf(options, known) }),
     // The engine passes what `payloadCodec` made.
     keyOf: perKey && ((payload) => asKey(perKey.key((payload as Payload).value))),
     payload: payloadCodec(options.payload),
@@ -109,10 +170,10 @@ const toDefinition = (name: string, options: JobDefinition): Definition => {
 }
 
 /** Ids are often numbers. Anything else but a string is left for the engine to refuse. */
-const asKey = (key: string | number): string => (Number.isFinite(key) ? String(key) : (key as string))
+export const asKey = (key: string | number): string => (Number.isFinite(key) ? String(key) : (key as string))
 
 /** Fails only if the file gives no options at all. Bad ones still tell its name, which may be another file's too. */
-export const readJobFile = Effect.fnUntraced(function* (root: string, file: string) {
+export const readJobFile = Effect.fnUntraced(function* (root: string, file: string, known: Known = {}) {
   const exported = yield* loadDefault(root, file)
   if (!Predicate.isObject(exported) || !Object.keys(exported).some((key) => misspelt(key, Object.keys(shape)))) {
     return yield* refusal(
@@ -126,7 +187,8 @@ export const readJobFile = Effect.fnUntraced(function* (root: string, file: stri
   const name = options.name ?? defaultName(file)
   const problems = [
     ...checked.problems,
-    ...definitionProblems(name, engineOptions(options)),
+    ...definitionProblems(name, { ...engineOptions(options), limits: sharedOf(options, known) }),
+    ...usesOf(options).flatMap((use) => unknownLimit(nameOf(use), known) ?? []),
     ...scheduleProblems(options)
   ]
   const toJobFile = (): JobFile => ({
@@ -136,7 +198,7 @@ export const readJobFile = Effect.fnUntraced(function* (root: string, file: stri
     continuous: isContinuous(options),
     // The handler stays a method of its object.
     options: { ...options, handler: options.handler.bind(exported) },
-    definition: toDefinition(name, options)
+    definition: toDefinition(name, options, known)
   })
   return { name, job: problems.length > 0 ? Result.fail(problemsIn(file, problems)) : Result.succeed(toJobFile()) }
 })

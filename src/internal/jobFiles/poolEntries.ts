@@ -52,6 +52,10 @@ const callHandler = (
             payload,
             job,
             signal,
+            progress: (value: unknown) => {
+              if (attempt === undefined) throw new TypeError("A continuous job has no row to report its progress on.")
+              Effect.runSync(attempt.progress(value))
+            },
             get stopping() {
               return stopping()
             },

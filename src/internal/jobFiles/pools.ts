@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { join } from "node:path"
 import * as Threads from "../../Threads.ts"
 import * as WorkerPool from "../../WorkerPool.ts"
+import { fromDefinition } from "../job/client.ts"
 import { inThread } from "../threads/inThread.ts"
 import { loadJobFiles } from "./catalog.ts"
 import type { Settings } from "./config.ts"
@@ -34,6 +35,9 @@ export const poolsOf = (resources: Resources, jobs: ReadonlyArray<JobFile>, sche
   return queues.map((queue) =>
     WorkerPool.named(queue, jobs.filter(({ definition }) => definition.queue === queue).flatMap(configsOf), {
       concurrency,
+      onDead: jobs
+        .filter(({ events }) => events.includes("millrace.dead"))
+        .map(({ definition }) => fromDefinition(definition)),
       pollInterval: pollIntervalMs,
       gracefulShutdownTimeout: shutdownTimeoutMs
     })
@@ -46,9 +50,9 @@ const storeConnections = 6
 export const threadsLayer = ({ workerPoolSize, tasksPerThread, maxConnections }: Settings) =>
   Threads.layer({ size: workerPoolSize, tasksPerThread, maxConnections: Math.min(maxConnections, storeConnections) })
 
-export const loadJobsToWork = ({ root }: Settings): Effect.Effect<ReadonlyArray<JobFile>, ProjectError> =>
+export const loadJobsToWork = ({ root, limits }: Settings): Effect.Effect<ReadonlyArray<JobFile>, ProjectError> =>
   Effect.filterOrFail(
-    loadJobFiles(root),
+    loadJobFiles(root, limits),
     (jobs) => jobs.length > 0,
     () => refusal(`There is no job file in ${join(root, jobsFolder)}. Add one, or run "millrace init".`)
   )

@@ -26,7 +26,7 @@ const sharedResources = Effect.fnUntraced(function* ({ root, listings, slots }: 
   const settings = yield* loadSettings(root)
   // The `db` pool may grow until each job in the thread has a transaction.
   const tasksPerThread = Math.min(settings.tasksPerThread ?? slots, slots)
-  shared = yield* makeResources({ ...settings, tasksPerThread }, makeCatalog(root, listings, []))
+  shared = yield* makeResources({ ...settings, tasksPerThread }, makeCatalog(root, listings, [], settings.limits))
   yield* logStrayRejections
   return shared
 }, oneAtATime.withPermit)

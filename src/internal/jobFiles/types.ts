@@ -26,7 +26,25 @@ export interface JobDefinition<Payload = unknown, Result = unknown> extends Limi
   readonly queue?: string | undefined
   /** Limits and order for each key, such as a tenant. */
   readonly perKey?: PerKey<NoInfer<Payload>> | undefined
-  /** The events that enqueue this job. */
+  /** Limits of the config that it shares with other jobs. With `by`, each key has a limit of its own. */
+  readonly limits?:
+    | ReadonlyArray<string | { readonly limit: string; readonly by: (payload: NoInfer<Payload>) => string | number }>
+    | undefined
+  /** The version of its payload. Default: 1. A worker leaves the jobs of a newer version than its own waiting. */
+  readonly version?: number | undefined
+  /** For each earlier version, a function from its payload to that of the next. */
+  readonly upgrade?: { readonly [from: number]: { step(old: Record<string, unknown>): unknown }["step"] } | undefined
+  /** Names and queues that it used to have. Workers take those jobs too. */
+  readonly formerly?:
+    | ReadonlyArray<{ readonly name?: string | undefined; readonly queue?: string | undefined }>
+    | undefined
+  /** Labels to find, count, cancel and erase its jobs by. At most 16. */
+  readonly tags?: ReadonlyArray<string> | ((payload: NoInfer<Payload>) => ReadonlyArray<string>) | undefined
+  /** How long its jobs stay in history. Default: `jobs.retentionMs`. */
+  readonly retentionMs?: number | undefined
+  /** Keeps each job's last 200 lines of `ctx.log` with it. Default: false. */
+  readonly keepLogs?: boolean | undefined
+  /** The events that enqueue this job. `"millrace.dead"` is the death of any other job. */
   readonly on?: string | ReadonlyArray<string> | undefined
   /** Checked at push and before the handler, which gets the schema's output. */
   readonly payload?: StandardSchemaV1<unknown, Payload> | undefined
@@ -51,6 +69,8 @@ export interface PerKey<Payload> extends Limits {
 
 /** The default export of `millrace.config.js`. Paths are relative to that file. */
 export interface Config {
+  /** Limits that job files can share, by name. */
+  readonly limits?: Readonly<Record<string, Limits>> | undefined
   readonly database?: {
     /** A PostgreSQL URL, or Knex's object form. Default: `DATABASE_URL`, else the embedded database. */
     readonly connection?: string | ConnectionObject | undefined
@@ -135,14 +155,23 @@ export interface JobContext<Payload = unknown> extends Services {
   /** Aborts when a shutdown begins, while the services still work. Throwing its abort uses no retry. */
   readonly stopping: AbortSignal
   readonly step: Step
+  /** Reports how far the job has come, as JSON of at most 16 KiB. It need not be awaited. The latest wins. */
+  progress(value: unknown): void
 }
+
+/** A value as it comes back from JSON: a `Date` is a string. */
+export type AsJson<Value> = Value extends { toJSON(): infer Json }
+  ? Json
+  : Value extends object
+    ? { [Key in keyof Value]: AsJson<Value[Key]> }
+    : Value
 
 /** Steps whose results are stored. After a wait, a retry or a crash the handler runs again, and finished steps do not. */
 export interface Step {
   /** Returns the result in its JSON form. A throw uses a retry, and only the last one reaches the handler. */
-  run<Result>(name: string, work: () => Result): Promise<Awaited<Result>>
+  run<Result>(name: string, work: () => Result): Promise<AsJson<Awaited<Result>>>
   /** Like `run`, in one transaction with the storing of its result, so that its writes commit exactly once. */
-  transaction<Result>(name: string, work: (trx: Knex.Transaction) => Result): Promise<Awaited<Result>>
+  transaction<Result>(name: string, work: (trx: Knex.Transaction) => Result): Promise<AsJson<Awaited<Result>>>
   /** Waits without holding a slot. */
   sleep(name: string, ms: number): Promise<void>
   /** Waits for `queue.signal` and returns its value, or `undefined` after `timeoutMs`. Default: no time limit. */
@@ -169,20 +198,64 @@ export interface Queue {
   unschedule(name: string, key: string, options?: Pick<PushOptions, "trx">): Promise<void>
   /** False if the job had already ended. A running handler gets its `signal`, and is stopped. */
   cancel(id: string, options?: Pick<PushOptions, "trx">): Promise<boolean>
+  /** Stores limits for one key of a limit of the config. With `null`, the key has the config's again. */
+  setLimit(
+    limit: string,
+    key: string | number,
+    limits: Limits | null,
+    options?: Pick<PushOptions, "trx">
+  ): Promise<void>
+  /** Cancels the jobs that match, and refuses an empty filter. */
+  cancelAll(filter: JobFilter & { readonly key?: string | undefined }): Promise<{ cancelled: number }>
+  /** Stops and permanently deletes the jobs that have the tag, with every copy of their data. */
+  erase(filter: { readonly tag: string }): Promise<{ erased: number }>
+  count(filter?: JobFilter): Promise<Record<JobStatus["state"], number>>
+  /** `undefined` if there is no such job. */
+  get<Result = unknown>(id: string): Promise<JobStatus<Result> | undefined>
+  /** The job's status as it changes, until it has ended. */
+  watch<Result = unknown>(id: string): AsyncIterable<JobStatus<Result>>
   /** Ends that job's `step.waitFor`, now or when it gets there. False if the job has ended, or has had this signal. */
   signal(id: string, name: string, value?: unknown, options?: Pick<PushOptions, "trx">): Promise<boolean>
   /** The job's result, once it has completed. Rejects if it is dead, cancelled or unknown. */
   wait<Result = unknown>(id: string): Promise<Result>
 }
 
+export interface JobFilter {
+  readonly tag?: string | undefined
+  readonly name?: string | undefined
+  readonly queue?: string | undefined
+}
+
+export interface JobStatus<Result = unknown> {
+  readonly state: "waiting" | "running" | "completed" | "failed" | "cancelled" | "dead"
+  readonly progress: unknown
+  readonly result: Result | undefined
+  /** Those of its latest attempts, oldest first. */
+  readonly errors: ReadonlyArray<{ readonly attempt: number; readonly at: Date; readonly message: string }>
+  readonly attempts: number
+  /** When it is due, while it is waiting. */
+  readonly runAt: Date | undefined
+}
+
 export interface PushOptions {
+  /** Beside those of the job's file. */
+  readonly tags?: ReadonlyArray<string> | undefined
   readonly delayMs?: number | undefined
   /** A `Date`, milliseconds since 1970, or an ISO 8601 time with its offset. */
   readonly runAt?: Date | number | string | undefined
   /** Lower runs first. Default: 0. */
   readonly priority?: number | undefined
   /** At most one live job of this name has the key. */
-  readonly dedupe?: { readonly key: string; readonly onConflict: "ignore" | "replace" } | undefined
+  readonly dedupe?:
+    | {
+        readonly key: string
+        readonly onConflict: "ignore" | "replace"
+        /** With `replace`: however often it is replaced, the job is due this long after its first push. */
+        readonly maxWaitMs?: number | undefined
+        /** With `ignore`: a second push is still a duplicate for this long after the job has completed. */
+        readonly keepForMs?: number | undefined
+      }
+    | undefined
   /** Ids of jobs that must complete first. */
   readonly after?: ReadonlyArray<string> | undefined
   /**

@@ -10,6 +10,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { ForeignTransaction, InvalidPayload, LeaseLost, StoreError } from "../../Errors.ts"
 import type { AdminStore } from "./admin.ts"
 import type { JournalStore } from "./journal.ts"
+import type { BucketLimits } from "./limits.ts"
 import type { MailboxStore } from "./mailbox.ts"
 import type {
   Activity,
@@ -20,13 +21,14 @@ import type {
   Enqueued,
   Failure,
   Fence,
-  Json,
   ListedJob,
   LivePool,
   NewJob,
   Renewal,
+  Report,
   SettleAndClaimResult,
-  Settlement
+  Settlement,
+  StoredPayload
 } from "./model.ts"
 import type { RecurringStore } from "./recurring.ts"
 import type { Signals } from "./signals.ts"
@@ -94,7 +96,12 @@ export interface ProducerStore {
     id: string,
     name: string,
     afterId: string | undefined
-  ) => Effect.Effect<ReadonlyArray<Ending & { readonly payload: Json }>, StoreError>
+  ) => Effect.Effect<ReadonlyArray<Ending & StoredPayload>, StoreError>
+  /** Stores the limits of one bucket of a shared limit, or removes them. Joins the open transaction. */
+  readonly setBucket: (
+    bucket: string,
+    limits: BucketLimits | undefined
+  ) => Effect.Effect<void, ForeignTransaction | StoreError>
   /** Every job of one name, by rising id. For tests: it is not paged. */
   readonly list: (name: string) => Effect.Effect<ReadonlyArray<ListedJob>, StoreError>
 }
@@ -116,6 +123,8 @@ export interface WorkerStore {
     maxIdle: number,
     again: boolean
   ) => Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError>
+  /** Stores progress and log lines, apart from any open transaction. False if the claim is stale or its job is locked. */
+  readonly report: (fence: Fence, report: Report) => Effect.Effect<boolean, StoreError>
   /** Extends leases, and returns the claims that should stop. */
   readonly renew: (
     renewals: ReadonlyArray<Renewal>

@@ -2,6 +2,7 @@ import type * as DateTime from "effect/DateTime"
 import type * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import type * as Model from "./adminModel.ts"
+import type { Limits } from "./limits.ts"
 
 /** `conflict`: a live job has its dedupe key, so it stays dead. */
 export type Retried = "retried" | "conflict" | "not-found"
@@ -51,6 +52,12 @@ export interface Obstacles {
   readonly ahead: Sample
   readonly name: Gate
   readonly key: Gate
+  /** The shared limits that allow it no start now. `key` is empty for a limit with one bucket. */
+  readonly fullBuckets: ReadonlyArray<{
+    readonly limit: string
+    readonly key: string
+    readonly opensAt: DateTime.Utc | null
+  }>
   readonly runningInQueue: number
 }
 
@@ -69,6 +76,8 @@ export interface Period {
   readonly to: number
   readonly step: number
 }
+
+export type BatchFilter = Model.DeadFilter & { readonly enqueuedBy?: DateTime.Utc }
 
 type Answer<A> = Effect.Effect<A, StoreError>
 
@@ -96,9 +105,30 @@ export interface AdminStore {
     after: Position | undefined,
     limit: number
   ) => Answer<ReadonlyArray<Listed>>
+  /** Reads jobs by falling id, until it has found `limit` or a time is up. `readTo` is absent if there are no more. */
+  readonly search: (
+    text: string,
+    filter: Model.Selection & { readonly state?: Model.State | undefined },
+    beforeId: string | undefined,
+    limit: number
+  ) => Answer<{
+    readonly jobs: ReadonlyArray<Model.JobSummary>
+    readonly readTo?: { readonly id: string; readonly enqueuedAt: DateTime.Utc }
+  }>
+  readonly countTagged: (filter: Model.CountFilter & Model.Tagged) => Answer<Partial<Model.StateCounts>>
+  /** The next batch of the jobs in these states, by rising id. It is empty at the end. */
+  readonly ids: (
+    states: ReadonlyArray<Model.State>,
+    filter: BatchFilter,
+    afterId: string
+  ) => Answer<ReadonlyArray<string>>
+  /** Returns how many of them it cancelled. */
+  readonly cancel: (ids: ReadonlyArray<string>) => Answer<number>
+  /** Deletes jobs in any state, and every copy of their data. Returns how many there were. */
+  readonly erase: (ids: ReadonlyArray<string>) => Answer<number>
   readonly job: (id: string) => Answer<Model.StoredJob | undefined>
   /** `undefined` unless the job is waiting. `limits` are those in force. */
-  readonly obstacles: (id: string, limits: Model.Limits) => Answer<Obstacles | undefined>
+  readonly obstacles: (id: string, limits: Limits) => Answer<Obstacles | undefined>
   /** The waiting jobs that a dead job holds up directly. */
   readonly heldUpBy: (id: string) => Answer<Sample>
   /** Whether it was waiting for its time. */
@@ -107,13 +137,13 @@ export interface AdminStore {
   /** The `groupsListed` largest. */
   readonly deadGroups: (filter: Model.DeadFilter) => Answer<ReadonlyArray<Model.DeadGroup>>
   readonly countDead: (filter: Model.DeadFilter) => Answer<number>
-  /** The next batch, by rising id. It is empty at the end. */
-  readonly deadIds: (filter: Model.DeadFilter, afterId: string) => Answer<ReadonlyArray<string>>
   /** Puts dead jobs back with all their retries, first in a key that they hold. Returns them in the order asked. */
   readonly retry: (ids: ReadonlyArray<string>) => Answer<ReadonlyArray<Retried>>
   /** Returns how many of them were dead. Their keys go on, and their dependants are cancelled. */
   readonly purge: (ids: ReadonlyArray<string>) => Answer<number>
 
+  /** Lifts holds that a `Nack` asked for, and returns whether there were any. */
+  readonly release: (holds: Model.Holds) => Answer<boolean>
   readonly setPaused: (queue: string, paused: boolean) => Answer<void>
   /** `undefined` removes it. */
   readonly setOverride: (name: string, limits: Model.Limits | undefined) => Answer<void>

@@ -1,6 +1,7 @@
 /** What Admin answers. These schemas are also the HTTP API's bodies, and their encoded form is what the page reads. */
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import { ActorCounts } from "./actorModel.ts"
 import { limitUnits } from "./limits.ts"
 
@@ -83,7 +84,9 @@ export type JobSummary = typeof JobSummary.Type
 export const JobPage = Schema.Struct({
   jobs: Schema.Array(JobSummary),
   /** The `cursor` of the next page. */
-  next: Schema.NullOr(Schema.String)
+  next: Schema.NullOr(Schema.String),
+  /** For a search that has more to read: when the oldest job that it has read was enqueued. */
+  searchedTo: Schema.optional(Time)
 })
 export type JobPage = typeof JobPage.Type
 
@@ -93,6 +96,8 @@ const AttemptError = Schema.Struct({
   message: Schema.String,
   stack: Schema.optional(Schema.String)
 })
+
+export const LogLine = Schema.Struct({ at: Time, level: Schema.String, message: Schema.String })
 
 /** An entry of a run's journal, or a signal that the run waits for. */
 export const Step = Schema.Struct({
@@ -116,10 +121,16 @@ export type Step = typeof Step.Type
 export const JobDetail = Schema.Struct({
   ...JobSummary.fields,
   crashes: Count,
+  /** Of its payload. */
+  version: Count,
   dedupeKey: Schema.NullOr(Schema.String),
   payload: Schema.optional(Schema.Json),
   result: Schema.optional(Schema.Json),
   errors: Schema.Array(AttemptError),
+  tags: Schema.optional(Schema.Array(Schema.String)),
+  progress: Schema.optional(Schema.Json),
+  /** Its last log lines, if its definition has `keepLogs`. */
+  logs: Schema.optional(Schema.Array(LogLine)),
   /** Oldest first, if it is a run that has any. */
   steps: Schema.optional(Schema.Array(Step))
 }).annotate({ identifier: "JobDetail" })
@@ -141,6 +152,7 @@ export const Reason = Schema.Struct({
   kind: Schema.Literals([
     "paused",
     "no-worker",
+    "version",
     "dead-job",
     "dependencies",
     "signal",
@@ -155,6 +167,7 @@ export const Reason = Schema.Struct({
     "key-concurrency",
     "throughput",
     "key-throughput",
+    "shared-limit",
     "busy",
     "ready",
     "running",
@@ -247,7 +260,17 @@ export const Worker = Schema.Struct({
   concurrency: Count,
   startedAt: Time,
   seenAt: Time,
-  jobs: Schema.Array(Schema.Struct({ name: Schema.String, limits: Limits, ordered: Schema.Boolean }))
+  jobs: Schema.Array(
+    Schema.Struct({
+      name: Schema.String,
+      limits: Limits,
+      ordered: Schema.Boolean,
+      /** The newest that it runs. */
+      version: Count,
+      /** The limits that it shares with other jobs, by name. */
+      shared: Schema.Record(Schema.String, Schema.Struct({ ...Limits.fields, by: Schema.Boolean }))
+    })
+  )
 }).annotate({ identifier: "Worker" })
 export type Worker = typeof Worker.Type
 
@@ -269,10 +292,29 @@ export const Text = Schema.String.check(
   Schema.isPattern(/^[^\0]*$/, { message: "Expected text without a NUL character" })
 )
 
-export const DeadFilter = Schema.Struct({
+export const Selection = Schema.Struct({
   queue: Schema.optional(Text),
   name: Schema.optional(Text),
   key: Schema.optional(Text),
+  tag: Schema.optional(Text)
+})
+export type Selection = typeof Selection.Type
+
+export const CountFilter = Selection.mapFields(Struct.omit(["key"]))
+export type CountFilter = typeof CountFilter.Type
+
+export const StateCounts = Schema.Record(State, Count)
+export type StateCounts = typeof StateCounts.Type
+
+export const Tagged = Schema.Struct({ tag: Text.check(Schema.isNonEmpty()) })
+export type Tagged = typeof Tagged.Type
+
+/** With no key, every hold on the name or on one of its keys. */
+export const Holds = Schema.Struct({ name: Text, key: Schema.optional(Text) })
+export type Holds = typeof Holds.Type
+
+export const DeadFilter = Schema.Struct({
+  ...Selection.fields,
   /** Text that the reason contains, in any case. Not empty, as from an unset variable: that would match all. */
   error: Schema.optional(Text.check(Schema.isNonEmpty())),
   /** The `group` of a `DeadGroup`. */
@@ -286,6 +328,8 @@ export const JobFilter = Schema.Struct({
   /** By default all, in the order running, waiting, dead, failed, completed, cancelled. `error`, `group` and `diedBy` imply dead. */
   state: Schema.optional(State),
   ...DeadFilter.fields,
+  /** Text in the payload, result, key or errors, in any case. A search lists all states together, newest first. */
+  search: Schema.optional(Text.check(Schema.isNonEmpty())),
   /** 50 by default. */
   limit: Schema.optional(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1000 }))),
   cursor: Schema.optional(Text)

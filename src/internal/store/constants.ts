@@ -26,3 +26,11 @@ export const cancelledReason = "The job was cancelled."
 /** Why a job was cancelled by another's ending. The two `%s` are that job's id and its ending, in words. */
 export const cancelledAfter = "It was to run after job %s, which %s."
 export const endingWords = { cancelled: "was cancelled", purged: "was purged", failed: "failed" } as const
+
+export const logsKept = 200
+
+/** Stands in the place of an erased job's outcome, wherever another job holds that. */
+export const erasedReason = "The job was erased."
+
+/** How long room under a shared limit is kept for the job name that has waited longest, in milliseconds. */
+export const offerLasts = 250

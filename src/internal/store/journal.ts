@@ -16,7 +16,7 @@ export interface Entry extends NewEntry {
 export interface Checkpoint extends NewEntry {
   /** If this is still the latest checkpoint when the job is retried from the DLQ, it is dropped. */
   readonly failed?: boolean | undefined
-  /** Gives the job its retries back. */
+  /** Gives the job its retries back, and forgets its crashes. */
   readonly resetAttempts?: boolean | undefined
   /** Someone else may be writing this name in an open transaction, which must not hold up other runs' checkpoints. */
   readonly contended?: boolean | undefined

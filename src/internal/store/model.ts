@@ -4,6 +4,15 @@ import type { Limits } from "./limits.ts"
 /** JSON text with no line break in it, or `undefined` for no value at all. */
 export type Json = string | undefined
 
+export interface Dedupe {
+  readonly key: string
+  readonly onConflict: "ignore" | "replace"
+  /** However often the job is replaced, it is due this long after it was first enqueued. */
+  readonly maxWait?: number | undefined
+  /** For this long after the job has completed, one that would be ignored beside it still is. */
+  readonly keepFor?: number | undefined
+}
+
 export interface NewJob {
   readonly queue: string
   readonly name: string
@@ -13,7 +22,15 @@ export interface NewJob {
   readonly priority?: number | undefined
   readonly delay?: number | undefined
   readonly runAt?: number | undefined
-  readonly dedupe?: { readonly key: string; readonly onConflict: "ignore" | "replace" } | undefined
+  readonly dedupe?: Dedupe | undefined
+  /** Of its payload. Unset for 1. */
+  readonly version?: number | undefined
+  /** Its key under each shared limit that has one, by the limit's name. */
+  readonly buckets?: Readonly<Record<string, string>> | undefined
+  /** Distinct, and with no line break. */
+  readonly tags?: ReadonlyArray<string> | undefined
+  /** How long it stays in history, if not as long as the store's other jobs. */
+  readonly retention?: number | undefined
   readonly after?: ReadonlyArray<string> | undefined
   /** Whether the jobs in `after` must complete. A dead one then holds this job up, and a cancelled one cancels it. */
   readonly mustComplete?: boolean | undefined
@@ -39,10 +56,15 @@ export interface Ending {
   readonly reason: string | undefined
 }
 
-export interface ListedJob {
+export interface StoredPayload {
+  readonly payload: Json
+  /** Unset for 1. */
+  readonly version?: number | undefined
+}
+
+export interface ListedJob extends StoredPayload {
   readonly id: string
   readonly state: JobState
-  readonly payload: Json
   readonly attempts: number
 }
 
@@ -61,7 +83,13 @@ export type Outcome =
   | { readonly _tag: "Retry"; readonly delay: number; readonly failure: Failure }
   | { readonly _tag: "Nack"; readonly delay: number; readonly hold?: "key" | "job" | undefined }
   /** With `holdsKey`, the rest of its ordered key waits until it is retried or purged, unless it is a tick. */
-  | { readonly _tag: "Dead"; readonly failure: Failure; readonly holdsKey?: boolean | undefined }
+  | {
+      readonly _tag: "Dead"
+      readonly failure: Failure
+      readonly holdsKey?: boolean | undefined
+      /** Enqueued in the same commit. */
+      readonly alerts?: ReadonlyArray<NewJob> | undefined
+    }
   | { readonly _tag: "Crashed"; readonly failure: Failure }
   /** A run has ended without success, and goes to history with its result. */
   | { readonly _tag: "Ended"; readonly state: "failed" | "cancelled"; readonly result: Json; readonly reason: string }
@@ -91,7 +119,7 @@ export interface Settlement extends Fence {
  */
 export type SettleMismatch = "completed" | "failed" | "waiting" | "dead" | "cancelled" | "busy" | "lost" | "gone"
 
-export interface ClaimedJob extends Fence {
+export interface ClaimedJob extends Fence, StoredPayload {
   readonly key: string | undefined
   readonly priority: number
   readonly enqueuedAt: number
@@ -101,12 +129,13 @@ export interface ClaimedJob extends Fence {
   readonly attempts: number
   readonly crashes: number
   readonly trace: string | undefined
-  readonly payload: Json
 }
 
 /** A job name that a pool has room for. A slot holds one batch. */
 export interface NameRequest {
   readonly name: string
+  /** Newer jobs are left waiting. Unset for 1. */
+  readonly version?: number | undefined
   readonly limits: Limits
   readonly lease: number
   readonly batchSize: number
@@ -145,10 +174,29 @@ export interface SettleAndClaimResult {
   readonly suspectsWaiting: boolean
 }
 
+export interface LogLine {
+  readonly at: number
+  readonly level: string
+  readonly message: string
+}
+
+/** What an attempt has to show since its last report. */
+export interface Report {
+  readonly progress: Json
+  readonly logs: ReadonlyArray<LogLine>
+}
+
 export interface Renewal {
   readonly token: string
   readonly lease: number
   readonly ids: ReadonlyArray<string>
+}
+
+export interface Declared {
+  readonly version: number
+  readonly root?: string | undefined
+  /** Whether it has former names or queues. If not, those that are stored for it are forgotten. */
+  readonly hasFormer?: boolean | undefined
 }
 
 /** A live pool, as operators and other pools see it. */
@@ -159,7 +207,9 @@ export interface LivePool {
   readonly pid: number
   readonly concurrency: number
   /** By job name. */
-  readonly jobs: Readonly<Record<string, Limits>>
+  readonly jobs: Readonly<Record<string, Limits & { readonly version?: number | undefined }>>
+  /** By job name: the newest version that it runs and, for a name or queue that the job has left, its present name. */
+  readonly declared?: Readonly<Record<string, Declared>> | undefined
   /** The version of each schedule that it declares, by name. */
   readonly schedules: Readonly<Record<string, string>>
 }

@@ -6,6 +6,8 @@ import type * as Workflow from "effect/workflow/Workflow"
 import type { JobOptions } from "../../Workflows.ts"
 import { type Codec, fromSchema } from "../job/codec.ts"
 import { define, type Definition } from "../job/definition.ts"
+import { show } from "../util/options.ts"
+import { invalidDefinition } from "../util/problems.ts"
 
 export type AnyExit = Exit.Exit<unknown, unknown>
 
@@ -44,6 +46,8 @@ export const definitionOf = (workflow: Workflow.Any): Definition => {
   if (definition === undefined) {
     const options = Context.get(workflow.annotations, Options)
     definition = define(workflow._tag, { ...options, payload: withServices(workflow.payloadSchema) })
+    if (definition.retention === 0)
+      throw invalidDefinition(`Workflow ${show(workflow._tag)}`, ["retention must be above 0"])
     definitions.set(workflow, definition)
   }
   return definition

@@ -34,7 +34,7 @@ export interface Journal {
   /** The names of the entries that were there when the attempt began, oldest first. */
   readonly replayed: ReadonlyArray<string>
   /** Joins the open transaction. Returns the value that the name has, which is another's if that was written first. */
-  readonly record: (entry: Checkpoint) => Effect.Effect<string, JournalError>
+  readonly record: (entry: Omit<Checkpoint, "resetAttempts">) => Effect.Effect<string, JournalError>
   /** Returns a timer's deadline, which is fixed by the first call. */
   readonly timer: (name: string, n: number, millis: number) => Effect.Effect<number, JournalError>
   /** Starts a child unless an earlier call did, and returns its job's id. */
@@ -181,11 +181,13 @@ export const openJournal = Effect.fnUntraced(function* (
   const record: Journal["record"] = Effect.fnUntraced(function* (entry) {
     const { name, value } = entry
     yield* reserve(name, 1, Buffer.byteLength(value))
-    yield* persist(store.journal.checkpoint(fence, entry, lease))
+    // Retries and crashes are counted for each step, or a long run would die of a few restarts.
+    const resetAttempts = attempt.hasSetbacks && name.startsWith("step/")
+    yield* persist(store.journal.checkpoint(fence, { ...entry, resetAttempts }, lease))
     if (entry.contended) yield* persist(look([name]))
     yield* onCommit(store.transactions, () => {
       learn({ name, value, at: now() })
-      if (entry.resetAttempts) attempt.restart()
+      if (resetAttempts) attempt.restart()
     })
     return entries.get(name)?.value ?? value
   })

@@ -146,4 +146,33 @@ export default (test) => {
     const { id } = yield* op.transaction(Effect.tap(op.enqueue("second", replacing), op.ack(job)))
     expect(yield* op.claim()).toMatchObject([{ id, payload: '"second"' }])
   })
+
+  test("maxWait bounds how long replacing puts a job off", function* () {
+    const debounced = { delay: 1000, dedupe: { key: "k", onConflict: "replace", maxWait: 2500 } }
+    for (const label of ["1", "2", "3"]) {
+      yield* Effect.andThen(op.enqueue(label, debounced), op.advance(800))
+      expect(yield* op.claimLabels()).toEqual([])
+    }
+    yield* Effect.andThen(op.enqueue("4", debounced), op.advance(100))
+    expect(yield* op.claimLabels()).toEqual(["4"])
+  })
+
+  test(
+    "keepFor makes a duplicate for that long after a completion, and after no other ending",
+    function* () {
+      const dedupe = { key: "k", onConflict: "ignore", keepFor: 1000 }
+      yield* op.settle(yield* op.running("dead", { dedupe }), op.dead())
+      for (const complete of [(job) => op.settle(job), (job) => op.transaction(op.ack(job))]) {
+        const job = yield* op.running("first", { dedupe })
+        yield* complete(job)
+        for (const millis of [0, 999]) {
+          yield* Effect.andThen(op.advance(millis), op.maintain)
+          expect(yield* op.enqueue("second", { dedupe })).toEqual({ id: job.id, status: "duplicate" })
+          yield* op.followUp
+        }
+        yield* op.advance(1)
+      }
+    },
+    { retention: 0 }
+  )
 }

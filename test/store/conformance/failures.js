@@ -115,4 +115,12 @@ export default (test) => {
     yield* after("again", yield* after("between", first), { dedupe })
     expect(yield* op.retryDead(first.id)).toBe("retried")
   })
+
+  test("a death's alerts are enqueued with it, once, and not for a cancelled job", function* () {
+    const dying = { ...op.dead(), alerts: [op.job("alert", { name: "b" })] }
+    const [job, cancelled] = [yield* op.running("job"), yield* op.running("cancelled")]
+    yield* op.cancel(cancelled.id)
+    for (const each of [job, job, cancelled]) yield* op.settle(each, dying)
+    expect(op.labels(yield* op.list("b"))).toEqual(["alert"])
+  })
 }

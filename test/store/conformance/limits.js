@@ -123,4 +123,17 @@ export default (test) => {
     yield* op.advance(1)
     expect(yield* op.claim()).toHaveLength(4)
   })
+
+  test("release lifts the holds of a key, or all of a name", function* () {
+    const release = (holds) => op.store(({ admin }) => admin.release(holds))
+    for (const key of ["k", "l"]) yield* op.settle(yield* op.running(key, { key }), op.nack(60_000, "key"))
+    yield* op.enqueueAll([op.job("k2", { key: "k" }), op.job("l2", { key: "l" })])
+    expect([yield* op.claimLabels(), yield* release({ name: "b" }), yield* release({ name: "a", key: "k" })]).toEqual([
+      [],
+      false,
+      true
+    ])
+    yield* op.settleAll(yield* op.claim(), op.nack(60_000, "job"))
+    expect([yield* release({ name: "a" }), yield* op.claimLabels()]).toEqual([true, ["l2"]])
+  })
 }

@@ -1,4 +1,3 @@
-import * as Prompt from "effect/cli/Prompt"
 import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
 import type { StoreError } from "../../../Errors.ts"
@@ -7,7 +6,8 @@ import { describeRetried, describeUnserved, firstLine, plural } from "../../admi
 import type { DeadFilter, JobFilter } from "../../store/adminModel.ts"
 import { printable } from "../../util/printable.ts"
 import { CommandError, note, report, table } from "../output.ts"
-import { clip, listJobs } from "./jobs.ts"
+import { confirmDeletion } from "./confirm.ts"
+import { clip, isNarrowed, listJobs } from "./jobs.ts"
 import { fromNow } from "./times.ts"
 
 interface Chosen {
@@ -32,8 +32,6 @@ export const groupDead = Effect.fnUntraced(function* ({ json, ...filter }: DeadF
     rows.length === 0 ? "No jobs match." : table([["JOBS", "QUEUE", "JOB", "LATEST", "ERROR"], ...rows])
   )
 })
-
-const isNarrowed = (filter: DeadFilter) => Object.values(filter).some((value) => value !== undefined)
 
 const refuseBoth = ({ ids, filter }: Chosen, all = false) =>
   ids.length > 0 && (all || isNarrowed(filter))
@@ -81,20 +79,6 @@ export const retry = Effect.fnUntraced(function* (chosen: Chosen & { all: boolea
   yield* noteUnserved
 })
 
-const confirm = Effect.fnUntraced(function* ({ ids, filter }: Chosen) {
-  const admin = yield* Admin
-  const doomed = ids.length > 0 ? new Set(ids).size : yield* admin.countDead(filter)
-  if (doomed === 0) return
-  const what = plural(doomed, "dead job")
-  if (!process.stdin.isTTY || !process.stdout.isTTY) {
-    return yield* new CommandError({ message: `This would delete ${what} for good. Add --yes to do that.` })
-  }
-  const agreed = yield* Prompt.run(Prompt.Confirm({ message: `Delete ${what} for good?` })).pipe(
-    Effect.orElseSucceed(() => false)
-  )
-  if (!agreed) return yield* new CommandError({ message: "Nothing was purged." })
-})
-
 export const purge = Effect.fnUntraced(function* (chosen: Chosen & { yes: boolean }) {
   const { ids, filter, yes, json } = chosen
   const admin = yield* Admin
@@ -102,7 +86,8 @@ export const purge = Effect.fnUntraced(function* (chosen: Chosen & { yes: boolea
   yield* refuseBoth(chosen)
   // Jobs that die while the question stands were not in its count, and stay.
   const counted = { ...filter, diedBy: yield* admin.now }
-  if (!yes) yield* confirm({ ...chosen, filter: counted })
+  if (!yes)
+    yield* confirmDeletion(ids.length > 0 ? new Set(ids).size : yield* admin.countDead(counted), "dead job", "purged")
   if (ids.length > 0) return yield* changeEach(ids, admin.purge, tell)
   yield* tell((yield* admin.purgeAll(counted)).purged)
 })

@@ -17,7 +17,8 @@ const queue = argument("queue", "The queue's name")
 const filter = {
   queue: optional(Flag.String("queue"), "Only jobs of this queue"),
   name: optional(Flag.String("name"), "Only jobs of this name"),
-  key: optional(Flag.String("key"), "Only jobs of this key")
+  key: optional(Flag.String("key"), "Only jobs of this key"),
+  tag: optional(Flag.String("tag"), "Only jobs with this tag")
 }
 const deadFilter = { ...filter, error: optional(Flag.String("error"), "Only jobs whose reason contains this text") }
 const page = {
@@ -46,12 +47,19 @@ const state = optional(
   "Only jobs in this state"
 )
 
+const search = optional(Flag.String("search"), "Only jobs with this text in their payload, result, key or errors")
+
 const jobs = Command.make("jobs").pipe(
   Command.withDescription("List, show, cancel and promote jobs"),
   Command.withSubcommands([
-    command("list", "List jobs, live ones first", { state, ...filter, ...page, json }, (work) => work.listJobs),
+    command("list", "List jobs, live ones first", { state, ...filter, search, ...page, json }, (work) => work.listJobs),
     command("show", "Show a job with its payload, errors, result and steps", { id, json }, (work) => work.showJob),
-    command("cancel", "Cancel a waiting or running job", { id, json }, (work) => work.cancel),
+    command(
+      "cancel",
+      "Cancel a waiting or running job, or those that match a filter",
+      { id: id.pipe(Argument.withDefault(undefined)), filter, json },
+      (work) => work.cancel
+    ),
     command("promote", "Make a delayed job due now", { id, json }, (work) => work.promote)
   ])
 )
@@ -163,9 +171,21 @@ export const commands = [
   jobs,
   command("signal", "Send a signal to a run", signal, (work) => work.signal),
   dlq,
+  command(
+    "erase",
+    "Delete a tag's jobs, with every copy of their data",
+    { tag: Flag.String("tag").pipe(Flag.withDescription("The tag")), yes, json },
+    (work) => work.erase
+  ),
   command("pause", "Stop starting a queue's jobs, in every process", { queue, json }, (work) => work.pause),
   command("resume", "Start a paused queue's jobs again", { queue, json }, (work) => work.resume),
   command("limit", "Override a job's limits, in every process", limitOptions, (work) => work.limit),
+  command(
+    "release",
+    "Lift a hold that a Nack asked for",
+    { name: limitOptions.name, key: optional(Flag.String("key"), "Only the hold on this key"), json },
+    (work) => work.release
+  ),
   schedules,
   command("workers", "List the live worker pools", { json }, (work) => work.workers),
   actors,

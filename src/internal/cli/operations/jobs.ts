@@ -1,10 +1,12 @@
-import type * as DateTime from "effect/DateTime"
+import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
+import * as Num from "effect/Number"
 import { Admin } from "../../../Admin.ts"
-import { firstLine, timeLabels } from "../../admin/words.ts"
-import type { JobDetail, JobFilter, JobPage, JobSummary, Reason, Step } from "../../store/adminModel.ts"
+import { firstLine, plural, timeLabels } from "../../admin/words.ts"
+import type { JobDetail, JobFilter, JobPage, JobSummary, Reason, Selection, Step } from "../../store/adminModel.ts"
 import { printable, printableLines } from "../../util/printable.ts"
 import { CommandError, report, table } from "../output.ts"
+import { confirmDeletion } from "./confirm.ts"
 import { exactly, fromNow } from "./times.ts"
 
 interface OneJob {
@@ -12,18 +14,23 @@ interface OneJob {
   readonly json: boolean
 }
 
+export const isNarrowed = (filter: object) => Object.values(filter).some((value) => value !== undefined)
+
 export const clip = (text: string) => (text.length > 80 ? `${text.slice(0, 79)}…` : text)
 
 const stateOf = ({ state, stage }: JobSummary) => (stage === null || stage === "ready" ? state : `${state} (${stage})`)
 
-const renderPage = ({ jobs, next }: JobPage, now: DateTime.Utc) => {
-  if (jobs.length === 0) return "No jobs match."
+const renderPage = ({ jobs, next, searchedTo }: JobPage, now: DateTime.Utc) => {
+  const more = searchedTo
+    ? `Searched back to ${exactly(searchedTo, now)}. To go on, add --cursor ${next}`
+    : `There are more: add --cursor ${next}`
+  if (jobs.length === 0) return next === null ? "No jobs match." : more
   const rows = jobs.map((job) => {
     const detail = clip(job.error === null ? job.preview : firstLine(job.error))
     return [job.id, job.queue, job.name, stateOf(job), job.attempts, fromNow(job.at, now), detail]
   })
   const headings = ["ID", "QUEUE", "JOB", "STATE", "ATTEMPTS", "WHEN", "ERROR OR PAYLOAD"]
-  return table([headings, ...rows]) + (next === null ? "" : `\nThere are more: add --cursor ${next}`)
+  return table([headings, ...rows]) + (next === null ? "" : `\n${more}`)
 }
 
 export const listJobs = Effect.fnUntraced(function* ({ json, ...filter }: JobFilter & { json: boolean }) {
@@ -54,19 +61,29 @@ const renderJob = (job: JobDetail, now: DateTime.Utc) => {
     State: stateOf(job),
     Key: job.key,
     "Dedupe key": job.dedupeKey,
+    Tags: job.tags?.join(", ") ?? null,
+    Version: job.version > 1 ? job.version : null,
     Priority: job.priority,
     Attempts: job.attempts,
     Crashes: job.crashes > 0 ? job.crashes : null,
     Enqueued: exactly(job.enqueuedAt, now),
     [timeLabels[job.state]]: exactly(job.at, now)
   })
-  const values = Object.entries({ Payload: job.payload, Result: job.result })
+  const values = Object.entries({ Payload: job.payload, Progress: job.progress, Result: job.result })
   return [
     table(facts.flatMap(([label, value]) => (value === null ? [] : [[label, String(value)]]))),
     ...(job.state === "dead" ? [section("Why it died", job.error ?? "")] : []),
     ...(job.state === "failed" ? [section("Why it failed", job.error ?? "")] : []),
     ...values.flatMap(([title, value]) => (value === undefined ? [] : section(title, JSON.stringify(value, null, 2)))),
     ...(job.steps ? [renderSteps(job.steps, now)] : []),
+    ...(job.logs
+      ? [
+          section(
+            "Log",
+            job.logs.map(({ at, level, message }) => `${DateTime.formatIso(at)} ${level} ${message}`).join("\n")
+          )
+        ]
+      : []),
     ...job.errors.map(({ attempt, at, message, stack }) =>
       section(`Attempt ${attempt} failed at ${exactly(at, now)}`, stack ?? message)
     )
@@ -96,8 +113,24 @@ export const why = Effect.fnUntraced(function* ({ id, json }: OneJob) {
   )
 })
 
-export const cancel = Effect.fnUntraced(function* ({ id, json }: OneJob) {
+export const cancel = Effect.fnUntraced(function* ({
+  id,
+  filter,
+  json
+}: {
+  id: string | undefined
+  filter: Selection
+  json: boolean
+}) {
   const admin = yield* Admin
+  if (id === undefined) {
+    return yield* report(
+      json,
+      yield* admin.cancelAll(filter),
+      ({ cancelled }) => `Cancelled ${plural(cancelled, "job")}.`
+    )
+  }
+  if (isNarrowed(filter)) return yield* new CommandError({ message: "Give an id or a filter, not both." })
   yield* admin.cancel(id)
   yield* report(json, { id, cancelled: true }, () => `Cancelled job ${id}.`)
 })
@@ -117,4 +150,10 @@ export const signal = Effect.fnUntraced(function* (input: OneJob & { name: strin
   const admin = yield* Admin
   yield* admin.signal(id, { name, value, replace })
   yield* report(json, { id, name, signalled: true }, () => printable(`Sent the signal "${name}" to job ${id}.`))
+})
+
+export const erase = Effect.fnUntraced(function* ({ tag, yes, json }: { tag: string; yes: boolean; json: boolean }) {
+  const admin = yield* Admin
+  if (!yes) yield* confirmDeletion(Num.sumAll(Object.values(yield* admin.count({ tag }))), "job", "erased")
+  yield* report(json, yield* admin.erase({ tag }), ({ erased }) => `Erased ${plural(erased, "job")}.`)
 })

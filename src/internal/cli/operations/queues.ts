@@ -4,7 +4,7 @@ import * as Record from "effect/Record"
 import { Admin } from "../../../Admin.ts"
 import { describeLimits, numeral, plural, span } from "../../admin/words.ts"
 import { misspelt } from "../../jobFiles/nearest.ts"
-import type { Counts, JobCounts, Limits, Queue, Status } from "../../store/adminModel.ts"
+import type { Counts, Holds, JobCounts, Limits, Queue, Status } from "../../store/adminModel.ts"
 import { printable } from "../../util/printable.ts"
 import { CommandError, note, report, table } from "../output.ts"
 import { renderActors } from "./actors.ts"
@@ -91,4 +91,9 @@ export const limit = Effect.fnUntraced(function* (input: {
   yield* report(json, { name, override }, () =>
     printable(clear ? `${name} has its own limits again.` : `${name}: ${describeLimits({}, override).join(", ")}`)
   )
+})
+
+export const release = Effect.fnUntraced(function* ({ json, ...holds }: Holds & { json: boolean }) {
+  yield* (yield* Admin).release(holds)
+  yield* report(json, { ...holds, released: true }, () => printable(`Released ${holds.name}.`))
 })

@@ -2,9 +2,11 @@
 import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import { CurrentLoggers } from "effect/Logger"
 import * as Predicate from "effect/Predicate"
 import { CurrentLogAnnotations } from "effect/References"
 import { Retry } from "../../../Errors.ts"
+import { decodePayload } from "../../job/versions.ts"
 import type { ClaimedJob, Outcome } from "../../store/model.ts"
 import { isOutage, isReadOnly } from "../../store/sqlError.ts"
 import type { Store } from "../../store/Store.ts"
@@ -13,6 +15,7 @@ import { attributesOf, fromTraceparent, isTracing } from "../../util/tracing.ts"
 import type { Handler, Mode, UserEffect } from "../poolEntry.ts"
 import { JobRun, logOutcome, type RunContext } from "./jobRun.ts"
 import { choosesOutcome, crashed, dead, lostAtCommit, maxCrashes, refusalOf } from "./outcome.ts"
+import { keepingLogger } from "./reporter.ts"
 
 /** Where a claim's job ended up. `lost`: it had passed to someone else, and the outcome changed nothing. */
 export type SettledAs = "completed" | "failed" | "waiting" | "dead" | "cancelled" | "lost"
@@ -130,7 +133,7 @@ const admit = (
     const refusal = refusalOf(definition, job)
     // It has crashed again without its handler being run, so it is the decoding that kills.
     if (refusal !== undefined && job.crashes > maxCrashes) return refuse(job, index, refusal)
-    return Effect.matchCauseEffectEager(definition.payload.decode(job.payload), {
+    return Effect.matchCauseEffectEager(decodePayload(definition, job), {
       onSuccess: (payload) => {
         const run = new JobRun(context, index, job, payload)
         made.push(run)
@@ -184,6 +187,20 @@ const annotate = (outer: object, { definition, mode }: Handler, job: ClaimedJob)
   return Object.assign({}, outer, own)
 }
 
+/** In a batch, a line that names no job is kept with each. */
+const keepingLogs = <A, E>(runs: ReadonlyArray<JobRun>, effect: Effect.Effect<A, E>): Effect.Effect<A, E> => {
+  const logger = keepingLogger((line, id) => {
+    const named = runs.find(({ attempt }) => attempt.id === id)
+    for (const { attempt } of named ? [named] : runs) attempt.reporter.log(line)
+  })
+  const flush = Effect.suspend(() => Effect.forEach(runs, ({ attempt }) => attempt.flushed(nothing), { discard: true }))
+  return Effect.updateService(
+    Effect.ensuring(effect, flush),
+    CurrentLoggers,
+    (loggers) => new Set([...loggers, logger])
+  )
+}
+
 const nothing = (): Effect.Effect<void> => Effect.void
 
 /** Runs attempts in this thread, with the services of the fiber that calls it. */
@@ -198,8 +215,9 @@ export const makeExecutor =
       )
       // A finalizer, so that an outcome that was written gets its hook even if the handler is then interrupted.
       const hooked = config.hooks ? Effect.ensuring(run, runHooks(config, made)) : run
+      const logged = config.definition.keepLogs ? keepingLogs(made, hooked) : hooked
       return Effect.provideService(
-        Effect.catchCause(isTracing(fiber) ? inSpan(config, jobs, hooked) : hooked, nothing),
+        Effect.catchCause(isTracing(fiber) ? inSpan(config, jobs, logged) : logged, nothing),
         CurrentLogAnnotations,
         annotate(fiber.getRef(CurrentLogAnnotations), config, jobs[0])
       )

@@ -12,6 +12,7 @@ import { printableLines } from "../../util/printable.ts"
 import type { Handler, UserEffect } from "../poolEntry.ts"
 import type { OutcomeSink, SettledAs } from "./execute.ts"
 import { backoffAfter, Chosen, isLastAttempt, outcomeOfFailure, outcomeOfResult, released } from "./outcome.ts"
+import { Reporter } from "./reporter.ts"
 
 export interface RunContext {
   readonly config: Handler
@@ -47,12 +48,16 @@ export class JobAttempt implements Attempt {
   readonly enqueuedAt: DateTime.Utc
   number: number
   isLast: boolean
+  #hasCrashed: boolean
   readonly #job: ClaimedJob
-  readonly #config: Handler
+  readonly #context: RunContext
+  #reporter: Reporter | undefined
 
-  constructor(job: ClaimedJob, config: Handler) {
+  constructor(job: ClaimedJob, context: RunContext) {
+    const { config } = context
     this.#job = job
-    this.#config = config
+    this.#hasCrashed = job.crashes > 0
+    this.#context = context
     this.id = job.id
     this.idempotencyKey = `${job.id}-${job.enqueuedAt}`
     this.enqueuedAt = DateTime.makeUnsafe(job.enqueuedAt)
@@ -61,13 +66,32 @@ export class JobAttempt implements Attempt {
   }
 
   get claim(): Fence & { readonly lease: number } {
-    return { id: this.id, token: this.#job.token, lease: this.#config.lease }
+    return { id: this.id, token: this.#job.token, lease: this.#context.config.lease }
   }
 
-  /** The store has given the job its retries back. */
+  get progress(): Attempt["progress"] {
+    return (value) => Effect.suspend(() => this.reporter.setProgress(value))
+  }
+
+  get reporter(): Reporter {
+    return (this.#reporter ??= new Reporter(this.#context.store, this.#job))
+  }
+
+  /** Stores what has been reported, and then goes on. */
+  flushed<A, E>(next: () => Effect.Effect<A, E>): Effect.Effect<A, E> {
+    return this.#reporter ? Effect.flatMap(this.#reporter.flush, next) : next()
+  }
+
+  /** Whether earlier attempts have failed or crashed. */
+  get hasSetbacks(): boolean {
+    return this.number > 1 || this.#hasCrashed
+  }
+
+  /** The store has forgotten those. */
   restart(): void {
+    this.#hasCrashed = false
     this.number = 1
-    this.isLast = isLastAttempt(this.#config.definition, 1)
+    this.isLast = isLastAttempt(this.#context.config.definition, 1)
   }
 }
 
@@ -89,7 +113,7 @@ export class JobRun {
     this.index = index
     this.job = job
     this.payload = payload
-    this.attempt = new JobAttempt(job, context.config)
+    this.attempt = new JobAttempt(job, context)
   }
 
   /** Gives the job its outcome, unless it has one. */
@@ -102,10 +126,10 @@ export class JobRun {
 
   succeed(result: unknown): Effect.Effect<void> {
     if (this.outcome !== undefined) return Effect.void
-    if (result instanceof Chosen) return this.decide(result.outcome)
+    if (result instanceof Chosen) return this.attempt.flushed(() => this.decide(result.outcome))
     this.success = { result }
     return Effect.flatMapEager(outcomeOfResult(this.context.config.definition, result), (outcome) =>
-      this.decide(outcome)
+      this.attempt.flushed(() => this.decide(outcome))
     )
   }
 
@@ -117,7 +141,7 @@ export class JobRun {
     if (error instanceof LeaseLost && error.id === this.job.id) return this.decide(released)
     this.cause = cause
     return Effect.flatMap(backoffAfter(this.context.config.definition, this.attempt.number, error), (backoff) =>
-      this.decide(outcomeOfFailure(cause, backoff))
+      this.attempt.flushed(() => this.decide(outcomeOfFailure(cause, backoff)))
     )
   }
 
@@ -139,7 +163,7 @@ export class JobRun {
         sink.acked(this.index)
         return this.annotated(logOutcome(outcome))
       })
-      return Effect.as(store.worker.ack(this.job, outcome, config.lease, again), committed)
+      return this.attempt.flushed(() => Effect.as(store.worker.ack(this.job, outcome, config.lease, again), committed))
     })
   }
 

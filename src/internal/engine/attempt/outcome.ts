@@ -8,7 +8,8 @@ import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
 import { DeadLetter, Nack, Retry } from "../../../Errors.ts"
 import type { Definition } from "../../job/definition.ts"
-import type { ClaimedJob, Completed, Failure, Outcome } from "../../store/model.ts"
+import { toNewJob } from "../../job/enqueue.ts"
+import type { ClaimedJob, Completed, Failure, NewJob, Outcome } from "../../store/model.ts"
 import { describe, storable } from "../../util/failure.ts"
 import { maxDelay, must, oneOf, problemsOf, show } from "../../util/options.ts"
 import { doubling, toMillis } from "../../util/time.ts"
@@ -83,6 +84,21 @@ export const unstored = (problem: string): Completed => ({
 })
 
 export const dead = (message: string): Outcome => ({ _tag: "Dead", failure: { message: storable(message) } })
+
+/** An alert whose schema refuses the death is enqueued as it is, so that it dies where it can be seen. */
+export const withAlerts = (
+  outcome: Extract<Outcome, { readonly _tag: "Dead" }>,
+  alerts: ReadonlyArray<Definition>,
+  job: { readonly id: string; readonly name: string; readonly queue: string }
+): Outcome => {
+  if (alerts.length === 0 || alerts.some(({ name }) => name === job.name)) return outcome
+  const death = { ...job, reason: outcome.failure.message }
+  const toAlert = (alert: Definition): NewJob => {
+    const made = Effect.runSyncExit(toNewJob(alert, death))
+    return Exit.isSuccess(made) ? made.value : { queue: alert.queue, name: alert.name, payload: JSON.stringify(death) }
+  }
+  return { ...outcome, alerts: alerts.map(toAlert) }
+}
 
 export const crashed = (message: string): Outcome => ({ _tag: "Crashed", failure: { message: storable(message) } })
 

@@ -50,7 +50,7 @@ const make = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArr
   const { suspectPermit } = yield* Runs
   const { queue } = pool
   const pollInterval = store.capabilities.shared ? pool.pollInterval : Infinity
-  const laneByName = new Map(lanes.map((lane) => [lane.config.definition.name, lane]))
+  const laneByName = new Map(lanes.map((lane) => [lane.config.name, lane]))
   const { alarm, wake } = next
   const flushed = Latch.makeUnsafe(true)
   let suspectsWaiting = false

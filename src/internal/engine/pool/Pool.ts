@@ -130,7 +130,7 @@ const startParts = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: Reado
     // A job that ends may free a limit, a key or a dependant, as well as its slot.
     Effect.provideServiceEffect(Slots, Slots.make(pool.concurrency, lanes, next.wake)),
     Effect.provideServiceEffect(LeaseKeeper, LeaseKeeper.make()),
-    Effect.provideServiceEffect(Settler, Settler.make(pool.queue, next.alarm.ring)),
+    Effect.provideServiceEffect(Settler, Settler.make(pool, next.alarm.ring)),
     Effect.provideService(Supervision, { ...supervision, fail })
   )
   yield* signals.subscribe("jobs", about(pool.queue, next.wake))

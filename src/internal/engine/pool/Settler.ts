@@ -7,7 +7,8 @@ import type { Outcome, SettleAndClaimResult, Settlement, SettleMismatch } from "
 import { makeAlarm } from "../../util/alarm.ts"
 import { stopwatch } from "../../util/time.ts"
 import type { SettledAs } from "../attempt/execute.ts"
-import { unstored } from "../attempt/outcome.ts"
+import { unstored, withAlerts } from "../attempt/outcome.ts"
+import type { ResolvedPool } from "../config.ts"
 import { Connectivity } from "../Connectivity.ts"
 import type { HeldJob } from "./heldJob.ts"
 
@@ -73,7 +74,7 @@ const settledAsOf = (
     : "lost"
 }
 
-const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
+const make = Effect.fnUntraced(function* ({ queue, alerts }: ResolvedPool, onDue: () => void) {
   const store = yield* JobStore
   const connectivity = yield* Connectivity
   const now = yield* stopwatch
@@ -86,7 +87,7 @@ const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
   let inFlight = 0
 
   const answered: Service["answered"] = (entries, mismatches) => {
-    let requeued = false
+    const woken = new Set<string>()
     inFlight -= entries.length
     entries.forEach((entry, position) => {
       const mismatch = mismatches.get(position)
@@ -96,11 +97,12 @@ const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
         return
       }
       const settledAs = settledAsOf(entry, mismatch)
-      requeued ||= settledAs === "waiting"
+      // This pool may be full or gone when such a job is due, so the others must learn of it.
+      if (settledAs === "waiting") woken.add(queue)
+      if (entry.outcome._tag === "Dead") for (const alert of entry.outcome.alerts ?? []) woken.add(alert.queue)
       entry.held.close(settledAs)
     })
-    // This pool may be full or gone when such a job is due, so the others must learn of it.
-    if (requeued) store.signals.send({ topic: "jobs", subject: queue })
+    for (const subject of woken) store.signals.send({ topic: "jobs", subject })
   }
 
   const write = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>): Effect.fn.Return<void, StoreError> {
@@ -144,7 +146,9 @@ const make = Effect.fnUntraced(function* (queue: string, onDue: () => void) {
   const service: Service = {
     answered,
     write,
-    submit: (held, outcome) => {
+    submit: (held, given) => {
+      const outcome =
+        given._tag === "Dead" ? withAlerts(given, alerts, { id: held.job.id, name: held.name, queue }) : given
       if (!held.decide(outcome)) return
       const count = pending.push({
         id: held.job.id,

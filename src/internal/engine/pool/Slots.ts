@@ -170,7 +170,7 @@ const make = Effect.fnUntraced(function* (
     if (free <= 0 && waiting() > ahead / 2) return undefined
     const slots = Math.min(free + ahead, Math.max(free, maxClaimAhead))
     const names = lanes.flatMap((lane, index): Array<NameRequest> => {
-      const { definition, lease, batchSize } = lane.config
+      const { definition, name, lease, batchSize } = lane.config
       const seated = seats[index]
       if (seated === undefined) return []
       const own = Math.min(capOf(lane) - lane.running - lane.waiting, seated)
@@ -178,7 +178,7 @@ const make = Effect.fnUntraced(function* (
       // At least one, or a name under a throughput limit would starve while another keeps the pool topped up.
       const promptSlots = Math.max(Math.min(own, Math.max(free, lanes.length > 1 ? 1 : 0)), 0)
       return most > 0
-        ? [{ name: definition.name, limits: definition.limits, lease, batchSize, slots: most, promptSlots }]
+        ? [{ name, version: definition.version, limits: definition.limits, lease, batchSize, slots: most, promptSlots }]
         : []
     })
     return names.length > 0 ? { slots, names } : undefined

@@ -1,7 +1,7 @@
 /** One job name within a pool: its batches that wait for a slot, and how many more are worth claiming ahead. */
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
-import { type Limits, minuteWindow, secondWindow } from "../../store/limits.ts"
+import { hasRate, type Limits, minuteWindow, secondWindow } from "../../store/limits.ts"
 import type { ClaimedJob } from "../../store/model.ts"
 import type { Executor } from "../attempt/execute.ts"
 import type { JobMetrics } from "../Metrics.ts"
@@ -193,9 +193,9 @@ export class LateStarts {
   private readonly pending = new Set<{ readonly handedAt: number }>()
   private pauses: Array<{ readonly from: number; until: number }> = []
 
-  constructor({ keyMaxPerMinute, keyMaxPerSecond, maxPerMinute, maxPerSecond }: Limits) {
+  constructor(limits: Limits) {
     // With no rate of its own, the limit is an override's, and may be of either kind.
-    const secondsOnly = (maxPerSecond ?? keyMaxPerSecond) != null && (maxPerMinute ?? keyMaxPerMinute) == null
+    const secondsOnly = hasRate(limits, 0) && !hasRate(limits, 1)
     this.windows = secondsOnly ? [secondWindow] : [secondWindow, minuteWindow]
   }
 

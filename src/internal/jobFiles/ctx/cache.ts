@@ -1,7 +1,8 @@
 import type { RedisClientType } from "redis"
+import { jsonProblem } from "../../job/plainJson.ts"
 import { aKey } from "../../util/options.ts"
 import { checkCall, millisecondsFrom } from "../checks.ts"
-import { fromJson, jsonProblem } from "../payload.ts"
+import { fromJson } from "../payload.ts"
 import type { Cache } from "../types.ts"
 
 /** Where the cache's JSON texts are kept. */

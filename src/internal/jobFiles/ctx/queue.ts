@@ -1,21 +1,29 @@
 /** `queue` and `events`. */
+import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
+import * as Stream from "effect/Stream"
 import type { Knex } from "knex"
 import { InvalidPayload, JobFailed } from "../../../Errors.ts"
-import type { EnqueueOptions } from "../../../Job.ts"
+import type { EnqueueOptions, Status } from "../../../Job.ts"
 import { JobStore } from "../../../JobStore.ts"
+import * as bulk from "../../admin/bulk.ts"
 import { fromDefinition } from "../../job/client.ts"
 import { toNewJob } from "../../job/enqueue.ts"
+import { setBucket } from "../../job/limits.ts"
+import { jsonProblem } from "../../job/plainJson.ts"
 import { resultOf } from "../../job/result.ts"
+import { statusOf, watch } from "../../job/status.ts"
+import type { AdminStore } from "../../store/admin.ts"
 import { OuterTransaction } from "../../store/transactions.ts"
 import { anything, must, show } from "../../util/options.ts"
 import { toTraceparent } from "../../util/tracing.ts"
 import { toSignal } from "../../workflows/entries.ts"
 import { checkCall, isText, millisecondsFrom } from "../checks.ts"
-import { jsonProblem, resultCodec } from "../payload.ts"
-import type { Events, PushOptions, Queue } from "../types.ts"
+import { asKey, unknownLimit } from "../jobFile.ts"
+import { resultCodec } from "../payload.ts"
+import type { Events, JobStatus, PushOptions, Queue } from "../types.ts"
 import type { Caller } from "./caller.ts"
 import * as Transactions from "./transactions.ts"
 
@@ -34,7 +42,8 @@ const pushShape = {
     (value) => !Predicate.isString(value) || /^\d{4}-\d\d-\d\d[T ].*(Z|[+-]\d\d:?\d\d)$/.test(value)
   ),
   priority: anything,
-  dedupe: { key: anything, onConflict: anything },
+  dedupe: { key: anything, onConflict: anything, maxWaitMs: millisecondsFrom(0), keepForMs: millisecondsFrom(0) },
+  tags: anything,
   after: anything,
   onFailure: anything,
   ...trxShape
@@ -50,8 +59,17 @@ const scheduleShape = {
 }
 
 const toEnqueueOptions = (call: string, given: PushOptions | undefined) => {
-  const { trx, delayMs, ...rest } = given === undefined ? {} : checkCall(call, pushShape, given)
-  const options: EnqueueOptions | undefined = given && { ...rest, delay: delayMs }
+  const { trx, delayMs, dedupe, ...rest } = given === undefined ? {} : checkCall(call, pushShape, given)
+  const options: EnqueueOptions | undefined = given && {
+    ...rest,
+    delay: delayMs,
+    dedupe: dedupe && {
+      key: dedupe.key,
+      onConflict: dedupe.onConflict,
+      maxWait: dedupe.maxWaitMs,
+      keepFor: dedupe.keepForMs
+    }
+  }
   return { trx, options }
 }
 
@@ -73,9 +91,19 @@ const joining = <A, E>(caller: Caller, given: Knex.Transaction | undefined, chan
   return caller.run(Effect.andThen(stillOpen, joined))
 }
 
+const withDates = <Result>({ errors, runAt, result, ...status }: Status<unknown>): JobStatus<Result> => ({
+  ...status,
+  // The caller says what the job returns.
+  result: result as Result,
+  errors: errors.map((error) => ({ ...error, at: DateTime.toDateUtc(error.at) })),
+  runAt: runAt && DateTime.toDateUtc(runAt)
+})
+
 export const makeQueue = (caller: Caller): Queue => {
   const jobNamed = (name: string) =>
     Effect.map(caller.resources.catalog.named(name), ({ definition }) => fromDefinition(definition))
+  const withAdmin = <A, E>(use: (admin: AdminStore) => Effect.Effect<A, E>) =>
+    caller.run(JobStore.use(({ admin }) => use(admin)))
   return {
     push: async (name, payload, given) => {
       const { trx, options } = toEnqueueOptions("queue.push", given)
@@ -122,6 +150,26 @@ export const makeQueue = (caller: Caller): Queue => {
         trx,
         JobStore.use((store) => store.producer.cancel(id))
       )
+    },
+    setLimit: async (limit, key, limits, given = {}) => {
+      const problem = unknownLimit(limit, caller.resources.settings.limits)
+      if (problem) throw new TypeError(`queue.setLimit: ${problem}.`)
+      if (limits === undefined) throw new TypeError("queue.setLimit takes the key's limits, or null to remove them.")
+      const { trx } = checkCall("queue.setLimit", trxShape, given)
+      return joining(caller, trx, setBucket(limit, asKey(key), limits ?? undefined))
+    },
+    count: (filter = {}) => withAdmin((admin) => bulk.count(admin, filter)),
+    cancelAll: (filter) => withAdmin((admin) => bulk.cancelAll(admin, filter)),
+    erase: (filter) => withAdmin((admin) => bulk.erase(admin, filter)),
+    get: async (id) => {
+      checkId("queue.get", id)
+      const status = await caller.run(statusOf(id, resultCodec))
+      return status && withDates(status)
+    },
+    watch: async function* (id) {
+      checkId("queue.watch", id)
+      const statuses = await caller.run(Stream.toAsyncIterableEffect(watch(id, resultCodec)))
+      for await (const status of statuses) yield withDates(status)
     },
     signal: async (id, name, value, given = {}) => {
       checkId("queue.signal", id)

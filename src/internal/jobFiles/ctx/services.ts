@@ -33,6 +33,12 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
       schedule: ["name", "key", "options"],
       unschedule: ["name", "key", "options"],
       cancel: ["id", "options"],
+      setLimit: ["limit", "key", "limits", "options"],
+      count: ["filter"],
+      cancelAll: ["filter"],
+      erase: ["filter"],
+      get: ["id"],
+      watch: ["id"],
       signal: ["id", "name", "value", "options"],
       wait: ["id"]
     }),

@@ -6,6 +6,7 @@ import { AsyncLocalStorage } from "node:async_hooks"
 import { DeadLetter, LeaseLost, StoreError } from "../../../Errors.ts"
 import type { JobAttempt } from "../../engine/attempt/jobRun.ts"
 import { Chosen, lostAtCommit } from "../../engine/attempt/outcome.ts"
+import { toStoredExit } from "../../job/plainJson.ts"
 import { isOutage, toStoreError } from "../../store/sqlError.ts"
 import { OuterTransaction } from "../../store/transactions.ts"
 import { describe, storable } from "../../util/failure.ts"
@@ -13,7 +14,6 @@ import { aFunction, anything, problemsOf, required, type Shape, show } from "../
 import * as Entries from "../../workflows/entries.ts"
 import { childJob, type Journal, type Wait } from "../../workflows/journal.ts"
 import { checkCall, millisecondsFrom, sentence, someText } from "../checks.ts"
-import { toStoredExit } from "../payload.ts"
 import type { Step } from "../types.ts"
 import type { Caller } from "./caller.ts"
 import type { Call, Replay, Settled } from "./replay.ts"
@@ -94,7 +94,7 @@ export const makeStep = ({ caller, attempt, db, replay, isStop }: StepSource): S
             reason: `The result of the step ${show(Entries.nameIn(entry))} cannot be stored: ${problem}`
           })
       ),
-      Effect.flatMap((json) => journal.record({ name: entry, value: json, resetAttempts: attempt.number > 1 }))
+      Effect.flatMap((json) => journal.record({ name: entry, value: json }))
     )
 
   /** A failure uses a retry. The last one is stored, unless a commit that seemed to fail has stored a success. */
@@ -103,9 +103,7 @@ export const makeStep = ({ caller, attempt, db, replay, isStop }: StepSource): S
     const isLast = attempt.isLast || Predicate.isTagged(error, "DeadLetter")
     if (!isLast || Predicate.isTagged(error, "Nack") || isStop(error) || isFault(error)) throw error
     const value = failureEntry(error)
-    return caller.runUntilAborted(
-      journal.record({ name, value, failed: true, contended: true, resetAttempts: attempt.number > 1 })
-    )
+    return caller.runUntilAborted(journal.record({ name, value, failed: true, contended: true }))
   }
 
   /** `work` records the step's result, and returns what was stored. */

@@ -1,10 +1,13 @@
 import * as Effect from "effect/Effect"
 import type { AdminStore, Retried } from "../admin.ts"
-import { deadHoldersOf, detailOf, list, obstaclesOf, sampleOf, select, timeOf } from "./adminJobs.ts"
+import { states } from "../adminModel.ts"
+import { erasedReason } from "../constants.ts"
+import { deadHoldersOf, detailOf, list, makeSearch, obstaclesOf, sampleOf, select, timeOf } from "./adminJobs.ts"
 import * as overview from "./adminOverview.ts"
 import { change } from "./schedules.ts"
-import { keyOf, type Row, type State } from "./state.ts"
-import { detach, purge, releaseKey, wait } from "./transitions.ts"
+import { cancel } from "./settle.ts"
+import { isLive, keyOf, type Row, type State } from "./state.ts"
+import { detach, end, forget, purge, releaseKey, wait } from "./transitions.ts"
 
 /** Whether a waiting job, or one that it waits for at any depth, is held up by the dead job. */
 const isHeldUp = (state: State, job: Row, dead: Row): boolean => {
@@ -42,6 +45,37 @@ const promote = (state: State, id: string): boolean => {
   return true
 }
 
+const rowsOf = (state: State, ids: ReadonlyArray<string>): Array<Row> =>
+  [...new Set(ids)].flatMap((id) => state.jobs.get(id) ?? [])
+
+const erase = (state: State, rows: ReadonlyArray<Row>): number => {
+  for (const row of rows) {
+    if (row.state === "dead") purge(state, row)
+    if (isLive(row)) {
+      detach(state, row)
+      end(state, row, "cancelled")
+    }
+    forget(state, row)
+  }
+  const erased = new Set<number | undefined>(rows.map(({ id }) => id))
+  for (const [key, { id }] of state.keptKeys) if (erased.has(id)) state.keptKeys.delete(key)
+  for (const { needs, journal } of state.jobs.values()) {
+    for (const need of needs) {
+      if (need.outcome && erased.has(need.id))
+        need.outcome = { ...need.outcome, payload: undefined, result: undefined, reason: erasedReason }
+    }
+    for (const [name, entry] of journal ?? []) {
+      if (erased.has(entry.child))
+        journal?.set(name, {
+          ...entry,
+          value: JSON.stringify({ state: JSON.parse(entry.value).state, reason: erasedReason })
+        })
+    }
+  }
+  for (const topic of ["cancel", "jobs"]) state.signals.send({ topic })
+  return rows.length
+}
+
 export const makeAdmin = (state: State): AdminStore => ({
   now: Effect.sync(() => timeOf(state.now())),
   counts: Effect.sync(() => overview.counts(state)),
@@ -52,6 +86,19 @@ export const makeAdmin = (state: State): AdminStore => ({
   activity: (period, filter) => Effect.sync(() => overview.activity(state, period, filter)),
 
   list: (...query) => Effect.sync(() => list(state, ...query)),
+  search: makeSearch(state),
+  countTagged: (filter) =>
+    Effect.sync(() => Object.fromEntries(states.map((each) => [each, select(state, each, filter).length]))),
+  // All at once, since each call reads every job.
+  ids: (wanted, filter, afterId) =>
+    Effect.sync(() => select(state, wanted, filter).flatMap(({ id }) => (id > Number(afterId) ? String(id) : []))),
+  cancel: (ids) =>
+    Effect.sync(() => {
+      const rows = rowsOf(state, ids).filter((row) => isLive(row) && !row.cancelled)
+      for (const row of rows) cancel(state, row)
+      return rows.length
+    }),
+  erase: (ids) => Effect.sync(() => erase(state, rowsOf(state, ids))),
   job: (id) =>
     Effect.sync(() => {
       const row = state.jobs.get(id)
@@ -72,17 +119,23 @@ export const makeAdmin = (state: State): AdminStore => ({
 
   deadGroups: (filter) => Effect.sync(() => overview.deadGroups(state, filter)),
   countDead: (filter) => Effect.sync(() => select(state, "dead", filter).length),
-  // All at once, since each call reads every job.
-  deadIds: (filter, afterId) =>
-    Effect.sync(() => select(state, "dead", filter).flatMap(({ id }) => (id > Number(afterId) ? String(id) : []))),
   retry: (ids) => Effect.sync(() => ids.map((id) => retry(state, id))),
   purge: (ids) =>
     Effect.sync(() => {
-      const rows = [...new Set(ids)].flatMap((id) => state.jobs.get(id) ?? []).filter((row) => row.state === "dead")
+      const rows = rowsOf(state, ids).filter((row) => row.state === "dead")
       for (const row of rows) purge(state, row)
       return rows.length
     }),
 
+  release: ({ name, key }) =>
+    Effect.sync(() => {
+      const isAsked = (subject: string) =>
+        subject === keyOf(name, key) || (key === undefined && subject.startsWith(keyOf(name, "")))
+      const held = [...state.holds].filter(([subject, until]) => until > state.now() && isAsked(subject))
+      for (const [subject] of held) state.holds.delete(subject)
+      state.signals.send({ topic: "jobs" })
+      return held.length > 0
+    }),
   setPaused: (queue, paused) =>
     Effect.sync(() => {
       if (paused) state.pauses.set(queue, state.pauses.get(queue) ?? state.now())

@@ -1,7 +1,10 @@
 /** What an operator sees of single jobs. */
 import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
 import {
+  type AdminStore,
   aheadCounted,
+  type BatchFilter,
   type Gate,
   groupLength,
   type Listed,
@@ -13,8 +16,10 @@ import {
   varyingWord
 } from "../admin.ts"
 import type * as Model from "../adminModel.ts"
+import { states } from "../adminModel.ts"
 import { suspectAt } from "../constants.ts"
-import { keyRule, nameRule, roomUnder, type Rule } from "./limits.ts"
+import type { Limits } from "../limits.ts"
+import { bucketRules, heldUntilOf, keyRule, nameRule, namesOf, roomUnder, type Rule } from "./limits.ts"
 import { byAge, isLive, keyOf, type Row, type State } from "./state.ts"
 
 export const timeOf = (millis: number): DateTime.Utc => DateTime.makeUnsafe(millis)
@@ -35,18 +40,25 @@ export const groupOf = ({ reason = "" }: Row): string =>
 export const stageOf = (state: State, row: Row): Row["stage"] =>
   row.stage === "delayed" && row.runAt <= state.now() ? "ready" : row.stage
 
+const matches = (row: Row, filter: BatchFilter): boolean =>
+  (["queue", "name", "key"] as const).every((field) => row[field] === (filter[field] ?? row[field])) &&
+  (filter.tag === undefined || row.tags.includes(filter.tag)) &&
+  (filter.group === undefined || groupOf(row) === filter.group) &&
+  (filter.error === undefined || (row.reason ?? "").toLowerCase().includes(filter.error.toLowerCase())) &&
+  (filter.diedBy === undefined || Math.floor(row.finishedAt ?? 0) <= filter.diedBy.epochMilliseconds) &&
+  (filter.enqueuedBy === undefined || Math.floor(row.enqueuedAt) <= filter.enqueuedBy.epochMilliseconds)
+
 /** By rising id. */
-export const select = (state: State, wanted: Model.State, filter: Model.DeadFilter): Array<Row> =>
-  [...state.jobs.values()]
-    .filter(
-      (row) =>
-        row.state === wanted &&
-        (["queue", "name", "key"] as const).every((field) => row[field] === (filter[field] ?? row[field])) &&
-        (filter.group === undefined || groupOf(row) === filter.group) &&
-        (filter.error === undefined || row.reason?.toLowerCase().includes(filter.error.toLowerCase())) &&
-        (filter.diedBy === undefined || Math.floor(row.finishedAt ?? 0) <= filter.diedBy.epochMilliseconds)
-    )
+export const select = (
+  state: State,
+  wanted: Model.State | ReadonlyArray<Model.State>,
+  filter: BatchFilter
+): Array<Row> => {
+  const inStates = [wanted].flat()
+  return [...state.jobs.values()]
+    .filter((row) => inStates.includes(row.state) && matches(row, filter))
     .toSorted((a, b) => a.id - b.id)
+}
 
 const summaryOf = (state: State, row: Row): Model.JobSummary => ({
   id: String(row.id),
@@ -68,10 +80,14 @@ export const detailOf = (state: State, row: Row): Model.StoredJob => {
   return {
     ...summaryOf(state, row),
     crashes: inHistory ? 0 : row.crashes,
+    version: row.version ?? 1,
     dedupeKey: inHistory ? null : (row.dedupeKey ?? null),
     ...(row.state === "waiting" && row.waits && stageOf(state, row) !== "ready" && { waits: row.waits }),
     ...(row.payload !== undefined && { payload: JSON.parse(row.payload) }),
     ...(row.result !== undefined && { result: JSON.parse(row.result) }),
+    ...(row.progress !== undefined && { progress: JSON.parse(row.progress) }),
+    ...(row.tags.length > 0 && { tags: row.tags.toSorted() }),
+    ...(row.logs.length > 0 && { logs: row.logs.map((line) => ({ ...line, at: timeOf(line.at) })) }),
     errors: row.errors.map(({ attempt, at, message, stack }) => ({
       attempt,
       at: timeOf(at),
@@ -104,6 +120,25 @@ export const list = (
     .map(({ row, position }) => ({ job: summaryOf(state, row), position }))
 }
 
+export const makeSearch =
+  (state: State): AdminStore["search"] =>
+  (text, { state: wanted, ...filter }, beforeId, limit) =>
+    Effect.sync(() => {
+      const has = (parts: Array<string | undefined>, part: string) =>
+        parts.join(" ").toLowerCase().includes(part.toLowerCase())
+      const found = select(state, wanted ?? states, filter)
+        .filter(
+          ({ id, payload, result, errors, key, reason }) =>
+            id < Number(beforeId ?? Infinity) &&
+            (has([payload, result], JSON.stringify(text).slice(1, -1)) ||
+              has([key, reason, ...errors.map(({ message }) => message)], text))
+        )
+        .toReversed()
+      const jobs = found.slice(0, limit).map((row) => summaryOf(state, row))
+      const last = jobs.at(limit - 1)
+      return { jobs, ...(last && { readTo: { id: last.id, enqueuedAt: last.enqueuedAt } }) }
+    })
+
 export const sampleOf = (jobs: ReadonlyArray<{ readonly id: number }>): Sample => ({
   count: jobs.length,
   ids: jobs.slice(0, sampleSize).map(({ id }) => String(id))
@@ -113,7 +148,7 @@ const gateOf = (state: State, rule: Rule, running: ReadonlyArray<Row>): Gate => 
   const ifToCome = (time = 0) => (time > state.now() && time < Infinity ? timeOf(time) : null)
   // A hold would hide when the windows open.
   const { opensAt } = roomUnder({ ...state, holds: new Map() }, rule)
-  return { running: sampleOf(running), heldUntil: ifToCome(state.holds.get(rule.subject)), opensAt: ifToCome(opensAt) }
+  return { running: sampleOf(running), heldUntil: ifToCome(heldUntilOf(state, rule)), opensAt: ifToCome(opensAt) }
 }
 
 const aheadOf = (state: State, job: Row): Array<Row> => {
@@ -133,7 +168,7 @@ export const deadHoldersOf = (state: State, job: Row): Array<Row> => {
   return [...holders].filter((row) => row.state === "dead").toSorted((a, b) => a.id - b.id)
 }
 
-export const obstaclesOf = (state: State, job: Row, limits: Model.Limits): Obstacles => {
+export const obstaclesOf = (state: State, job: Row, limits: Limits): Obstacles => {
   const { name, key } = job
   const needs = job.needs.filter(({ id, outcome }) => outcome === undefined && isLive(state.jobs.get(String(id))))
   return {
@@ -142,11 +177,14 @@ export const obstaclesOf = (state: State, job: Row, limits: Model.Limits): Obsta
     dependencies: sampleOf(needs.filter(({ listed }) => listed)),
     predecessor: needs.find(({ listed, entry }) => !listed && entry === undefined)?.id.toString() ?? null,
     ahead: sampleOf(aheadOf(state, job)),
-    name: gateOf(state, nameRule(name, limits), select(state, "running", { name })),
+    name: gateOf(state, nameRule(namesOf(state, name), limits), select(state, "running", { name })),
     key:
       key === undefined
         ? { running: sampleOf([]), heldUntil: null, opensAt: null }
-        : gateOf(state, keyRule(name, key, limits), select(state, "running", { name, key })),
+        : gateOf(state, keyRule(namesOf(state, name), key, limits), select(state, "running", { name, key })),
+    fullBuckets: bucketRules(state, limits, job)
+      .filter((rule) => roomUnder(state, rule).room === 0)
+      .map((rule) => ({ limit: rule.limit, key: rule.key, opensAt: gateOf(state, rule, []).opensAt })),
     runningInQueue: select(state, "running", { queue: job.queue }).length
   }
 }

@@ -61,9 +61,11 @@ export const workers = (state: State): Array<Model.Worker> =>
       startedAt: timeOf(pool.startedAt),
       seenAt: timeOf(pool.seenAt),
       jobs: Object.entries(pool.jobs)
-        .map(([name, { ordered = false, ...limits }]) => ({
+        .map(([name, { ordered = false, version = 1, shared = {}, ...limits }]) => ({
           name,
           ordered,
+          version,
+          shared,
           limits: Object.fromEntries(Object.entries(limits).filter(([, limit]) => limit !== undefined))
         }))
         .toSorted(byName)

@@ -22,21 +22,39 @@ const endedBadly = <Job extends { readonly state: string }>(
 /** What enqueueing would answer as things stand. */
 const foresee = (state: State, id: number, job: NewJob): Enqueued => {
   const holder = holderOf(state, job)
+  const kept = holder || job.dedupe?.onConflict !== "ignore" ? undefined : state.keptKeys.get(dedupeKeyOf(job) ?? "")
+  if (kept && kept.until > state.now()) return { id: String(kept.id), status: "duplicate" }
   if (holder === undefined || holder.cancelled) return { id: String(id), status: "inserted" }
   if (job.dedupe?.onConflict === "ignore") return { id: String(holder.id), status: "duplicate" }
   return { id: String(isReplaceable(holder) ? holder.id : id), status: "replaced" }
 }
 
-const replace = (state: State, row: Row, newer: Row): void => {
+const replace = (state: State, row: Row, newer: Row, maxWait = Infinity): void => {
   detach(state, row)
   // It joins the tail of its new key, unless a job waits for it: that one could then be ahead of it for ever.
   if (row.key !== newer.key) row.place = row.dependants.length > 0 ? Math.max(row.place, row.id) : newer.place
-  // A ready job keeps its place, or replacing it often enough would keep it at the back for ever.
-  if (row.stage !== "ready" || newer.runAt > state.now()) row.runAt = newer.runAt
   // After an attempt this is new work, which must not have the old work's idempotency key.
   if (row.token !== undefined) row.enqueuedAt = newer.enqueuedAt
-  const { payload, trace, priority, key } = newer
-  wait(state, Object.assign(row, { payload, trace, priority, key, attempts: 0, crashes: 0 }))
+  const runAt = Math.min(newer.runAt, row.enqueuedAt + maxWait)
+  // A ready job keeps its place, or replacing it often enough would keep it at the back for ever.
+  if (row.stage !== "ready" || runAt > state.now()) row.runAt = runAt
+  const { payload, trace, priority, key, version, buckets, tags, retention, keepFor } = newer
+  wait(
+    state,
+    Object.assign(row, {
+      payload,
+      trace,
+      priority,
+      key,
+      version,
+      buckets,
+      tags,
+      retention,
+      keepFor,
+      attempts: 0,
+      crashes: 0
+    })
+  )
 }
 
 const link = (row: Row, after: ReadonlyArray<Row>, behind: Row | undefined, must: boolean): void => {
@@ -69,7 +87,7 @@ export const insert = (
   const row = Object.assign(newRow(state, id, job), { place })
   if (enqueued.status === "duplicate") return enqueued
   if (holder && isReplaceable(holder)) {
-    replace(state, holder, row)
+    replace(state, holder, row, job.dedupe?.maxWait)
   } else {
     link(row, after, holder ?? behind, job.mustComplete === true)
     const dedupeKey = dedupeKeyOf(job)
@@ -160,4 +178,13 @@ export const makeInsertDead =
         end(state, row, "dead")
       }
       return Effect.as(onCommit(state.transactions, insertDead), String(row.id))
+    })
+
+export const makeSetBucket =
+  (state: State): ProducerStore["setBucket"] =>
+  (bucket, limits) =>
+    onCommit(state.transactions, () => {
+      if (limits) state.buckets.set(bucket, limits)
+      else state.buckets.delete(bucket)
+      state.signals.send({ topic: "jobs" })
     })

@@ -45,7 +45,7 @@ const adopt = (state: State, parent: Row, child: Row, { started, ended }: NonNul
   if (parent.journal?.has(started)) return
   write(state, parent, { name: started, value: `{"id":"${child.id}"}` })
   if (!isLive(child) && child.state !== "dead") {
-    putEntry(state, parent, { name: ended, value: childEnding(child, child.state) })
+    putEntry(state, parent, { name: ended, value: childEnding(child, child.state), child: child.id })
     return
   }
   const dependency = { id: child.id, listed: false, mustComplete: true, entry: ended, outcome: undefined }
@@ -82,7 +82,7 @@ export const makeJournal = (state: State): JournalStore => ({
     Effect.flatMap(holder(state, fence), (row) =>
       onCommit(state.transactions, () => {
         write(state, row, entry)
-        if (entry.resetAttempts) row.attempts = 0
+        if (entry.resetAttempts) Object.assign(row, { attempts: 0, crashes: 0 })
       })
     ),
 

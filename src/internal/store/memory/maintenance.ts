@@ -2,9 +2,9 @@
 import * as Effect from "effect/Effect"
 import { activityBucket, activityKept, leaseExpired, presenceLasts } from "../constants.ts"
 import { minuteWindow } from "../limits.ts"
-import type { Activity, Backlog } from "../model.ts"
+import type { Activity, Backlog, LivePool } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
-import { getOrAdd, isLive, keyOf, type Row, type State, waitingOf } from "./state.ts"
+import { getOrAdd, isLive, keyOf, liveWorkers, type Row, type State, waitingOf } from "./state.ts"
 import { applyOutcome, forget } from "./transitions.ts"
 
 const deleteWhere = <V>(map: Map<string, V>, test: (value: V) => boolean): void => {
@@ -32,17 +32,17 @@ const recover = (state: State): number => {
 const prune = (state: State): number => {
   const now = state.now()
   let dueAt = now + longestRest
-  // Whatever ends from now on is due no sooner than this.
-  if (state.retention > 0) dueAt = Math.min(dueAt, now + state.retention)
-  for (const row of state.history) {
-    const pruneAt = (row.finishedAt ?? now) + state.retention
-    if (pruneAt > now) {
-      dueAt = Math.min(dueAt, pruneAt)
-      break
+  for (const [retention, rows] of [[state.retention, []] as const, ...state.history]) {
+    // Whatever ends from now on is due no sooner than this.
+    if (retention > 0) dueAt = Math.min(dueAt, now + retention)
+    for (const row of rows) {
+      const pruneAt = (row.finishedAt ?? now) + retention
+      dueAt = pruneAt > now ? Math.min(dueAt, pruneAt) : dueAt
+      if (pruneAt > now) break
+      forget(state, row)
     }
-    state.history.delete(row)
-    forget(state, row)
   }
+  deleteWhere(state.keptKeys, ({ until }) => until <= now)
   if (state.shared) deleteWhere(state.workers, ({ seenAt }) => seenAt < now - presenceLasts)
   const isOld = ({ at }: { readonly at: number }) => at <= now - state.retention
   deleteWhere(state.runs, (run) => !state.jobs.has(String(run.id)) && [run, ...run.journal.values()].every(isOld))
@@ -51,6 +51,23 @@ const prune = (state: State): number => {
   deleteWhere(state.starts, (starts) => starts[starts.length - 1] < now - minuteWindow)
   deleteWhere(state.activity, ({ at }) => at < now - activityKept)
   return dueAt - now
+}
+
+/** A name or queue that a job has left is forgotten once nothing is waiting there and no worker takes it. */
+const declare = (state: State, { queue, declared = {} }: LivePool): void => {
+  for (const [name, { root, hasFormer }] of Object.entries(declared)) {
+    const lane = keyOf(queue, name)
+    state.declared.set(lane, { queue, name, root: root ?? state.declared.get(lane)?.root })
+    if (root !== undefined || hasFormer) continue
+    deleteWhere(
+      state.declared,
+      (old) =>
+        (old.root ?? old.name) === name &&
+        keyOf(old.queue, old.name) !== lane &&
+        !liveWorkers(state).some((pool) => pool.queue === old.queue && Object.hasOwn(pool.jobs, old.name)) &&
+        waitingOf(state, old.queue, old.name).keys.size === 0
+    )
+  }
 }
 
 const addActivity = (state: State, activity: Activity): void => {
@@ -104,6 +121,7 @@ export const makeMaintenance = (
   announce: (pools, activity) =>
     Effect.sync(() => {
       for (const pool of pools) {
+        if (!state.workers.has(pool.id)) declare(state, pool)
         const startedAt = state.workers.get(pool.id)?.startedAt ?? state.now()
         state.workers.set(pool.id, { ...pool, startedAt, seenAt: state.now() })
       }

@@ -54,6 +54,12 @@ export const makeResults = (state: State): Pick<ProducerStore, "awaitEnd" | "out
       [...state.jobs.values()]
         .filter((row) => row.name === name)
         .toSorted((a, b) => a.id - b.id)
-        .map((row) => ({ id: String(row.id), state: row.state, payload: row.payload, attempts: row.attempts }))
+        .map((row) => ({
+          id: String(row.id),
+          state: row.state,
+          payload: row.payload,
+          version: row.version,
+          attempts: row.attempts
+        }))
     )
 })

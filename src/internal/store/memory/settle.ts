@@ -1,11 +1,12 @@
 /** What happens to a job after its claim: an outcome, an ack in a transaction, a renewal, a cancel. */
 import * as Effect from "effect/Effect"
 import { LeaseLost } from "../../../Errors.ts"
+import { logsKept } from "../constants.ts"
 import type { Fence, Settlement, SettleMismatch } from "../model.ts"
 import type { ProducerStore, WorkerStore } from "../Store.ts"
 import { onCommit } from "../transactions.ts"
 import { claimJobs } from "./claim.ts"
-import { stagedIn } from "./enqueue.ts"
+import { insert, stagedIn } from "./enqueue.ts"
 import { isLive, jobFor, type Row, type State } from "./state.ts"
 import { applyOutcome, cancelWaiting } from "./transitions.ts"
 
@@ -19,7 +20,10 @@ const settle = (state: State, settlement: Settlement): SettleMismatch | undefine
   if (row === undefined) return "gone"
   if (row.token !== settlement.token) return "lost"
   if (row.state !== "running") return row.state
-  applyOutcome(state, row, settlement.outcome)
+  const { outcome } = settlement
+  applyOutcome(state, row, outcome)
+  if (outcome._tag === "Dead" && !row.cancelled)
+    for (const alert of outcome.alerts ?? []) insert(state, ++state.lastId, alert, [])
   return row.cancelled ? "cancelled" : undefined
 }
 
@@ -32,7 +36,7 @@ export const cancel = (state: State, row: Row | undefined): void => {
   }
 }
 
-export const makeSettling = (state: State): Pick<WorkerStore, "settleAndClaim" | "ack" | "renew"> => ({
+export const makeSettling = (state: State): Pick<WorkerStore, "settleAndClaim" | "ack" | "renew" | "report"> => ({
   // It yields first, or a long backlog would never let the event loop turn.
   settleAndClaim: (queue, settlements, request) =>
     Effect.map(Effect.yieldNow, () => {
@@ -59,6 +63,14 @@ export const makeSettling = (state: State): Pick<WorkerStore, "settleAndClaim" |
       })
     )
   }),
+
+  report: ({ id, token }, { progress, logs }) =>
+    Effect.sync(() => {
+      const row = state.jobs.get(id)
+      if (row?.token !== token) return false
+      Object.assign(row, { progress: progress ?? row.progress, logs: [...row.logs, ...logs].slice(-logsKept) })
+      return true
+    }),
 
   renew: (renewals) =>
     Effect.sync(() =>

@@ -2,8 +2,8 @@
 import type * as Clock from "effect/Clock"
 import { presenceLasts } from "../constants.ts"
 import type { Entry } from "../journal.ts"
-import type { Limits } from "../limits.ts"
-import type { Activity, Ending, Failure, JobState, Json, LivePool } from "../model.ts"
+import type { BucketLimits, Limits } from "../limits.ts"
+import type { Activity, Ending, Failure, JobState, Json, LivePool, LogLine, StoredPayload } from "../model.ts"
 import type { Declaration, Handover, LoopLease, Skip, StoredSchedule } from "../recurring.ts"
 import { makeLocalSignals, type Signals } from "../signals.ts"
 import type { Transactions } from "../transactions.ts"
@@ -24,6 +24,15 @@ export interface Row {
   trace: string | undefined
   key: string | undefined
   ordered: boolean
+  version: number | undefined
+  /** Its key under each shared limit. While it runs, it has every limit that it counts against. */
+  buckets: Readonly<Record<string, string>> | undefined
+  tags: ReadonlyArray<string>
+  /** Its own, or else the store's. */
+  retention: number
+  keepFor: number | undefined
+  progress: Json
+  logs: ReadonlyArray<LogLine>
   /** Its order within its key; 0 once it has started. */
   place: number
   priority: number
@@ -50,8 +59,8 @@ export interface Row {
   dependants: Array<{ readonly job: Row; readonly dependency: Dependency }>
 }
 
-/** By name, oldest first. `failed` is unset unless the run wrote the entry itself. */
-export type Journal = Map<string, Entry & { readonly failed?: boolean }>
+/** By name, oldest first. `failed` is unset unless the run wrote the entry itself. `child` is the job whose ending it holds. */
+export type Journal = Map<string, Entry & { readonly failed?: boolean; readonly child?: number }>
 
 export interface Dependency {
   readonly id: number
@@ -60,7 +69,7 @@ export interface Dependency {
   readonly mustComplete: boolean
   /** The outcome goes to the dependant's journal, under this name. */
   readonly entry?: string
-  outcome: (Ending & { readonly payload: Json }) | undefined
+  outcome: (Ending & StoredPayload) | undefined
 }
 
 /** The waiting jobs of one name in one queue that a claim may look at. */
@@ -86,6 +95,9 @@ export interface Schedule extends Declaration {
   skips: ReadonlyArray<Skip>
 }
 
+/** The job names that have found a bucket full, by queue and name, oldest first. */
+export type Contenders = Map<string, { readonly queue: string; offeredUntil?: number }>
+
 export interface State {
   readonly now: () => number
   readonly retention: number
@@ -105,18 +117,25 @@ export interface State {
   /** By queue. */
   readonly delayed: Map<string, SortedList<Row>>
   readonly running: Set<Row>
-  /** Completed and cancelled jobs, oldest first. */
-  readonly history: Set<Row>
+  /** Completed and cancelled jobs, oldest first, by their retention. */
+  readonly history: Map<number, Set<Row>>
+  /** By name and dedupe key: the completed job that a newcomer still counts as a duplicate of. */
+  readonly keptKeys: Map<string, { readonly id: number; readonly until: number }>
   /** By name and dedupe key: the live job and, if it is running, its successor. */
   readonly dedupe: Map<string, Array<Row>>
   /** By name and key: the dead jobs that hold an ordered key. */
   readonly deadHolders: Map<string, Set<Row>>
   /** By name and key: the job id of each run, and the journal of one that has not started. */
   readonly runs: Map<string, { readonly id: number; readonly at: number; readonly journal: Journal }>
-  /** The next three are by name, or by name and key. */
+  /** The next three are by name, by name and key, or by a line break and a bucket. */
   readonly runningCount: Map<string, number>
   readonly holds: Map<string, number>
   readonly starts: Map<string, Array<number>>
+  /** The next two are by bucket. */
+  readonly buckets: Map<string, BucketLimits>
+  readonly contenders: Map<string, Contenders>
+  /** By queue and name: each that a worker has declared, with the present name if the job has left it. */
+  readonly declared: Map<string, { readonly queue: string; readonly name: string; readonly root: string | undefined }>
   /** Since when, by queue. */
   readonly pauses: Map<string, number>
   readonly overrides: Map<string, Limits>
@@ -151,13 +170,17 @@ export const makeState = (
   lanes: new Map(),
   delayed: new Map(),
   running: new Set(),
-  history: new Set(),
+  history: new Map(),
+  keptKeys: new Map(),
   dedupe: new Map(),
   deadHolders: new Map(),
   runs: new Map(),
   runningCount: new Map(),
   holds: new Map(),
   starts: new Map(),
+  buckets: new Map(),
+  contenders: new Map(),
+  declared: new Map(),
   pauses: new Map(),
   overrides: new Map(),
   workers: new Map(),
@@ -172,7 +195,7 @@ export const makeState = (
 export const keyOf = (first: string, second?: string | number): string =>
   second === undefined ? first : `${first}\n${second}`
 
-export const getOrAdd = <V>(map: Map<string, V>, key: string, make: () => V): V => {
+export const getOrAdd = <K, V>(map: Map<K, V>, key: K, make: () => V): V => {
   const value = map.get(key) ?? make()
   map.set(key, value)
   return value
@@ -199,3 +222,10 @@ export const isLive = (row: Row | undefined): boolean => row?.state === "waiting
 
 export const liveWorkers = ({ workers, shared, now }: State) =>
   [...workers.values()].filter(({ seenAt }) => !shared || seenAt > now() - presenceLasts)
+
+/** The name whose limits and order a job is under, if it has other names or queues. */
+export const rootOf = ({ declared }: State, name: string): string | undefined => {
+  for (const each of declared.values())
+    if (each.root !== undefined && (each.name === name || each.root === name)) return each.root
+  return undefined
+}

@@ -4,7 +4,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import { defaultRetention } from "../constants.ts"
 import type { Capabilities, Store } from "../Store.ts"
 import { makeAdmin } from "./admin.ts"
-import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
+import { makeEnqueue, makeInsertDead, makeSetBucket } from "./enqueue.ts"
 import { makeJournal } from "./journal.ts"
 import { makeMailbox } from "./mailbox.ts"
 import { makeMaintenance } from "./maintenance.ts"
@@ -40,6 +40,7 @@ export const makeMemoryStore = (
       enqueue: makeEnqueue(state),
       insertDead: makeInsertDead(state),
       cancel: makeCancel(state),
+      setBucket: makeSetBucket(state),
       ...makeResults(state)
     },
     worker: { ...makeSettling(state), ...makeMaintenance(state) },

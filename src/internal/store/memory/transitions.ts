@@ -2,9 +2,10 @@
 import { format } from "node:util"
 import { cancelledAfter, endingWords, errorsKept, suspectAt } from "../constants.ts"
 import type { NewEntry } from "../journal.ts"
-import type { Ending, Failure, Json, NewJob, Outcome } from "../model.ts"
+import { bucketOf } from "../limits.ts"
+import type { Ending, Failure, NewJob, Outcome, StoredPayload } from "../model.ts"
 import { SortedList } from "./sortedList.ts"
-import { delayedIn, getOrAdd, isLive, keyOf, type Row, type State, waitingOf } from "./state.ts"
+import { delayedIn, getOrAdd, isLive, keyOf, rootOf, type Row, type State, waitingOf } from "./state.ts"
 
 export const newRow = (state: State, id: number, job: NewJob): Row => ({
   id,
@@ -19,9 +20,16 @@ export const newRow = (state: State, id: number, job: NewJob): Row => ({
   trace: job.trace,
   key: job.key,
   ordered: job.ordered ?? false,
+  version: job.version,
+  buckets: job.buckets,
+  tags: job.tags ?? [],
+  retention: job.retention ?? state.retention,
+  keepFor: job.dedupe?.keepFor,
+  progress: undefined,
+  logs: [],
   place: id,
   priority: job.priority ?? 0,
-  runAt: job.runAt ?? state.now() + (job.delay ?? 0),
+  runAt: Math.min(job.runAt ?? state.now() + (job.delay ?? 0), state.now() + (job.dedupe?.maxWait ?? Infinity)),
   attempts: 0,
   crashes: 0,
   errors: [],
@@ -57,7 +65,8 @@ export const wait = (state: State, row: Row, blocked = false): void => {
 }
 
 const countRunning = (state: State, row: Row, change: number): void => {
-  for (const subject of new Set([row.name, keyOf(row.name, row.key)])) {
+  const buckets = Object.entries(row.buckets ?? {}).map(([limit, key]) => keyOf("", bucketOf(limit, key)))
+  for (const subject of new Set([row.name, keyOf(row.name, row.key), ...buckets])) {
     const count = (state.runningCount.get(subject) ?? 0) + change
     if (count === 0) state.runningCount.delete(subject)
     else state.runningCount.set(subject, count)
@@ -66,7 +75,11 @@ const countRunning = (state: State, row: Row, change: number): void => {
 
 /** Takes a live job out of the indexes of its state. */
 export const detach = (state: State, row: Row): void => {
-  if (state.running.delete(row)) return countRunning(state, row, -1)
+  if (state.running.delete(row)) {
+    // Its buckets, or its key under a former name, may have jobs waiting in any queue.
+    if (row.buckets || rootOf(state, row.name)) state.signals.send({ topic: "jobs" })
+    return countRunning(state, row, -1)
+  }
   const lane = waitingOf(state, row.queue, row.name)
   delayedIn(state, row.queue).delete(row)
   lane.ready.delete(row)
@@ -89,7 +102,7 @@ export const start = (state: State, row: Row, token: string, lease: number, orde
   state.signals.send({ topic: "maintenance" })
 }
 
-export const endingOf = (row: Row): (Ending & { readonly payload: Json }) | undefined =>
+export const endingOf = (row: Row): (Ending & StoredPayload) | undefined =>
   row.state === "waiting" || row.state === "running"
     ? undefined
     : {
@@ -98,14 +111,15 @@ export const endingOf = (row: Row): (Ending & { readonly payload: Json }) | unde
         state: row.state,
         result: row.result,
         reason: row.reason,
-        payload: row.payload
+        payload: row.payload,
+        version: row.version
       }
 
 /** Who is waiting for a job to end. They are told before it can be pruned. */
 export const watchers = new WeakMap<Row, Set<() => void>>()
 
 /** Writes an entry that the run did not write itself, and wakes the run. False if the name is taken. */
-export const putEntry = (state: State, row: Row, entry: NewEntry): boolean => {
+export const putEntry = (state: State, row: Row, entry: NewEntry & { readonly child?: number }): boolean => {
   if ((row.journal ??= new Map()).has(entry.name)) return false
   row.journal.set(entry.name, { ...entry, at: state.now() })
   if (row.state === "waiting" && row.waits?.includes(entry.name)) {
@@ -124,6 +138,7 @@ export const childEnding = ({ result, reason }: Row, how: string): string =>
 /** Deletes a job that has ended, with its journal and its key as a run. */
 export const forget = (state: State, row: Row): void => {
   state.jobs.delete(String(row.id))
+  state.history.get(row.retention)?.delete(row)
   if (row.runKey !== undefined) state.runs.delete(keyOf(row.name, row.runKey))
 }
 
@@ -137,7 +152,7 @@ const releaseDependants = (state: State, row: Row, how: Ending["state"] | "purge
       row.dependants.push(dependant)
     } else if (dependency.entry !== undefined) {
       dependency.outcome = endingOf(row)
-      putEntry(state, job, { name: dependency.entry, value: childEnding(row, how) })
+      putEntry(state, job, { name: dependency.entry, value: childEnding(row, how), child: row.id })
     } else if (dependency.mustComplete && how !== "completed" && how !== "dead") {
       cancelled.push([job, format(cancelledAfter, row.id, endingWords[how])])
     } else {
@@ -190,14 +205,15 @@ const file = (state: State, row: Row, as: Ending["state"]): void => {
   row.finishedAt = state.now()
   if (as !== "dead") {
     row.needs = []
-    if (state.retention > 0) state.history.add(row)
-    else forget(state, row)
+    if (row.retention === 0) forget(state, row)
+    else getOrAdd(state.history, row.retention, () => new Set()).add(row)
   }
   if (row.dedupeKey !== undefined) {
     const key = keyOf(row.name, row.dedupeKey)
     const others = state.dedupe.get(key)?.filter((holder) => holder !== row) ?? []
     if (others.length > 0) state.dedupe.set(key, others)
     else state.dedupe.delete(key)
+    if (as === "completed" && row.keepFor) state.keptKeys.set(key, { id: row.id, until: state.now() + row.keepFor })
   }
   for (const tell of watchers.get(row) ?? []) tell()
 }

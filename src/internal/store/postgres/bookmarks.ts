@@ -12,6 +12,7 @@ export interface Bookmark {
   readonly head_run_at: string
   readonly head_id: number
   readonly last_key: string | null
+  readonly last_gate: string | null
   readonly low_token: number
 }
 
@@ -37,16 +38,20 @@ export const makeBookmarks = (): ((queue: string, name: string) => Reading) => {
   const stored = new Map<string, { bookmark: Bookmark; rewindAt: number; searched: number }>()
   return (queue, name) => {
     const key = `${queue}\n${name}`
-    const last = stored.get(key) ?? { bookmark: { ...start, last_key: null }, rewindAt: 0, searched: 0 }
+    const last = stored.get(key) ?? {
+      bookmark: { ...start, last_key: null, last_gate: null },
+      rewindAt: 0,
+      searched: 0
+    }
     stored.set(key, last)
     const rewindsIn = Math.max(last.rewindAt - performance.now(), 0)
     return {
-      bookmark: rewindsIn === 0 ? { ...start, last_key: last.bookmark.last_key } : last.bookmark,
+      bookmark: rewindsIn === 0 ? { ...last.bookmark, ...start } : last.bookmark,
       rewindsIn,
-      update: ({ head_priority, head_run_at, head_id, last_key, low_token }, searched) => {
+      update: ({ head_priority, head_run_at, head_id, last_key, last_gate, low_token }, searched) => {
         // A search that finds nothing must not leave the bookmark at the start.
         const head = head_id === 0 ? last.bookmark : { head_priority, head_run_at, head_id }
-        last.bookmark = { ...head, last_key, low_token }
+        last.bookmark = { ...head, last_key, last_gate, low_token }
         if (rewindsIn > 0) return
         // One slow search may be a cold plan or a busy server. Two in a row are not.
         const cost = Math.min(searched, last.searched)

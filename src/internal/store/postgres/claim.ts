@@ -18,7 +18,8 @@ type Row = [
   attempts: number,
   crashes: number,
   trace: string | null,
-  payload: string | null
+  payload: string | null,
+  version: number | null
 ]
 
 interface ReportedName extends Bookmark {
@@ -76,7 +77,7 @@ const decodeBatches = (rows: ReadonlyArray<Row>, { lanes, took }: Report): Array
     jobs: new Array<ClaimedJob>()
   }))
   for (let index = 0; index < rows.length - 1; index++) {
-    const [lane, id, key, priority, enqueuedAt, waited, attempts, crashes, trace, payload] = rows[index]
+    const [lane, id, key, priority, enqueuedAt, waited, attempts, crashes, trace, payload, version] = rows[index]
     const { token, jobs } = batches[lane]
     jobs.push({
       id,
@@ -88,7 +89,8 @@ const decodeBatches = (rows: ReadonlyArray<Row>, { lanes, took }: Report): Array
       attempts,
       crashes,
       trace: trace ?? undefined,
-      payload: payload ?? undefined
+      payload: payload ?? undefined,
+      version: version ?? undefined
     })
   }
   // They come in the order of their rows on disk, which is nearly always this one already.
@@ -102,8 +104,8 @@ export const makeSettleAndClaim = (
   endings: Endings
 ): WorkerStore["settleAndClaim"] => {
   const statement = `
-    select o_lane, o_id, o_key, o_priority, o_enqueued_at, o_waited, o_attempts, o_crashes, o_trace, o_payload
-    from ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9)`
+    select o_lane, o_id, o_key, o_priority, o_enqueued_at, o_waited, o_attempts, o_crashes, o_trace, o_payload, o_version
+    from ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`
   const read = makeBookmarks()
   const rounds = new Map<string, number>()
 
@@ -114,6 +116,7 @@ export const makeSettleAndClaim = (
     const round = rounds.get(queue) ?? 0
     const lanes = names.map((want, index) => ({
       name: want.name,
+      version: want.version,
       limits: want.limits,
       lease: want.lease,
       batch: want.batchSize,
@@ -129,14 +132,15 @@ export const makeSettleAndClaim = (
       String(origin.retention !== 0),
       lanes.length > 0 ? JSON.stringify(lanes) : null,
       String(request?.slots ?? 0),
-      request?.suspect ? "1" : "0"
+      request?.suspect ? "1" : "0",
+      String(names.some(({ limits }) => limits.shared))
     ])
 
     const report: Report = JSON.parse(rows[rows.length - 1][9] ?? "")
     const batches = decodeBatches(rows, report)
     if (batches.length > 0) rounds.set(queue, round + 1)
     report.lanes.forEach((lane, index) => readings[index].update(lane, lane.searched))
-    for (const woken of report.woken ?? []) signals.send({ topic: "jobs", subject: woken })
+    for (const woken of new Set(report.woken)) signals.send({ topic: "jobs", subject: woken })
     for (const id of report.told ?? []) signals.send({ topic: "journal", subject: id })
     // A claim that began at a bookmark may have missed something.
     const dueIn = Math.min(report.dueIn ?? Infinity, ...readings.map(({ rewindsIn }) => rewindsIn || Infinity))

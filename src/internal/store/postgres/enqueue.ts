@@ -21,7 +21,7 @@ const fitting = (jobs: ReadonlyArray<NewJob>, from = 0): number => {
   let characters = 0
   while (from + count < jobs.length && count < maxJobs && characters < maxCharacters) {
     const job = jobs[from + count++]
-    characters += (job.payload?.length ?? 0) + (job.after?.length ?? 0) * 10
+    characters += (job.payload?.length ?? 0) + (job.after?.length ?? 0) * 10 + (job.tags?.length ?? 0) * 100
   }
   return count
 }
@@ -54,7 +54,11 @@ const insertPlain: Insert = (query, { plain }, jobs, signal) =>
       columnOf(jobs, (job) => job.priority),
       columnOf(jobs, (job) => job.delay),
       columnOf(jobs, (job) => job.runAt),
-      columnOf(jobs, (job) => job.trace)
+      columnOf(jobs, (job) => job.trace),
+      columnOf(jobs, (job) => job.tags?.join("\n")),
+      jobs[0].retention === undefined ? null : JSON.stringify({ retention: jobs[0].retention }),
+      jobs[0].version?.toString() ?? null,
+      columnOf(jobs, (job) => job.buckets && JSON.stringify(job.buckets))
     ]),
     inserted
   )
@@ -65,10 +69,14 @@ const insertAny: Insert = (query, { any }, jobs, signal) =>
     return answers.toSorted(([a], [b]) => a - b).map(([, id, status]) => ({ id, status }))
   })
 
+const ofDefinition = ["name", "queue", "ordered", "retention", "version"] as const
+
 const insert: Insert = (query, statements, jobs, signal) => {
-  const { queue, name, ordered, key, priority, delay, runAt } = jobs[0]
-  const alike = jobs.every((job) => isPlain(job) && job.name === name && job.queue === queue && job.ordered === ordered)
-  const isBare = jobs.length === 1 && (key ?? priority ?? delay ?? runAt) === undefined
+  const [first] = jobs
+  const alike = jobs.every((job) => isPlain(job) && ofDefinition.every((field) => job[field] === first[field]))
+  const { key, priority, delay, runAt, tags, retention, version, buckets } = first
+  const isBare =
+    jobs.length === 1 && (key ?? priority ?? delay ?? runAt ?? tags ?? retention ?? version ?? buckets) === undefined
   return (alike ? (isBare ? insertOne : insertPlain) : insertAny)(query, statements, jobs, signal)
 }
 
@@ -151,4 +159,26 @@ export const makeInsertDead = ({ s, app, transactions }: Database): ProducerStor
       [job.queue, job.name, job.key ?? null, String(job.ordered === true), job.payload ?? null, JSON.stringify(failure)]
     )
     return id
+  })
+
+export const makeSetBucket = ({ s, app, signals, transactions }: Database): ProducerStore["setBucket"] =>
+  Effect.fnUntraced(function* (bucket, limits) {
+    const transaction = yield* transactions.current
+    // A gate that waits for the old rate gets its turn back.
+    yield* (transaction?.query ?? app)(
+      `with stored as (
+         insert into ${s}.bucket (bucket, limits) select $1, $2 where $2::jsonb is not null
+         on conflict (bucket) do update set limits = excluded.limits
+       ), removed as (
+         delete from ${s}.bucket where bucket = $1 and $2::jsonb is null
+       ), freed as (
+         delete from ${s}.hold where ctid = any (array(
+           select ctid from ${s}.hold where key = $1 and name like E'%\\n' for update skip locked))
+         returning queue, name, key
+       )
+       insert into ${s}.turn (queue, name, key) table freed`,
+      [bucket, limits ? JSON.stringify(limits) : null]
+    )
+    const wake = Effect.sync(() => signals.send({ topic: "jobs" }))
+    yield* transaction?.afterCommit(wake) ?? wake
   })

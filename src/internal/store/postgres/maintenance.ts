@@ -4,6 +4,7 @@ import { defaultRetention } from "../constants.ts"
 import type { Backlog } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
 import type { Database } from "./database.ts"
+import { isVersionGate } from "./routines/gates.ts"
 import { columnOf } from "./values.ts"
 
 const makeDuties = ({ s, engine, origin, signals }: Database): Pick<WorkerStore, "recover" | "prune"> => {
@@ -12,7 +13,8 @@ const makeDuties = ({ s, engine, origin, signals }: Database): Pick<WorkerStore,
   // given in order, so a lease that had run out by the pass before this one has had its chance.
   let expiredBy = origin.singleSession ? "-infinity" : null
   let prunableBy = expiredBy
-  let cursors: Array<string | null> = Array(6).fill(null)
+  let cursors: Array<string | null> = Array(8).fill(null)
+  let passes = 0
   return {
     recover: Effect.gen(function* () {
       const [[json]] = yield* engine<[string]>(`select ${s}.maintain($1, $2)`, [retention, expiredBy])
@@ -24,11 +26,12 @@ const makeDuties = ({ s, engine, origin, signals }: Database): Pick<WorkerStore,
 
     prune: Effect.gen(function* () {
       const [[behind, ...reached]] = yield* engine<[boolean, ...typeof cursors]>(
-        `select behind, p_name, p_key, p_outcome::text, p_job::text, p_entry, p_run::text
-         from ${s}.prune($1, $2, $3, $4, $5, $6, $7, $8)`,
+        `select behind, p_name, p_key, p_outcome::text, p_job::text, p_entry, p_run::text, p_progress::text, p_after::text
+         from ${s}.prune($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
         [retention, prunableBy, ...cursors]
       )
-      cursors = reached
+      // Now and then from the start of history, for a row that was locked or committed late.
+      cursors = behind || ++passes % 1000 > 0 ? reached : [...reached.slice(0, -1), null]
       return behind ? 0 : undefined
     })
   }
@@ -62,6 +65,7 @@ const backlog = (s: string): string => `
       -- A run that a signal or a child's ending is about to wake counts as ready.
       when waits is not null and (exists (select from ${s}.wake where job_id = waiting.id) or exists (
         select from ${s}.dependency join ${s}.ended on ended.id = needs_id where job_id = waiting.id)) then 'ready'
+      when gate is not null then case when ${isVersionGate("gate")} or waiting.place > stuck.place then 'blocked' else 'ready' end
       when waits is not null and stage = 'blocked' then 'blocked'
       when stage = 'blocked' then case when exists (select from ${s}.ended) and not exists (
         select from ${s}.dependency
@@ -74,7 +78,7 @@ const backlog = (s: string): string => `
     from ${s}.waiting left join (
       select name, key, min(place) as place from (
         select name, key, place from ${s}.waiting
-        where ordered and (stage = 'blocked' or waits is not null and run_at > (select ${s}.clock()))
+        where ordered and (stage = 'blocked' and coalesce(${isVersionGate("gate")}, true) or waits is not null and run_at > (select ${s}.clock()))
         union all select name, key, -1 from ${s}.dead where holds = 'key'
       ) as first group by name, key
     ) as stuck using (name, key)

@@ -128,16 +128,17 @@ export const makeEndings = Effect.fnUntraced(function* ({
 export const makeResults = ({ s, app }: Database): Pick<ProducerStore, "outcomes" | "list"> => ({
   outcomes: (id, name, afterId) =>
     Effect.map(
-      app<[string, Ending["state"], string | null, string | null, string | null]>(
-        `select needs_id::text, state, payload::text, result::text, reason from ${s}.outcomes($1, $2, $3)`,
+      app<[string, Ending["state"], string | null, string | null, string | null, number | null]>(
+        `select needs_id::text, state, payload::text, result::text, reason, version from ${s}.outcomes($1, $2, $3)`,
         [toId(id), name, afterId ?? "0"]
       ),
       (rows) =>
-        rows.map(([id, state, payload, result, reason]) => ({
+        rows.map(([id, state, payload, result, reason, version]) => ({
           id,
           name,
           state,
           payload: payload ?? undefined,
+          version: version ?? undefined,
           result: result ?? undefined,
           reason: reason ?? undefined
         }))
@@ -145,10 +146,17 @@ export const makeResults = ({ s, app }: Database): Pick<ProducerStore, "outcomes
 
   list: (name) =>
     Effect.map(
-      app<[string, JobState, string | null, number]>(
-        `select id::text, state, payload::text, attempts from ${s}.jobs where name = $1 order by jobs.id`,
+      app<[string, JobState, string | null, number, number | null]>(
+        `select id::text, state, payload::text, attempts, nullif(version, 1) from ${s}.jobs where name = $1 order by jobs.id`,
         [name]
       ),
-      (rows) => rows.map(([id, state, payload, attempts]) => ({ id, state, payload: payload ?? undefined, attempts }))
+      (rows) =>
+        rows.map(([id, state, payload, attempts, version]) => ({
+          id,
+          state,
+          payload: payload ?? undefined,
+          version: version ?? undefined,
+          attempts
+        }))
     )
 })

@@ -9,6 +9,8 @@ import { claimRoutines } from "./routines/claim.ts"
 import { deadRoutines } from "./routines/dead.ts"
 import { enqueueRoutines } from "./routines/enqueue.ts"
 import { followUpRoutines } from "./routines/followUp.ts"
+import { gateRoutines } from "./routines/gates.ts"
+import { inspectRoutines } from "./routines/inspect.ts"
 import { journalRoutines } from "./routines/journal.ts"
 import { limitRoutines } from "./routines/limits.ts"
 import { maintenanceRoutines } from "./routines/maintenance.ts"
@@ -26,6 +28,7 @@ export const jobSchema: Series = {
   routines: (s) =>
     [
       ...viewRoutines,
+      ...gateRoutines,
       ...enqueueRoutines,
       ...settleRoutines,
       ...followUpRoutines,
@@ -36,6 +39,7 @@ export const jobSchema: Series = {
       ...scheduleRoutines,
       ...deadRoutines,
       ...segmentRoutines,
+      ...inspectRoutines,
       publicEnqueue
     ].map((define) => define(s))
 }

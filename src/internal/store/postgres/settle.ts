@@ -1,4 +1,4 @@
-/** What happens to a job between claims: an ack in a transaction, a renewal, a cancel. */
+/** What happens to a job between claims: an ack in a transaction, a renewal, a report, a cancel. */
 import * as Effect from "effect/Effect"
 import { LeaseLost } from "../../../Errors.ts"
 import type { ProducerStore, SqlOrigin, WorkerStore } from "../Store.ts"
@@ -41,6 +41,14 @@ export const makeRenew =
         arrayOf(renewals.flatMap(({ ids, token }) => ids.map(() => token)))
       ]),
       (rows) => rows.map(([id, token, reason]) => ({ id, token, reason }))
+    )
+
+export const makeReport =
+  ({ s, engine }: Database): WorkerStore["report"] =>
+  ({ id, token }, { progress, logs }) =>
+    Effect.map(
+      engine<[boolean]>(`select ${s}.report($1, $2, $3, $4)`, [id, token, progress ?? null, JSON.stringify(logs)]),
+      ([[stored]]) => stored
     )
 
 export const makeCancel = ({ s, app, origin, signals, transactions }: Database): ProducerStore["cancel"] =>

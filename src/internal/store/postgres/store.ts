@@ -20,7 +20,7 @@ import {
   withFallback
 } from "./connections.ts"
 import type { Database } from "./database.ts"
-import { makeEnqueue, makeInsertDead } from "./enqueue.ts"
+import { makeEnqueue, makeInsertDead, makeSetBucket } from "./enqueue.ts"
 import { watchedQuery, watchForFailover, watchInTransaction } from "./failover.ts"
 import { makeJournal } from "./journal.ts"
 import { makeMailbox } from "./mailbox/index.ts"
@@ -31,7 +31,7 @@ import { makeNotifications } from "./notifications.ts"
 import { makeEndings, makeResults } from "./results.ts"
 import { makeRecurring } from "./schedules.ts"
 import { jobSchema } from "./schema.ts"
-import { makeAck, makeCancel, makeRenew } from "./settle.ts"
+import { makeAck, makeCancel, makeRenew, makeReport } from "./settle.ts"
 import { makeTransactions } from "./transactions.ts"
 
 export interface Options {
@@ -128,6 +128,7 @@ export const makePgStore = Effect.fnUntraced(function* (
       enqueue: bufferingInTurns(database, yield* makeEnqueue(database)),
       insertDead: makeInsertDead(database),
       cancel: makeCancel(database),
+      setBucket: makeSetBucket(database),
       awaitEnd: endings.awaitEnd,
       ...makeResults(database)
     },
@@ -135,6 +136,7 @@ export const makePgStore = Effect.fnUntraced(function* (
       settleAndClaim: guardClaims(makeSettleAndClaim(database, endings), origin, engine, leases),
       ack: makeAck(database),
       renew: makeRenew(database),
+      report: makeReport(database),
       ...makeMaintenance(database)
     },
     recurring: makeRecurring(database),

@@ -20,6 +20,7 @@ import { JobRun, type RunContext } from "../../engine/attempt/jobRun.ts"
 import { toHandler } from "../../engine/config.ts"
 import { type AnyConfig, type Handler, PoolEntryTypeId, type UserEffect } from "../../engine/poolEntry.ts"
 import { isJob } from "../../job/definition.ts"
+import { decodePayload } from "../../job/versions.ts"
 import type { ClaimedJob } from "../../store/model.ts"
 import { show } from "../../util/options.ts"
 import { type Locator, placementOf } from "../inThread.ts"
@@ -85,7 +86,7 @@ const runTimeoutHook = Effect.fnUntraced(function* (
   index: number,
   limit: number
 ) {
-  const run = new JobRun(context, index, job, yield* context.config.definition.payload.decode(job.payload))
+  const run = new JobRun(context, index, job, yield* decodePayload(context.config.definition, job))
   yield* Effect.provideService(run.fail(Cause.fail(timedOut(limit))), References.MinimumLogLevel, "None")
   yield* runHook(context.config, run)
 })

@@ -23,14 +23,29 @@ const freeKeys = (s: string): string => `
   select queue, name, key from freed
   union select queue, name, key from ${s}.running where name = $1 and key is not null`
 
+const release = (s: string): string => `
+  with freed as (
+    delete from ${s}.hold where name = $1 and ($2::text is null or key = $2) and reason = 'nack' and until > ${s}.clock()
+    returning queue, name, key
+  ), turns as (
+    insert into ${s}.turn (queue, name, key) select queue, name, key from freed where key is not null
+  )
+  select from freed limit 1`
+
 export const makeControls = (
   database: Database
-): Pick<AdminStore, "promote" | "setPaused" | "setOverride" | "requestRun"> => {
+): Pick<AdminStore, "promote" | "release" | "setPaused" | "setOverride" | "requestRun"> => {
   const { s, app } = database
   return {
     promote: Effect.fnUntraced(function* (id) {
       const rows = yield* app<[string]>(promote(s), [toId(id)])
       for (const [queue] of rows) yield* signal(database, { topic: "jobs", subject: queue })
+      return rows.length > 0
+    }),
+
+    release: Effect.fnUntraced(function* ({ name, key }) {
+      const rows = yield* app<[string]>(release(s), [name, key ?? null])
+      if (rows.length > 0) yield* signal(database, { topic: "jobs" })
       return rows.length > 0
     }),
 

@@ -1,15 +1,11 @@
 import * as Effect from "effect/Effect"
 import { type AdminStore, groupsListed, type Retried } from "../../admin.ts"
 import { DeadGroup } from "../../adminModel.ts"
-import { batchBytes } from "../../constants.ts"
 import type { Database } from "../database.ts"
-import { storedSize } from "../routines/fragments.ts"
 import { arrayOf, toId } from "../values.ts"
 import { matching } from "./jobs.ts"
 import { makeParams, readRows } from "./read.ts"
 import { signal } from "./signal.ts"
-
-const batchSize = 500
 
 /** Runs of ids with at most one that has a dedupe key. Locking two such keys could deadlock with a producer. */
 const runsOf = (ids: ReadonlyArray<string>, deduped: ReadonlySet<string>): Array<Array<string>> => {
@@ -41,9 +37,7 @@ const retry = Effect.fnUntraced(function* (database: Database, given: ReadonlyAr
   return answers
 })
 
-export const makeDead = (
-  database: Database
-): Pick<AdminStore, "deadGroups" | "countDead" | "deadIds" | "retry" | "purge"> => {
+export const makeDead = (database: Database): Pick<AdminStore, "deadGroups" | "countDead" | "retry" | "purge"> => {
   const { s, app } = database
   return {
     retry: (ids) => retry(database, ids),
@@ -54,7 +48,7 @@ export const makeDead = (
         select *, (select reason from ${s}.dead where id = newest) as example from (
           select queue, name, reason_group as "group", count(*), min(finished_at) as "firstAt",
                  max(finished_at) as "lastAt", max(id) as newest
-          from ${s}.dead where ${matching(filter, params)}
+          from ${s}.dead where ${matching(s, filter, params)}
           group by 1, 2, 3 order by count desc, newest desc limit ${groupsListed}
         ) as largest`
       return readRows(app, DeadGroup, groups, params.values)
@@ -62,20 +56,8 @@ export const makeDead = (
 
     countDead: (filter) => {
       const params = makeParams()
-      const count = `select count(*)::float8 from ${s}.dead where ${matching(filter, params)}`
+      const count = `select count(*)::float8 from ${s}.dead where ${matching(s, filter, params)}`
       return Effect.map(app<[number]>(count, params.values), ([[count]]) => count)
-    },
-
-    deadIds: (filter, afterId) => {
-      const params = makeParams()
-      const ids = `
-        select id::text from (
-          select id, sum(size) over (order by id) - size as before from (
-            select id, ${storedSize("payload", "errors")} as size from ${s}.dead
-            where id > ${params.add(afterId)} and ${matching(filter, params)} order by id limit ${batchSize}
-          ) as next
-        ) as counted where before < ${batchBytes} order by counted.id`
-      return Effect.map(app<[string]>(ids, params.values), (rows) => rows.flat())
     },
 
     purge: Effect.fnUntraced(function* (ids) {

@@ -1,5 +1,6 @@
 import type { AdminStore } from "../../admin.ts"
 import type { Database } from "../database.ts"
+import { makeBulk } from "./bulk.ts"
 import { makeControls } from "./controls.ts"
 import { makeDead } from "./dead.ts"
 import { makeJobs } from "./jobs.ts"
@@ -11,6 +12,7 @@ export const makeAdmin = (database: Database): AdminStore => ({
   ...makeOverview(database),
   ...makeJobs(database),
   ...makeDead(database),
+  ...makeBulk(database),
   ...makeControls(database),
   heldUpBy: makeHeldUpBy(database),
   obstacles: makeObstacles(database)

@@ -1,15 +1,15 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { type AdminStore, type Position, previewLength } from "../../admin.ts"
-import { type DeadFilter, JobDetail, JobSummary, type State } from "../../adminModel.ts"
+import { type AdminStore, type BatchFilter, type Position, previewLength } from "../../admin.ts"
+import { type DeadFilter, JobDetail, JobSummary, LogLine, type State, Time } from "../../adminModel.ts"
 import type { Database } from "../database.ts"
 import { fromEpochMillis, historyState, startOf } from "../routines/fragments.ts"
 import { toId } from "../values.ts"
 import { makeParams, type Params, readRows } from "./read.ts"
 
-/** Only a worker of its queue marks a delayed job ready, so one that is due may still be marked delayed. */
+/** Only a worker of its queue marks a delayed job ready, so one that is due may still be marked delayed. One at a gate is due too. */
 export const stageNow = (s: string): string =>
-  `case when stage = 'delayed' and run_at <= (select ${s}.clock()) then 'ready' else stage end`
+  `case when gate is not null or stage = 'delayed' and run_at <= (select ${s}.clock()) then 'ready' else stage end`
 
 /** In the session's own zone, a job put off until the end of 9999 could have a year that JavaScript cannot read. */
 const inUtc = (time: string): string => `to_char(${time} at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')`
@@ -35,7 +35,9 @@ const sources = (s: string) => {
   }
 }
 
-type Table = keyof ReturnType<typeof sources>
+const tables = ["waiting", "running", "dead", "history"] as const
+
+type Table = (typeof tables)[number]
 
 const summary = (s: string, table: Table): string => {
   const { state, stage, attempts, at, error } = sources(s)[table]
@@ -46,21 +48,31 @@ const summary = (s: string, table: Table): string => {
 const detail = (s: string, table: Table): string => {
   const { crashes, dedupe, result } = sources(s)[table]
   return `
-    select ${summary(s, table)}, ${crashes} as crashes, ${dedupe}::text as "dedupeKey",
+    select ${summary(s, table)}, ${crashes} as crashes, ${dedupe}::text as "dedupeKey", coalesce(version, 1) as version,
            payload::text, ${result}::text as result,
            ${table === "waiting" ? `case when ${stageNow(s)} <> 'ready' then waits end` : "null"}::text[] as waits,
            array(select error || jsonb_build_object('at', ${fromEpochMillis("error ->> 'at'")})
-                 from jsonb_array_elements(errors) as error) as errors
+                 from jsonb_array_elements(errors) as error) as errors,
+           (select json_agg(tag order by tag) from ${s}.tag where job_id = id) as tags,
+           (select value::text from ${s}.progress where job_id = id) as progress,
+           (select json_agg(line || jsonb_build_object('at', ${fromEpochMillis("line ->> 'at'")}))
+            from ${s}.progress, jsonb_array_elements(logs) as line where job_id = id) as logs
     from ${s}.${table} where id = $1`
 }
 
 /** Only the fields that are given, so that each statement gets a plan of its own. */
-export const matching = ({ queue, name, key, group, error, diedBy }: DeadFilter, { add }: Params): string =>
+export const matching = (
+  s: string,
+  { queue, name, key, tag, group, error, diedBy, enqueuedBy }: BatchFilter,
+  { add }: Params
+): string =>
   [
     "true",
     ...Object.entries({ queue, name, key, reason_group: group }).flatMap(([column, value]) =>
       value === undefined ? [] : `${column} = ${add(value)}`
     ),
+    ...(tag === undefined ? [] : [`id = any (array(select job_id from ${s}.tag where tag = ${add(tag)}))`]),
+    ...(enqueuedBy === undefined ? [] : [`enqueued_at < ${fromEpochMillis(add(enqueuedBy.epochMilliseconds + 1))}`]),
     ...(error === undefined ? [] : [`strpos(lower(reason), lower(${add(error)})) > 0`]),
     ...(diedBy === undefined ? [] : [`finished_at < ${fromEpochMillis(add(diedBy.epochMilliseconds + 1))}`])
   ].join(" and ")
@@ -80,12 +92,13 @@ const page = (
   const id = `${add(after?.id ?? 0)}::bigint`
   if (state === "waiting" || state === "running") {
     return `select ${summary(s, state)}, '0' as "endedAt" from ${s}.${state} as job
-            where id > ${id} and ${matching(filter, params)} order by job.id limit ${add(limit)}`
+            where id > ${id} and ${matching(s, filter, params)} order by job.id limit ${add(limit)}`
   }
   const table = state === "dead" ? "dead" : "history"
   const chosen =
-    state === "dead"
-      ? `(finished_at, id) < (${timeOf(after, params)}, ${id}) and ${matching(filter, params)}`
+    state === "dead" || filter.tag !== undefined
+      ? `(finished_at, id) < (${timeOf(after, params)}, ${id}) and ${matching(s, filter, params)}
+         and ${sources(s)[table].state} = '${state}'`
       : `id = any (array(select unnest(${s}.history_page(${state !== "completed"}, ${add(filter.queue)},
            ${add(filter.name)}, ${add(filter.key)}, ${timeOf(after, params)}, ${id}, ${add(limit)}, ${state === "failed"}))))`
   return `select ${summary(s, table)}, (extract(epoch from finished_at) * 1000000)::bigint::text as "endedAt"
@@ -94,19 +107,32 @@ const page = (
 
 const ListedRow = Schema.Struct({ ...JobSummary.fields, endedAt: Schema.String })
 
+const SearchRow = Schema.Struct({
+  jobs: Schema.Array(JobSummary),
+  id: Schema.NullOr(Schema.String),
+  enqueuedAt: Schema.NullOr(Time)
+})
+
 const JsonText = Schema.NullOr(Schema.String)
 const DetailRow = Schema.Struct({
   ...JobDetail.fields,
   payload: JsonText,
   result: JsonText,
+  progress: JsonText,
+  tags: Schema.NullOr(Schema.Array(Schema.String)),
+  logs: Schema.NullOr(Schema.Array(LogLine)),
   waits: Schema.NullOr(Schema.Array(Schema.String))
 })
 
-export const makeJobs = ({ s, app }: Database): Pick<AdminStore, "list" | "job"> => {
+export const makeJobs = ({ s, app }: Database): Pick<AdminStore, "list" | "search" | "job"> => {
   // One statement, so that a job which is moving between tables is found.
-  const anywhere = (["waiting", "running", "dead", "history"] as const)
-    .map((table) => detail(s, table))
+  const anywhere = tables.map((table) => detail(s, table)).join(" union all ")
+  const found = tables
+    .map((table) => `select ${summary(s, table)} from ${s}.${table} where id = any (ids)`)
     .join(" union all ")
+  const search = `
+    select last::text as id, last_at as "enqueuedAt", array(select to_json(job) from (${found}) as job order by id::bigint desc) as jobs
+    from ${s}.search($1, $2, $3, $4, $5)`
   return {
     list: (state, filter, after, limit) => {
       const params = makeParams()
@@ -115,11 +141,29 @@ export const makeJobs = ({ s, app }: Database): Pick<AdminStore, "list" | "job">
       )
     },
 
+    search: (text, filter, beforeId = "9223372036854775807", limit) =>
+      Effect.map(
+        readRows(app, SearchRow, search, [
+          text,
+          JSON.stringify(text).slice(1, -1),
+          JSON.stringify(filter),
+          beforeId,
+          String(limit)
+        ]),
+        ([{ jobs, id, enqueuedAt }]) => ({
+          jobs,
+          ...(id !== null && enqueuedAt !== null && { readTo: { id, enqueuedAt } })
+        })
+      ),
+
     job: (id) =>
       Effect.map(readRows(app, DetailRow, anywhere, [toId(id)]), (rows) =>
         rows
-          .map(({ payload, result, waits, ...job }) => ({
+          .map(({ payload, result, progress, waits, tags, logs, ...job }) => ({
             ...job,
+            ...(tags !== null && { tags }),
+            ...(logs !== null && { logs }),
+            ...(progress !== null && { progress: JSON.parse(progress) }),
             ...(waits !== null && { waits }),
             ...(payload !== null && { payload: JSON.parse(payload) }),
             ...(result !== null && { result: JSON.parse(result) })

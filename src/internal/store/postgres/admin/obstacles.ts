@@ -20,6 +20,7 @@ const Obstacles = Schema.Struct({
   ahead: Sample,
   name: Gate,
   key: Gate,
+  fullBuckets: Schema.Array(Schema.Struct({ limit: Schema.String, key: Schema.String, opensAt: Schema.NullOr(Time) })),
   runningInQueue: Schema.Int
 })
 
@@ -64,6 +65,10 @@ const statement = (s: string): string => `
          ${sample(ahead(s))} as ahead,
          ${gate(s, { running: "token > 0", hold: "key is null", subject: "''", rates: "$2, $3" })} as name,
          ${gate(s, { running: "key = job.key", hold: "key = job.key", subject: "':' || job.key", rates: "$4, $5" })} as key,
+         array(select json_build_object('limit', own.key, 'key', own.value, 'opensAt', free.opens_at)
+               from jsonb_each_text(${s}.buckets_under($6, job.buckets)) as own,
+                    ${s}.bucket_room(own.key || E'\\n' || own.value, $6, ${s}.running_in_buckets()) as free
+               where free.room = 0 order by own.key collate "C") as "fullBuckets",
          (select count(*) from ${s}.running where queue = job.queue) as "runningInQueue"
   from ${s}.waiting as job, ${s}.clock() as now where job.id = $1`
 
@@ -71,7 +76,10 @@ export const makeObstacles =
   ({ s, app }: Database): AdminStore["obstacles"] =>
   (id, limits) => {
     const rates = rateNames.map((name) => limits[name]?.toString() ?? null)
-    return Effect.map(readRows(app, Obstacles, statement(s), [toId(id), ...rates]), (rows) => rows.at(0))
+    return Effect.map(
+      readRows(app, Obstacles, statement(s), [toId(id), ...rates, JSON.stringify(limits.shared ?? {})]),
+      (rows) => rows.at(0)
+    )
   }
 
 export const makeHeldUpBy =

@@ -52,7 +52,8 @@ const isPresent = (s: string): string => `seen_at > ${s}.clock() - ${millis(pres
 
 const workers = (s: string): string => `
   select id, host, pid, queue, concurrency, started_at as "startedAt", seen_at as "seenAt",
-         array(select json_build_object('name', key, 'limits', value, 'ordered', value @> '{"ordered": true}')
+         array(select json_build_object('name', key, 'limits', value, 'ordered', value @> '{"ordered": true}',
+                 'version', coalesce(value -> 'version', '1'), 'shared', coalesce(value -> 'shared', '{}'))
                from jsonb_each(jobs) order by key collate "C") as jobs
   from ${s}.worker where ${isPresent(s)} order by queue, host, pid, id`
 
@@ -118,7 +119,7 @@ export const makeOverview = ({
       select floor((${toEpochMillis("at")} - ${start}) / ${params.add(step)}) as step, sum(started) as started,
              sum(waited) as waited, sum(completed) as completed, sum(retried) as retried, sum(dead) as dead
       from ${s}.activity
-      where at >= ${fromEpochMillis(start)} and at < ${fromEpochMillis(end)} and ${matching({ queue, name }, params)}
+      where at >= ${fromEpochMillis(start)} and at < ${fromEpochMillis(end)} and ${matching(s, { queue, name }, params)}
       group by 1`
     return Effect.map(app<[string]>(`select to_json(sums)::text from (${sums}) as sums`, params.values), (rows) =>
       rows.map(([json]): ActivityStep => JSON.parse(json))

@@ -5,10 +5,10 @@
 import type * as PgConnection from "@effect/sql-pg/PgConnection"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
+import * as Stream from "effect/Stream"
 
 /** What a `PgClient` reserves. Its type does not name these two members. */
 export type Reserved = Required<Connection> & { readonly connection: PgConnection.PgConnection }

@@ -3,6 +3,13 @@ import * as schedules from "./0002schedules.ts"
 
 export const oldestRelease = "0.2.0"
 
+/** What a job keeps until it is in history. */
+const carried = `
+     add if not exists version int,             -- of its payload; null for 1
+     add if not exists buckets jsonb,           -- its key under each shared limit, by the limit's name
+     add if not exists keep jsonb               -- its own retention, and the keepFor of its dedupe key
+     `
+
 export const prepare = [
   // Every table gets a primary key, by which a logical subscriber finds the row to change. The rows of `turn` and `hold`
   // are written anew, so that their ids reach a subscriber. `turn` then has one row for each key with work.
@@ -33,7 +40,7 @@ export const prepare = [
   `if not exists (select from pg_index where indrelid = 'ended'::regclass and indisprimary) then
      alter table ended add primary key (id), replica identity default,
        add retry_at timestamptz,                -- set when a dependant was locked: it is left alone until then
-       add tries int;
+       add tries int, add version int;
      drop index ended_id;
      create index ended_retry on ended (retry_at) where retry_at is not null;
    end if;`,
@@ -41,24 +48,33 @@ export const prepare = [
   // New columns are nullable and have no default: the table is not rewritten, and the previous release can still write it.
   `alter table waiting
      add if not exists schedule text collate "C", -- the schedule that it is a tick of
+     ${carried},
+     add if not exists gate text collate "C",     -- the limit's bucket or the version that it is set aside for
      add if not exists waits text[] collate "C";  -- the entries of its journal that a suspended run waits for
-   create index if not exists waiting_tick on waiting (schedule) where schedule is not null;`,
+   create index if not exists waiting_tick on waiting (schedule) where schedule is not null;
+   create index if not exists waiting_gated on waiting (queue, name, gate, priority, run_at, id) where gate is not null;`,
 
-  `alter table running add if not exists schedule text collate "C";`,
+  `alter table running add if not exists schedule text collate "C", ${carried};
+   create index if not exists running_shared on running (token) where buckets is not null;`,
 
   `alter table dead
      add if not exists schedule text collate "C",
+     ${carried},
      add if not exists holds text;              -- 'dependants', or 'key' for its ordered key too; null if it holds nothing
    create index if not exists dead_holding on dead (name, key) where holds = 'key';`,
 
   `alter table dependency
      add if not exists must_complete boolean,   -- any other ending holds the dependant up, or cancels it
+     add if not exists version int,
      add if not exists entry text,              -- the outcome goes to the dependant's journal, under this name
      add if not exists outcome_id bigint;       -- set in place of payload and result, if they are large
-   create index if not exists dependency_outcome on dependency (outcome_id) where outcome_id is not null;`,
+   create index if not exists dependency_outcome on dependency (outcome_id) where outcome_id is not null;
+   create index if not exists dependency_closed on dependency (needs_id) where state is not null;`,
 
   // A failed run is marked cancelled too, so that whatever does not know this column never takes it for a success.
-  `alter table history add if not exists failed boolean;`,
+  `alter table history add if not exists failed boolean,
+     add if not exists version int,
+     add if not exists expires boolean;         -- it has a retention of its own, and so a row in expiry`,
 
   `alter table segment add if not exists failed int; -- how many of count`,
 
@@ -78,15 +94,64 @@ export const apply = `
   );
   create index outcome_job on outcome (job_id);
 
+  alter type lane
+    add attribute version int,                  -- the newest that the pool can run
+    add attribute last_gate text collate "C",
+    add attribute gated boolean,
+    add attribute root text collate "C",        -- the name whose limits it is under, if it has other names or queues
+    add attribute names text[] collate "C";
+
+  -- Each job name and queue that a worker has declared. A former one has the present name in root.
+  create table declared (
+    version int not null,
+    name    text collate "C" not null,
+    queue   text collate "C" not null,
+    root    text collate "C",
+    primary key (name, queue)
+  );
+  create index declared_root on declared (root) where root is not null;
+
+  -- A bucket is a shared limit's name, a line break and a key. This has the limits that were set for one.
+  create table bucket (bucket text collate "C" primary key, limits jsonb not null);
+
+  -- The job names that have found a bucket full. The oldest gets the next room, if it comes for it in time.
+  create table contender (
+    id            bigint generated always as identity,
+    since         timestamptz not null,
+    offered_until timestamptz,
+    bucket        text collate "C" not null,
+    queue         text collate "C" not null,
+    name          text collate "C" not null,
+    primary key (bucket, queue, name)
+  ) with (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, vacuum_truncate = off);
+
+  -- These are apart from the job's row, so that history needs no further index.
+  create table tag (job_id bigint not null, tag text collate "C" not null, primary key (tag, job_id));
+  create index tag_job on tag (job_id);
+  create table expiry (at timestamptz not null, job_id bigint not null, primary key (at, job_id));
+  create table progress (job_id bigint primary key, token bigint not null, value json, logs jsonb);
+
+  -- The dedupe keys of completed jobs that still count as duplicates.
+  create table kept_key (
+    job_id bigint primary key,
+    until  timestamptz not null,
+    name   text collate "C" not null,
+    key    text collate "C" not null
+  );
+  create index kept_key_name on kept_key (name, key);
+  create index kept_key_until on kept_key (until);
+
   create table journal (
     job_id bigint not null,
     seq    bigint generated always as identity,
     at     timestamptz not null,
+    child  bigint,                              -- the job whose ending it holds
     failed boolean,                             -- null unless the run wrote it itself
     name   text collate "C" not null,
     value  json not null,
     primary key (job_id, name)
   );
+  create index journal_child on journal (child) where child is not null;
 
   -- Names a run's job for as long as that exists. A signal that comes before the start reserves the job's id here.
   create table run (

@@ -1,5 +1,6 @@
 import { batchBytes, suspectAt } from "../../constants.ts"
-import { carried, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
+import { addQueue, carried, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
+import { gatesOf } from "./gates.ts"
 
 const isReady = `stage = 'ready' and key is null and crashes < ${suspectAt}`
 const isSuspect = `stage = 'ready' and crashes >= ${suspectAt}`
@@ -8,6 +9,8 @@ const readyFrom = (s: string, lane: string): string => `
   ${s}.waiting where queue = p_queue and name = ${lane}.name and ${isReady}
     and (priority, run_at, id) >= (${lane}.head_priority, ${lane}.head_run_at, ${lane}.head_id)
   order by priority, run_at, id`
+
+const lock = (s: string, name: string): string => `pg_advisory_xact_lock(hashtextextended('${s}' || ${name}, 0))`
 
 /** Makes delayed jobs ready and ends holds. Returns when there will be more of either. */
 const promote = (s: string): string => `
@@ -25,10 +28,12 @@ const promote = (s: string): string => `
       exit when round = 2;
 
       with due as (
-        update ${s}.waiting set stage = 'ready' where ctid = any (array(
+        update ${s}.waiting set gate = ${s}.first_gate(buckets),
+          stage = case when ${s}.first_gate(buckets) is null then 'ready' else 'blocked' end::${s}.stage
+        where ctid = any (array(
           select ctid from ${s}.waiting where queue = p_queue and stage = 'delayed' and run_at <= p_now
           order by run_at limit c_most for no key update skip locked))
-        returning name, key
+        returning name, key, gate
       ), freed as (
         delete from ${s}.hold where ctid = any (array(
           select ctid from ${s}.hold where queue = p_queue and until <= p_now
@@ -36,12 +41,37 @@ const promote = (s: string): string => `
         returning name, key
       ), turns as (
         insert into ${s}.turn (queue, name, key)
-        select p_queue, name, key from (table due union table freed) as keys where key is not null
+        select p_queue, name, key from (
+          select name, key from due union select ${gatesOf("name")}, gate from due union table freed
+        ) as keys where key is not null
       )
       select (select count(*) from due) + (select count(*) from freed) into v_done;
     end loop;
     -- What is still due is past the batch, or locked by someone else.
     return p_now + case when v_done >= c_most then interval '0' else interval '50 milliseconds' end;
+  end $$`
+
+/**
+ * Gives each lane whose job has other names or queues its `root` and `names`. Then it takes the locks that lanes have in
+ * common, on those roots and on shared limits: before the lock of any one name, and in the same order in every claim.
+ */
+const joinLanes = (s: string): string => `
+  create or replace function ${s}.join_lanes(inout lanes jsonb) language plpgsql as $$
+  declare
+    v_name text;
+  begin
+    select jsonb_agg(lane || coalesce((
+      select jsonb_build_object('root', root, 'names', array_agg(distinct name) || root) from ${s}.declared
+      where root = coalesce((select root from ${s}.declared where name = lane ->> 'name' and root is not null limit 1), lane ->> 'name')
+      group by root), '{}') order by n)
+    into lanes from jsonb_array_elements(lanes) with ordinality as given (lane, n);
+    for v_name in
+      select E'\\n' || (lane ->> 'root') collate "C" from jsonb_array_elements(lanes) as lane where lane ? 'root'
+      union select jsonb_object_keys(lane #> '{limits,shared}') || E'\\n\\n' from jsonb_array_elements(lanes) as lane
+      order by 1
+    loop
+      perform ${lock(s, "v_name")};
+    end loop;
   end $$`
 
 /** Finds whether a name has work, and how many jobs its limits let start. */
@@ -54,9 +84,11 @@ const survey = (s: string): string => `
     v_count int;
   begin
     select head.*,
-           exists (select from ${s}.turn where queue = p_queue and name = l.name) as keyed,
+           -- One probe for both: no name sorts between a job's and that of its gates.
+           (select name from ${s}.turn where queue = p_queue and name between l.name and ${gatesOf("l.name")}
+            order by name desc limit 1) as turn,
            exists (select from ${s}.waiting where queue = p_queue and name = l.name and ${isSuspect}) as suspects,
-           (select limits from ${s}.override where name = l.name) as override,
+           (select limits from ${s}.override where name = coalesce(l.root, l.name)) as override,
            (select until from ${s}.hold where name = l.name and key is null order by key desc, until desc limit 1) as held
     into v_found
     from (select) as one left join (
@@ -69,7 +101,8 @@ const survey = (s: string): string => `
     ) as head on true;
     l.searched := ${toEpochMillis("clock_timestamp() - v_began")};
     l.ready := v_found.id is not null;
-    l.keyed := v_found.keyed;
+    l.keyed := v_found.turn is not null;
+    l.gated := coalesce(v_found.turn <> l.name, false);
     l.suspects := v_found.suspects;
     l.room := 0;
     if l.ready then
@@ -82,19 +115,27 @@ const survey = (s: string): string => `
     l.limits := jsonb_strip_nulls(l.limits || coalesce(v_found.override, '{}'));
     l.limited := l.limits <> '{}';
     l.throttled := l.limits ?| '{maxPerSecond,maxPerMinute,keyMaxPerSecond,keyMaxPerMinute}';
-    l.room := l.batch * case when l.throttled then l.prompt_slots else l.slots end;
-    if not (l.limited or l.keyed) then return; end if;
+    -- Room under a shared limit is never taken ahead, since another name may be able to use it now.
+    l.room := l.batch * case when l.throttled or l.limits ? 'shared' then l.prompt_slots else l.slots end;
+    if l.root is not null and exists (
+      select from ${s}.hold where name = any (l.names) and key is null and until > ${s}.clock()
+    ) then
+      l.room := 0;
+      l.opens_at := ${s}.clock() + interval '1 second';
+    end if;
+    if not (l.limited or l.keyed) or l.room = 0 and l.root is not null then return; end if;
 
     -- Everything is counted in later statements. In this one it would be counted as it stood before the lock.
-    perform pg_advisory_xact_lock(hashtextextended('${s}' || l.name, 0));
+    perform ${lock(s, "l.name")};
+    l.names := coalesce(l.names, array[l.name]);
     if l.limits ? 'maxConcurrency' then
       select count(*), coalesce(min(token), nextval('${s}.claim_token')) into v_count, l.low_token
-      from (select token from ${s}.running where name = l.name and token > 0 and token >= l.low_token) as live;
+      from (select token from ${s}.running where name = any (l.names) and token > 0 and token >= l.low_token) as live;
       l.room := least(l.room, greatest((l.limits ->> 'maxConcurrency')::int - v_count, 0));
     end if;
     if l.throttled then
       v_rate := ${s}.throughput_room(
-        l.name, '', (l.limits ->> 'maxPerSecond')::int, (l.limits ->> 'maxPerMinute')::int, ${s}.clock());
+        coalesce(l.root, l.name), '', (l.limits ->> 'maxPerSecond')::int, (l.limits ->> 'maxPerMinute')::int, ${s}.clock());
       -- If this claim can use up the window, the next one should come at once, to learn when it opens.
       l.opens_at := coalesce(v_rate.opens_at, case when v_rate.room <= l.room then '-infinity'::timestamptz end);
       l.room := least(l.room, v_rate.room);
@@ -139,15 +180,16 @@ const shareSlots = (s: string): string => `
 
 /**
  * The first of these waiting rows, up to the one that takes their payloads past `p_room` bytes. The keys of the others
- * get their turns back.
+ * get their turns back. `version` is the newest among them all.
  */
 const fitRows = (s: string): string => `
-  create or replace function ${s}.fit_rows(p_rows tid[], p_room bigint, out rows tid[], out bytes bigint)
+  create or replace function ${s}.fit_rows(p_rows tid[], p_room bigint, out rows tid[], out bytes bigint, out version int)
   language plpgsql as $$
   begin
     -- Usually this shows that all fit, without reading a payload. No compression does better than 1 in 256.
-    select coalesce(sum(pg_column_size(payload) * case when pg_column_compression(payload) is null then 1 else 256 end), 0)
-    into bytes from ${s}.waiting where ctid = any (p_rows);
+    select coalesce(sum(pg_column_size(payload) * case when pg_column_compression(payload) is null then 1 else 256 end), 0),
+           max(waiting.version)
+    into bytes, version from ${s}.waiting where ctid = any (p_rows);
     rows := p_rows;
     if bytes <= p_room / 4 then return; end if;
 
@@ -170,6 +212,7 @@ const settleStep = (s: string): string => `
       v_mismatches := ${s}.settle(p_ids, p_tokens, p_results, p_others, p_keep);
     end if;
     v_followed := ${s}.follow_up(p_keep);
+    v_woken := v_followed.woken;
     v_now := ${s}.clock();
     v_due := v_now + ${millis("v_followed.again_in")};`
 
@@ -177,8 +220,15 @@ const settleStep = (s: string): string => `
 const surveyStep = (s: string): string => `
     if p_lanes is not null and not exists (select from ${s}.pause where queue = p_queue) then
       v_due := least(v_due, ${s}.promote(p_queue, v_now));
+      if p_shared or exists (select from ${s}.declared where root is not null) then p_lanes := ${s}.join_lanes(p_lanes); end if;
       for i in 0 .. jsonb_array_length(p_lanes) - 1 loop
         l := ${s}.survey(p_queue, jsonb_populate_record(null::${s}.lane, p_lanes -> i));
+        if l.room > 0 and (l.gated or l.limits ? 'shared') then
+          v_gates := ${s}.open_gates(p_queue, l);
+          l := v_gates.l;
+          v_due := least(v_due, v_gates.due);
+          v_woken := v_woken || v_gates.woken;
+        end if;
         v_lanes := array_append(v_lanes, l);
         v_due := least(v_due, nullif(l.opens_at, '-infinity'));
         v_busy := v_busy + (l.room > 0)::int;
@@ -206,7 +256,9 @@ const pickStep = (s: string): string => `
             v_rows := array(select ctid from ${readyFrom(s, "l")} limit v_most - v_taken for update skip locked);
           else
             exit when not l.keyed;
-            v_keyed := ${s}.pick_keyed(p_queue, l.name, l.limits, v_most - v_taken, v_now, l.last_key, p_suspects);
+            v_keyed := ${s}.pick_keyed(p_queue, l.name, l.limits, v_most - v_taken, v_now, l.last_key, p_suspects,
+                                      l.root, l.names);
+            v_woken := v_woken || v_keyed.woken;
             v_rows := coalesce(v_keyed.picked, '{}');
             v_due := least(v_due, v_keyed.opens_at);
             l.last_key := v_keyed.last_key;
@@ -226,6 +278,22 @@ const fitStep = (s: string): string => `
           v_bytes := v_bytes + v_fitted.bytes;
           if v_bytes > ${batchBytes} then v_due := v_now; end if;`
 
+/** Cuts `v_rows` down to those that pass their gates, and counts them against the rates of their keys. */
+const gateStep = (s: string): string => `
+          if l.limits ? 'shared' or v_fitted.version > coalesce(l.version, 1) then
+            v_passed := ${s}.pass_gates(p_queue, l, v_rows);
+            if cardinality(v_passed.rows) < cardinality(v_rows) then v_due := v_now; end if;
+            v_rows := v_passed.rows;
+            l.throttled := l.throttled or v_passed.throttled;
+            -- A newer worker may have passed over the job while this claim had it locked.
+            if v_passed.newer then ${addQueue("v_woken", "p_queue")}; end if;
+            exit when v_rows = '{}' and round > 2;
+          end if;
+          if l.limits ?| '{keyMaxPerSecond,keyMaxPerMinute}' then
+            perform ${s}.log_starts(coalesce(l.root, l.name), ':' || key, count(*)::int)
+            from ${s}.waiting where ctid = any (v_rows) and key is not null group by key;
+          end if;`
+
 /** Moves `v_rows` to `running`, and returns them to the client. */
 const startStep = (s: string): string => `
           l.token := coalesce(l.token, nextval('${s}.claim_token'));
@@ -235,16 +303,17 @@ const startStep = (s: string): string => `
               delete from ${s}.waiting where ctid = any (v_rows) returning ${carried}
             )
             insert into ${s}.running (${carried}, ordered, token, started_at, lease_until)
-            select ${carried}, (select l.limits @> '{"ordered": true}'), (select l.token), v_now,
+            select ${carried.replace("buckets", `case when l.limits ? 'shared' then ${s}.buckets_under(l.limits -> 'shared', buckets) else buckets end`)},
+                   (select l.limits @> '{"ordered": true}'), (select l.token), v_now,
                    (select v_now + ${millis("l.lease")})
             from job
             returning n - 1, id::text, key::text, priority, ${toEpochMillis("enqueued_at")},
-                      ${toEpochMillis("v_now - run_at")}, attempts, crashes, trace, payload::text;`
+                      ${toEpochMillis("v_now - run_at")}, attempts, crashes, trace, payload::text, version;`
 
 /** Counts the jobs that lane `l` took against its limits and the pool's slots. */
 const countStep = (s: string): string => `
         if v_taken > 0 and l.limits ?| '{maxPerSecond,maxPerMinute}' then
-          perform ${s}.log_starts(l.name, '', v_taken);
+          perform ${s}.log_starts(coalesce(l.root, l.name), '', v_taken);
           if v_taken = l.room and l.opens_at is not null then v_due := v_now; end if;
         end if;
         p_slots := p_slots - (v_taken + l.batch - 1) / l.batch;
@@ -256,7 +325,7 @@ const countStep = (s: string): string => `
 const reportStep = (s: string): string => `
     o_payload := json_build_object(
       'discrepancies', v_mismatches,
-      'woken', v_followed.woken,
+      'woken', v_woken,
       'told', v_followed.told,
       'dueIn', ${toEpochMillis(`v_due - ${s}.clock()`)},
       'took', ${toEpochMillis("clock_timestamp() - statement_timestamp()")},
@@ -267,15 +336,18 @@ const reportStep = (s: string): string => `
 const exchange = (s: string): string => `
   create or replace function ${s}.exchange(
     p_queue text, p_ids bigint[], p_tokens bigint[], p_results jsonb, p_others jsonb, p_keep boolean,
-    p_lanes jsonb, p_slots int, p_suspects int
+    p_lanes jsonb, p_slots int, p_suspects int, p_shared boolean default false
   ) returns table (
     o_lane int, o_id text, o_key text, o_priority int, o_enqueued_at float8, o_waited float8,
-    o_attempts int, o_crashes int, o_trace text, o_payload text
+    o_attempts int, o_crashes int, o_trace text, o_payload text, o_version int
   ) language plpgsql ${pinnedPlans} as $$
   declare
     v_mismatches jsonb;
     v_followed record;
     v_keyed    record;
+    v_gates    record;
+    v_passed   record;
+    v_woken    text[];
     v_lanes    ${s}.lane[] := '{}';
     v_busy     int := 0;
     v_were_busy int;
@@ -310,6 +382,7 @@ const exchange = (s: string): string => `
           ${pickStep(s)}
           continue when v_rows = '{}';
           ${fitStep(s)}
+          ${gateStep(s)}
           ${startStep(s)}
         end loop;
         ${countStep(s)}
@@ -320,4 +393,4 @@ const exchange = (s: string): string => `
     ${reportStep(s)}
   end $$`
 
-export const claimRoutines = [promote, survey, shareSlots, fitRows, exchange]
+export const claimRoutines = [promote, joinLanes, survey, shareSlots, fitRows, exchange]

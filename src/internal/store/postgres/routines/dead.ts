@@ -68,7 +68,7 @@ const purgeDead = (s: string): string => `
     delete from ${s}.dead where id = p_id returning * into v_job;
     if not found then return false; end if;
     delete from ${s}.dependency where job_id = p_id;
-    perform ${s}.forget_runs(array[p_id]);
+    perform ${s}.forget_jobs(array[p_id]);
     insert into ${s}.turn (queue, name, key)
     select v_job.queue, v_job.name, v_job.key where v_job.holds = 'key' and v_job.key is not null;
     if ${needsFollowUp("v_job", hasDependant(s, "p_id"))} then

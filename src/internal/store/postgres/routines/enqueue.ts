@@ -11,18 +11,20 @@ import {
   raised,
   stageAt
 } from "./fragments.ts"
+import { gatesOf } from "./gates.ts"
 
 const runAt = (at: string, delay: string): string =>
   `coalesce(${fromEpochMillis(at)}, v_now + ${millis(`(${delay})::float8`)}, v_now)`
 
 /**
- * Jobs of one name with neither dedupe nor dependencies, in one statement. Payloads come one to a line, which needs no
- * escaping, and an array that no job has a value for is null. Returns the ids, in order.
+ * Jobs of one name with neither dedupe nor dependencies, in one statement. Payloads, and a job's tags, come one
+ * to a line, which needs no escaping, and an array that no job has a value for is null. Returns the ids, in order.
  */
 const insertJobs = (s: string): string => `
   create or replace function ${s}.insert_jobs(
     p_queue text, p_name text, p_ordered boolean, p_payloads text,
-    p_keys text[], p_priorities int[], p_delays float8[], p_run_ats float8[], p_traces text[]
+    p_keys text[], p_priorities int[], p_delays float8[], p_run_ats float8[], p_traces text[],
+    p_tags text[] default null, p_keep jsonb default null, p_version int default null, p_buckets jsonb[] default null
   ) returns text language plpgsql set plan_cache_mode = force_generic_plan as $$
   declare
     v_now timestamptz := ${s}.clock();
@@ -32,13 +34,14 @@ const insertJobs = (s: string): string => `
       select nextval('${s}.job_id') as id, given.*, ${runAt("given.at", "given.delay")} as run_at
       from rows from (
         string_to_table(p_payloads, E'\\n', '-'),
-        unnest(p_keys), unnest(p_priorities), unnest(p_delays), unnest(p_run_ats), unnest(p_traces)
-      ) as given (payload, key, priority, delay, at, trace)
+        unnest(p_keys), unnest(p_priorities), unnest(p_delays), unnest(p_run_ats), unnest(p_traces), unnest(p_buckets)
+      ) as given (payload, key, priority, delay, at, trace, buckets)
     ), inserted as (
-      insert into ${s}.waiting (id, place, queue, name, ordered, key, priority, run_at, enqueued_at, trace, payload, stage)
-      select id, id, p_queue, p_name, p_ordered, key, coalesce(priority, 0), run_at, v_now, trace, payload::json,
-             ${stageAt(s, "run_at", "v_now")}
-      from job
+      insert into ${s}.waiting (id, place, queue, name, ordered, key, priority, run_at, enqueued_at, trace, payload,
+                                keep, version, buckets, gate, stage)
+      select id, id, p_queue, p_name, p_ordered, key, coalesce(priority, 0), run_at, v_now, trace, payload::json, p_keep,
+             p_version, buckets, gate, case when gate is null then ${stageAt(s, "run_at", "v_now")} else 'blocked' end
+      from job, lateral (select case when run_at <= v_now then ${s}.first_gate(buckets) end as gate) as first
       returning id
     )
     select string_agg(id::text, ',') into v_ids from inserted;
@@ -46,6 +49,15 @@ const insertJobs = (s: string): string => `
     if p_keys is not null then
       insert into ${s}.turn (queue, name, key)
       select distinct p_queue, p_name, key from unnest(p_keys) as key where key is not null;
+    end if;
+    if p_buckets is not null then
+      insert into ${s}.turn (queue, name, key)
+      select distinct p_queue, ${gatesOf("p_name")}, gate from unnest(p_buckets) as buckets, ${s}.first_gate(buckets) as gate
+      where gate is not null;
+    end if;
+    if p_tags is not null then
+      insert into ${s}.tag (job_id, tag)
+      select id::bigint, string_to_table(tags, E'\\n') from unnest(string_to_array(v_ids, ','), p_tags) as job (id, tags);
     end if;
     return v_ids;
   end $$`
@@ -72,14 +84,13 @@ const link = (s: string): string => `
 
       with copied as (
         insert into ${s}.dependency
-          (job_id, needs_id, listed, must_complete, state, name, reason, payload, result, outcome_id)
-        select p_id, id, p_listed, p_must, state, name, reason, ${outcomeColumns(s, "job")}
+          (job_id, needs_id, listed, must_complete, state, name, version, reason, payload, result, outcome_id)
+        select p_id, id, p_listed, p_must, state, name, version, reason, ${outcomeColumns(s, "job")}
         from (
-          select id, token, ${historyState} as state, name, unstored as reason,
-                 payload, result
+          select id, token, ${historyState} as state, name, version, unstored as reason, payload, result
           from ${s}.history where id = any (v_left)
           union all
-          select id, token, 'dead', name, reason, payload, null
+          select id, token, 'dead', name, version, reason, payload, null
           from ${s}.dead where id = any (v_left) and (not p_must or holds is null)
         ) as job
         returning needs_id
@@ -124,13 +135,19 @@ const isUnderWay = (s: string, job: string): string => `(${job}.waits is not nul
 
 /** Gives a waiting job the payload and options of a newer one. False if it is not waiting, or is a run under way. */
 const replaceJob = (s: string): string => `
-  create or replace function ${s}.replace_job(p_id bigint, p_new ${s}.waiting) returns boolean language plpgsql as $$
+  create or replace function ${s}.replace_job(p_id bigint, p_new ${s}.waiting, p_max_wait float8)
+  returns boolean language plpgsql as $$
   declare
     v_old   ${s}.waiting;
     v_place bigint;
   begin
     select * into v_old from ${s}.waiting where id = p_id for no key update;
     if not found or ${isUnderWay(s, "v_old")} then return false; end if;
+
+    -- After an attempt this is new work, which must not have the old work's idempotency key.
+    if v_old.token is null then p_new.enqueued_at := v_old.enqueued_at; end if;
+    p_new.run_at := least(p_new.run_at, p_new.enqueued_at + ${millis("p_max_wait")});
+    p_new.stage := ${stageAt(s, "p_new.run_at", `${s}.clock()`)};
 
     if v_old.key is distinct from p_new.key then
       -- It joins the tail of its new key, unless a job waits for it: that one could then be ahead of it for ever.
@@ -140,18 +157,19 @@ const replaceJob = (s: string): string => `
 
     update ${s}.waiting set
       payload = p_new.payload, trace = p_new.trace, priority = p_new.priority, key = p_new.key,
-      -- After an attempt this is new work, which must not have the old work's idempotency key.
-      enqueued_at = case when token is null then enqueued_at else p_new.enqueued_at end,
+      version = p_new.version, buckets = p_new.buckets, gate = null, keep = p_new.keep, enqueued_at = p_new.enqueued_at,
       attempts = 0, crashes = 0, place = coalesce(v_place, place),
       -- A ready job keeps its place, or replacing it often enough would keep it at the back for ever.
-      run_at = case when stage = 'ready' then case when p_new.stage = 'ready' then run_at else p_new.run_at end
-                    else p_new.run_at end,
-      stage = case when stage = 'blocked' then stage else p_new.stage end
+      run_at = case when (stage = 'ready' or gate is not null) and p_new.stage = 'ready' then run_at else p_new.run_at end,
+      stage = case when stage = 'blocked' and gate is null then stage else p_new.stage end
     where id = p_id;
     insert into ${s}.turn (queue, name, key)
     select distinct v_old.queue, v_old.name, key from unnest(array[v_old.key, p_new.key]) as key where key is not null;
     return true;
   end $$`
+
+const insertTags = (s: string, id: string): string =>
+  `insert into ${s}.tag (job_id, tag) select ${id}, jsonb_array_elements_text(p_job -> 'tags')`
 
 /** One job with any options. `p_behind` is a live job that it has to wait for, though the caller did not ask. */
 const enqueueJob = (s: string): string => `
@@ -160,6 +178,7 @@ const enqueueJob = (s: string): string => `
   declare
     v_now       timestamptz := ${s}.clock();
     v_replacing boolean := p_job #>> '{dedupe,onConflict}' = 'replace';
+    v_max_wait  float8 := p_job #>> '{dedupe,maxWait}';
     v_after     bigint[] := array(select distinct value::bigint from jsonb_array_elements_text(p_job -> 'after'));
     v_holder    bigint;
     v_cancelled boolean;
@@ -176,23 +195,34 @@ const enqueueJob = (s: string): string => `
     v_new.trace := p_job ->> 'trace';
     v_new.payload := p_job ->> 'payload';
     v_new.schedule := p_job ->> 'schedule';
+    v_new.version := p_job ->> 'version';
+    v_new.buckets := p_job -> 'buckets';
     v_new.attempts := 0;
     v_new.crashes := 0;
     v_new.enqueued_at := v_now;
-    v_new.run_at := ${runAt("p_job ->> 'runAt'", "p_job ->> 'delay'")};
+    v_new.keep := nullif(jsonb_strip_nulls(
+      jsonb_build_object('retention', p_job -> 'retention', 'keepFor', p_job #> '{dedupe,keepFor}')), '{}');
+    v_new.run_at := least(${runAt("p_job ->> 'runAt'", "p_job ->> 'delay'")}, v_now + ${millis("v_max_wait")});
     v_new.stage := ${stageAt(s, "v_new.run_at", "v_now")};
     job_id := p_id;
     status := 'inserted';
 
     while v_new.dedupe_key is not null loop
       v_holder := ${s}.take_dedupe_key(v_new.name, v_new.dedupe_key, p_id);
+      if v_holder is null and not v_replacing then
+        -- The entry now names an id that no job will have, so it counts for nothing.
+        select kept.job_id into v_holder from ${s}.kept_key as kept
+        where name = v_new.name and key = v_new.dedupe_key and until > v_now order by name, key limit 1;
+      end if;
       exit when v_holder is null;
       -- A job that is being cancelled will not do the work, so it is no reason to ignore this one.
       if not v_replacing and not exists (select from ${s}.running where id = v_holder and cancelled) then
         select v_holder, 'duplicate' into job_id, status;
         return;
       end if;
-      if v_replacing and ${s}.replace_job(v_holder, v_new) then
+      if v_replacing and ${s}.replace_job(v_holder, v_new, v_max_wait) then
+        delete from ${s}.tag where tag.job_id = v_holder;
+        ${insertTags(s, "v_holder")};
         select v_holder, 'replaced' into job_id, status;
         return;
       end if;
@@ -220,12 +250,18 @@ const enqueueJob = (s: string): string => `
       v_new.pending := coalesce(v_new.pending, 0) + ${s}.link(p_id, array[p_behind], false);
     end if;
     if v_new.pending > 0 then v_new.stage := 'blocked'; end if;
+    if v_new.stage = 'ready' and v_new.buckets is not null then v_new.gate := ${s}.first_gate(v_new.buckets); end if;
+    if v_new.gate is not null then
+      v_new.stage := 'blocked';
+      insert into ${s}.turn (queue, name, key) values (v_new.queue, ${gatesOf("v_new.name")}, v_new.gate);
+    end if;
 
-    insert into ${s}.waiting (${carried}, ordered, stage)
-    select ${carried}, ordered, stage from (select v_new.*) as job;
+    insert into ${s}.waiting (${carried}, ordered, stage, gate)
+    select ${carried}, ordered, stage, gate from (select v_new.*) as job;
     if v_new.key is not null then
       insert into ${s}.turn (queue, name, key) values (v_new.queue, v_new.name, v_new.key);
     end if;
+    if p_job ? 'tags' then ${insertTags(s, "p_id")}; end if;
     if v_after <> '{}' then
       perform ${s}.cancel_waiting(p_id, null, ${cancelledAfterJob("needs_id", "state")}, true)
       from (select needs_id, state from ${s}.dependency as edge
@@ -265,7 +301,7 @@ export const enqueueStatements = (s: string, channel: string): Record<"one" | "p
           select id, id, now, now, $2, $3, $4, $5, 'ready'
           from (select nextval('${s}.job_id'), ${s}.clock()) as job (id, now)
           returning id::text, ${notify}`,
-    plain: `select ${s}.insert_jobs($2, $3, $4, $5, $6, $7, $8, $9, $10), ${notify}`,
+    plain: `select ${s}.insert_jobs($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14), ${notify}`,
     any: `select ${s}.enqueue_jobs($2), ${notify}`
   }
 }

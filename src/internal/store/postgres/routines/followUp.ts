@@ -49,8 +49,8 @@ const countEnded = (s: string): string => `
     v_now timestamptz := ${s}.clock();
     v_job record;
   begin
-    update ${s}.dependency set (state, name, reason, payload, result, outcome_id) = (
-      select replace(state, 'purged', 'dead'), name, reason, ${outcomeColumns(s, "ended")}
+    update ${s}.dependency set (state, name, version, reason, payload, result, outcome_id) = (
+      select replace(state, 'purged', 'dead'), name, version, reason, ${outcomeColumns(s, "ended")}
       from ${s}.ended where id = needs_id)
     where ctid = any (p_rows);
 
@@ -99,7 +99,7 @@ const releaseDependants = (s: string): string => `
       v_seen := v_seen + cardinality(v_group.needs);
       -- A run's children need no lock on it. It may be running, and it may have ended without waiting for them.
       for v_edge in select ctid, needs_id, entry from ${s}.dependency where ctid = any (v_group.entries) loop
-        perform ${s}.put_entry(v_group.job_id, v_edge.entry, ${childEnding("state", "result", "reason")})
+        perform ${s}.put_entry(v_group.job_id, v_edge.entry, ${childEnding("state", "result", "reason")}, id)
         from ${s}.ended where id = v_edge.needs_id
           and exists (select from ${s}.jobs where id = v_group.job_id and state in ('waiting', 'running', 'dead'));
         delete from ${s}.dependency where ctid = v_edge.ctid;
@@ -156,6 +156,8 @@ const forgetEnded = (s: string): string => `
       continue when not found;
       delete from ${s}.dedupe where name = v_note.name and key = v_note.dedupe_key and ${isSpent(s, "v_entry")};
     end loop;
+    -- Where no history is kept, a transactional ack leaves this to its note.
+    perform ${s}.forget_jobs(array(select id from ${s}.ended where ctid = any (v_done)));
     return v_done;
   end $$`
 

@@ -11,7 +11,7 @@ export const pinnedPlans = `
   set enable_sort = off set enable_hashjoin = off set enable_mergejoin = off`
 
 /** The columns that a job keeps in `dead`, so that it can be retried. */
-export const retriable = `id, enqueued_at, priority, pending, queue, name, key, dedupe_key, trace, payload, errors, schedule`
+export const retriable = `id, enqueued_at, priority, pending, queue, name, key, dedupe_key, trace, payload, errors, schedule, version, buckets, keep`
 
 /** The columns that a job carries as it moves between `waiting` and `running`. */
 export const carried = `${retriable}, run_at, place, attempts, crashes`
@@ -80,3 +80,5 @@ export const boundIdleTime = (maxIdle: string): string => `
 
 /** The state of a row of `history`. */
 export const historyState = "case when failed then 'failed' when cancelled then 'cancelled' else 'completed' end"
+
+export const isGone = (s: string, id: string): string => `not exists (select from ${s}.jobs where id = ${id})`

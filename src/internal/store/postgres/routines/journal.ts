@@ -9,9 +9,11 @@ import { addQueue, boundIdleTime, fromEpochMillis, isLive, pinnedPlans, toEpochM
 
 /** Writes an entry that the run did not write itself, with a note to wake it. False if the name is taken. */
 const putEntry = (s: string): string => `
-  create or replace function ${s}.put_entry(p_id bigint, p_name text, p_value json) returns boolean language plpgsql as $$
+  create or replace function ${s}.put_entry(p_id bigint, p_name text, p_value json, p_child bigint default null)
+  returns boolean language plpgsql as $$
   begin
-    insert into ${s}.journal (job_id, at, name, value) values (p_id, ${s}.clock(), p_name, p_value) on conflict do nothing;
+    insert into ${s}.journal (job_id, child, at, name, value) values (p_id, p_child, ${s}.clock(), p_name, p_value)
+    on conflict do nothing;
     if not found then return false; end if;
     insert into ${s}.wake (job_id, name) values (p_id, p_name) on conflict do nothing;
     return true;
@@ -167,7 +169,7 @@ const startRun = (s: string): string => `
         "v_edge.state",
         `coalesce(v_edge.result, (select result from ${s}.outcome where id = v_edge.outcome_id))`,
         "v_edge.reason"
-      )});
+      )}, v_id);
     end if;
     return v_id;
   end $$`
@@ -208,7 +210,7 @@ const checkpoint = (s: string): string => `
     )
     select coalesce(json_agg(n - 1), '[]') into v_held from held where ${boundIdleTime("p_max_idle")};
     if p_reset and v_held <> '[]' then
-      update ${s}.running set attempts = 0 where id = p_ids[1] and token = p_tokens[1];
+      update ${s}.running set attempts = 0, crashes = 0 where id = p_ids[1] and token = p_tokens[1];
     end if;
     return v_held;
   end $$`
@@ -289,19 +291,6 @@ const lookInJournals = (s: string): string => `
     end loop;
   end $$`
 
-/** Deletes the journals and keys of jobs that are gone. */
-const forgetRuns = (s: string): string => `
-  create or replace function ${s}.forget_runs(p_ids bigint[]) returns void language plpgsql as $$
-  begin
-    if exists (select from ${s}.journal) then
-      delete from ${s}.journal where ctid = any (array(
-        select ctid from ${s}.journal where job_id = any (p_ids) for update skip locked));
-    end if;
-    if exists (select from ${s}.run) then
-      delete from ${s}.run where ctid = any (array(select ctid from ${s}.run where job_id = any (p_ids) for update skip locked));
-    end if;
-  end $$`
-
 export const journalRoutines = [
   putEntry,
   resume,
@@ -314,6 +303,5 @@ export const journalRoutines = [
   checkpoint,
   signal,
   readJournals,
-  lookInJournals,
-  forgetRuns
+  lookInJournals
 ]

@@ -58,6 +58,27 @@ const nextKeys = (s: string): string => `
       select key from ring);
   end $$`
 
+const headOf = (s: string, queue: string, name: string): string => `(
+  select array[priority, place] from ${s}.waiting
+  where queue = ${queue} and name = ${name} and key = visited and key is not null and (stage = 'ready' or ordered)
+  order by priority, place limit 1)`
+
+/** Gives a turn to each key whose first job is under another of its job's names or queues. Returns those keys and queues. */
+const passTurns = (s: string): string => `
+  create or replace function ${s}.pass_turns(
+    p_queue text, p_name text, p_names text[], p_keys text[], out keys text[], out queues text[]
+  ) language plpgsql as $$
+  begin
+    with passed as (
+      insert into ${s}.turn (queue, name, key)
+      select other.queue, other.name, visited from unnest(p_keys) as visited, ${s}.declared as other
+      where other.name = any (p_names)
+        and ${headOf(s, "other.queue", "other.name")} < coalesce(${headOf(s, "p_queue", "p_name")}, '{2147483648}')
+      returning queue, key
+    )
+    select coalesce(array_agg(key), '{}'), array_agg(distinct queue) into keys, queues from passed;
+  end $$`
+
 /**
  * Deals `p_most` places among the next keys in turn, and locks the jobs that their limits let start. `moved` is false
  * if nothing changed, so that another round would be of no use.
@@ -65,7 +86,8 @@ const nextKeys = (s: string): string => `
 const pickKeyed = (s: string): string => `
   create or replace function ${s}.pick_keyed(
     p_queue text, p_name text, p_limits jsonb, p_most int, p_now timestamptz,
-    inout last_key text, inout suspects int, out picked tid[], out moved boolean, out opens_at timestamptz
+    inout last_key text, inout suspects int, p_root text, p_names text[],
+    out picked tid[], out moved boolean, out opens_at timestamptz, out woken text[]
   ) language plpgsql as $$
   declare
     v_keys        text[] := ${s}.next_keys(p_queue, p_name, last_key, p_most);
@@ -75,6 +97,7 @@ const pickKeyed = (s: string): string => `
     v_per_second  int := p_limits ->> 'keyMaxPerSecond';
     v_per_minute  int := p_limits ->> 'keyMaxPerMinute';
     v_throttled   boolean := coalesce(v_per_second, v_per_minute) is not null;
+    v_behind      text[] := '{}';
   begin
     moved := false;
     if v_count = 0 then return; end if;
@@ -86,16 +109,20 @@ const pickKeyed = (s: string): string => `
         select ctid from ${s}.turn where queue = p_queue and name = p_name and key = visited.key limit 1000
       ) as seen));
 
+    if p_root is not null then
+      select keys, queues into v_behind, woken from ${s}.pass_turns(p_queue, p_name, p_names, v_keys);
+    end if;
+
     with visited as materialized (
       select k.key collate "C" as key, k.n, p_most / v_count + (k.n <= p_most % v_count)::int as share,
              case when v_concurrency is not null then v_concurrency -
-               (select count(*) from ${s}.running where name = p_name and key = k.key) end as free,
-             coalesce((select until from ${s}.hold where name = p_name and key = k.key order by until desc limit 1)
-               > p_now, false)
-               or (v_ordered and exists (select from ${s}.dead where name = p_name and holds = 'key')
-                   and exists (select from ${s}.dead where name = p_name and key = k.key and holds = 'key' offset 0)) as held,
+               (select count(*) from ${s}.running where name = any (p_names) and key = k.key) end as free,
+             exists (select from ${s}.hold where name = any (p_names) and key = k.key and until > p_now)
+               or v_ordered and k.key = any (v_behind)
+               or (v_ordered and exists (select from ${s}.dead where name = any (p_names) and holds = 'key') and exists (
+                 select from ${s}.dead where name = any (p_names) and key = k.key and holds = 'key' offset 0)) as held,
              case when v_throttled then
-               to_jsonb(${s}.throughput_room(p_name, ':' || k.key, v_per_second, v_per_minute, p_now)) end as rate
+               to_jsonb(${s}.throughput_room(coalesce(p_root, p_name), ':' || k.key, v_per_second, v_per_minute, p_now)) end as rate
       from unnest(v_keys) with ordinality as k (key, n)
     ), dealt as materialized (
       select v.*, found.rows, found.wanted, found.suspect
@@ -137,10 +164,9 @@ const pickKeyed = (s: string): string => `
     select array(select unnest(chosen) from taken),
            (select count(*) from turns_kept) < v_count,
            (select min(until) from holds),
-           suspects - (select count(*) from taken where count > coalesce(cardinality(rows), 0)),
-           (select count(${s}.log_starts(p_name, ':' || key, count)) from taken where v_throttled and count > 0)
-    into picked, moved, opens_at, suspects, v_count;
+           suspects - (select count(*) from taken where count > coalesce(cardinality(rows), 0))
+    into picked, moved, opens_at, suspects;
     moved := moved or picked <> '{}';
   end $$`
 
-export const limitRoutines = [throughputRoom, logStarts, nextKeys, pickKeyed]
+export const limitRoutines = [throughputRoom, logStarts, nextKeys, passTurns, pickKeyed]

@@ -1,7 +1,7 @@
 import { activityBucket, activityKept, batchBytes, leaseExpired, presenceLasts } from "../../constants.ts"
 import { minuteWindow } from "../../limits.ts"
 import { isSpent } from "./followUp.ts"
-import { addQueue, millis, pinnedPlans, storedSize, toEpochMillis, tookOver } from "./fragments.ts"
+import { addQueue, isGone, millis, pinnedPlans, storedSize, toEpochMillis, tookOver } from "./fragments.ts"
 
 /** Returns the claims among `p_ids` that should stop. */
 const renew = (s: string): string => `
@@ -51,11 +51,31 @@ const maintain = (s: string): string => `
     return json_build_object('now', v_now, 'woken', v_woken, 'behind', v_woken is not null);
   end $$`
 
+/** The tables with rows that last as long as their job. */
+const attached = ["journal", "run", "tag", "progress"]
+
+const hasAttached = (s: string): string =>
+  `(${attached.map((table) => `exists (select from ${s}.${table})`).join(" or ")})`
+
+/** Deletes the attached rows of those of these jobs that are gone. */
+const forgetJobs = (s: string): string => `
+  create or replace function ${s}.forget_jobs(p_ids bigint[]) returns void language plpgsql as $$
+  begin
+    if not ${hasAttached(s)} then return; end if;
+    p_ids := array(select given from unnest(p_ids) as given where ${isGone(s, "given offset 0")});
+    ${attached
+      .map(
+        (table) => `delete from ${s}.${table} where ctid = any (array(
+          select ctid from ${s}.${table} where job_id = any (p_ids) order by job_id for update skip locked));`
+      )
+      .join("\n")}
+  end $$`
+
 const chunk = 1_000
 
 /**
  * Deletes rows in chunks that `size` bounds too, skipping those that another process is deleting. If the rows are of
- * jobs, `id` is that column, and their journals go with them.
+ * jobs, `id` is that column, and their attached rows go with them.
  */
 const pruneRows = (s: string, table: string, where: string, size = "0", id?: string): string => `
     loop
@@ -69,7 +89,7 @@ const pruneRows = (s: string, table: string, where: string, size = "0", id?: str
       )
       select array_agg(id) into v_ids from deleted;
       exit when v_ids is null;
-      ${id === undefined ? "" : `perform ${s}.forget_runs(v_ids);`}
+      ${id === undefined ? "" : `perform ${s}.forget_jobs(v_ids);`}
       behind := behind or ${tookOver(budget)};
       exit when behind;
     end loop;`
@@ -81,8 +101,6 @@ const journalSize = (s: string): string => `case when not exists (select from ${
 /** Each signal for a run that has not started is kept for the whole retention. */
 const isUnusedReservation = (s: string): string => `not started and at <= v_oldest
   and not exists (select from ${s}.journal where job_id = run.job_id and journal.at > v_oldest offset 0)`
-
-const isGone = (s: string, id: string): string => `not exists (select from ${s}.jobs where id = ${id})`
 
 /**
  * Deletes the rows that nothing needs among the next few after a cursor, and moves that on. It goes round the table, so
@@ -97,13 +115,52 @@ const sweep = (s: string, table: string, key: string, cursor: string, isUnused: 
     behind := behind or cardinality(v_rows) > ${chunk / 8};`
 
 /**
+ * Deletes the history that is past its own retention, or the store's. Rows that are kept for longer would be read again
+ * by every call, so while there are any it goes on from `p_after`.
+ */
+const pruneHistory = (s: string): string => {
+  const size = `${storedSize("payload", "result", "errors")} + ${journalSize(s)}`
+  return `
+  create or replace function ${s}.prune_history(p_oldest timestamptz, inout p_after timestamptz, out behind boolean)
+  language plpgsql as $$
+  declare
+    v_now   timestamptz := ${s}.clock();
+    v_until timestamptz;
+    v_due   bigint[];
+    v_ids   bigint[];
+  begin
+    behind := false;
+    if p_after is null or not exists (select from ${s}.expiry) then p_after := '-infinity'; end if;
+    while not behind loop
+      v_due := array(select job_id from ${s}.expiry where at <= v_now order by at limit ${chunk});
+      exit when v_due = '{}';
+      ${pruneRows(s, "history", "id = any (v_due)", size, "id")}
+      delete from ${s}.expiry where ctid = any (array(
+        select ctid from (select ctid, job_id from ${s}.expiry where at <= v_now order by at limit ${chunk}) as due
+        where not exists (select from ${s}.history where id = job_id offset 0)));
+      exit when not found;
+    end loop;
+
+    while p_after < p_oldest and not behind loop
+      v_until := coalesce((select finished_at from ${s}.history where finished_at > p_after and finished_at <= p_oldest
+                           order by finished_at offset ${10 * chunk} limit 1), p_oldest);
+      ${pruneRows(s, "history", "finished_at > p_after and finished_at <= v_until and expires is null", size, "id")}
+      exit when behind;
+      p_after := v_until;
+      behind := p_after < p_oldest and ${tookOver(budget)};
+    end loop;
+  end $$`
+}
+
+/**
  * Deletes what is past keeping, and is safe in any number of processes at once. `p_retention` applies if none is stored,
  * and `p_expired_by` is as for `maintain`. The other parameters are the cursors that the last call returned.
  */
 const prune = (s: string): string => `
   create or replace function ${s}.prune(
     p_retention float8, p_expired_by timestamptz, inout p_name text, inout p_key text, inout p_outcome bigint,
-    inout p_job bigint, inout p_entry text, inout p_run bigint, out behind boolean
+    inout p_job bigint, inout p_entry text, inout p_run bigint, inout p_progress bigint, inout p_after timestamptz,
+    out behind boolean
   ) language plpgsql ${pinnedPlans} as $$
   declare
     v_now    timestamptz := ${s}.clock();
@@ -112,17 +169,19 @@ const prune = (s: string): string => `
     v_rows   tid[];
     v_ids    bigint[];
   begin
-    behind := false;
     p_name := coalesce(p_name, '');
     p_key := coalesce(p_key, '');
     p_outcome := coalesce(p_outcome, 0);
     p_job := coalesce(p_job, 0);
     p_entry := coalesce(p_entry, '');
     p_run := coalesce(p_run, 0);
-    ${pruneRows(s, "history", "finished_at <= v_oldest", `${storedSize("payload", "result", "errors")} + ${journalSize(s)}`, "id")}
+    p_progress := coalesce(p_progress, 0);
+    select * into p_after, behind from ${s}.prune_history(v_oldest, p_after);
+    ${pruneRows(s, "kept_key", "until <= v_now")}
     ${pruneRows(s, "run", isUnusedReservation(s), "0", "job_id")}
     ${pruneRows(s, "renewal", "until < v_cutoff")}
     ${pruneRows(s, "starts", `at < v_now - ${millis(minuteWindow)}`)}
+    ${pruneRows(s, "contender", "since < v_now - interval '1 hour'")}
     ${pruneRows(s, "activity", `at < v_now - ${millis(activityKept)}`)}
     ${pruneRows(s, "worker", `seen_at < v_cutoff - ${millis(presenceLasts)}`)}
     ${pruneRows(s, "loop", "until < v_cutoff - interval '1 hour'")}
@@ -132,7 +191,27 @@ const prune = (s: string): string => `
     -- What is left of runs whose job was deleted by hand, or was pruned as a signal came.
     ${sweep(s, "run", "job_id", "p_run", `started and ${isGone(s, "run.job_id")}`)}
     ${sweep(s, "journal", "job_id, name", "p_job, p_entry", `${isGone(s, "journal.job_id")} and not exists (select from ${s}.run where job_id = journal.job_id)`)}
+    ${sweep(s, "progress", "job_id", "p_progress", isGone(s, "progress.job_id"))}
     behind := ${s}.cut_segments() or behind;
+  end $$`
+
+/** A version never falls, and a former name stays one while old workers still declare it as their own. */
+const declareJobs = (s: string): string => `
+  create or replace function ${s}.declare_jobs(p_queue text, p_jobs jsonb) returns void language plpgsql as $$
+  begin
+    -- One pool at a time, so that two cannot deadlock on these rows.
+    perform pg_advisory_xact_lock(hashtextextended('${s} declared', 0));
+    insert into ${s}.declared as old (name, queue, version, root)
+    select key, p_queue, (value ->> 'version')::int, value ->> 'root' from jsonb_each(p_jobs)
+    on conflict (name, queue) do update
+    set version = greatest(old.version, excluded.version), root = coalesce(excluded.root, old.root);
+
+    -- A name or queue that the job has left is forgotten once nothing is waiting there and no worker takes it.
+    delete from ${s}.declared as old using jsonb_each(p_jobs) as job
+    where coalesce(old.root, old.name) = job.key and not job.value ?| '{root,hasFormer}'
+      and (old.name, old.queue) <> (job.key, p_queue)
+      and not exists (select from ${s}.worker where queue = old.queue and jobs ? old.name and seen_at > ${s}.clock() - ${millis(presenceLasts)})
+      and not exists (select from ${s}.turn where queue = old.queue and name = old.name);
   end $$`
 
 const announce = (s: string): string => `
@@ -140,6 +219,9 @@ const announce = (s: string): string => `
   declare
     v_now timestamptz := ${s}.clock();
   begin
+    perform ${s}.declare_jobs(pool ->> 'queue', pool -> 'declared') from jsonb_array_elements(p_pools) as pool
+    where pool ? 'declared' and not exists (select from ${s}.worker where id = pool ->> 'id');
+
     insert into ${s}.worker (id, queue, host, pid, concurrency, jobs, schedules, started_at, seen_at)
     select id, queue, host, pid, concurrency, jobs, schedules, v_now, v_now
     from jsonb_populate_recordset(null::${s}.worker, p_pools)
@@ -155,4 +237,4 @@ const announce = (s: string): string => `
       completed = a.completed + excluded.completed, retried = a.retried + excluded.retried, dead = a.dead + excluded.dead;
   end $$`
 
-export const maintenanceRoutines = [renew, maintain, prune, announce]
+export const maintenanceRoutines = [renew, maintain, forgetJobs, pruneHistory, prune, declareJobs, announce]

@@ -17,13 +17,14 @@ const isNoName = (text: string): string =>
  */
 export const publicEnqueue = (s: string): string => `
   create or replace function ${s}.enqueue(
-    name text, payload anycompatible default null::text, queue text default 'default', key text default null,
+    name text, payload anycompatible default null::text, queue text default null, key text default null,
     priority int default 0, run_at timestamptz default null, delay interval default null,
-    dedupe_key text default null, on_conflict text default null, wake boolean default true
+    dedupe_key text default null, on_conflict text default null, wake boolean default true, version int default null
   ) returns bigint language plpgsql ${pinnedPlans} as $$
   declare
     v_json text;
     v_id   bigint;
+    v_known record;
   begin
     if pg_typeof(payload) in ('text'::regtype, 'varchar'::regtype) then
       v_json := payload::text::json;
@@ -31,6 +32,11 @@ export const publicEnqueue = (s: string): string => `
       v_json := to_json(payload);
     end if;
     ${refuseIf(isNoName("name"), "name must be 1 to 200 bytes with no control character")}
+    select array_agg(job.queue) filter (where root is null) as queues, max(job.version) as version into v_known
+    from ${s}.declared as job where job.name = enqueue.name;
+    queue := coalesce(queue, case when cardinality(v_known.queues) = 1 then v_known.queues[1] end, 'default');
+    ${refuseIf("version is null and v_known.version > 1", "give the version of its payload, since a worker has declared one above 1")}
+    ${refuseIf("version < 1", "version must be at least 1")}
     ${refuseIf(
       `${isNoName("queue")} or queue ~ ',|^[[:space:]]|[[:space:]]$'`,
       "queue must be 1 to 200 bytes with no comma or control character, and no space at either end"
@@ -47,7 +53,7 @@ export const publicEnqueue = (s: string): string => `
     )}
 
     v_id := (${s}.enqueue_job(nextval('${s}.job_id'), jsonb_build_object(
-      'name', name, 'queue', queue, 'key', key, 'priority', priority,
+      'name', name, 'queue', queue, 'key', key, 'priority', priority, 'version', nullif(version, 1),
       -- In JSON a raw line break can only be layout, and a stored payload has none.
       'payload', translate(v_json, E'\\r\\n', '  '),
       'runAt', ${toEpochMillis("run_at")}, 'delay', ${toEpochMillis("delay")},

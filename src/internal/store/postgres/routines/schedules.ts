@@ -23,7 +23,8 @@ const takeOver = (nextAt: string): string => `
  */
 const moveTicks = (s: string, ticks: string): string => `
   with moved as (
-    update ${s}.waiting set queue = tick.queue from (${ticks}) as tick where waiting.id = tick.id
+    update ${s}.waiting set queue = tick.queue, gate = null, stage = case when gate is null then stage else 'ready' end
+    from (${ticks}) as tick where waiting.id = tick.id
     returning waiting.queue, name, key
   ), turns as (
     insert into ${s}.turn (queue, name, key) select queue, name, key from moved where key is not null

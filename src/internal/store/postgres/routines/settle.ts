@@ -22,7 +22,7 @@ export const needsFollowUp = (job: string, isNeeded: string): string => `(
   ${job}.dedupe_key is not null or ${job}.pending is not null or ${isNeeded}
   or (select current_setting('transaction_isolation') <> 'read committed'))`
 
-const unchanged = "id, enqueued_at, started_at, token, priority, queue, name, key, payload, errors"
+const unchanged = "id, enqueued_at, started_at, token, priority, queue, name, key, payload, errors, version"
 
 /** The columns of `history` that a completed job fills, and their values from its running row. */
 const completed = `${unchanged}, attempts, finished_at`
@@ -45,8 +45,8 @@ const completeJobs = (s: string): string => `
     ), turns as (
       insert into ${s}.turn (queue, name, key) select queue, name, key from job where key is not null
     )
-    insert into ${s}.ended (id, token, had_needs, state, name, dedupe_key, payload, result)
-    select id, token, pending is not null, 'completed', name, dedupe_key, payload, result
+    insert into ${s}.ended (id, token, had_needs, state, name, dedupe_key, version, payload, result)
+    select id, token, pending is not null, 'completed', name, dedupe_key, version, payload, result
     from job
     where ${needsFollowUp(
       "job",
@@ -64,10 +64,28 @@ const passOn = (s: string): string => `
       insert into ${s}.turn (queue, name, key) values (p_job.queue, p_job.name, p_job.key);
     end if;
     if p_always or ${needsFollowUp("p_job", hasDependant(s, "p_job.id"))} then
-      insert into ${s}.ended (id, token, had_needs, state, name, dedupe_key, payload, result, reason)
+      insert into ${s}.ended (id, token, had_needs, state, name, dedupe_key, payload, version, result, reason)
       values (p_job.id, p_job.token, p_job.pending is not null, p_state, p_job.name, p_job.dedupe_key, p_job.payload,
-              p_result, p_reason);
+              p_job.version, p_result, p_reason);
     end if;
+  end $$`
+
+/** Whether a job that has ended goes to history. */
+const isKept = (keep: string): string => `coalesce((${keep} ->> 'retention')::float8 > 0, p_keep)`
+
+const expires = (keep: string): string => `nullif(${keep} ? 'retention', false)`
+
+/** Notes until when a job that has just ended is kept, and until when its dedupe key is. */
+const keepUntil = (s: string): string => `
+  create or replace function ${s}.keep_until(p_job ${s}.running, p_completed boolean) returns void language plpgsql as $$
+  declare
+    v_retention float8 := p_job.keep ->> 'retention';
+    v_keep_for  float8 := p_job.keep ->> 'keepFor';
+  begin
+    insert into ${s}.expiry (at, job_id) select ${s}.clock() + ${millis("v_retention")}, p_job.id where v_retention > 0;
+    insert into ${s}.kept_key (job_id, until, name, key)
+    select p_job.id, ${s}.clock() + ${millis("v_keep_for")}, p_job.name, p_job.dedupe_key
+    where p_completed and v_keep_for > 0;
   end $$`
 
 /** Ends one job in any way. Its live row has already been deleted. */
@@ -81,15 +99,16 @@ const endJob = (s: string): string => `
       insert into ${s}.dead (${retriable}, started_at, token, attempts, crashes, ordered, finished_at, reason, holds)
       values (${fieldsOf("p_job", `${retriable}, started_at, token, attempts, crashes, ordered`)}, ${s}.clock(), p_reason,
               case when p_holds_key and p_job.ordered and p_job.schedule is null then 'key' else 'dependants' end);
-    elsif p_keep then
+    elsif ${isKept("p_job.keep")} then
       insert into ${s}.history (id, enqueued_at, started_at, finished_at, token, priority, attempts, queue, name, key,
-                                payload, errors, cancelled, failed, result, unstored)
+                                payload, version, errors, cancelled, failed, expires, result, unstored)
       values (p_job.id, p_job.enqueued_at, p_job.started_at, ${s}.clock(), p_job.token, p_job.priority, p_job.attempts,
-              p_job.queue, p_job.name, p_job.key, p_job.payload, p_job.errors, p_state <> 'completed',
-              nullif(p_state = 'failed', false), p_result, p_reason);
+              p_job.queue, p_job.name, p_job.key, p_job.payload, p_job.version, p_job.errors, p_state <> 'completed',
+              nullif(p_state = 'failed', false), ${expires("p_job.keep")}, p_result, p_reason);
     else
-      perform ${s}.forget_runs(array[p_job.id]);
+      perform ${s}.forget_jobs(array[p_job.id]);
     end if;
+    if p_job.keep is not null and p_state <> 'dead' then perform ${s}.keep_until(p_job, p_state = 'completed'); end if;
     perform ${s}.pass_on(p_job, p_state, p_reason, p_result, false);
   end $$`
 
@@ -120,11 +139,12 @@ const applyOutcome = (s: string): string => `
     if v_tag = 'Crashed' then v_job.crashes := v_job.crashes + 1; end if;
 
     if v_tag = 'Completed' then
-      perform ${s}.end_job(v_job, 'completed', p_outcome ->> 'unstored', null, p_keep);
+      perform ${s}.end_job(v_job, 'completed', p_outcome ->> 'unstored', (p_outcome ->> 'result')::json, p_keep);
     elsif v_tag = 'Ended' then
       perform ${s}.end_job(v_job, p_outcome ->> 'state', p_outcome ->> 'reason', (p_outcome ->> 'result')::json, p_keep);
     elsif v_tag = 'Dead' then
       perform ${s}.end_job(v_job, 'dead', p_outcome #>> '{failure,message}', null, p_keep, p_outcome @> '{"holdsKey": true}');
+      perform ${s}.enqueue_job(nextval('${s}.job_id'), alert, null) from jsonb_array_elements(p_outcome -> 'alerts') as alert;
     else
       -- Place 0 keeps it at the head of its key, even of a job with a lower id that commits late.
       if v_job.ordered then v_job.place := 0; end if;
@@ -166,9 +186,9 @@ const settle = (s: string): string => `
            array_agg(n) filter (where not plain), coalesce(array_agg(n), '{}')
     into v_plain, v_rows, v_positions, v_locked
     from (
-      select ctid, n, not cancelled and (p_others is null or not p_others ? n::text) as plain
+      select ctid, n, not cancelled and keep is null and (p_others is null or not p_others ? n::text) as plain
       from (
-        select ctid, cancelled, width_bucket(id, p_ids) as n from ${s}.running
+        select ctid, cancelled, keep, width_bucket(id, p_ids) as n from ${s}.running
         where id = any (p_ids) and token = p_tokens[width_bucket(id, p_ids)]
         for update skip locked
       ) as locked
@@ -176,14 +196,12 @@ const settle = (s: string): string => `
 
     if v_plain is not null then
       perform ${s}.complete_jobs(v_plain, p_ids, p_results, p_keep);
-      if not p_keep then
-        perform ${s}.forget_runs(array(
-          select p_ids[n] from (select unnest(v_locked) except select unnest(v_positions)) as completed (n)))
-        where exists (select from ${s}.journal);
-      end if;
+      if not p_keep then perform ${s}.forget_jobs(p_ids); end if;
     end if;
     for i in 1 .. coalesce(cardinality(v_rows), 0) loop
-      if ${s}.apply_outcome(v_rows[i], p_tokens[v_positions[i]], p_others -> v_positions[i]::text, p_keep) then
+      if ${s}.apply_outcome(v_rows[i], p_tokens[v_positions[i]], coalesce(p_others -> v_positions[i]::text,
+        jsonb_build_object('_tag', 'Completed', 'result', p_results -> (v_positions[i] - 1))), p_keep
+      ) then
         v_answer := v_answer || jsonb_build_object(v_positions[i], 'cancelled');
       end if;
     end loop;
@@ -223,8 +241,8 @@ const ack = (s: string): string => `
       delete from ${s}.running
       where id = p_id and token = p_token and (not cancelled or cancel_xid = pg_current_xact_id()) returning *
     ), kept as (
-      insert into ${s}.history (${completed}, result, unstored)
-      select ${completedFrom(`${s}.clock()`)}, p_result, p_unstored from job where p_keep
+      insert into ${s}.history (${completed}, result, unstored, expires)
+      select ${completedFrom(`${s}.clock()`)}, p_result, p_unstored, ${expires("keep")} from job where ${isKept("keep")}
     )
     select * into v_job from job
     where ${boundIdleTime("p_max_idle")};
@@ -235,9 +253,10 @@ const ack = (s: string): string => `
       end if;
       raise exception 'millrace: the lease of job % was lost', p_id using errcode = '${raised.staleAck}';
     end if;
-    if v_job.key is not null or not p_keep or ${needsFollowUp("v_job", hasDependant(s, "p_id"))} then
-      perform ${s}.pass_on(v_job, 'completed', p_unstored, p_result, not p_keep);
-      if not p_keep then perform ${s}.forget_runs(array[p_id]); end if;
+    if v_job.key is not null or v_job.keep is not null or not p_keep or ${needsFollowUp("v_job", hasDependant(s, "p_id"))} then
+      if v_job.keep is not null then perform ${s}.keep_until(v_job, true); end if;
+      perform ${s}.pass_on(v_job, 'completed', p_unstored, p_result, not ${isKept("v_job.keep")});
+      if not p_keep then perform ${s}.forget_jobs(array[p_id]); end if;
     end if;
   end $$`
 
@@ -276,4 +295,14 @@ const cancel = (s: string): string => `
     end loop;
   end $$`
 
-export const settleRoutines = [completeJobs, passOn, endJob, applyOutcome, settle, ack, cancelWaiting, cancel]
+export const settleRoutines = [
+  completeJobs,
+  passOn,
+  keepUntil,
+  endJob,
+  applyOutcome,
+  settle,
+  ack,
+  cancelWaiting,
+  cancel
+]

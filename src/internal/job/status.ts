@@ -1,0 +1,59 @@
+/** Reads and follows the state and progress of one job. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { JobFailed, type StoreError } from "../../Errors.ts"
+import type { Status } from "../../Job.ts"
+import { JobStore } from "../../JobStore.ts"
+import { inRealTime } from "../util/time.ts"
+import type { Codec } from "./codec.ts"
+
+/** Progress is written about this often, in milliseconds, so it is no use to look sooner. */
+export const reportEvery = 250
+
+/** With `names`, a job of another name counts as missing. */
+export const statusOf = Effect.fnUntraced(function* (
+  id: string,
+  result: Codec,
+  names?: ReadonlyArray<string>
+): Effect.fn.Return<Status<unknown> | undefined, StoreError, JobStore> {
+  const job = yield* (yield* JobStore).admin.job(id)
+  if (job === undefined || names?.includes(job.name) === false) return undefined
+  const { state, progress, attempts, errors } = job
+  const hasResult = state === "completed" && job.error === null
+  return {
+    state,
+    progress,
+    result: hasResult
+      ? yield* Effect.orElseSucceed(result.decode(JSON.stringify(job.result)), () => undefined)
+      : undefined,
+    errors,
+    attempts,
+    runAt: state === "waiting" ? job.at : undefined
+  }
+})
+
+/** Each status that differs from the one before, until the job has ended or is gone. */
+export const watch = (
+  id: string,
+  result: Codec,
+  names?: ReadonlyArray<string>
+): Stream.Stream<Status<unknown>, JobFailed | StoreError, JobStore> =>
+  Stream.paginate(
+    undefined,
+    Effect.fnUntraced(function* (last: string | undefined) {
+      if (last !== undefined) yield* inRealTime(Effect.sleep(reportEvery))
+      const status = yield* statusOf(id, result, names)
+      if (status === undefined && last === undefined) {
+        return yield* new JobFailed({
+          id,
+          state: "not-found",
+          reason: "There is no such job. It was never enqueued, or has been pruned."
+        })
+      }
+      if (status?.state !== "waiting" && status?.state !== "running")
+        return [status ? [status] : [], Option.none()] as const
+      const shown = JSON.stringify(status)
+      return [shown === last ? [] : [status], Option.some(shown)] as const
+    })
+  )
