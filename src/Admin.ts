@@ -73,7 +73,7 @@ export interface Service {
   readonly cancel: (id: string) => Call<void, NotFound | Refused>
   /** Cancels the jobs that match and were enqueued before the call. An empty filter is refused. */
   readonly cancelAll: (filter: Model.Selection) => Call<{ readonly cancelled: number }, InvalidInput>
-  /** Stops and permanently deletes the jobs that have the tag, in any state, with every copy of their data. */
+  /** Stops and permanently deletes the jobs that have the tag, in any state, with every copy of their data, and its schedules. */
   readonly erase: (tagged: Model.Tagged) => Call<{ readonly erased: number }, InvalidInput>
   /** Ends a job's delay or backoff. Its dependencies, limits and order still apply. */
   readonly promote: (id: string) => Call<void, NotFound | Refused>
@@ -153,7 +153,7 @@ export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
     why: (id) => why(store, journal, id),
     cancel: (id) => jobs.cancel(store, producer, id),
     cancelAll: (filter) => bulk.cancelAll(store, filter),
-    erase: (tagged) => bulk.erase(store, tagged),
+    erase: (tagged) => bulk.erase({ admin: store, recurring }, tagged),
     promote: (id) => jobs.promote(store, id),
     signal: (id, signal) => runs.signal(store, journal, id, signal),
 

@@ -62,6 +62,8 @@ export type ScheduleOptions<Input> = {
   readonly catchUp?: "latest" | "none" | "all" | undefined
   /** Whether a tick gets a job while the previous tick's job has not ended. Default `skip`. */
   readonly overlap?: "skip" | "allow" | undefined
+  /** Added to the definition's, on the schedule and on each tick's job. Erasing a tag removes the schedule. */
+  readonly tags?: ReadonlyArray<string> | undefined
 } & (undefined extends Input ? { readonly payload?: Input } : { readonly payload: Input })
 
 /** How a job is run as a step of a workflow. */

@@ -79,6 +79,35 @@ describe("Job.schedule", () => {
     expect(yield* run("30 seconds", { job })).toEqual(["a 2.5", "a 3"])
   })
 
+  test("is erased by its own tags and by its job's, with its ticks", function* () {
+    const job = Job.make("digest", { payload: Schema.String, tags: (user) => [`user:${user}`] })
+    for (const user of ["a", "b", "c"]) {
+      yield* job.schedule(user, { cron: "* * * * *", payload: user, tags: [`team:${user}`] })
+    }
+    yield* run("1 minute", { job })
+    for (const tag of ["user:a", "team:b"])
+      expect(yield* admin(({ erase }) => erase({ tag }))).toMatchObject({ erased: 1 })
+    expect(yield* run("1 minute", { job })).toEqual(["c 2"])
+  })
+
+  test("goes on after its job gets a new name, queue and version, until its key is used under the new name", function* () {
+    yield* Effect.forEach(["a", "b", "c"], (key) => schedule(key))
+    const job = Job.make("summary", {
+      payload: Schema.String,
+      queue: "mail",
+      version: 2,
+      upgrade: { 1: (old) => `old ${old}` },
+      formerly: [{ name: "digest", queue: "default" }, { queue: "default" }]
+    })
+    yield* job.schedule("b", { cron: "* * * * *", payload: "new b" })
+    yield* job.unschedule("c")
+    expect((yield* run("1 minute", { job })).toSorted()).toEqual(["new b 1", "old a 1"])
+    expect(yield* listed).toMatchObject([
+      { name: "digest", queue: "default" },
+      { name: "summary", queue: "mail" }
+    ])
+  })
+
   test("does not fire while no pool handles its job", function* () {
     yield* schedule("a")
     yield* run("2 minutes", { job: Job.make("other") })
@@ -123,6 +152,7 @@ describe("Job.schedule", () => {
     ["a", { timeZone: "Tokyo" }, "timeZone 'Tokyo' is not known"],
     ["a", { timeZone: null }, "timeZone null is not known"],
     ["a", { timezone: "UTC" }, "timezone is not an option"],
+    ["a", { tags: "user:1" }, "was not scheduled: tags must be"],
     ["a", { catchUp: true }, "catchUp must be"],
     ["a", { overlap: "queue" }, "overlap must be"],
     ["a", { payload: 1 }, "was not scheduled: its payload is invalid"],

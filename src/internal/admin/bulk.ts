@@ -5,6 +5,7 @@ import * as Record from "effect/Record"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore, BatchFilter } from "../store/admin.ts"
 import { CountFilter, Selection, type State, type StateCounts, states, Tagged } from "../store/adminModel.ts"
+import type { Store } from "../store/Store.ts"
 import { InvalidInput } from "./errors.ts"
 import { checker } from "./input.ts"
 
@@ -60,7 +61,12 @@ export const cancelAll = Effect.fnUntraced(function* (store: AdminStore, input: 
   }
 })
 
-export const erase = Effect.fnUntraced(function* (admin: AdminStore, input: Tagged) {
+export const erase = Effect.fnUntraced(function* (
+  { admin, recurring }: Pick<Store, "admin" | "recurring">,
+  input: Tagged
+) {
   const { tag } = yield* checker(Tagged)(input)
+  // First, so that no tick brings the data back.
+  yield* recurring.eraseTagged(tag)
   return { erased: yield* inBatches(admin, states, { tag }, admin.erase) }
 })

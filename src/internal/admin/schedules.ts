@@ -13,11 +13,11 @@ const toCursor = (name: string): string => Buffer.from(name).toString("hex")
 
 export const page = Effect.fnUntraced(function* (
   store: AdminStore,
-  { search, limit = 1_000 }: Omit<ScheduleFilter, "cursor">,
+  { limit = 1_000, ...filter }: Omit<ScheduleFilter, "cursor">,
   after?: string
 ): Effect.fn.Return<Recurring, StoreError> {
   // One more than the limit shows that there is a next page.
-  const found = yield* store.schedules({ search, after, limit: limit + 1 })
+  const found = yield* store.schedules({ ...filter, after, limit: limit + 1 })
   const last = found.length > limit ? found[limit - 1] : undefined
   const next = last ? toCursor(joinName(last.name, last.key ?? undefined)) : null
   return { schedules: found.slice(0, limit), next, loops: yield* store.loops }

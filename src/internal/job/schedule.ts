@@ -8,10 +8,10 @@ import { InvalidPayload } from "../../Errors.ts"
 import type { ScheduleOptions } from "../../Job.ts"
 import { JobStore } from "../../JobStore.ts"
 import { makeTimetable } from "../engine/recurring/timetable.ts"
-import { joinName } from "../store/recurring.ts"
+import { joinName, type RecurringStore, type StoredSchedule } from "../store/recurring.ts"
 import { aKey, anything, type Check, must, oneOf, problemsOf, required, show } from "../util/options.ts"
 import type { Definition } from "./definition.ts"
-import { toNewJob } from "./enqueue.ts"
+import { toNewJob, toPlacement } from "./enqueue.ts"
 
 /** The options that declared schedules have too. `makeTimetable` checks the zone. */
 export const tickShape = {
@@ -29,13 +29,29 @@ const shape = {
   ),
   ...tickShape,
   payload: (value: unknown) =>
-    Predicate.isFunction(value) ? "must be the payload itself, since a function cannot be stored" : undefined
+    Predicate.isFunction(value) ? "must be the payload itself, since a function cannot be stored" : undefined,
+  tags: anything
 }
 
 export const aScheduleKey: Check = (key) => (key === "" ? "must not be empty" : aKey(key))
 
 /** How far this process's clock may be ahead of the store's before a worker has to work out the first tick. */
 const clockSlack = 5_000
+
+/** Makes a change, and with it removes what the key has under the job's former names, which would go on ticking. */
+const withoutFormer = <E>(
+  { name, formerly }: Definition,
+  key: string,
+  change: (store: RecurringStore) => Effect.Effect<void, E>
+) =>
+  JobStore.use(({ recurring, transactions }) => {
+    const removals = formerly.flatMap((former) =>
+      former.name === name ? [] : [recurring.remove(joinName(former.name, key))]
+    )
+    return removals.length === 0
+      ? change(recurring)
+      : transactions.run(Effect.andThen(Effect.all(removals), change(recurring)))
+  })
 
 export const schedule = Effect.fnUntraced(function* (
   definition: Definition,
@@ -49,7 +65,8 @@ export const schedule = Effect.fnUntraced(function* (
   if (problems.length > 0) return yield* refuse(problems)
   const timetable = makeTimetable(options.cron, options.timeZone)
   if (Result.isFailure(timetable)) return yield* refuse(timetable.failure)
-  const template = yield* toNewJob(definition, options.payload).pipe(
+  const template = yield* toPlacement(definition, { tags: options.tags }).pipe(
+    Effect.flatMap((placement) => toNewJob(definition, options.payload, placement)),
     Effect.mapError(
       ({ message }) => new InvalidPayload({ message: message.replace("was not enqueued", "was not scheduled") })
     )
@@ -57,7 +74,7 @@ export const schedule = Effect.fnUntraced(function* (
   const { expression, zone, version, next } = timetable.success
   const now = yield* Clock.currentTimeMillis
   const after = next(now - clockSlack) > now ? now - clockSlack : now
-  yield* (yield* JobStore).recurring.put({
+  const stored: StoredSchedule = {
     name: joinName(definition.name, key),
     expression,
     zone: DateTime.zoneToString(zone),
@@ -66,11 +83,13 @@ export const schedule = Effect.fnUntraced(function* (
     catchUp: options.catchUp ?? "latest",
     overlap: options.overlap ?? "skip",
     first: { after, at: next(after) }
-  })
+  }
+  yield* withoutFormer(definition, key, (recurring) => recurring.put(stored))
 })
 
-export const unschedule = Effect.fnUntraced(function* ({ name }: Definition, key: string) {
+export const unschedule = Effect.fnUntraced(function* (definition: Definition, key: string) {
+  const { name } = definition
   const problem = aScheduleKey(key)
   if (problem) return yield* new InvalidPayload({ message: `Job ${show(name)} was not unscheduled: key ${problem}` })
-  yield* (yield* JobStore).recurring.remove(joinName(name, key))
+  yield* withoutFormer(definition, key, (recurring) => recurring.remove(joinName(name, key)))
 })

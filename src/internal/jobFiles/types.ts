@@ -267,7 +267,7 @@ export interface PushOptions {
   readonly trx?: Knex.Transaction | undefined
 }
 
-export interface ScheduleOptions extends Pick<PushOptions, "trx"> {
+export interface ScheduleOptions extends Pick<PushOptions, "tags" | "trx"> {
   /** Five fields, six with seconds first, or a macro such as `@daily`. */
   readonly cron: string
   /** An IANA name. Default: UTC. */

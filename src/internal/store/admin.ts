@@ -81,7 +81,7 @@ export type BatchFilter = Model.DeadFilter & { readonly enqueuedBy?: DateTime.Ut
 
 type Answer<A> = Effect.Effect<A, StoreError>
 
-export interface ScheduleQuery extends Pick<Model.ScheduleFilter, "search"> {
+export interface ScheduleQuery extends Pick<Model.ScheduleFilter, "search" | "tag"> {
   /** These two are names in the store, as `joinName` makes them. */
   readonly name?: string | undefined
   readonly after?: string | undefined

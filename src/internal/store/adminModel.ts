@@ -339,6 +339,7 @@ export type JobFilter = typeof JobFilter.Type
 export const ScheduleFilter = Schema.Struct({
   /** Text in its name, key or job, in any case. */
   search: Schema.optional(Text),
+  tag: Schema.optional(Text),
   /** Default 1,000. */
   limit: JobFilter.fields.limit,
   cursor: JobFilter.fields.cursor

@@ -129,6 +129,8 @@ export interface RecurringStore {
   readonly put: (schedule: StoredSchedule) => Effect.Effect<void, ForeignTransaction | StoreError>
   /** Deletes a schedule, if there is one. Ticks that are enqueued stay. Joins the open transaction. */
   readonly remove: (name: string) => Effect.Effect<void, ForeignTransaction | StoreError>
+  /** Deletes the stored schedules whose template has this tag, and returns how many. */
+  readonly eraseTagged: (tag: string) => Effect.Effect<number, StoreError>
   /** The stored schedules that have a tick due, a handover, a request to run, or no `nextAt` yet. */
   readonly due: (request: DueRequest) => Effect.Effect<Due, StoreError>
   /** Moves each schedule's cursor and enqueues its ticks, in one commit. */

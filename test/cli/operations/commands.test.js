@@ -48,15 +48,18 @@ describe.runIf(needs("postgres"))("the operator's commands", () => {
   })
 
   it("page, search and remove stored schedules", async () => {
-    const { admin, run, text, json } = await setUp()
-    for (const key of ["user:1", "user:2", "team:1"]) await run(Job.make("digest").schedule(key, { cron: "@daily" }))
+    const { admin, run, millrace, text, json } = await setUp()
+    for (const key of ["user:1", "user:2", "team:1"])
+      await run(Job.make("digest").schedule(key, { cron: "@daily", tags: [key] }))
     const [, cursor] = /digest \(user:1\) +@daily +UTC +no worker[^]*--cursor (\w+)/.exec(
       await text("schedules", "list", "--search", "user", "--limit", "1")
     )
-    const [page] = await Promise.all([
+    const [page, unconfirmed] = await Promise.all([
       json("schedules", "list", "--cursor", cursor),
+      millrace("erase", "--tag", "user:1"),
       text("schedules", "remove", "digest", "--key", "team:1")
     ])
+    expect(unconfirmed.stderr).toContain("This would delete 1 schedule for good")
     expect(page).toMatchObject({ schedules: [{ key: "user:2" }], next: null })
     expect((await admin.schedules()).schedules).toMatchObject([{ key: "user:1" }, { key: "user:2" }])
   })

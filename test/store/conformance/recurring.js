@@ -307,6 +307,26 @@ export default (test) => {
     expect(yield* listed()).toMatchObject([{ queue: "new" }])
   })
 
+  test("erases the stored schedules that have a tag now, and no others", function* () {
+    const erase = (tag) => op.store(({ recurring }) => recurring.eraseTagged(tag))
+    for (const [key, tags] of Object.entries({ both: ["x", "y"], one: ["x"], other: ["y"], retagged: ["x"] })) {
+      yield* put(key, {}, { tags })
+    }
+    yield* put("retagged")
+    expect(yield* listed({ tag: "x" })).toMatchObject([{ key: "both" }, { key: "one" }])
+    expect([yield* erase("x"), yield* erase("x")]).toEqual([2, 0])
+    expect((yield* dueKeys()).toSorted()).toEqual(["other", "retagged"])
+  })
+
+  test("gives a tick its schedule's tags, and moves one that waits for a shared limit", function* () {
+    yield* put("k", {}, { tags: ["x"], buckets: { tenant: "acme" } })
+    yield* tickStored("k", yield* op.now)
+    expect(yield* op.store(({ admin }) => admin.countTagged({ tag: "x" }))).toMatchObject({ waiting: 1 })
+    yield* due({ queue: "new", moveTicks: true })
+    const limits = { shared: { tenant: { by: true, maxConcurrency: 1 } } }
+    expect(yield* op.claimLabels({ queue: "new", limits })).toEqual(["k"])
+  })
+
   test("lists declared schedules and then stored ones, by page, name and search", function* () {
     for (const key of ["Ünï 100%", "line\nbreak", "1"]) yield* put(key)
     yield* declare()

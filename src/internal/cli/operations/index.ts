@@ -94,6 +94,7 @@ const schedule = {
 }
 const scheduleFilter = {
   search: optional(Flag.String("search"), "Only schedules whose name, key or job contains this text"),
+  tag: optional(Flag.String("tag"), "Only schedules that have this tag"),
   limit: optional(Flag.Int("limit"), "Schedules to a page: at most 1000, which is the default"),
   cursor: page.cursor,
   json

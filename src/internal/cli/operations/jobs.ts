@@ -154,6 +154,10 @@ export const signal = Effect.fnUntraced(function* (input: OneJob & { name: strin
 
 export const erase = Effect.fnUntraced(function* ({ tag, yes, json }: { tag: string; yes: boolean; json: boolean }) {
   const admin = yield* Admin
-  if (!yes) yield* confirmDeletion(Num.sumAll(Object.values(yield* admin.count({ tag }))), "job", "erased")
+  if (!yes) {
+    const jobs = Num.sumAll(Object.values(yield* admin.count({ tag })))
+    const { schedules } = yield* admin.listSchedules({ tag })
+    yield* jobs > 0 ? confirmDeletion(jobs, "job", "erased") : confirmDeletion(schedules.length, "schedule", "erased")
+  }
   yield* report(json, yield* admin.erase({ tag }), ({ erased }) => `Erased ${plural(erased, "job")}.`)
 })

@@ -12,7 +12,7 @@ import { makeAlarm } from "../../util/alarm.ts"
 import { stopwatch } from "../../util/time.ts"
 import type { ResolvedPool } from "../config.ts"
 import { Connectivity } from "../Connectivity.ts"
-import type { CronEntry } from "../poolEntry.ts"
+import type { CronEntry, Handler } from "../poolEntry.ts"
 import { forkReported, Supervision } from "../Supervision.ts"
 import { type DueEntry, enqueueTicks } from "./ticks.ts"
 
@@ -40,6 +40,12 @@ const toDeclaration = ({ name, definition, timetable }: CronEntry): Declaration 
   version: timetable.version
 })
 
+/** A name that `formerly` puts in several queues has its stored schedules' ticks in one: the present one, if it can. */
+const homeOf = ({ name, definition }: Handler): string | undefined => {
+  const places = [definition, ...definition.formerly].filter((place) => place.name === name)
+  return (places.find(({ queue }) => queue === definition.queue) ?? places.at(0))?.queue
+}
+
 const make = Effect.fnUntraced(function* ({ queue, crons, handlers }: ResolvedPool) {
   if (!(yield* FiresSchedules)) return
   const store = yield* JobStore
@@ -47,7 +53,7 @@ const make = Effect.fnUntraced(function* ({ queue, crons, handlers }: ResolvedPo
   const { stopping } = yield* Supervision
   const monotonic = yield* stopwatch
   const alarm = makeAlarm()
-  const jobs = handlers.map(({ config }) => config.definition.name)
+  const jobs = handlers.flatMap(({ config }) => (homeOf(config) === queue ? [config.name] : []))
   /** When each declared schedule is next due. Between polls, only those that are due are read. */
   const declared = new Map(crons.map((cron) => [cron, 0]))
   let pollAt = -Infinity

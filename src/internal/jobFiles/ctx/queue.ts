@@ -55,6 +55,7 @@ const scheduleShape = {
   payload: anything,
   catchUp: anything,
   overlap: anything,
+  tags: anything,
   ...trxShape
 }
 
@@ -160,7 +161,7 @@ export const makeQueue = (caller: Caller): Queue => {
     },
     count: (filter = {}) => withAdmin((admin) => bulk.count(admin, filter)),
     cancelAll: (filter) => withAdmin((admin) => bulk.cancelAll(admin, filter)),
-    erase: (filter) => withAdmin((admin) => bulk.erase(admin, filter)),
+    erase: (filter) => caller.run(JobStore.use((store) => bulk.erase(store, filter))),
     get: async (id) => {
       checkId("queue.get", id)
       const status = await caller.run(statusOf(id, resultCodec))

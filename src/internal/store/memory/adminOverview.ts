@@ -73,9 +73,13 @@ export const workers = (state: State): Array<Model.Worker> =>
 
 const placeOf = (name: string): string => `${splitName(name).key === null ? "declared" : "stored"} ${name}`
 
-export const schedules = (state: State, { name, search = "", after, limit }: ScheduleQuery): Array<Model.Schedule> =>
+export const schedules = (
+  state: State,
+  { name, search = "", tag, after, limit }: ScheduleQuery
+): Array<Model.Schedule> =>
   [...state.schedules.values()]
     .filter((each) => each.name === (name ?? each.name) && placeOf(each.name) > placeOf(after ?? ""))
+    .filter((each) => tag === undefined || each.stored?.template.tags?.includes(tag))
     .filter((each) => keyOf(each.job, each.name).toLowerCase().includes(search.toLowerCase()))
     .toSorted(Order.mapInput(Order.String, (each: Schedule) => placeOf(each.name)))
     .slice(0, limit)

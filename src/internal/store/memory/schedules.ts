@@ -157,6 +157,13 @@ export const makeRecurring = (state: State): RecurringStore => ({
 
   remove: (name) => onCommit(state.transactions, () => remove(state, name)),
 
+  eraseTagged: (tag) =>
+    Effect.sync(() => {
+      const tagged = [...state.schedules.values()].filter(({ stored }) => stored?.template.tags?.includes(tag))
+      for (const { name } of tagged) remove(state, name)
+      return tagged.length
+    }),
+
   due: (request) => Effect.sync(() => due(state, request)),
 
   advance: (advances) => Effect.sync(() => advances.map((each) => advance(state, each))),

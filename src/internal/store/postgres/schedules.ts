@@ -6,6 +6,8 @@ import { onCommit } from "../transactions.ts"
 import type { Database } from "./database.ts"
 import { millis } from "./routines/fragments.ts"
 
+const erasedAtOnce = 1_000
+
 /** Calls a routine that reads schedules, and signals the queues that it has moved ticks to. Nulls become `undefined`. */
 const read = <A>({ s, engine, signals }: Database, routine: string, request: unknown): Effect.Effect<A, StoreError> =>
   Effect.map(engine<[string]>(`select ${s}.${routine}($1)`, [JSON.stringify(request)]), ([[json]]) => {
@@ -41,6 +43,21 @@ const makeSchedules = (database: Database): Omit<RecurringStore, keyof Loops> =>
     remove: Effect.fnUntraced(function* (name) {
       const query = (yield* transactions.current)?.query ?? app
       yield* query(`delete from ${s}.schedule where name = $1`, [name])
+    }),
+
+    eraseTagged: Effect.fnUntraced(function* (tag) {
+      // Materialized, or the limit would make a scan of the whole table look cheaper than the index.
+      const erase = `
+        with tagged as materialized (select name from ${s}.schedule where tags @> array[$1::text]), erased as (
+          delete from ${s}.schedule
+          where name = any (array(select name from tagged limit ${erasedAtOnce})) and $1 = any (tags) returning 1
+        )
+        select count(*)::text from erased`
+      for (let total = 0; ;) {
+        const [[count]] = yield* app<[string]>(erase, [tag])
+        if (count === "0") return total
+        total += Number(count)
+      }
     }),
 
     advance: (advances) =>

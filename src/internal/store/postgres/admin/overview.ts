@@ -57,9 +57,10 @@ const workers = (s: string): string => `
                from jsonb_each(jobs) order by key collate "C") as jobs
   from ${s}.worker where ${isPresent(s)} order by queue, host, pid, id`
 
-const schedules = (s: string, { name, search, after, limit }: ScheduleQuery, params: Params): string => {
+const schedules = (s: string, { name, search, tag, after, limit }: ScheduleQuery, params: Params): string => {
   const conditions = ["true"]
   if (name !== undefined) conditions.push(`name = ${params.add(name)}`)
+  if (tag !== undefined) conditions.push(`tags @> array[${params.add(tag)}::text]`)
   if (search !== undefined) {
     conditions.push(`strpos(lower((job || chr(10) || name) collate "default"), lower(${params.add(search)})) > 0`)
   }
