@@ -10,6 +10,7 @@ import * as bulk from "./internal/admin/bulk.ts"
 import * as controls from "./internal/admin/controls.ts"
 import * as dead from "./internal/admin/dead.ts"
 import type { InvalidInput, NotFound, Refused } from "./internal/admin/errors.ts"
+import { makeGauges } from "./internal/admin/gauges.ts"
 import * as jobs from "./internal/admin/jobs.ts"
 import * as runs from "./internal/admin/runs.ts"
 import * as schedules from "./internal/admin/schedules.ts"
@@ -180,3 +181,25 @@ export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
     actorHosts: actors.hosts(mailbox)
   }))
 )
+
+/**
+ * Keeps gauges of each job name's backlog, oldest age and dead jobs. It counts every 15 seconds, which reads every live
+ * job, so one process of a deployment is enough.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Layer, Metric } from "effect"
+ * import { Admin, MemoryStore } from "millrace"
+ *
+ * const Gauges = Layer.provide(Admin.layerMetrics, MemoryStore.layer)
+ * console.log(await Effect.runPromise(Effect.provide(Metric.snapshot, Gauges)))
+ * ```
+ */
+export const layerMetrics: Layer.Layer<never, never, JobStore> = Layer.effectDiscard(
+  Effect.gen(function* () {
+    const update = Effect.ignore(Effect.flatMap((yield* Admin).status, makeGauges()), { log: "Warn" })
+    yield* update
+    yield* Effect.forkScoped(Effect.forever(Effect.delay(update, "15 seconds")))
+  })
+).pipe(Layer.provide(layer))

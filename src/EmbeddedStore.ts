@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import type * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "./Errors.ts"
 import * as EmbeddedClient from "./internal/embedded/sqlClient.ts"
+import { anEncryption, type Encryption } from "./internal/store/encryption.ts"
 import { makePgStore } from "./internal/store/postgres/store.ts"
 import { checkOptions } from "./internal/store/settings.ts"
 import { anything } from "./internal/util/options.ts"
@@ -18,6 +19,8 @@ export interface Options {
   readonly directory: string
   /** How long completed and cancelled jobs are kept. Default 7 days. With 0 there is no result to `await`. */
   readonly retention?: Duration.Input | undefined
+  /** Encrypts secrets before they are stored. Default: they are masked where they are shown, and stored as they are. */
+  readonly encryption?: Encryption | undefined
 }
 
 const acquire = (directory: string) =>
@@ -39,11 +42,11 @@ const acquire = (directory: string) =>
  * ```
  */
 export const layer = (options: Options): Layer.Layer<JobStore | SqlClient.SqlClient | PgClient.PgClient, StoreError> =>
-  checkOptions({ directory: anything, retention: anything }, options).pipe(
+  checkOptions({ directory: anything, retention: anything, encryption: anEncryption }, options).pipe(
     Effect.andThen(() => acquire(options.directory)),
     Effect.map((database) =>
       // The real path, so that a thread finds the same folder after the process has changed its own.
-      Layer.effect(JobStore, makePgStore({ directory: database.directory, retention: options.retention })).pipe(
+      Layer.effect(JobStore, makePgStore({ ...options, directory: database.directory })).pipe(
         Layer.provideMerge(Layer.orDie(EmbeddedClient.layerOn(database)))
       )
     ),

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import { SqlClient } from "effect/sql/SqlClient"
+import { anEncryption, encrypting, type Encryption, keysOf } from "./internal/store/encryption.ts"
 import { makeMemoryStore } from "./internal/store/memory/store.ts"
 import { checkOptions, toRetention } from "./internal/store/settings.ts"
 import { anything } from "./internal/util/options.ts"
@@ -14,6 +15,8 @@ import { JobStore } from "./JobStore.ts"
 export interface Options {
   /** How long completed and cancelled jobs are kept. Default 7 days. They take memory for that long. */
   readonly retention?: Duration.Input | undefined
+  /** Encrypts secrets before they are stored. Default: they are masked where they are shown, and stored as they are. */
+  readonly encryption?: Encryption | undefined
 }
 
 /**
@@ -33,9 +36,10 @@ export const layerWith = (options: Options): Layer.Layer<JobStore> =>
   Layer.effect(
     JobStore,
     Effect.gen(function* () {
-      yield* checkOptions({ retention: anything }, options)
+      yield* checkOptions({ retention: anything, encryption: anEncryption }, options)
       const sql = Option.getOrUndefined(yield* Effect.serviceOption(SqlClient))
-      return makeMemoryStore(yield* Clock.Clock, { retention: yield* toRetention(options.retention), sql })
+      const store = makeMemoryStore(yield* Clock.Clock, { retention: yield* toRetention(options.retention), sql })
+      return encrypting(store, options.encryption && keysOf(options.encryption))
     }).pipe(Effect.orDie)
   )
 

@@ -8,6 +8,7 @@ import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "./Errors.ts"
+import { anEncryption, type Encryption } from "./internal/store/encryption.ts"
 import { isPgClient } from "./internal/store/postgres/connections.ts"
 import { makeClient } from "./internal/store/postgres/pooler.ts"
 import { makePgStore } from "./internal/store/postgres/store.ts"
@@ -29,6 +30,8 @@ export interface Options {
    * With 0 there is no result to `await`.
    */
   readonly retention?: Duration.Input | undefined
+  /** Encrypts secrets before they are stored. Default: they are masked where they are shown, and stored as they are. */
+  readonly encryption?: Encryption | undefined
 }
 
 const fromUrl = ["url", "host", "port", "path", "database", "username"] as const
@@ -39,7 +42,7 @@ export interface UrlOptions extends Options {
   readonly client?: Omit<PgClient.PgPoolConfig, (typeof fromUrl)[number]> | undefined
 }
 
-const shape = { schema: anything, migrate: aBoolean, retention: anything }
+const shape = { schema: anything, migrate: aBoolean, retention: anything, encryption: anEncryption }
 
 const clientSettings: Check = (value) => {
   if (value === undefined) return undefined

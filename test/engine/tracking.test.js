@@ -1,8 +1,8 @@
 // Tags, progress, kept logs and alerts, through the typed API.
-import { Effect, Fiber, Redacted, Schema, Stream } from "effect"
+import { Effect, Fiber, Layer, Metric, Redacted, Schema, Stream } from "effect"
 import { Admin, DeadLetter, Job, JobStore, WorkerConfig, WorkerPool } from "millrace"
 import { expect, it } from "vitest"
-import { ended, eventually, makeGate, makeJob, memoryTest, onEachStore, stored, work } from "./support.js"
+import { ended, eventually, makeGate, makeJob, memoryTest, onEachStore, pass, stored, work } from "./support.js"
 
 const admin = (use) => Effect.provide(Admin.Admin.use(use), Admin.layer)
 
@@ -10,6 +10,25 @@ memoryTest("a payload may be given as its fields, and tags come from it and from
   const job = Job.make("row", { payload: { user: Schema.Int }, tags: ({ user }) => [`user:${user}`] })
   const [{ id }] = yield* job.enqueueAll([{ user: 42 }], { tags: ["import:7", "user:42"] })
   expect(yield* admin(({ job }) => job(id))).toMatchObject({ payload: { user: 42 }, tags: ["import:7", "user:42"] })
+})
+
+memoryTest("the gauges follow the backlog, its age and the dead jobs, and fall to 0", function* () {
+  const job = makeJob({}, "gauged")
+  const read = Effect.map(Metric.snapshot, (metrics) =>
+    metrics
+      .filter(({ attributes }) => attributes?.job_name === "gauged" && (attributes.stage ?? "ready") === "ready")
+      .map(({ id, state }) => [id, state.value])
+  )
+  const { id } = yield* job.enqueue("x", { tags: ["t"] })
+  yield* Effect.andThen(Layer.build(Admin.layerMetrics), pass(15_000))
+  const gauges = (waiting, age) => ({
+    millrace_jobs_waiting: waiting,
+    millrace_jobs_dead: 0,
+    millrace_oldest_waiting_seconds: age
+  })
+  expect(Object.fromEntries(yield* read)).toEqual(gauges(1, 15))
+  yield* Effect.all([job.cancel(id), admin(({ erase }) => erase({ tag: "t" })), pass(15_000)])
+  expect(Object.fromEntries(yield* read)).toEqual(gauges(0, 0))
 })
 
 const many = (count, prefix) => Array.from({ length: count }, (_, n) => `${prefix}${n}`)

@@ -10,6 +10,7 @@ import * as Tracer from "effect/Tracer"
 import type { Self } from "../../Actor.ts"
 import { DeadLetter, Nack, Retry } from "../../Errors.ts"
 import { addressOf, type StoredMessage } from "../store/mailbox.ts"
+import { missingKey } from "../store/secrets.ts"
 import { aFunction, problemsOf, required, show } from "../util/options.ts"
 import { fromTraceparent } from "../util/tracing.ts"
 import { type Definition, invalid, type MessageDefinition } from "./definition.ts"
@@ -103,6 +104,8 @@ export const toBehaviour = (definition: Definition, handlers: Handlers, context:
     const expected = definition.messages.get(tag)
     if (expected === undefined)
       return yield* new NotForThisHost({ message: `This process has no handler for ${show(tag)}.` })
+    const locked = missingKey(json)
+    if (locked) return yield* new NotForThisHost({ message: `A message cannot be read: ${locked}.` })
     const unfit = retry("The stored state does not fit the schema")
     const text = yield* Effect.mapErrorEager(upgraded(definition, stored), unfit)
     const payload = yield* Effect.mapErrorEager(

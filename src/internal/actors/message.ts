@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import { markLike } from "../store/secrets.ts"
 
 /** How a message ended. `value` and `error` are JSON text. */
 export type Reply =
@@ -7,7 +8,7 @@ export type Reply =
   | { readonly _tag: "Dead"; readonly reason: string; readonly jobId: string }
   | { readonly _tag: "Deleted" }
 
-export const encodeReply: (reply: Reply) => string = JSON.stringify
+export const encodeReply = (reply: Reply): string => markLike(JSON.stringify(reply), ...Object.values(reply))
 
 export const decodeReply: (text: string) => Reply = JSON.parse
 

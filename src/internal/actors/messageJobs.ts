@@ -3,6 +3,7 @@
  * Running the job puts the message at the end of its actor's mailbox.
  */
 import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { Nack } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
@@ -12,8 +13,10 @@ import { toConfig } from "../engine/poolEntry.ts"
 import { startInBackground } from "../engine/Supervisor.ts"
 import { fromDefinition } from "../job/client.ts"
 import { define } from "../job/definition.ts"
+import { markSecrets, secretsAt } from "../job/secrets.ts"
 import { addressOf, keyOf, messageJob, type NewMessage, type StoredMessage } from "../store/mailbox.ts"
 import type { NewJob } from "../store/model.ts"
+import { hasSecret, masked } from "../store/secrets.ts"
 import type { Store } from "../store/Store.ts"
 import type { Sender } from "./sender.ts"
 
@@ -22,7 +25,9 @@ const Payload = Schema.Struct({
   id: Schema.String,
   message: Schema.String,
   payload: Schema.Json,
-  timer: Schema.optionalKey(Schema.String)
+  timer: Schema.optionalKey(Schema.String),
+  /** The JSON text of a payload that has secrets. `payload` then has them masked. */
+  secret: Schema.optionalKey(Schema.Redacted(Schema.String))
 })
 
 export const MessageJob = fromDefinition(define(messageJob.name, { queue: messageJob.queue, payload: Payload }))
@@ -30,20 +35,29 @@ export const MessageJob = fromDefinition(define(messageJob.name, { queue: messag
 export const toJobPayload = ({ key, tag, payload, timer }: NewMessage): typeof Payload.Type => ({
   ...addressOf(key),
   message: tag,
-  payload: JSON.parse(payload),
+  payload: JSON.parse(masked(payload)),
+  ...(hasSecret(payload) && { secret: Redacted.make(payload) }),
   ...(timer !== undefined && { timer })
 })
 
 export const toDeadLetter = (key: string, { tag, payload }: StoredMessage): NewJob => ({
   ...messageJob,
-  payload: JSON.stringify(toJobPayload({ key, tag, payload }))
+  payload: markSecrets(
+    JSON.stringify({ ...toJobPayload({ key, tag, payload }), secret: hasSecret(payload) ? payload : undefined }),
+    secretsAt([["secret"]])
+  )
 })
 
 /** Works these jobs until the scope closes, whichever queues the environment enables. */
 export const startMessageJobs = Effect.fnUntraced(function* (store: Store, tell: Sender["tell"]) {
   const deliver = ({ payload: job, ack }: Claim<typeof Payload.Type, void>) =>
     Effect.andThen(
-      tell({ key: keyOf(job), tag: job.message, payload: JSON.stringify(job.payload), timer: job.timer }),
+      tell({
+        key: keyOf(job),
+        tag: job.message,
+        payload: job.secret ? Redacted.value(job.secret) : JSON.stringify(job.payload),
+        timer: job.timer
+      }),
       ack()
     )
   const config = toConfig(

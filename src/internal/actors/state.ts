@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { toJson } from "../job/codec.ts"
 import type { StoredState } from "../store/mailbox.ts"
+import { markLike, missingKey } from "../store/secrets.ts"
 import { describe } from "../util/failure.ts"
 import type { Definition } from "./definition.ts"
 
@@ -21,6 +22,8 @@ export const upgraded = (
   { initial, version, upgrade }: Definition,
   stored: StoredState | undefined
 ): Effect.Effect<string, string | NotForThisHost> => {
+  const locked = missingKey(stored?.text)
+  if (locked) return new NotForThisHost({ message: `A state cannot be read: ${locked}.` })
   if (stored === undefined || stored.version === version) return Effect.succeed(stored?.text ?? initial)
   if (stored.version > version) {
     return new NotForThisHost({ message: `A state has version ${stored.version}, and this process knows ${version}.` })
@@ -36,7 +39,7 @@ export const upgraded = (
       return Effect.fail(`upgrade[${from}] threw: ${describe(error).message}`)
     }
   }
-  return Effect.map(toJson(json), (text) => text ?? "null")
+  return Effect.map(toJson(json), (text) => markLike(text ?? "null", stored.text))
 }
 
 const isRecord = (value: unknown): value is Record<string, unknown> =>
@@ -96,5 +99,8 @@ export const toStored = Effect.fnUntraced(function* (
   }
   // If they change what it decodes to, the schema does read them: they are an old form, which the new state replaces.
   const decodesAlike = (yield* Effect.orElseSucceed(asKnown(whole), () => undefined)) === text
-  return whole !== text && decodesAlike ? { text: whole, version } : plain
+  // Any of the unknown fields may be a secret.
+  return whole !== JSON.stringify(JSON.parse(text)) && decodesAlike
+    ? { text: markLike(whole, before, text), version }
+    : plain
 })

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import { ActorAddress, type ActorCounts, type ActorDetail, type ActorHost } from "../store/actorModel.ts"
 import { keyOf, type MailboxStore } from "../store/mailbox.ts"
+import { masked } from "../store/secrets.ts"
 import { show } from "../util/options.ts"
 import { type InvalidInput, NotFound } from "./errors.ts"
 import { checker } from "./input.ts"
@@ -41,14 +42,14 @@ export const detail = Effect.fnUntraced(function* (
   return {
     name,
     id,
-    ...(state && { state: JSON.parse(state.text), version: state.version }),
+    ...(state && { state: JSON.parse(masked(state.text)), version: state.version }),
     waiting,
     messages: messages.map(({ tag, sentAt, attempts, crashes, payload }) => ({
       tag,
       sentAt: DateTime.makeUnsafe(sentAt),
       attempts,
       crashes,
-      preview: payload
+      preview: masked(payload)
     })),
     lastError: messages.find(({ error }) => error !== null)?.error ?? null
   }

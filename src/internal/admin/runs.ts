@@ -6,6 +6,7 @@ import * as Struct from "effect/Struct"
 import type { AdminStore } from "../store/admin.ts"
 import { Signal, type Step, type StoredJob } from "../store/adminModel.ts"
 import type { Entry, JournalStore, StoredJournal } from "../store/journal.ts"
+import { masked } from "../store/secrets.ts"
 import { show } from "../util/options.ts"
 import {
   type ChildEnding,
@@ -62,13 +63,13 @@ export const stepsOf = ({ state, at: jobAt, waits = [] }: StoredJob, { entries, 
 
   const written = ({ name: entry, value, at: millis }: Entry): Step | undefined => {
     const { kind, name, n } = parseEntry(entry)
-    const [at, stored] = [DateTime.makeUnsafe(millis), JSON.parse(value)]
+    const [at, stored] = [DateTime.makeUnsafe(millis), JSON.parse(masked(value))]
     if (kind === "step" || kind === "signal") return toStep(kind, entry, { at, ...ofExit(stored) })
     if (kind === "interrupt") return toStep(kind, entry, { at })
     if (kind === "started") {
       const ended = byName.get(endedEntry(name, n))
       const ending: Partial<Step> = ended
-        ? { at: DateTime.makeUnsafe(ended.at), ...ofChild(JSON.parse(ended.value)) }
+        ? { at: DateTime.makeUnsafe(ended.at), ...ofChild(JSON.parse(masked(ended.value))) }
         : { state: "waiting" }
       return toStep("child", entry, { startedAt: at, job: stored.id, ...ending })
     }

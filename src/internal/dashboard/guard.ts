@@ -20,7 +20,7 @@ type Admits = (request: HttpServerRequest, bearer: string) => Effect.Effect<unkn
 
 const digest = (text: string) => createHash("sha256").update(text).digest()
 
-const admitsOf = (auth: Auth): Admits => {
+export const admitsOf = (auth: Auth): Admits => {
   if (auth === "none") return () => Effect.succeed(true)
   if (Predicate.hasProperty(auth, "token")) {
     const token = Redacted.isRedacted(auth.token) ? Redacted.value(auth.token) : auth.token

@@ -6,7 +6,9 @@ import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import type { Json } from "../store/model.ts"
+import { missingKey } from "../store/secrets.ts"
 import { describe } from "../util/failure.ts"
+import { markSecrets, type Secrets, secretsOf } from "./secrets.ts"
 
 /** Each function fails with what is wrong, naming the path and never the value. */
 export interface Codec<A = unknown> {
@@ -14,6 +16,8 @@ export interface Codec<A = unknown> {
   readonly make: (input: unknown) => Effect.Effect<A, string>
   readonly encode: (value: A) => Effect.Effect<Json, string>
   readonly decode: (json: Json) => Effect.Effect<A, string>
+  /** `encode` marks them. */
+  readonly secrets?: Secrets
 }
 
 const maxBytes = 1024 * 1024
@@ -69,15 +73,27 @@ const explained =
     }
   }
 
+export const withSecrets = <A>(secrets: Secrets, codec: Codec<A>): Codec<A> => ({
+  ...codec,
+  secrets,
+  encode: secrets
+    ? (value) => Effect.mapEager(codec.encode(value), (json) => markSecrets(json, secrets))
+    : codec.encode,
+  decode: (json) => {
+    const problem = missingKey(json)
+    return problem ? Effect.fail(problem) : codec.decode(json)
+  }
+})
+
 export const fromSchema = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
   const json = Schema.toCodecJson(schema)
   const encode = explained(SchemaParser.encodeUnknownEffect(json))
   const decode = SchemaParser.decodeUnknownEffect(json)
-  return {
+  return withSecrets(secretsOf([json.ast]), {
     make: explained((input) => schema.makeEffect(input)),
     encode: (value) => Effect.flatMapEager(encode(value), toJson),
     decode: explained((text: Json) => decode(text === undefined ? null : JSON.parse(text)))
-  }
+  })
 }
 
 const nothing = Effect.undefined

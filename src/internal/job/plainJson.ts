@@ -15,10 +15,6 @@ export const toPlainJson = (value: unknown): Effect.Effect<Json, string> => {
   return problem === undefined ? toJson(value) : Effect.fail(problem)
 }
 
-/** The same, as the value of a journal's entry. */
-export const toStoredExit = (value: unknown): Effect.Effect<string, string> =>
-  Effect.map(toPlainJson(value), (json) => `{"_tag":"Success"${json === undefined ? "" : `,"value":${json}`}}`)
-
 /** Names the first part of a value that `JSON.stringify` would drop, empty or fail on. */
 export const jsonProblem = (root: unknown): string | undefined => {
   const path: Array<string | number> = []

@@ -7,6 +7,7 @@ import type { Status } from "../../Job.ts"
 import { JobStore } from "../../JobStore.ts"
 import { inRealTime } from "../util/time.ts"
 import type { Codec } from "./codec.ts"
+import { resultOf } from "./result.ts"
 
 /** Progress is written about this often, in milliseconds, so it is no use to look sooner. */
 export const reportEvery = 250
@@ -17,16 +18,16 @@ export const statusOf = Effect.fnUntraced(function* (
   result: Codec,
   names?: ReadonlyArray<string>
 ): Effect.fn.Return<Status<unknown> | undefined, StoreError, JobStore> {
-  const job = yield* (yield* JobStore).admin.job(id)
+  const { admin, producer } = yield* JobStore
+  const job = yield* admin.job(id)
   if (job === undefined || names?.includes(job.name) === false) return undefined
   const { state, progress, attempts, errors } = job
-  const hasResult = state === "completed" && job.error === null
+  // The result that an operator sees has its secrets masked.
+  const ending = state === "completed" ? yield* producer.awaitEnd(id) : undefined
   return {
     state,
     progress,
-    result: hasResult
-      ? yield* Effect.orElseSucceed(result.decode(JSON.stringify(job.result)), () => undefined)
-      : undefined,
+    result: ending && (yield* Effect.orElseSucceed(resultOf(result, ending), () => undefined)),
     errors,
     attempts,
     runAt: state === "waiting" ? job.at : undefined

@@ -5,6 +5,7 @@ import { availableParallelism } from "node:os"
 import { join, resolve } from "node:path"
 import * as Limit from "../../Limit.ts"
 import { limitsShape } from "../job/limits.ts"
+import { anEncryption, type Encryption } from "../store/encryption.ts"
 import { aPostgresUrl, readServer, type Server } from "../store/postgres/url.ts"
 import { maxTasksPerThread } from "../threads/share.ts"
 import { aBoolean, aName, type Check, oneOf, problemsOf, show, wholeFrom } from "../util/options.ts"
@@ -36,6 +37,7 @@ export interface Settings {
   readonly migrate: boolean
   readonly prepare: boolean | undefined
   readonly maxConnections: number
+  readonly encryption: Encryption | undefined
   readonly driver: "knex" | "memory"
   readonly workerPoolSize: number
   readonly tasksPerThread: number | undefined
@@ -108,6 +110,7 @@ const shape = {
     schema: someText,
     migrate: aBoolean,
     prepare: aBoolean,
+    encryption: anEncryption,
     maxConnections: wholeFrom(2)
   },
   jobs: {
@@ -248,6 +251,7 @@ const settingsOf = (
   schema: config.database?.schema ?? "millrace",
   migrate: config.database?.migrate ?? true,
   prepare: config.database?.prepare,
+  encryption: config.database?.encryption,
   maxConnections: config.database?.maxConnections ?? 20,
   driver: config.jobs?.driver ?? "knex",
   workerPoolSize: config.jobs?.workerPoolSize ?? Math.max(1, availableParallelism() - 1),

@@ -6,8 +6,10 @@ import * as Result from "effect/Result"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { makeTimetable } from "../engine/recurring/timetable.ts"
+import { withSecrets } from "../job/codec.ts"
 import { define, type Definition, type DefinitionOptions, definitionProblems } from "../job/definition.ts"
 import type { Shared, SharedUse } from "../job/limits.ts"
+import { secretsAt } from "../job/secrets.ts"
 import { anything, must, required, show } from "../util/options.ts"
 import { aTimeout, check, isText, millisecondsFrom } from "./checks.ts"
 import { problemsIn, refusal } from "./error.ts"
@@ -50,6 +52,10 @@ const shape = {
   version: anything,
   upgrade: anything,
   formerly: anything,
+  secret: must(
+    'an array of paths such as "card.token"',
+    (value) => Array.isArray(value) && value.every((path) => isText(path) && /^[^.[\]*]+(\.[^.[\]*]+)*$/.test(path))
+  ),
   tags: anything,
   retentionMs: millisecondsFrom(0),
   keepLogs: anything,
@@ -156,7 +162,8 @@ const sharedOf = (options: JobDefinition, known: Known): Array<SharedUse> =>
 const longestBackoff = 60 * 60_000
 
 const toDefinition = (name: string, options: JobDefinition, known: Known): Definition => {
-  const { backoffMs = 1000, perKey } = options
+  const { backoffMs = 1000, perKey, secret = [] } = options
+  const secrets = secretsAt(secret.map((path) => path.split(".")))
   // Past 64 doublings nothing changes, and 0 times infinity is not a number.
   const delay = (retry: number) => Duration.millis(Math.min(backoffMs * 2 ** Math.min(retry, 64), longestBackoff))
   const backoff = Schedule.modifyDelay(Schedule.forever, ({ output }) => Effect.succeed(delay(output)))
@@ -164,8 +171,8 @@ const toDefinition = (name: string, options: JobDefinition, known: Known): Defin
     ...define(name, { ...engineOptions(options), backoff, limits: sharedOf(options, known) }),
     // The engine passes what `payloadCodec` made.
     keyOf: perKey && ((payload) => asKey(perKey.key((payload as Payload).value))),
-    payload: payloadCodec(options.payload),
-    result: resultCodec
+    payload: withSecrets(secrets, payloadCodec(options.payload)),
+    result: withSecrets(secrets, resultCodec)
   }
 }
 

@@ -3,7 +3,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import type { Codec } from "../job/codec.ts"
+import { type Codec, withSecrets } from "../job/codec.ts"
 import { toPlainJson } from "../job/plainJson.ts"
 import type { Json } from "../store/model.ts"
 import { messageOf } from "./error.ts"
@@ -30,11 +30,11 @@ export const payloadCodec = (schema: StandardSchemaV1 | undefined): Codec => {
   }
 }
 
-export const resultCodec: Codec = {
+export const resultCodec: Codec = withSecrets(undefined, {
   make: Effect.succeed,
   encode: toPlainJson,
   decode: (json) => Effect.sync(() => fromJson(json))
-}
+})
 
 const validator = (schema: StandardSchemaV1) => {
   // An Effect schema has to be asked for its standard form. One that needs a service fails when it is run.

@@ -7,6 +7,7 @@ import * as Recurring from "../../Recurring.ts"
 import * as WorkerConfig from "../../WorkerConfig.ts"
 import type { JobAttempt } from "../engine/attempt/jobRun.ts"
 import { fromDefinition } from "../job/client.ts"
+import { secretTexts } from "../job/secrets.ts"
 import { minuteWindow, secondWindow } from "../store/limits.ts"
 import { stoppable } from "../threads/stoppable.ts"
 import { makeCaller } from "./ctx/caller.ts"
@@ -35,7 +36,7 @@ const settle = async (handler: () => unknown, holder: Holder): Promise<Settled> 
 /** A continuous job has no `attempt`. */
 const callHandler = (
   resources: Resources,
-  { options }: JobFile,
+  { definition, options }: JobFile,
   payload: unknown,
   job: JobContext["job"],
   attempt?: JobAttempt
@@ -64,6 +65,7 @@ const callHandler = (
                 ? makeStep({
                     attempt,
                     caller: makeCaller(resources, context, signal),
+                    result: definition.result,
                     db: () => ctx.db,
                     replay: () => (replay ??= new Replay({ context, attempt, signal, control, leave })),
                     isStop: control.isStop
@@ -71,7 +73,12 @@ const callHandler = (
                 : noStep)
             }
           }
-          const ctx: JobContext = withServices(own, { resources, context, holder })
+          const ctx: JobContext = withServices(own, {
+            resources,
+            context,
+            holder,
+            secrets: () => secretTexts(payload, definition.payload.secrets)
+          })
           void settle(() => options.handler(ctx), holder).then((result) =>
             replay ? replay.finish(result) : leave(result)
           )

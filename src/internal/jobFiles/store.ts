@@ -24,14 +24,14 @@ export const storeLayer = (settings: Settings): Layer.Layer<JobStore, ProjectErr
 
 /** The store in the project's database, whichever driver holds its jobs. */
 export const databaseLayer = (settings: Settings): Layer.Layer<JobStore, ProjectError> => {
-  const { root, database, schema, migrate, prepare, retentionMs: retention } = settings
+  const { root, database, schema, migrate, prepare, encryption, retentionMs: retention } = settings
   if (database._tag === "Unnamed") return Layer.effect(JobStore, Effect.fail(refusal(database.problem)))
   const directory = database._tag === "Embedded" ? database.directory : undefined
   const client =
     database._tag === "Embedded"
       ? EmbeddedClient.layer(database.directory)
       : PgClient.layerFrom(makeClient({ ...storeConnection(database, root), prepare }))
-  return Layer.effect(JobStore, makePgStore({ schema, migrate, retention, directory })).pipe(
+  return Layer.effect(JobStore, makePgStore({ schema, migrate, retention, encryption, directory })).pipe(
     Layer.provide(client),
     Layer.catch((error) => {
       const { message } = withCertificateAdvice(toStoreError(error))

@@ -38,6 +38,8 @@ export interface JobDefinition<Payload = unknown, Result = unknown> extends Limi
   readonly formerly?:
     | ReadonlyArray<{ readonly name?: string | undefined; readonly queue?: string | undefined }>
     | undefined
+  /** Paths such as `"card.token"`, in its payload, result and steps, to mask wherever they are shown. */
+  readonly secret?: ReadonlyArray<string> | undefined
   /** Labels to find, count, cancel and erase its jobs by. At most 16. */
   readonly tags?: ReadonlyArray<string> | ((payload: NoInfer<Payload>) => ReadonlyArray<string>) | undefined
   /** How long its jobs stay in history. Default: `jobs.retentionMs`. */
@@ -76,6 +78,8 @@ export interface Config {
     readonly connection?: string | ConnectionObject | undefined
     /** The embedded database's folder, used when there is no `connection`. Default: `.millrace`. */
     readonly embedded?: string | undefined
+    /** Encrypts the fields that job files list under `secret`. The first key encrypts, and all of them decrypt. */
+    readonly encryption?: { readonly keys: ReadonlyArray<string> } | undefined
     /** The PostgreSQL schema of Millrace's tables. Default: `millrace`. */
     readonly schema?: string | undefined
     /** Whether to create and update those tables at start. Default: true. */

@@ -5,6 +5,7 @@
 import type { PgClient } from "@effect/sql-pg/PgClient"
 import type { Clock } from "effect/Clock"
 import type * as Effect from "effect/Effect"
+import type * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { ForeignTransaction, InvalidPayload, LeaseLost, StoreError } from "../../Errors.ts"
@@ -72,6 +73,7 @@ export interface SqlOrigin extends Pick<Capabilities, "singleSession"> {
   /** Unset if this process leaves it to the stored one. */
   readonly retention: number | undefined
   readonly directory?: string | undefined
+  readonly keys?: Redacted.Redacted<ReadonlyArray<string>> | undefined
 }
 
 export interface ProducerStore {
@@ -125,6 +127,8 @@ export interface WorkerStore {
   ) => Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError>
   /** Stores progress and log lines, apart from any open transaction. False if the claim is stale or its job is locked. */
   readonly report: (fence: Fence, report: Report) => Effect.Effect<boolean, StoreError>
+  /** Replaces a running job's payload with the same one, in which the secrets are marked. */
+  readonly protect: (job: Fence & { readonly payload: string }) => Effect.Effect<void, StoreError>
   /** Extends leases, and returns the claims that should stop. */
   readonly renew: (
     renewals: ReadonlyArray<Renewal>

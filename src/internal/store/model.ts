@@ -129,6 +129,8 @@ export interface ClaimedJob extends Fence, StoredPayload {
   readonly attempts: number
   readonly crashes: number
   readonly trace: string | undefined
+  /** Whether its payload has a secret that is not stored under the key that now encrypts. */
+  readonly exposed?: boolean | undefined
 }
 
 /** A job name that a pool has room for. A slot holds one batch. */

@@ -28,14 +28,14 @@ const clone = (value: unknown): Portable => ({ kind: "clone", value })
 const clonesWhole = (value: object) =>
   types.isDate(value) || types.isRegExp(value) || types.isAnyArrayBuffer(value) || ArrayBuffer.isView(value)
 
-/** Never throws: what cannot be read or copied becomes a note that says so. */
-export const pack = (root: unknown): Portable => {
+/** Never throws: what cannot be read or copied becomes a note that says so. `replace` sees each part first. */
+export const pack = (root: unknown, replace = (value: unknown) => value): Portable => {
   const ancestors = new Set<unknown>()
   let objects = 0
 
   const visit = (read: () => unknown): Portable => {
     try {
-      return packValue(Redactable.redact(read()))
+      return packValue(replace(Redactable.redact(read())))
     } catch {
       return clone("[Unreadable]")
     }

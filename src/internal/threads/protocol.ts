@@ -94,6 +94,7 @@ export interface StoreRecipe {
         readonly schema: string
         readonly retention: number | undefined
         readonly directory: string | undefined
+        readonly encryption: { readonly keys: ReadonlyArray<string> } | undefined
       }
 }
 

@@ -6,10 +6,12 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { DeadLetter, type ForeignTransaction, type LeaseLost, StoreError } from "../../Errors.ts"
 import type { JobAttempt } from "../engine/attempt/jobRun.ts"
+import { awaitingKey, Chosen } from "../engine/attempt/outcome.ts"
 import type { Definition } from "../job/definition.ts"
 import { toNewJob, traced } from "../job/enqueue.ts"
 import { type Checkpoint, type Entry, maxEntries, maxJournalBytes } from "../store/journal.ts"
 import type { NewJob, Outcome } from "../store/model.ts"
+import { missingKey } from "../store/secrets.ts"
 import { about } from "../store/signals.ts"
 import type { Store } from "../store/Store.ts"
 import { onCommit } from "../store/transactions.ts"
@@ -87,7 +89,7 @@ export const openJournal = Effect.fnUntraced(function* (
   store: Store,
   attempt: JobAttempt,
   onChange?: () => void
-): Effect.fn.Return<Journal, JournalError, Scope.Scope> {
+): Effect.fn.Return<Journal, JournalError | Chosen, Scope.Scope> {
   const { lease, ...fence } = attempt.claim
   const clock = store.clock ?? Clock.Clock.defaultValue()
 
@@ -120,6 +122,13 @@ export const openJournal = Effect.fnUntraced(function* (
   const full = pastLimit(count, bytes)
   if (full) return yield* new DeadLetter({ reason: full })
 
+  const locked = stored.entries.map(({ value }) => missingKey(value)).find(Boolean)
+  if (locked)
+    return yield* Effect.andThen(
+      Effect.logWarning(`The run waits, because ${locked}.`),
+      Effect.fail(new Chosen(awaitingKey))
+    )
+
   let change: Latch.Latch | undefined
   const stir = (): void => {
     const waiting = change
@@ -128,7 +137,8 @@ export const openJournal = Effect.fnUntraced(function* (
     onChange?.()
   }
   const learn = (entry: Entry): void => {
-    if (!entries.has(entry.name)) entries.set(entry.name, entry)
+    // One that cannot be decrypted here is left unknown, so the run suspends, and its next attempt waits for the key.
+    if (!entries.has(entry.name) && !missingKey(entry.value)) entries.set(entry.name, entry)
   }
   const look = (names: ReadonlyArray<string>) =>
     Effect.map(store.journal.look(fence.id, names), (found) => found.forEach(learn))

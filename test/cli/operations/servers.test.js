@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest"
 import { makeProject } from "../../jobFiles/support.js"
-import { freePort, freshDatabase, needs, startProxy, until } from "../../support/index.js"
+import { freePort, freshDatabase, needs, startProxy, query, until } from "../../support/index.js"
 
 const statusOf = (url, token) =>
   fetch(url, { headers: token ? { authorization: `Bearer ${token}` } : {} }).then(
@@ -32,13 +32,21 @@ describe.runIf(needs("postgres"))("millrace dashboard", () => {
 
   it("takes a lasting token from the environment, and never prints it", async () => {
     const token = "a-token-that-outlasts-restarts"
-    const { spawn, cli } = makeProject({}, { DATABASE_URL: await freshDatabase(), MILLRACE_DASHBOARD_TOKEN: token })
+    const url = await freshDatabase()
+    const { spawn, cli } = makeProject({}, { DATABASE_URL: url, MILLRACE_DASHBOARD_TOKEN: token })
     await cli(["migrate"])
     const port = await freePort()
     const child = spawn(["dashboard", "--port", String(port)])
     await child.waitForLine("Dashboard:")
     expect(await statusOf(`http://127.0.0.1:${port}/api/queues`, token)).toBe(200)
     expect(child.output).not.toContain(token)
+
+    await query(url, "select millrace.enqueue('report')")
+    const metrics = `http://127.0.0.1:${port}/metrics`
+    expect(await statusOf(metrics)).toBe(401)
+    expect(await (await fetch(metrics, { headers: { authorization: `Bearer ${token}` } })).text()).toMatch(
+      /^millrace_jobs_waiting\{queue="default",job_name="report",stage="ready"\} 1$/m
+    )
   })
 })
 

@@ -6,15 +6,17 @@ import { CurrentLoggers } from "effect/Logger"
 import * as Predicate from "effect/Predicate"
 import { CurrentLogAnnotations } from "effect/References"
 import { Retry } from "../../../Errors.ts"
+import { markSecrets } from "../../job/secrets.ts"
 import { decodePayload } from "../../job/versions.ts"
 import type { ClaimedJob, Outcome } from "../../store/model.ts"
+import { hasSecret, missingKey } from "../../store/secrets.ts"
 import { isOutage, isReadOnly } from "../../store/sqlError.ts"
 import type { Store } from "../../store/Store.ts"
 import { describe, forLog } from "../../util/failure.ts"
 import { attributesOf, fromTraceparent, isTracing } from "../../util/tracing.ts"
 import type { Handler, Mode, UserEffect } from "../poolEntry.ts"
 import { JobRun, logOutcome, type RunContext } from "./jobRun.ts"
-import { choosesOutcome, crashed, dead, lostAtCommit, maxCrashes, refusalOf } from "./outcome.ts"
+import { awaitingKey, choosesOutcome, crashed, dead, lostAtCommit, maxCrashes, refusalOf } from "./outcome.ts"
 import { keepingLogger } from "./reporter.ts"
 
 /** Where a claim's job ended up. `lost`: it had passed to someone else, and the outcome changed nothing. */
@@ -118,7 +120,15 @@ const manual: RunMode = ({ config }, runs) => {
 
 const modes: Record<Mode, RunMode> = { make: plain, transactional, manual, batched: manual }
 
-/** Answers with the runs for the handler, and adds all that were made to `made`. */
+/** A payload from SQL or an earlier release has its secrets unmarked, and one under an old key has to move to the new. */
+const protect = ({ config, store }: RunContext, { id, token, payload, exposed }: ClaimedJob): Effect.Effect<void> => {
+  const marked = hasSecret(payload) ? exposed && payload : markSecrets(payload, config.definition.payload.secrets)
+  return marked && hasSecret(marked)
+    ? Effect.ignore(store.worker.protect({ id, token, payload: marked }), { log: "Warn" })
+    : Effect.void
+}
+
+/** Returns the runs for the handler, and adds all that were made to `made`. */
 const admit = (
   context: RunContext,
   jobs: ReadonlyArray<ClaimedJob>,
@@ -133,15 +143,22 @@ const admit = (
     const refusal = refusalOf(definition, job)
     // It has crashed again without its handler being run, so it is the decoding that kills.
     if (refusal !== undefined && job.crashes > maxCrashes) return refuse(job, index, refusal)
-    return Effect.matchCauseEffectEager(decodePayload(definition, job), {
-      onSuccess: (payload) => {
-        const run = new JobRun(context, index, job, payload)
-        made.push(run)
-        return refusal === undefined ? Effect.succeed(run) : Effect.as(run.decide(refusal), undefined)
-      },
-      onFailure: (cause) =>
-        refuse(job, index, dead(`The stored payload does not fit the job's schema: ${Cause.squash(cause)}`))
-    })
+    const locked = missingKey(job.payload)
+    if (locked)
+      return Effect.andThen(Effect.logWarning(`The job waits, because ${locked}.`), refuse(job, index, awaitingKey))
+    const decoded = decodePayload(definition, job)
+    return Effect.matchCauseEffectEager(
+      definition.payload.secrets ? Effect.andThen(protect(context, job), decoded) : decoded,
+      {
+        onSuccess: (payload) => {
+          const run = new JobRun(context, index, job, payload)
+          made.push(run)
+          return refusal === undefined ? Effect.succeed(run) : Effect.as(run.decide(refusal), undefined)
+        },
+        onFailure: (cause) =>
+          refuse(job, index, dead(`The stored payload does not fit the job's schema: ${Cause.squash(cause)}`))
+      }
+    )
   }
   if (jobs.length === 1) return Effect.mapEager(admitOne(jobs[0], 0), (run) => (run ? [run] : []))
   return Effect.map(Effect.forEach(jobs, admitOne), (runs) => runs.filter(Predicate.isNotUndefined))

@@ -106,6 +106,9 @@ export const crashed = (message: string): Outcome => ({ _tag: "Crashed", failure
 export const lostAtCommit = ({ message }: Error): Outcome =>
   crashed(`The connection was lost at the commit: ${message}`)
 
+/** For a job with a secret that this process cannot decrypt. Another process may have the key. */
+export const awaitingKey: Outcome = { _tag: "Nack", delay: 10_000 }
+
 export const released: Outcome = { _tag: "Released" }
 
 /** Returns a `Dead` outcome if the job must go to the dead-letter queue without running. */

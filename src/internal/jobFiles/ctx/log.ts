@@ -8,10 +8,16 @@ import { pack, unpack } from "../../threads/portable.ts"
 import type { Log } from "../types.ts"
 
 /** Logs through the loggers in `context`, with its span and its annotations, such as the job's name and id. */
-export const makeLog = (context: Context.Context<never>): Log => {
+export const makeLog = (context: Context.Context<never>, secrets: ReadonlyArray<string> = []): Log => {
   const taken = Context.get(context, References.CurrentLogAnnotations)
   // An order's `id` must not pass for the job's.
   const apart = ([name, value]: [string, unknown]) => [Object.hasOwn(taken, name) ? `fields.${name}` : name, value]
+  const hide = (value: unknown): unknown => {
+    if (Predicate.isNumber(value)) return secrets.includes(String(value)) ? "<redacted>" : value
+    return Predicate.isString(value)
+      ? secrets.reduce((text, secret) => text.replaceAll(secret, "<redacted>"), value)
+      : value
+  }
   const entryOf = (level: LogLevel.Severity, [message, fields, ...more]: ReadonlyArray<unknown>) => {
     const entry = Predicate.isError(message)
       ? Effect.logWithLevel(level)(message.message, ...more, Cause.fail(message))
@@ -20,7 +26,8 @@ export const makeLog = (context: Context.Context<never>): Log => {
   }
   const at =
     (level: LogLevel.Severity) =>
-    (...args: Array<unknown>) => {
+    (...given: Array<unknown>) => {
+      const args = secrets.length === 0 ? given : given.map((value) => unpack(pack(value, hide)))
       // If a getter or a proxy throws, the entry is made from a copy that has a note in its place.
       const fromCopy = () =>
         entryOf(

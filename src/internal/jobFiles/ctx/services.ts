@@ -20,6 +20,8 @@ export interface Source {
   readonly resources: Resources
   readonly context: Context.Context<JobStore>
   readonly holder: Holder
+  /** The texts that its log must not show. */
+  readonly secrets?: () => ReadonlyArray<string>
 }
 
 const callerOf = ({ resources, context, holder }: Source) => makeCaller(resources, context, holder.signal)
@@ -59,7 +61,7 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
     }),
   mail: ({ resources, holder }) =>
     withParameters("mail", makeMail(resources.settings.mail, holder.signal), { send: ["message"] }),
-  log: ({ context }) => makeLog(context),
+  log: ({ context, secrets }) => makeLog(context, secrets?.()),
   redis: ({ resources, holder }) => resources.redis()?.withAbortSignal(holder.signal)
 }
 

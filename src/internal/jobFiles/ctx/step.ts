@@ -6,7 +6,7 @@ import { AsyncLocalStorage } from "node:async_hooks"
 import { DeadLetter, LeaseLost, StoreError } from "../../../Errors.ts"
 import type { JobAttempt } from "../../engine/attempt/jobRun.ts"
 import { Chosen, lostAtCommit } from "../../engine/attempt/outcome.ts"
-import { toStoredExit } from "../../job/plainJson.ts"
+import type { Codec } from "../../job/codec.ts"
 import { isOutage, toStoreError } from "../../store/sqlError.ts"
 import { OuterTransaction } from "../../store/transactions.ts"
 import { describe, storable } from "../../util/failure.ts"
@@ -22,6 +22,7 @@ import * as Transactions from "./transactions.ts"
 export interface StepSource {
   readonly caller: Caller
   readonly attempt: JobAttempt
+  readonly result: Codec
   readonly db: () => Knex
   readonly replay: () => Replay
   readonly isStop: (error: unknown) => boolean
@@ -70,7 +71,7 @@ const aroundWork = (error: unknown): unknown => {
   return fault.cause
 }
 
-export const makeStep = ({ caller, attempt, db, replay, isStop }: StepSource): Step => {
+export const makeStep = ({ caller, attempt, result, db, replay, isStop }: StepSource): Step => {
   const counts = new Map<string, number>()
   const count = (kind: string, name: string): number => {
     const n = (counts.get(`${kind}/${name}`) ?? 0) + 1
@@ -87,7 +88,8 @@ export const makeStep = ({ caller, attempt, db, replay, isStop }: StepSource): S
   }
 
   const record = (journal: Journal, entry: string, value: unknown) =>
-    toStoredExit(value).pipe(
+    result.encode(value).pipe(
+      Effect.map((json) => `{"_tag":"Success"${json === undefined ? "" : `,"value":${json}`}}`),
       Effect.mapError(
         (problem) =>
           new DeadLetter({

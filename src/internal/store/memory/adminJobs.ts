@@ -19,6 +19,7 @@ import type * as Model from "../adminModel.ts"
 import { states } from "../adminModel.ts"
 import { suspectAt } from "../constants.ts"
 import type { Limits } from "../limits.ts"
+import { masked } from "../secrets.ts"
 import { bucketRules, heldUntilOf, keyRule, nameRule, namesOf, roomUnder, type Rule } from "./limits.ts"
 import { byAge, isLive, keyOf, type Row, type State } from "./state.ts"
 
@@ -71,7 +72,7 @@ const summaryOf = (state: State, row: Row): Model.JobSummary => ({
   attempts: row.attempts + (row.state === "running" ? 1 : 0),
   enqueuedAt: timeOf(row.enqueuedAt),
   at: timeOf((row.state === "running" ? row.startedAt : row.finishedAt) ?? row.runAt),
-  preview: left(row.payload ?? "", previewLength),
+  preview: masked(left(row.payload ?? "", previewLength)),
   error: (isLive(row) ? row.errors.at(-1)?.message : row.reason) ?? null
 })
 
@@ -83,8 +84,8 @@ export const detailOf = (state: State, row: Row): Model.StoredJob => {
     version: row.version ?? 1,
     dedupeKey: inHistory ? null : (row.dedupeKey ?? null),
     ...(row.state === "waiting" && row.waits && stageOf(state, row) !== "ready" && { waits: row.waits }),
-    ...(row.payload !== undefined && { payload: JSON.parse(row.payload) }),
-    ...(row.result !== undefined && { result: JSON.parse(row.result) }),
+    ...(row.payload !== undefined && { payload: JSON.parse(masked(row.payload)) }),
+    ...(row.result !== undefined && { result: JSON.parse(masked(row.result)) }),
     ...(row.progress !== undefined && { progress: JSON.parse(row.progress) }),
     ...(row.tags.length > 0 && { tags: row.tags.toSorted() }),
     ...(row.logs.length > 0 && { logs: row.logs.map((line) => ({ ...line, at: timeOf(line.at) })) }),
@@ -130,7 +131,7 @@ export const makeSearch =
         .filter(
           ({ id, payload, result, errors, key, reason }) =>
             id < Number(beforeId ?? Infinity) &&
-            (has([payload, result], JSON.stringify(text).slice(1, -1)) ||
+            (has([masked(`${payload ?? ""} ${result ?? ""}`)], JSON.stringify(text).slice(1, -1)) ||
               has([key, reason, ...errors.map(({ message }) => message)], text))
         )
         .toReversed()

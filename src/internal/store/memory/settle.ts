@@ -36,7 +36,9 @@ export const cancel = (state: State, row: Row | undefined): void => {
   }
 }
 
-export const makeSettling = (state: State): Pick<WorkerStore, "settleAndClaim" | "ack" | "renew" | "report"> => ({
+export const makeSettling = (
+  state: State
+): Pick<WorkerStore, "settleAndClaim" | "ack" | "renew" | "report" | "protect"> => ({
   // It yields first, or a long backlog would never let the event loop turn.
   settleAndClaim: (queue, settlements, request) =>
     Effect.map(Effect.yieldNow, () => {
@@ -71,6 +73,8 @@ export const makeSettling = (state: State): Pick<WorkerStore, "settleAndClaim" |
       Object.assign(row, { progress: progress ?? row.progress, logs: [...row.logs, ...logs].slice(-logsKept) })
       return true
     }),
+
+  protect: (job) => Effect.sync(() => void Object.assign(heldBy(state, job) ?? {}, { payload: job.payload })),
 
   renew: (renewals) =>
     Effect.sync(() =>

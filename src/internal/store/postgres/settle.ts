@@ -51,6 +51,11 @@ export const makeReport =
       ([[stored]]) => stored
     )
 
+export const makeProtect =
+  ({ s, app }: Database): WorkerStore["protect"] =>
+  ({ id, token, payload }) =>
+    Effect.asVoid(app(`update ${s}.running set payload = $3 where id = $1 and token = $2`, [id, token, payload]))
+
 export const makeCancel = ({ s, app, origin, signals, transactions }: Database): ProducerStore["cancel"] =>
   Effect.fnUntraced(function* (id, name) {
     const transaction = yield* transactions.current

@@ -1,10 +1,12 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import * as SqlClient from "effect/sql/SqlClient"
 import type { StoreError } from "../../../Errors.ts"
 import { permanentError } from "../../util/problems.ts"
 import { defaultRetention } from "../constants.ts"
+import { encrypting, type Encryption, keysOf } from "../encryption.ts"
 import { toRetention } from "../settings.ts"
 import type { SqlOrigin, Store } from "../Store.ts"
 import { makeAdmin } from "./admin/index.ts"
@@ -31,13 +33,14 @@ import { makeNotifications } from "./notifications.ts"
 import { makeEndings, makeResults } from "./results.ts"
 import { makeRecurring } from "./schedules.ts"
 import { jobSchema } from "./schema.ts"
-import { makeAck, makeCancel, makeRenew, makeReport } from "./settle.ts"
+import { makeAck, makeCancel, makeProtect, makeRenew, makeReport } from "./settle.ts"
 import { makeTransactions } from "./transactions.ts"
 
 export interface Options {
   readonly schema?: string | undefined
   readonly migrate?: boolean | undefined
   readonly retention?: Duration.Input | undefined
+  readonly encryption?: Encryption | undefined
   /** Set for the embedded database. */
   readonly directory?: string | undefined
   /** For a thread, whose process has checked the database already: opens no connection until one is needed. */
@@ -63,7 +66,8 @@ const toOrigin = Effect.fnUntraced(function* (
     schema,
     migrate: options.migrate ?? true,
     retention: yield* toRetention(options.retention),
-    directory: options.directory
+    directory: options.directory,
+    keys: options.encryption && Redacted.make(keysOf(options.encryption))
   }
 })
 
@@ -116,7 +120,7 @@ export const makePgStore = Effect.fnUntraced(function* (
     signals: yield* makeNotifications(origin.schema, engine, listener)
   }
   const endings = yield* makeEndings(database)
-  return {
+  const store: Store = {
     capabilities: { shared: true, remote: true, singleSession: origin.singleSession },
     sql: origin,
     retention: options.checked ? (origin.retention ?? defaultRetention) : yield* agreeRetention(database),
@@ -137,10 +141,12 @@ export const makePgStore = Effect.fnUntraced(function* (
       ack: makeAck(database),
       renew: makeRenew(database),
       report: makeReport(database),
+      protect: makeProtect(database),
       ...makeMaintenance(database)
     },
     recurring: makeRecurring(database),
     journal: yield* makeJournal(database),
     admin: makeAdmin(database)
   }
+  return encrypting(store, origin.keys && Redacted.value(origin.keys))
 })

@@ -38,7 +38,13 @@ export const makeRecipe = Effect.fnUntraced(function* (handler: Handler, placeme
     store:
       sql === undefined
         ? { via: "host", operations: RemoteStore.operationsOf(store) }
-        : { via: "sql", schema: sql.schema, retention: sql.retention, directory: sql.directory }
+        : {
+            via: "sql",
+            schema: sql.schema,
+            retention: sql.retention,
+            directory: sql.directory,
+            encryption: sql.keys && { keys: Redacted.value(sql.keys) }
+          }
   }
 
   const password = Effect.isEffect(config?.password) ? Effect.map(config.password, Redacted.value) : Effect.void

@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import { type AdminStore, type BatchFilter, type Position, previewLength } from "../../admin.ts"
 import { type DeadFilter, JobDetail, JobSummary, LogLine, type State, Time } from "../../adminModel.ts"
 import type { Database } from "../database.ts"
-import { fromEpochMillis, historyState, startOf } from "../routines/fragments.ts"
+import { fromEpochMillis, historyState, masked, startOf } from "../routines/fragments.ts"
 import { toId } from "../values.ts"
 import { makeParams, type Params, readRows } from "./read.ts"
 
@@ -42,14 +42,14 @@ type Table = (typeof tables)[number]
 const summary = (s: string, table: Table): string => {
   const { state, stage, attempts, at, error } = sources(s)[table]
   return `id::text, queue, name, key, priority, enqueued_at as "enqueuedAt", ${state} as state, (${stage})::text as stage,
-    ${attempts} as attempts, ${inUtc(at)} as at, ${error} as error, coalesce(${startOf("payload::text", previewLength)}, '') as preview`
+    ${attempts} as attempts, ${inUtc(at)} as at, ${error} as error, coalesce(${masked(startOf("payload::text", previewLength))}, '') as preview`
 }
 
 const detail = (s: string, table: Table): string => {
   const { crashes, dedupe, result } = sources(s)[table]
   return `
     select ${summary(s, table)}, ${crashes} as crashes, ${dedupe}::text as "dedupeKey", coalesce(version, 1) as version,
-           payload::text, ${result}::text as result,
+           ${masked("payload::text")} as payload, ${masked(`${result}::text`)} as result,
            ${table === "waiting" ? `case when ${stageNow(s)} <> 'ready' then waits end` : "null"}::text[] as waits,
            array(select error || jsonb_build_object('at', ${fromEpochMillis("error ->> 'at'")})
                  from jsonb_array_elements(errors) as error) as errors,

@@ -1,5 +1,6 @@
 /** Pieces that several statements share. Throughout `routines/`, `s` is the quoted name of the store's schema. */
 import { cancelledAfter, endingWords } from "../../constants.ts"
+import { hidden, marked } from "../../secrets.ts"
 
 /**
  * Settings for a function that a client calls. Queue tables swing between empty and huge, and a plan chosen while one
@@ -82,3 +83,6 @@ export const boundIdleTime = (maxIdle: string): string => `
 export const historyState = "case when failed then 'failed' when cancelled then 'cancelled' else 'completed' end"
 
 export const isGone = (s: string, id: string): string => `not exists (select from ${s}.jobs where id = ${id})`
+
+/** JSON text with its secrets masked. */
+export const masked = (text: string): string => `regexp_replace(${text}, ${literal(marked)}, '${hidden}', 'g')`

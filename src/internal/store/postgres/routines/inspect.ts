@@ -1,6 +1,6 @@
 /** What finds, follows and removes jobs by something other than their place in a queue: progress, search and erasure. */
 import { erasedReason, logsKept } from "../../constants.ts"
-import { carried, fieldsOf, isLive, pinnedPlans, tookOver } from "./fragments.ts"
+import { carried, fieldsOf, isLive, masked, pinnedPlans, tookOver } from "./fragments.ts"
 
 /**
  * Stores a claim's progress and adds to its log. It may come just after the claim's outcome, so a row in any table will do.
@@ -36,7 +36,7 @@ const search = (s: string): string => `
     for last, last_at, v_hit in
       select id, enqueued_at, case when jsonb_build_object('state', state, 'queue', queue, 'name', name, 'key', key) @> (p_filter - 'tag')
           and (not p_filter ? 'tag' or exists (select from ${s}.tag where tag = p_filter ->> 'tag' and job_id = id offset 0))
-        then strpos(lower(concat_ws(' ', payload, result, jsonb_path_query_array(errors, '$[*].message'))), lower(p_json)) > 0
+        then strpos(lower(concat_ws(' ', ${masked("concat_ws(' ', payload, result)")}, jsonb_path_query_array(errors, '$[*].message'))), lower(p_json)) > 0
           or strpos(lower(concat_ws(' ', key, reason) collate "default"), lower(p_text)) > 0 end
       from ${s}.jobs where id < p_before order by id desc
     loop
