@@ -79,7 +79,8 @@ export type EnqueueError = InvalidPayload | ForeignTransaction | StoreError
 export type Settled<Payload, Result> = { readonly id: string } & (
   | { readonly state: "completed"; readonly payload: Payload; readonly result: Result }
   | { readonly state: "dead" | "cancelled" | "no-result"; readonly payload: Payload; readonly reason: string }
-  | { readonly state: "erased"; readonly payload?: undefined; readonly reason: string }
+  /** Its payload is gone too. */
+  | { readonly state: "erased"; readonly payload: never; readonly reason: string }
 )
 
 /** Where a job stands. */

@@ -39,7 +39,8 @@ export const awaitResult = Effect.fnUntraced(function* (definition: Definition, 
 
 const toSettled = Effect.fnUntraced(function* (definition: Definition, ending: Ending & StoredPayload) {
   const { id, reason } = ending
-  if (reason === erasedReason && ending.payload === undefined) return { id, state: "erased", reason } as const
+  if (reason === erasedReason && ending.payload === undefined)
+    return { id, state: "erased", payload: undefined as never, reason } as const
   const decoded = yield* Effect.result(decodePayload(definition, ending))
   if (decoded._tag === "Failure") {
     const message = `The stored payload of job ${id} does not fit the schema of ${show(definition.name)}: ${decoded.failure}`

@@ -33,6 +33,11 @@ const settle = async (handler: () => unknown, holder: Holder): Promise<Settled> 
   }
 }
 
+const reportProgress = (attempt: JobAttempt | undefined, value: unknown): void => {
+  if (attempt === undefined) throw new TypeError("A continuous job has no row to report its progress on.")
+  Effect.runSync(attempt.progress(value))
+}
+
 /** A continuous job has no `attempt`. */
 const callHandler = (
   resources: Resources,
@@ -49,36 +54,29 @@ const callHandler = (
           const leave = (result: Settled) => ("value" in result ? resolve(result.value) : reject(result.error))
           let replay: Replay | undefined
           let step: Step | undefined
+          const stepsOf = (attempt: JobAttempt): Step =>
+            makeStep({
+              attempt,
+              caller: makeCaller(resources, context, signal),
+              result: definition.result,
+              db: () => ctx.db,
+              replay: () => (replay ??= new Replay({ context, attempt, signal, control, leave })),
+              isStop: control.isStop
+            })
           const own = {
             payload,
             job,
             signal,
-            progress: (value: unknown) => {
-              if (attempt === undefined) throw new TypeError("A continuous job has no row to report its progress on.")
-              Effect.runSync(attempt.progress(value))
-            },
+            progress: (value: unknown) => reportProgress(attempt, value),
             get stopping() {
               return stopping()
             },
             get step(): Step {
-              return (step ??= attempt
-                ? makeStep({
-                    attempt,
-                    caller: makeCaller(resources, context, signal),
-                    result: definition.result,
-                    db: () => ctx.db,
-                    replay: () => (replay ??= new Replay({ context, attempt, signal, control, leave })),
-                    isStop: control.isStop
-                  })
-                : noStep)
+              return (step ??= attempt ? stepsOf(attempt) : noStep)
             }
           }
-          const ctx: JobContext = withServices(own, {
-            resources,
-            context,
-            holder,
-            secrets: () => secretTexts(payload, definition.payload.secrets)
-          })
+          const secrets = () => secretTexts(payload, definition.payload.secrets)
+          const ctx: JobContext = withServices(own, { resources, context, holder, secrets })
           void settle(() => options.handler(ctx), holder).then((result) =>
             replay ? replay.finish(result) : leave(result)
           )

@@ -1,6 +1,4 @@
 /** Format 2. */
-import * as schedules from "./0002schedules.ts"
-
 export const oldestRelease = "0.2.0"
 
 /** What a job keeps until it is in history. */
@@ -11,6 +9,13 @@ const carried = `
      `
 
 export const prepare = [
+  // Format 1's function builds a row of `waiting` and then inserts it, which would fail if a column were added in between.
+  `if exists (select from pg_proc where proname = 'enqueue_job' and pronamespace = current_schema()::regnamespace
+                                    and prosrc not like '%lock table%') then
+     execute replace(pg_get_functiondef('enqueue_job'::regproc), 'v_new.id := p_id;',
+                     format('lock table %I.waiting in row exclusive mode; v_new.id := p_id;', current_schema()));
+   end if;`,
+
   // Every table gets a primary key, by which a logical subscriber finds the row to change. The rows of `turn` and `hold`
   // are written anew, so that their ids reach a subscriber. `turn` then has one row for each key with work.
   `declare kept jsonb[]; begin
@@ -78,7 +83,18 @@ export const prepare = [
 
   `alter table segment add if not exists failed int; -- how many of count`,
 
-  ...schedules.prepare
+  `alter table schedule
+     add if not exists handover jsonb,          -- the version before, until the ticks that both have are made up
+     add if not exists template jsonb,          -- what a tick enqueues; this and the rest are null if code declares it
+     add if not exists bytes int,               -- of the template's payload
+     add if not exists tags text[] collate "C",
+     add if not exists catch_up text,
+     add if not exists overlap text;
+   create index if not exists schedule_due on schedule
+     (job, (case when run_requested or handover is not null then cursor else coalesce(next_at, cursor) end))
+     where template is not null;
+   create index if not exists schedule_declared on schedule (name) where template is null;
+   create index if not exists schedule_tags on schedule using gin (tags) where tags is not null;`
 ]
 
 export const apply = `
