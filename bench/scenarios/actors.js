@@ -22,8 +22,8 @@ export default {
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
 
 /** `run(load)` has the process ask for a while, and returns what it measured. */
-async function start(path, url, options) {
-  const child = startNode(path, [url, JSON.stringify(options)])
+async function start(path, url, options, execArgv) {
+  const child = startNode(path, [url, JSON.stringify(options)], { execArgv })
   await child.waitForMessage("ready", { timeout: 120_000 })
   let calls = 0
   const run = (load) => {
@@ -99,7 +99,10 @@ export const runners = (scale) =>
     }
   )
 
-/** A host starts on a backlog, in which each of 100,000 actors has ten messages. */
+/**
+ * A backlog in which each of 100,000 actors has ten messages. V8 sizes its heap by the machine's memory, so one host works
+ * on it for a while at Node's defaults, and another with a small heap drains it.
+ */
 export async function backlog(scale) {
   const url = await freshDatabase()
   const count = Math.ceil(1_000_000 * scale)
@@ -109,12 +112,21 @@ export async function backlog(scale) {
     `insert into millrace.actor_mailbox (key, tag, payload)
      select 'counter/' || n % ${Math.ceil(count / 10)}, 'Add', 'null' from generate_series(1, ${count}) as n`
   )
-  const host = await start(script, url, { mode: "single" })
+  const roomy = await start(script, url, { mode: "single" })
+  await sleep(8000 * scale)
+  const { peakMB } = await roomy.run()
+  await roomy.kill()
+  const [{ left }] = await query(url, "select count(*)::int as left from millrace.actor_mailbox")
+  const host = await start(script, url, { mode: "single" }, ["--max-old-space-size=128", "--max-semi-space-size=16"])
   const began = performance.now()
   while ((await query(url, "select from millrace.actor_mailbox order by key desc limit 1")).length > 0) await sleep(250)
-  const rate = (1000 * count) / (performance.now() - began)
+  const rate = (1000 * left) / (performance.now() - began)
   await expectCounted(url, count)
-  return { "backlog: messages/s": rate, "backlog: peak MB": (await host.run()).peakMB }
+  return {
+    "backlog: peak MB at Node's defaults": peakMB,
+    "backlog: peak MB with a heap of 128 MB": (await host.run()).peakMB,
+    "backlog: messages/s": rate
+  }
 }
 
 /** 64 askers before, while and after another session keeps the database from vacuuming for a minute. */

@@ -16,7 +16,7 @@ const pageSize = { minimum: 2, maximum: 128 }
 const readBytes = 4_000_000
 const maxWanted = 500
 /** What a turn holds until it has committed, mostly its fiber. Counting it keeps reads from outrunning commits. */
-const turnBytes = 16_000
+const turnBytes = 32_000
 
 /** An actor that has work in this process. */
 export class Activation {

@@ -5,7 +5,7 @@ import { boundIdleTime, pinnedPlans, raised } from "./fragments.ts"
 
 /** The most that one read lists as news, takes as messages, and sweeps as mailboxes. */
 const maxNews = 20_000
-const maxMessages = 1_000
+const maxMessages = 500
 const maxSwept = 500
 
 /** As many mailboxes as a host can have been working on. */
