@@ -70,6 +70,18 @@ describe.runIf(needs("postgres"))("turns", () => {
     expect(yield* List.ask("a", "Get")).toEqual(["2", "4", "6", "8", "10", "12", "14"])
   })
 
+  test("give a first statement's own error to the handler", function* () {
+    const sql = yield* SqlClient.SqlClient
+    const codes = []
+    yield* serve(() =>
+      Effect.catch(sql`select 1 / 0`, ({ reason }) => {
+        codes.push(reason.cause.code)
+        return new TooMany({ length: 0 })
+      })
+    )
+    expect([(yield* Effect.flip(List.ask("a", "Do", { item: "" })))._tag, codes]).toEqual(["TooMany", ["22012"]])
+  })
+
   test("roll back a savepoint alone, and run afterCommit only for what has committed", function* () {
     const sql = yield* SqlClient.SqlClient
     const seen = []
@@ -159,7 +171,7 @@ describe.runIf(needs("postgres"))("turns", () => {
       const [first, second] = yield* Effect.all([0, 1].map(() => Layer.build(onPostgres(url, single))))
       const [hasRead, release] = [yield* Latch.make(), yield* Latch.make()]
       const increment = Effect.fnUntraced(function* () {
-        const [value] = yield* run("select value from counter")
+        const [{ value }] = yield* (yield* SqlClient.SqlClient)`select value from counter`
         yield* Effect.andThen(hasRead.open, release.await)
         yield* run(`update counter set value = ${value + 1}`)
       })

@@ -98,15 +98,15 @@ export const makeHost = Effect.fnUntraced(function* (
   })
 
   let failures = 0
-  const round = Effect.matchEffect(read, {
+  const round = Effect.matchCauseEffect(read, {
     onSuccess: (isBehind) => {
       failures = 0
       return alarm.wait(isBehind ? 0 : capabilities.shared ? timings.poll : Infinity)
     },
-    onFailure: Effect.fnUntraced(function* ({ message }) {
+    onFailure: Effect.fnUntraced(function* (cause) {
       // After a failover, the new primary may use the same transaction ids again.
       inbox.rescan()
-      if (++failures === 1) yield* Effect.logWarning(`Actors are waiting for the database: ${message}`)
+      if (++failures === 1) yield* Effect.logWarning("Actors are waiting for the database", cause)
       yield* Effect.sleep(doubling(failures, 20_000) / 10)
     })
   })

@@ -23,14 +23,20 @@ const alive = { "~@effect/sql-pg/PgConnection/internals": { deadError: () => und
 
 const committed = { command: "COMMIT" }
 
+export interface FirstStatement {
+  readonly statement: readonly [sql: string, params: ReadonlyArray<unknown>]
+  /** Set if it has been run. */
+  rows?: ReadonlyArray<object> | undefined
+}
+
 export abstract class LazyConnection implements Connection {
   /** Set once the real transaction has begun. */
   protected real: Reserved | undefined
   /** Before and after the body, the only statements are the client's BEGIN, COMMIT and ROLLBACK. */
   protected phase: "before" | "body" | "after" = "before"
 
-  /** Begins the real transaction, unless that has been done. */
-  protected abstract open(): Effect.Effect<Reserved, SqlError>
+  /** Begins the real transaction, unless that has been done. It may run `first` in the same round trip. */
+  protected abstract open(first?: FirstStatement): Effect.Effect<Reserved, SqlError>
   protected abstract commit(): Effect.Effect<void>
   protected abstract rollBack(): Effect.Effect<void>
 
@@ -61,8 +67,13 @@ export abstract class LazyConnection implements Connection {
     )
   }
 
-  execute(...statement: Method<"execute">) {
-    if (this.phase !== "before") return this.use((real) => real.execute(...statement))
+  execute(...[sql, params, transform]: Method<"execute">) {
+    if (this.phase !== "before") {
+      const first: FirstStatement = { statement: [sql, params] }
+      return Effect.flatMap(this.open(first), (real) =>
+        first.rows ? Effect.succeed(transform?.(first.rows) ?? first.rows) : real.execute(sql, params, transform)
+      )
+    }
     this.phase = "body"
     // The client has made its own level. Left in place, ours would catch the statements of `afterCommit` callbacks.
     return Effect.withFiber((fiber) => {

@@ -17,7 +17,7 @@ import type { Database } from "../database.ts"
 import { raised } from "../routines/fragments.ts"
 import { idleBound } from "../settle.ts"
 import { outputParams } from "./commit.ts"
-import { LazyConnection, type Reserved } from "./lazyConnection.ts"
+import { type FirstStatement, LazyConnection, type Reserved } from "./lazyConnection.ts"
 
 /** What a buffered row costs besides its payload, which also bounds how many rows there are. */
 const rowBytes = 200
@@ -68,7 +68,7 @@ export class TurnConnection extends LazyConnection {
     this.output.bytes += bytesOf(tells) + bytesOf(jobs)
   }
 
-  protected open(): Effect.Effect<Reserved> {
+  protected open(first?: FirstStatement): Effect.Effect<Reserved> {
     if (this.real) return Effect.succeed(this.real)
     const lock = (this.opening ??= Semaphore.makeUnsafe(1))
     const once = Effect.suspend(() => {
@@ -76,13 +76,13 @@ export class TurnConnection extends LazyConnection {
       if (this.failure) return Effect.die(this.failure)
       const scope = (this.scope = Scope.makeUnsafe())
       // Outside the handler's context, where the embedded database would take it for a second connection.
-      const begin = Effect.setContext(this.begin(), Context.make(Scope.Scope, scope))
+      const begin = Effect.setContext(this.begin(first), Context.make(Scope.Scope, scope))
       return Effect.onError(this.recording(begin), () => (this.real ? Effect.void : this.release()))
     })
     return lock.withPermit(once)
   }
 
-  private begin(): Effect.Effect<Reserved, TurnLost | SqlError, Scope.Scope> {
+  private begin(first: FirstStatement | undefined): Effect.Effect<Reserved, TurnLost | SqlError, Scope.Scope> {
     const { turn, output, database } = this
     const { client, singleSession } = database.origin
     return Effect.gen({ self: this }, function* () {
@@ -91,14 +91,17 @@ export class TurnConnection extends LazyConnection {
       const real = (yield* client.reserve) as Reserved
       if (!singleSession) yield* Effect.forkScoped(keepAlive(real, turn.maxIdle))
       const params = [turn.key, String(turn.id), idleBound(database.origin, turn.maxIdle), ...outputParams([output])]
-      const sent = real.executeBatch([
-        ["BEGIN", []],
-        [`select ${database.s}.actor_open($1, $2, $3, $4, $5)::text`, params]
-      ])
-      return yield* Effect.onError(
-        Effect.map(sent, () => (this.real = real)),
-        () => rollBack(real)
-      )
+      const open = [`select ${database.s}.actor_open($1, $2, $3, $4, $5)::text`, params] as const
+      const send = (first?: FirstStatement) =>
+        real.executeBatch([["BEGIN", []], open, ...(first ? [first.statement] : [])]).pipe(
+          Effect.map(([, , rows]) => {
+            if (first) first.rows = rows
+            return (this.real = real)
+          }),
+          Effect.onError(() => rollBack(real))
+        )
+      // An error does not say which statement it is from, so they are then sent apart.
+      return yield* first ? Effect.catch(send(first), () => send()) : send()
     })
   }
 
