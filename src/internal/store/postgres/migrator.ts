@@ -107,16 +107,22 @@ export const exclusively = <A, E, R>(
 const execute = (sql: SqlClient.SqlClient, statement: string): Effect.Effect<void, StoreError> =>
   Effect.mapError(Effect.asVoid(sql.unsafe(statement).unprepared), toStoreError)
 
-/** A function is replaced where it can be, since dropping it would drop its grants and the users' views of it. */
+/** A function is replaced where it can be, since users' views may depend on it. One that is made anew gets its grants again. */
 const installRoutines = Effect.fnUntraced(function* (sql: SqlClient.SqlClient, s: string, { routines }: Series) {
   const functions = queryOn(sql)<[name: string, signature: string]>(
     "select proname::text, oid::regprocedure::text from pg_proc where pronamespace = $1::regnamespace",
     [s]
   )
   const before = yield* functions
+  const grants = yield* queryOn(sql)<[name: string, roles: string]>(
+    `select proname::text, string_agg(case when grantee = 0 then 'public' else grantee::regrole::text end, ', ')
+     from pg_proc, aclexplode(proacl) where pronamespace = $1::regnamespace group by 1`,
+    [s]
+  )
+  const dropped = new Set<string | undefined>()
   const drop = (name: string | undefined) =>
     Effect.forEach(before, ([known, signature]) =>
-      known === name ? execute(sql, `drop function ${signature}`) : Effect.void
+      known === name && dropped.add(name) ? execute(sql, `drop function ${signature}`) : Effect.void
     )
   const names = new Set<string | undefined>()
   for (const routine of routines(s)) {
@@ -135,6 +141,10 @@ const installRoutines = Effect.fnUntraced(function* (sql: SqlClient.SqlClient, s
   // A function whose parameters have changed now stands beside its old self.
   const after = yield* functions
   for (const name of names) if (after.filter(([known]) => known === name).length > 1) yield* drop(name)
+  for (const [name, roles] of grants.filter(([known]) => dropped.has(known))) {
+    yield* execute(sql, `revoke all on function ${s}.${name} from public`)
+    yield* execute(sql, `grant execute on function ${s}.${name} to ${roles}`)
+  }
 })
 
 const upgrade = Effect.fnUntraced(function* (sql: SqlClient.SqlClient, schema: string, series: Series, from: number) {

@@ -1,13 +1,6 @@
 /** Format 2. */
 export const oldestRelease = "0.2.0"
 
-/** What a job keeps until it is in history. */
-const carried = `
-     add if not exists version int,             -- of its payload; null for 1
-     add if not exists buckets jsonb,           -- its key under each shared limit, by the limit's name
-     add if not exists keep jsonb               -- its own retention, and the keepFor of its dedupe key
-     `
-
 export const prepare = [
   // Format 1's function builds a row of `waiting` and then inserts it, which would fail if a column were added in between.
   `if exists (select from pg_proc where proname = 'enqueue_job' and pronamespace = current_schema()::regnamespace
@@ -53,18 +46,21 @@ export const prepare = [
   // New columns are nullable and have no default: the table is not rewritten, and the previous release can still write it.
   `alter table waiting
      add if not exists schedule text collate "C", -- the schedule that it is a tick of
-     ${carried},
+     add if not exists version int,             -- of its payload; null for 1
+     add if not exists buckets jsonb,           -- its key under each shared limit, by the limit's name
+     add if not exists keep jsonb,              -- its own retention, and the keepFor of its dedupe key
      add if not exists gate text collate "C",     -- the limit's bucket or the version that it is set aside for
      add if not exists waits text[] collate "C";  -- the entries of its journal that a suspended run waits for
    create index if not exists waiting_tick on waiting (schedule) where schedule is not null;
    create index if not exists waiting_gated on waiting (queue, name, gate, priority, run_at, id) where gate is not null;`,
 
-  `alter table running add if not exists schedule text collate "C", ${carried};
+  `alter table running add if not exists schedule text collate "C",
+     add if not exists version int, add if not exists buckets jsonb, add if not exists keep jsonb;
    create index if not exists running_shared on running (token) where buckets is not null;`,
 
   `alter table dead
      add if not exists schedule text collate "C",
-     ${carried},
+     add if not exists version int, add if not exists buckets jsonb, add if not exists keep jsonb,
      add if not exists holds text;              -- 'dependants', or 'key' for its ordered key too; null if it holds nothing
    create index if not exists dead_holding on dead (name, key) where holds = 'key';`,
 
