@@ -5,7 +5,7 @@ import * as Predicate from "effect/Predicate"
 import { PoolError } from "../../Errors.ts"
 import type { Timings } from "../../WorkerConfig.ts"
 import type { WorkerPool } from "../../WorkerPool.ts"
-import { type Defined, type Definition, isJob, JobTypeId } from "../job/definition.ts"
+import { type Defined, type Definition, isJob, JobTypeId, namesOf as jobNames } from "../job/definition.ts"
 import { aFunction, aQueueName, duration, must, problemsOf, required, show, timer, wholeFrom } from "../util/options.ts"
 import { toMillis } from "../util/time.ts"
 import {
@@ -122,7 +122,7 @@ const allProblems = (pools: ReadonlyArray<AnyPool>): Array<string> => {
   const configsOf = (pool: AnyPool): ReadonlyArray<AnyConfig> => (Array.isArray(pool?.members) ? pool.members : [])
   const configs = pools.flatMap(configsOf).filter((config) => Predicate.hasProperty(config, PoolEntryTypeId))
   const jobs = configs.flatMap((config) => jobOf(config) ?? [])
-  const hasFormer = jobs.some(({ formerly }) => formerly.length > 0)
+  const byName = new Map(jobs.map((job) => [job.name, job]))
   const shared = jobs.flatMap(({ limits }) => Object.entries(limits.shared ?? {}))
   const limits = [...new Set(shared.map(([name, limit]) => JSON.stringify([name, { ...limit, by: undefined }])))]
   const namesOf = (kind: PoolEntry["kind"]): Array<string | undefined> =>
@@ -136,11 +136,9 @@ const allProblems = (pools: ReadonlyArray<AnyPool>): Array<string> => {
       )
     ),
     ...repeated(pools.map((pool) => pool?.name)).map((name) => `Queue ${name} has two pools: merge them.`),
-    ...repeated(
-      jobs
-        .flatMap((job) => [job, ...job.formerly].map(({ name, queue }) => `${name} in ${queue}`))
-        .filter(() => hasFormer)
-    ).map((place) => `Two handlers would take the jobs of ${place}: check formerly.`),
+    ...repeated([...byName.values()].flatMap(jobNames)).map(
+      (name) => `Two handlers would take the jobs named ${name}: check formerly.`
+    ),
     ...repeated(limits.map((limit) => JSON.parse(limit)[0])).map(
       (name) => `Limit ${name} has two definitions that differ: keep one.`
     ),
@@ -166,17 +164,19 @@ const resolvePool = (pool: AnyPool): ResolvedPool => {
   }
 }
 
-/** Gives each handler a place for its former names too. A former queue that has no pool here gets a copy of the present one. */
+/**
+ * Has each handler take every name that its job has had, in every queue that it has had. A former queue that has no pool
+ * here gets a copy of the present one.
+ */
 const withFormer = (pools: ReadonlyArray<ResolvedPool>): Array<ResolvedPool> => {
-  const byQueue = new Map(pools.map((pool) => [pool.queue, pool]))
+  const byQueue = new Map<string, ResolvedPool>(pools.map((pool) => [pool.queue, { ...pool, handlers: [] }]))
   for (const pool of pools) {
     for (const entry of pool.handlers) {
-      for (const { name, queue } of entry.config.definition.formerly) {
-        const former = byQueue.get(queue) ?? { ...pool, queue, handlers: [], crons: [], loops: [] }
-        byQueue.set(queue, {
-          ...former,
-          handlers: [...former.handlers, { ...entry, config: { ...entry.config, name } }]
-        })
+      const { definition } = entry.config
+      const handlers = jobNames(definition).map((name) => ({ ...entry, config: { ...entry.config, name } }))
+      for (const queue of new Set([definition, ...definition.formerly].map((each) => each.queue))) {
+        const into = byQueue.get(queue) ?? { ...pool, queue, handlers: [], crons: [], loops: [] }
+        byQueue.set(queue, { ...into, handlers: [...into.handlers, ...handlers] })
       }
     }
   }

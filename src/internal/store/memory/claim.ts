@@ -2,7 +2,17 @@
 import { batchBytes, offerLasts, suspectAt } from "../constants.ts"
 import { isThrottled, type Limits, slackUnder } from "../limits.ts"
 import type { ClaimedBatch, ClaimedJob, ClaimRequest, NameRequest, SettleAndClaimResult } from "../model.ts"
-import { bucketRules, bucketsUnder, keyRule, logStart, nameRule, namesOf, roomUnder, type Rule } from "./limits.ts"
+import {
+  bucketRules,
+  bucketsUnder,
+  keyRule,
+  logStart,
+  nameRule,
+  namesOf,
+  overrideOf,
+  roomUnder,
+  type Rule
+} from "./limits.ts"
 import {
   byAge,
   type Contenders,
@@ -214,7 +224,7 @@ export const claimJobs = (
   }
   const bids = request.names.map((want, index): NameProgress => {
     const names = namesOf(state, want.name)
-    const limits = { ...want.limits, ...state.overrides.get(names[0]) }
+    const limits = { ...want.limits, ...overrideOf(state, names) }
     return {
       want,
       queue,

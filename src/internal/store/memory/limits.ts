@@ -36,6 +36,10 @@ export const namesOf = (state: State, name: string): Array<string> => {
   return [...new Set([root ?? name, ...former.map((each) => each.name)])]
 }
 
+/** The override on a job's present name, or else one that was set on a former name. */
+export const overrideOf = (state: State, [present, ...former]: ReadonlyArray<string>): Limits | undefined =>
+  [present, ...former.toSorted()].map((name) => state.overrides.get(name)).find(Boolean)
+
 /** A job's key under each of the limits that a pool has for it. */
 export const bucketsUnder = ({ shared = {} }: Limits, { buckets }: Row): Record<string, string> =>
   Record.map(shared, ({ by }, limit) => (by && buckets && Object.hasOwn(buckets, limit) ? buckets[limit] : ""))

@@ -47,8 +47,10 @@ const insertJobs = (s: string): string => `
     select string_agg(id::text, ',') into v_ids from inserted;
 
     if p_keys is not null then
+      -- A job with a gate gives its key a turn when it is let in, so a claim never visits the keys of a backlog there.
       insert into ${s}.turn (queue, name, key)
-      select distinct p_queue, p_name, key from unnest(p_keys) as key where key is not null;
+      select distinct p_queue, p_name, key from unnest(p_keys, p_buckets) as job (key, buckets)
+      where key is not null and ${s}.first_gate(buckets) is null;
     end if;
     if p_buckets is not null then
       insert into ${s}.turn (queue, name, key)
@@ -258,7 +260,7 @@ const enqueueJob = (s: string): string => `
 
     insert into ${s}.waiting (${carried}, ordered, stage, gate)
     select ${carried}, ordered, stage, gate from (select v_new.*) as job;
-    if v_new.key is not null then
+    if v_new.key is not null and v_new.gate is null then
       insert into ${s}.turn (queue, name, key) values (v_new.queue, v_new.name, v_new.key);
     end if;
     if p_job ? 'tags' then ${insertTags(s, "p_id")}; end if;

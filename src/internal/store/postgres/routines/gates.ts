@@ -59,7 +59,7 @@ const contend = (s: string, bucket: string, name: string): string => `
   insert into ${s}.contender (since, bucket, queue, name) values (${s}.clock(), ${bucket}, p_queue, ${name}) on conflict do nothing`
 
 /** Another process's job can end at any time, and says nothing. */
-const lookAgain = "interval '100 milliseconds'"
+export const lookAgain = "interval '100 milliseconds'"
 
 /**
  * The room that a job name may take. It has none while another name has waited longer, whose queue is then `woken`. With no

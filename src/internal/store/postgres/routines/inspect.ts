@@ -1,6 +1,6 @@
 /** What finds, follows and removes jobs by something other than their place in a queue: progress, search and erasure. */
 import { erasedReason, logsKept } from "../../constants.ts"
-import { carried, fieldsOf, isLive, masked, pinnedPlans, tookOver } from "./fragments.ts"
+import { carried, fieldsOf, historyState, isLive, masked, pinnedPlans, tookOver } from "./fragments.ts"
 
 /**
  * Stores a claim's progress and adds to its log. It may come just after the claim's outcome, so a row in any table will do.
@@ -23,6 +23,17 @@ const report = (s: string): string => `
 /** How long a search reads before it returns what it has, in milliseconds. */
 const searchBudget = 200
 
+/** Not the view `jobs`, which reads history once for each state: for a state that is rare, all of it before the first row. */
+const everyJob = (s: string): string =>
+  [
+    ["waiting", "'waiting'::text as state, null::json as result, null::text as reason"],
+    ["running", "'running', null::json, null::text"],
+    ["dead", "'dead', null::json, reason"],
+    ["history", `${historyState}, result, unstored`]
+  ]
+    .map(([table, own]) => `select id, enqueued_at, queue, name, key, payload, errors, ${own} from ${s}.${table}`)
+    .join(" union all ")
+
 /** Reads jobs by falling id. `p_json` is the text as it stands in JSON. `last` is null if it has read them all. */
 const search = (s: string): string => `
   create or replace function ${s}.search(
@@ -38,7 +49,7 @@ const search = (s: string): string => `
           and (not p_filter ? 'tag' or exists (select from ${s}.tag where tag = p_filter ->> 'tag' and job_id = id offset 0))
         then strpos(lower(concat_ws(' ', ${masked("concat_ws(' ', payload, result)")}, jsonb_path_query_array(errors, '$[*].message'))), lower(p_json)) > 0
           or strpos(lower(concat_ws(' ', key, reason) collate "default"), lower(p_text)) > 0 end
-      from ${s}.jobs where id < p_before order by id desc
+      from (${everyJob(s)}) as job where id < p_before order by id desc
     loop
       if v_hit then ids := ids || last; end if;
       if cardinality(ids) = p_limit or ${tookOver(searchBudget)} then return; end if;

@@ -58,25 +58,36 @@ const nextKeys = (s: string): string => `
       select key from ring);
   end $$`
 
-const headOf = (s: string, queue: string, name: string): string => `(
+const headOf = (s: string, queue: string, name: string, key: string): string => `(
   select array[priority, place] from ${s}.waiting
-  where queue = ${queue} and name = ${name} and key = visited and key is not null and (stage = 'ready' or ordered)
+  where queue = ${queue} and name = ${name} and key = ${key} and key is not null and (stage = 'ready' or ordered)
   order by priority, place limit 1)`
 
-/** Gives a turn to each key whose first job is under another of its job's names or queues. Returns those keys and queues. */
+/** The job's other names and queues that have an earlier job of this key. */
+const aheadOf = (s: string, key: string): string => `
+  select other.queue, other.name from ${s}.declared as other
+  where other.name = any (p_names)
+    and ${headOf(s, "other.queue", "other.name", key)} < coalesce(${headOf(s, "p_queue", "p_name", key)}, '{2147483648}')`
+
+/** Gives a turn to each key whose first job is under another of its job's names or queues. Returns those queues. */
 const passTurns = (s: string): string => `
-  create or replace function ${s}.pass_turns(
-    p_queue text, p_name text, p_names text[], p_keys text[], out keys text[], out queues text[]
-  ) language plpgsql as $$
+  create or replace function ${s}.pass_turns(p_queue text, p_name text, p_names text[], p_keys text[], out queues text[])
+  language plpgsql as $$
   begin
     with passed as (
       insert into ${s}.turn (queue, name, key)
-      select other.queue, other.name, visited from unnest(p_keys) as visited, ${s}.declared as other
-      where other.name = any (p_names)
-        and ${headOf(s, "other.queue", "other.name")} < coalesce(${headOf(s, "p_queue", "p_name")}, '{2147483648}')
-      returning queue, key
+      select queue, name, visited from unnest(p_keys) as visited, lateral (${aheadOf(s, "visited")}) as ahead
+      returning queue
     )
-    select coalesce(array_agg(key), '{}'), array_agg(distinct queue) into keys, queues from passed;
+    select array_agg(distinct queue) into queues from passed;
+  end $$`
+
+/** It is stable so that it has its caller's snapshot. A job that goes from running to waiting between two would be missed. */
+const isBehind = (s: string): string => `
+  create or replace function ${s}.is_behind(p_queue text, p_name text, p_names text[], p_key text)
+  returns boolean language plpgsql stable as $$
+  begin
+    return exists (${aheadOf(s, "p_key")});
   end $$`
 
 /**
@@ -97,7 +108,6 @@ const pickKeyed = (s: string): string => `
     v_per_second  int := p_limits ->> 'keyMaxPerSecond';
     v_per_minute  int := p_limits ->> 'keyMaxPerMinute';
     v_throttled   boolean := coalesce(v_per_second, v_per_minute) is not null;
-    v_behind      text[] := '{}';
   begin
     moved := false;
     if v_count = 0 then return; end if;
@@ -109,16 +119,14 @@ const pickKeyed = (s: string): string => `
         select ctid from ${s}.turn where queue = p_queue and name = p_name and key = visited.key limit 1000
       ) as seen));
 
-    if p_root is not null then
-      select keys, queues into v_behind, woken from ${s}.pass_turns(p_queue, p_name, p_names, v_keys);
-    end if;
+    if p_root is not null then woken := ${s}.pass_turns(p_queue, p_name, p_names, v_keys); end if;
 
     with visited as materialized (
       select k.key collate "C" as key, k.n, p_most / v_count + (k.n <= p_most % v_count)::int as share,
              case when v_concurrency is not null then v_concurrency -
                (select count(*) from ${s}.running where name = any (p_names) and key = k.key) end as free,
              exists (select from ${s}.hold where name = any (p_names) and key = k.key and until > p_now)
-               or v_ordered and k.key = any (v_behind)
+               or v_ordered and p_root is not null and ${s}.is_behind(p_queue, p_name, p_names, k.key)
                or (v_ordered and exists (select from ${s}.dead where name = any (p_names) and holds = 'key') and exists (
                  select from ${s}.dead where name = any (p_names) and key = k.key and holds = 'key' offset 0)) as held,
              case when v_throttled then
@@ -169,4 +177,4 @@ const pickKeyed = (s: string): string => `
     moved := moved or picked <> '{}';
   end $$`
 
-export const limitRoutines = [throughputRoom, logStarts, nextKeys, passTurns, pickKeyed]
+export const limitRoutines = [throughputRoom, logStarts, nextKeys, passTurns, isBehind, pickKeyed]

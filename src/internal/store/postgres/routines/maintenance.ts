@@ -195,23 +195,44 @@ const prune = (s: string): string => `
     behind := ${s}.cut_segments() or behind;
   end $$`
 
-/** A version never falls, and a former name stays one while old workers still declare it as their own. */
+/**
+ * Stores the job names of pools that have just started. A version never falls, and a former name stays one while old
+ * workers still declare it as their own. All the names of a job have one root, however often it has been renamed.
+ */
 const declareJobs = (s: string): string => `
-  create or replace function ${s}.declare_jobs(p_queue text, p_jobs jsonb) returns void language plpgsql as $$
+  create or replace function ${s}.declare_jobs(p_jobs jsonb) returns void language plpgsql as $$
+  declare
+    v_job  record;
+    v_root text;
   begin
-    -- One pool at a time, so that two cannot deadlock on these rows.
+    -- One process at a time, so that two cannot deadlock on these rows.
     perform pg_advisory_xact_lock(hashtextextended('${s} declared', 0));
-    insert into ${s}.declared as old (name, queue, version, root)
-    select key, p_queue, (value ->> 'version')::int, value ->> 'root' from jsonb_each(p_jobs)
-    on conflict (name, queue) do update
-    set version = greatest(old.version, excluded.version), root = coalesce(excluded.root, old.root);
+    for v_job in
+      select * from jsonb_to_recordset(p_jobs) as job (name text, queue text, version int, root text, "hasFormer" boolean)
+      order by root nulls last
+    loop
+      insert into ${s}.declared as old (name, queue, version) values (v_job.name, v_job.queue, v_job.version)
+      on conflict (name, queue) do update set version = greatest(old.version, excluded.version);
 
-    -- A name or queue that the job has left is forgotten once nothing is waiting there and no worker takes it.
-    delete from ${s}.declared as old using jsonb_each(p_jobs) as job
-    where coalesce(old.root, old.name) = job.key and not job.value ?| '{root,hasFormer}'
-      and (old.name, old.queue) <> (job.key, p_queue)
-      and not exists (select from ${s}.worker where queue = old.queue and jobs ? old.name and seen_at > ${s}.clock() - ${millis(presenceLasts)})
-      and not exists (select from ${s}.turn where queue = old.queue and name = old.name);
+      if v_job.root is not null then
+        -- A later release may have renamed the job again. Its root stands, unless this release has gone back from that name.
+        v_root := coalesce((
+          select root from ${s}.declared where name = v_job.root and root is not null
+            and not p_jobs @> jsonb_build_array(jsonb_build_object('name', root, 'root', name)) limit 1), v_job.root);
+        update ${s}.declared set root = v_root where root = v_job.name or (name, queue) = (v_job.name, v_job.queue);
+        -- What has just started under the former name still counts against the job's rates.
+        update ${s}.starts set name = v_root where name = v_job.name and not exists (select from ${s}.starts where name = v_root);
+      elsif v_job."hasFormer" then
+        update ${s}.declared set root = null where (name, queue) = (v_job.name, v_job.queue) and root = name;
+      else
+        -- A name or queue that the job has left is forgotten once no key has a job there and no worker takes it.
+        delete from ${s}.declared as old
+        where coalesce(old.root, old.name) = v_job.name and (old.name, old.queue) <> (v_job.name, v_job.queue)
+          and not exists (select from ${s}.worker where queue = old.queue and jobs ? old.name and seen_at > ${s}.clock() - ${millis(presenceLasts)})
+          and not exists (select from ${s}.running where queue = old.queue and name = old.name and key is not null)
+          and not exists (select from ${s}.waiting where queue = old.queue and name = old.name and key is not null and (stage = 'ready' or ordered));
+      end if;
+    end loop;
   end $$`
 
 const announce = (s: string): string => `
@@ -219,8 +240,9 @@ const announce = (s: string): string => `
   declare
     v_now timestamptz := ${s}.clock();
   begin
-    perform ${s}.declare_jobs(pool ->> 'queue', pool -> 'declared') from jsonb_array_elements(p_pools) as pool
-    where pool ? 'declared' and not exists (select from ${s}.worker where id = pool ->> 'id');
+    perform ${s}.declare_jobs(jsonb_agg(job.value || jsonb_build_object('name', job.key, 'queue', pool -> 'queue')))
+    from jsonb_array_elements(p_pools) as pool, jsonb_each(pool -> 'declared') as job
+    where not exists (select from ${s}.worker where id = pool ->> 'id') having count(*) > 0;
 
     insert into ${s}.worker (id, queue, host, pid, concurrency, jobs, schedules, started_at, seen_at)
     select id, queue, host, pid, concurrency, jobs, schedules, v_now, v_now

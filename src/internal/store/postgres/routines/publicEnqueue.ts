@@ -34,6 +34,11 @@ export const publicEnqueue = (s: string): string => `
     ${refuseIf(isNoName("name"), "name must be 1 to 200 bytes with no control character")}
     select array_agg(job.queue) filter (where root is null) as queues, max(job.version) as version into v_known
     from ${s}.declared as job where job.name = enqueue.name;
+    if queue is null and v_known.queues is null and v_known.version is not null then
+      -- A former name is taken in each of the job's queues, but by the release before only in one.
+      select job.queue into queue from ${s}.declared as job where job.name = enqueue.name
+      order by (select count(*) from ${s}.worker where worker.queue = job.queue and jobs ? job.name) desc, job.queue limit 1;
+    end if;
     queue := coalesce(queue, case when cardinality(v_known.queues) = 1 then v_known.queues[1] end, 'default');
     ${refuseIf("version is null and v_known.version > 1", "give the version of its payload, since a worker has declared one above 1")}
     ${refuseIf("version < 1", "version must be at least 1")}

@@ -1,0 +1,189 @@
+/** What a claim does before it takes jobs: it finds which names have work and room, and shares the slots among them. */
+import { suspectAt } from "../../constants.ts"
+import { toEpochMillis } from "./fragments.ts"
+import { gatesOf, lookAgain } from "./gates.ts"
+
+const isReady = `stage = 'ready' and key is null and crashes < ${suspectAt}`
+export const isSuspect = `stage = 'ready' and crashes >= ${suspectAt}`
+
+export const readyFrom = (s: string, lane: string): string => `
+  ${s}.waiting where queue = p_queue and name = ${lane}.name and ${isReady}
+    and (priority, run_at, id) >= (${lane}.head_priority, ${lane}.head_run_at, ${lane}.head_id)
+  order by priority, run_at, id`
+
+const lock = (s: string, name: string): string => `pg_advisory_xact_lock(hashtextextended('${s}' || ${name}, 0))`
+
+/** Makes delayed jobs ready and ends holds. Returns when there will be more of either. */
+const promote = (s: string): string => `
+  create or replace function ${s}.promote(p_queue text, p_now timestamptz) returns timestamptz language plpgsql as $$
+  declare
+    c_most constant int := 5000;
+    v_next timestamptz;
+    v_done int;
+  begin
+    for round in 1 .. 2 loop
+      v_next := least(
+        (select run_at from ${s}.waiting where queue = p_queue and stage = 'delayed' order by run_at limit 1),
+        (select until from ${s}.hold where queue = p_queue order by until limit 1));
+      if v_next is null or v_next > p_now then return v_next; end if;
+      exit when round = 2;
+
+      with due as (
+        update ${s}.waiting set gate = ${s}.first_gate(buckets),
+          stage = case when ${s}.first_gate(buckets) is null then 'ready' else 'blocked' end::${s}.stage
+        where ctid = any (array(
+          select ctid from ${s}.waiting where queue = p_queue and stage = 'delayed' and run_at <= p_now
+          order by run_at limit c_most for no key update skip locked))
+        returning name, key, gate
+      ), freed as (
+        delete from ${s}.hold where ctid = any (array(
+          select ctid from ${s}.hold where queue = p_queue and until <= p_now
+          order by until limit c_most for update skip locked))
+        returning name, key
+      ), turns as (
+        insert into ${s}.turn (queue, name, key)
+        select p_queue, name, key from (
+          select name, key from due where gate is null union select ${gatesOf("name")}, gate from due union table freed
+        ) as keys where key is not null
+      )
+      select (select count(*) from due) + (select count(*) from freed) into v_done;
+    end loop;
+    -- What is still due is past the batch, or locked by someone else.
+    return p_now + case when v_done >= c_most then interval '0' else interval '50 milliseconds' end;
+  end $$`
+
+/**
+ * Gives each lane whose job has other names or queues its `root` and `names`. Then it takes the locks that lanes have in
+ * common, on those roots and on shared limits: before the lock of any one name, and in the same order in every claim.
+ */
+const joinLanes = (s: string): string => `
+  create or replace function ${s}.join_lanes(inout lanes jsonb) language plpgsql as $$
+  declare
+    v_name text;
+  begin
+    select jsonb_agg(lane || coalesce((
+      select jsonb_build_object('root', root, 'names', array_agg(distinct name) || root) from ${s}.declared
+      where root = coalesce((select root from ${s}.declared where name = lane ->> 'name' and root is not null limit 1), lane ->> 'name')
+      group by root), '{}') order by n)
+    into lanes from jsonb_array_elements(lanes) with ordinality as given (lane, n);
+    for v_name in
+      select E'\\n' || (lane ->> 'root') collate "C" from jsonb_array_elements(lanes) as lane where lane ? 'root'
+      union select jsonb_object_keys(lane #> '{limits,shared}') || E'\\n\\n' from jsonb_array_elements(lanes) as lane
+      order by 1
+    loop
+      perform ${lock(s, "v_name")};
+    end loop;
+  end $$`
+
+/** Finds whether a name has work, and how many jobs its limits let start. */
+const survey = (s: string): string => `
+  create or replace function ${s}.survey(p_queue text, inout l ${s}.lane) language plpgsql as $$
+  declare
+    v_began timestamptz := clock_timestamp();
+    v_found record;
+    v_rate  record;
+    v_count int;
+  begin
+    select head.*,
+           -- One probe for both: no name sorts between a job's and that of its gates.
+           (select name from ${s}.turn where queue = p_queue and name between l.name and ${gatesOf("l.name")}
+            order by name desc limit 1) as turn,
+           exists (select from ${s}.waiting where queue = p_queue and name = l.name and ${isSuspect}) as suspects,
+           (select limits from ${s}.override where name = coalesce(l.root, l.name)) as override,
+           (select until from ${s}.hold where name = l.name and key is null order by key desc, until desc limit 1) as held
+    into v_found
+    from (select) as one left join (
+      (select priority, run_at, id from ${s}.waiting
+       where queue = p_queue and name = l.name and ${isReady} and priority < l.head_priority
+       order by priority, run_at, id limit 1)
+      union all
+      (select priority, run_at, id from ${readyFrom(s, "l")} limit 1)
+      limit 1
+    ) as head on true;
+    l.searched := ${toEpochMillis("clock_timestamp() - v_began")};
+    l.ready := v_found.id is not null;
+    l.keyed := v_found.turn is not null;
+    l.gated := coalesce(v_found.turn <> l.name, false);
+    l.suspects := v_found.suspects;
+    l.room := 0;
+    if l.ready then
+      l.head_priority := v_found.priority;
+      l.head_run_at := v_found.run_at;
+      l.head_id := v_found.id;
+    end if;
+    if not (l.ready or l.keyed or l.suspects) or v_found.held > ${s}.clock() then return; end if;
+
+    if l.root is not null and v_found.override is null then
+      select limits into v_found.override from ${s}.override where name = any (l.names) order by name limit 1;
+    end if;
+    l.limits := jsonb_strip_nulls(l.limits || coalesce(v_found.override, '{}'));
+    l.limited := l.limits <> '{}';
+    l.throttled := l.limits ?| '{maxPerSecond,maxPerMinute,keyMaxPerSecond,keyMaxPerMinute}';
+    -- Room under a shared limit is never taken ahead, since another name may be able to use it now.
+    l.room := l.batch * case when l.throttled or l.limits ? 'shared' then l.prompt_slots else l.slots end;
+    if l.root is not null and exists (
+      select from ${s}.hold where name = any (l.names) and key is null and until > ${s}.clock()
+    ) then
+      l.room := 0;
+      l.opens_at := ${s}.clock() + interval '1 second';
+    end if;
+    if not (l.limited or l.keyed) or l.room = 0 and l.root is not null then return; end if;
+
+    -- Everything is counted in later statements. In this one it would be counted as it stood before the lock.
+    perform ${lock(s, "l.name")};
+    l.names := coalesce(l.names, array[l.name]);
+    if l.limits ? 'maxConcurrency' then
+      select count(*), coalesce(min(token), nextval('${s}.claim_token')) into v_count, l.low_token
+      from (select token from ${s}.running where name = any (l.names) and token > 0 and token >= l.low_token) as live;
+      l.room := least(l.room, greatest((l.limits ->> 'maxConcurrency')::int - v_count, 0));
+    end if;
+    if l.throttled then
+      v_rate := ${s}.throughput_room(
+        coalesce(l.root, l.name), '', (l.limits ->> 'maxPerSecond')::int, (l.limits ->> 'maxPerMinute')::int, ${s}.clock());
+      -- If this claim can use up the window, the next one should come at once, to learn when it opens.
+      l.opens_at := coalesce(v_rate.opens_at, case when v_rate.room <= l.room then '-infinity'::timestamptz end);
+      l.room := least(l.room, v_rate.room);
+    end if;
+    -- A job that ends in another of its queues says nothing to this one.
+    if l.room = 0 and l.root is not null and not isfinite(coalesce(l.opens_at, 'infinity')) then
+      l.opens_at := ${s}.clock() + ${lookAgain};
+    end if;
+  end $$`
+
+/**
+ * Shares a pool's slots among several names that have work. Priority comes first. Within one priority the names without
+ * keys form one line, oldest first, and that line takes turns with each keyed name, so that no key's backlog delays
+ * another's. Returns the slots for each lane, by position.
+ */
+const shareSlots = (s: string): string => `
+  create or replace function ${s}.share_slots(p_queue text, p_lanes ${s}.lane[], p_slots int) returns jsonb language plpgsql as $$
+  begin
+    return (
+      select jsonb_object_agg(n, slots) from (
+        select n, count(*) as slots from (
+          select l.ordinality as n
+          from unnest(p_lanes) with ordinality as l, lateral (
+            select priority, run_at, id, null::int as line from (
+              select priority, run_at, id, row_number() over (rows unbounded preceding) as nth
+              from (select priority, run_at, id from ${readyFrom(s, "l")} limit least(l.room, p_slots * l.batch)) as job
+              where l.ready
+            ) as numbered where (nth - 1) % l.batch = 0
+            union all
+            select coalesce((
+              select min((
+                select priority from ${s}.waiting
+                where queue = p_queue and name = l.name and key = upcoming.key and key is not null
+                  and (stage = 'ready' or ordered)
+                order by priority, place limit 1))
+              from unnest(${s}.next_keys(p_queue, l.name, l.last_key, 16)) as upcoming (key)), -2147483648),
+              null, null, l.rotation
+            from generate_series(1, least(ceil(l.room::float8 / l.batch)::int, p_slots)) where l.keyed
+          ) as candidate
+          order by priority, row_number() over (partition by priority, line order by run_at, id),
+                   min(l.rotation) over (partition by line)
+          limit p_slots
+        ) as chosen group by n
+      ) as shares);
+  end $$`
+
+export const surveyRoutines = [promote, joinLanes, survey, shareSlots]
