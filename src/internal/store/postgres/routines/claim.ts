@@ -42,9 +42,14 @@ const settleStep = (s: string): string => `
 
 /** Fills `v_lanes`, and counts in `v_busy` the names that have work and room for it. */
 const surveyStep = (s: string): string => `
-    if p_lanes is not null and not exists (select from ${s}.pause where queue = p_queue) then
+    if p_lanes is not null then
+      select not exists (select from ${s}.pause where queue = p_queue),
+             p_shared or exists (select from ${s}.declared where root is not null)
+      into v_claiming, p_shared;
+    end if;
+    if v_claiming then
       v_due := least(v_due, ${s}.promote(p_queue, v_now));
-      if p_shared or exists (select from ${s}.declared where root is not null) then p_lanes := ${s}.join_lanes(p_lanes); end if;
+      if p_shared then p_lanes := ${s}.join_lanes(p_lanes); end if;
       for i in 0 .. jsonb_array_length(p_lanes) - 1 loop
         l := ${s}.survey(p_queue, jsonb_populate_record(null::${s}.lane, p_lanes -> i));
         if l.room > 0 and (l.gated or l.limits ? 'shared') then
@@ -167,6 +172,7 @@ const exchange = (s: string): string => `
   ) language plpgsql ${pinnedPlans} as $$
   declare
     v_mismatches jsonb;
+    v_claiming boolean;
     v_followed record;
     v_keyed    record;
     v_gates    record;

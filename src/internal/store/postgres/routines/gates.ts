@@ -134,7 +134,8 @@ const openGates = (s: string): string => `
   declare
     v_running jsonb := ${s}.running_in_buckets();
     v_left    int;
-    v_gates   text[];
+    v_gates   text[] := '{}';
+    v_rooms   int[];
     v_gate    text;
     v_free    record;
     v_in      record;
@@ -149,11 +150,10 @@ const openGates = (s: string): string => `
     if not l.gated or l.room = 0 then return; end if;
 
     -- A gate that waits for a running job to end keeps its turn, so there are at most that many to pass over.
-    v_left := l.room;
-    v_gates := ${s}.next_keys(
-      p_queue, ${gatesOf("l.name")}, l.last_gate, l.room + 8 + (select count(*)::int from jsonb_object_keys(v_running)));
-    foreach v_gate in array v_gates loop
-      exit when v_left <= 0;
+    foreach v_gate in array ${s}.next_keys(
+      p_queue, ${gatesOf("l.name")}, l.last_gate, l.room + 8 + (select count(*)::int from jsonb_object_keys(v_running))
+    ) loop
+      exit when cardinality(v_gates) = l.room;
       l.last_gate := v_gate;
       continue when case when ${isVersionGate("v_gate")} then substr(v_gate, 2)::int > coalesce(l.version, 1) end;
       v_free := ${s}.room_in_turn(p_queue, l, v_gate, v_running);
@@ -169,13 +169,19 @@ const openGates = (s: string): string => `
         insert into ${s}.hold (until, queue, name, key, reason)
         select v_free.opens_at, p_queue, ${gatesOf("l.name")}, v_gate, 'throughput'
         where not exists (select from ${s}.hold where name = ${gatesOf("l.name")} and key = v_gate);
-        due := ${s}.clock();
-        continue;
+      else
+        v_gates := v_gates || v_gate;
+        v_rooms := array_append(v_rooms, v_free.room);
       end if;
-      v_in := ${s}.let_in(p_queue, l, v_gate, least(v_free.room, v_left, ceil(l.room::float8 / cardinality(v_gates))::int));
-      v_left := v_left - v_in.count;
-      insert into ${s}.turn (queue, name, key) select p_queue, ${gatesOf("l.name")}, v_gate where v_in.more;
       due := ${s}.clock();
+    end loop;
+
+    -- Only the gates that are open share the room, so those that are full take nothing from them.
+    v_left := l.room;
+    for n in 1 .. cardinality(v_gates) loop
+      v_in := ${s}.let_in(p_queue, l, v_gates[n], least(v_rooms[n], ceil(v_left::float8 / (cardinality(v_gates) - n + 1))::int));
+      v_left := v_left - v_in.count;
+      insert into ${s}.turn (queue, name, key) select p_queue, ${gatesOf("l.name")}, v_gates[n] where v_in.more;
       -- They may be behind the lane's bookmark.
       select true, -2147483648, '-infinity', 0 into l.ready, l.head_priority, l.head_run_at, l.head_id;
     end loop;

@@ -113,21 +113,19 @@ const survey = (s: string): string => `
     end if;
     if not (l.ready or l.keyed or l.suspects) or v_found.held > ${s}.clock() then return; end if;
 
-    if l.root is not null and v_found.override is null then
-      select limits into v_found.override from ${s}.override where name = any (l.names) order by name limit 1;
+    if l.root is not null then
+      v_found.override := coalesce(v_found.override, (select limits from ${s}.override where name = any (l.names) order by name limit 1));
+      if exists (select from ${s}.hold where name = any (l.names) and key is null and until > ${s}.clock()) then
+        l.opens_at := ${s}.clock() + interval '1 second';
+        return;
+      end if;
     end if;
     l.limits := jsonb_strip_nulls(l.limits || coalesce(v_found.override, '{}'));
     l.limited := l.limits <> '{}';
     l.throttled := l.limits ?| '{maxPerSecond,maxPerMinute,keyMaxPerSecond,keyMaxPerMinute}';
     -- Room under a shared limit is never taken ahead, since another name may be able to use it now.
     l.room := l.batch * case when l.throttled or l.limits ? 'shared' then l.prompt_slots else l.slots end;
-    if l.root is not null and exists (
-      select from ${s}.hold where name = any (l.names) and key is null and until > ${s}.clock()
-    ) then
-      l.room := 0;
-      l.opens_at := ${s}.clock() + interval '1 second';
-    end if;
-    if not (l.limited or l.keyed) or l.room = 0 and l.root is not null then return; end if;
+    if not (l.limited or l.keyed) then return; end if;
 
     -- Everything is counted in later statements. In this one it would be counted as it stood before the lock.
     perform ${lock(s, "l.name")};
