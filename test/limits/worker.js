@@ -20,7 +20,10 @@ const work = (payload, { id, number }, report) =>
     const end = payload.fail && number === 1 ? Effect.fail(new Retry({ reason: "asked to", delay: 5 })) : Effect.void
     return Effect.ensuring(
       Effect.andThen(wait, end),
-      Effect.sync(() => (run.end = machineTime()))
+      Effect.sync(() => {
+        run.end = machineTime()
+        if (report === "ends too") process.send({ type: "ended", run })
+      })
     )
   })
 
@@ -46,7 +49,7 @@ const toStore = ({ url, directory, retention }) =>
 let stop
 process.on("message", (message) => {
   if (message.type === "stop") return stop()
-  const pools = [toPool(message)]
+  const pools = (message.names ?? [message.name]).map((name) => toPool({ ...message, name }))
   const stopped = new Promise((resolve) => (stop = resolve))
   const shutdown = Effect.andThen(
     Effect.promise(() => stopped),

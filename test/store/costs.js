@@ -32,14 +32,14 @@ const buffersSoFar = Effect.map(
 )
 
 /** Gives the effect's value, and the buffers that the server touched meanwhile. */
-const metered = Effect.fnUntraced(function* (effect) {
+export const metered = Effect.fnUntraced(function* (effect) {
   const before = yield* buffersSoFar
   const value = yield* effect
   return { value, buffers: (yield* buffersSoFar) - before }
 })
 
 /** Gives `step(name, effect)`, which notes the effect's buffers in `costs`. */
-const stepInto = (costs) => (name, effect) =>
+export const stepInto = (costs) => (name, effect) =>
   Effect.map(metered(effect), ({ value, buffers }) => ((costs[name] = buffers), value))
 
 /** A step that lands on a new connection also reads the catalog, once. A bad plan costs every time. */
@@ -56,7 +56,7 @@ export const kinds = {
   keyed: { limits: { keyMaxConcurrency: 100 }, fields: (index) => ({ key: `key ${index % 100}` }) }
 }
 
-const fill = Effect.fnUntraced(function* (count, fields) {
+export const fill = Effect.fnUntraced(function* (count, fields) {
   for (let from = 0; from < count; from += 5_000) {
     const length = Math.min(count - from, 5_000)
     yield* op.enqueueAll(Array.from({ length }, (_, index) => op.job(from + index, fields(from + index))))
@@ -64,7 +64,7 @@ const fill = Effect.fnUntraced(function* (count, fields) {
 })
 
 /** Has every statement planned, for good, while the tables are known to be empty. */
-const warm = Effect.fnUntraced(function* (request, fields) {
+export const warm = Effect.fnUntraced(function* (request, fields) {
   yield* sql("vacuum analyze")
   for (let round = 0; round < 8; round++) {
     yield* fill(2, fields)
@@ -73,7 +73,7 @@ const warm = Effect.fnUntraced(function* (request, fields) {
 })
 
 /** Enqueues, claims and completes `count` jobs a few times. Gives the usual buffers of the claim and the outcomes. */
-const roundTrips = Effect.fnUntraced(function* (request, count, before = Effect.void) {
+export const roundTrips = Effect.fnUntraced(function* (request, count, before = Effect.void) {
   const costs = []
   for (let round = 0; round < 5; round++) {
     yield* before

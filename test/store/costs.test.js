@@ -11,6 +11,7 @@ import {
   suspendedRuns,
   withoutJournals
 } from "./costs.js"
+import { besideBacklog, heldBack, searchOfHistory, taggedJobs } from "./costsOfTenants.js"
 
 // An index that has grown a level costs a little more. A scan of this many jobs costs hundreds of buffers more.
 const size = 20_000
@@ -39,6 +40,22 @@ describe.runIf(needs("postgres-server"))("with plans made on empty tables, the b
       expect(during).toBeLessThan(kind === "keyed" ? size / 2 : before * flat)
       expect(after).toBeLessThan(before * flat)
     })
+  })
+
+  it.for(Object.keys(heldBack))("by a claim do not grow with a backlog of %s", async (kind) => {
+    const { few, many } = await measure(() => besideBacklog(heldBack[kind], size / 2))
+    expect(many).toBeLessThan(few * flat)
+  })
+
+  it("to count, list, cancel and erase a tag do not grow with the other jobs", async () => {
+    const { few, many } = await measure(() => taggedJobs(100, 3 * size))
+    // Nearly all of them are index probes, and these indexes grow from one or two levels to two or three.
+    for (const step in few) expect(many[step], step).toBeLessThan(few[step] * 2)
+  })
+
+  it("by a search that finds recent jobs do not grow with history", async () => {
+    const { few, many } = await measure(() => searchOfHistory(2 * size))
+    expect(many).toBeLessThan(few * flat + 15)
   })
 
   it("for each child of a fan-in do not grow with their number", async () => {
