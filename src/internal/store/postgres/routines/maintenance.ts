@@ -61,6 +61,10 @@ const hasAttached = (s: string): string =>
 const forgetJobs = (s: string): string => `
   create or replace function ${s}.forget_jobs(p_ids bigint[]) returns void language plpgsql as $$
   begin
+    -- Jobs that are kept are the usual case, and they must not wait for a lock on a table that they do not use.
+    perform from unnest(p_ids) as given
+    where coalesce((select false from ${s}.history where id = given), ${isGone(s, "given offset 0")}) limit 1;
+    if not found then return; end if;
     if not ${hasAttached(s)} then return; end if;
     p_ids := array(select given from unnest(p_ids) as given where ${isGone(s, "given offset 0")});
     ${attached
