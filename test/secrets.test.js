@@ -208,6 +208,25 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
     )
   })
 
+  it("protects the whole of an earlier version's payload, which may have the secret anywhere", async (context) => {
+    const url = await freshDatabase()
+    const job = Job.make("moved", {
+      payload: { token: Secret },
+      version: 2,
+      upgrade: { 1: ({ old }) => ({ token: old }) }
+    })
+    await runWith(
+      withKeys(url, key),
+      function* () {
+        yield* Job.make("moved", { payload: { old: Schema.String } }).enqueue({ old: "hunter2" })
+        yield* work(WorkerConfig.make(job, () => Effect.void))
+        expect(yield* ended(job)).toEqual(["completed/1"])
+      },
+      context
+    )
+    expect(await dump(url)).not.toContain("hunter2")
+  })
+
   it("hides a job file's secret paths, in threads, in its steps and in its log", async () => {
     const project = await projectWith(
       {

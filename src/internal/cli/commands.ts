@@ -32,6 +32,7 @@ const push = Command.make(
     ),
     delayMs: optional(Flag.Int("delay-ms"), "Wait this many milliseconds before running"),
     priority: optional(Flag.Int("priority"), "Lower runs first; the default is 0"),
+    tags: Flag.String("tag").pipe(Flag.withDescription("A tag to add; repeat it for several"), Flag.atLeast(0)),
     after: Flag.String("after").pipe(
       Flag.withDescription("The id of a job that must complete first; repeat it for several"),
       Flag.atLeast(0)

@@ -22,6 +22,7 @@ export interface PushInput {
   readonly payload: string | undefined
   readonly delayMs: number | undefined
   readonly priority: number | undefined
+  readonly tags: ReadonlyArray<string>
   readonly after: ReadonlyArray<string>
   readonly onFailure: EnqueueOptions["onFailure"]
   readonly wait: boolean
@@ -38,8 +39,8 @@ export const push = Effect.fnUntraced(function* (input: PushInput) {
   const { definition } = yield* catalogOf(settings.root, yield* loadJobFiles(settings.root, settings.limits)).named(
     input.name
   )
-  const { delayMs: delay, priority, after, onFailure } = input
-  const options = { delay, priority, after: after.length > 0 ? after : undefined, onFailure }
+  const { delayMs: delay, priority, tags, after, onFailure } = input
+  const options = { delay, priority, tags, after: after.length > 0 ? after : undefined, onFailure }
   yield* (input.payload === "-" ? pushLines : pushOne)(settings, definition, options, input)
 })
 

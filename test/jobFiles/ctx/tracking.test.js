@@ -63,9 +63,13 @@ describe.runIf(needs("postgres"))("job files", () => {
     await app.queue.pushAll("plain", ["Needle", "b"], { tags: ["import:7"], delayMs: 60_000 })
     expect(await app.queue.count({ tag: "import:7" })).toMatchObject({ waiting: 2, completed: 0 })
     expect(await stdout("jobs", "list", "--tag", "import:7", "--search", "needle")).toMatch(/^ID.*\n.*"Needle"\n$/)
+    await expect(app.db.transaction(() => app.queue.cancelAll({ tag: "import:7" }))).rejects.toThrow(
+      "cannot join a transaction"
+    )
+    await stdout("push", "plain", "1", "--tag", "import:7", "--delay-ms", "60000")
     await expect(app.queue.cancelAll({})).rejects.toThrow("Say which jobs to cancel")
     await expect(app.queue.cancelAll({ tags: "import:7" })).rejects.toThrow("tags")
-    expect(await stdout("jobs", "cancel", "--tag", "import:7")).toBe("Cancelled 2 jobs.\n")
+    expect(await stdout("jobs", "cancel", "--tag", "import:7")).toBe("Cancelled 3 jobs.\n")
   })
 
   it("have a hold lifted by the command", async () => {
@@ -97,4 +101,9 @@ describe.runIf(needs("postgres"))("job files", () => {
     expect(await app.queue.erase({ tag: "user:1" })).toEqual({ erased: 5 })
     expect(await holding()).toEqual([])
   })
+})
+
+it("refuses a read that would wait for the caller's own transaction on the embedded database", async () => {
+  const app = await openApp(connect, await projectWith(jobs, { database: { embedded: "data" } }))
+  await expect(app.db.transaction(() => app.queue.get("1"))).rejects.toThrow("queue.get cannot join a transaction")
 })

@@ -121,8 +121,13 @@ const manual: RunMode = ({ config }, runs) => {
 const modes: Record<Mode, RunMode> = { make: plain, transactional, manual, batched: manual }
 
 /** A payload from SQL or an earlier release has its secrets unmarked, and one under an old key has to move to the new. */
-const protect = ({ config, store }: RunContext, { id, token, payload, exposed }: ClaimedJob): Effect.Effect<void> => {
-  const marked = hasSecret(payload) ? exposed && payload : markSecrets(payload, config.definition.payload.secrets)
+const protect = (
+  { config, store }: RunContext,
+  { id, token, payload, version = 1, exposed }: ClaimedJob
+): Effect.Effect<void> => {
+  // An earlier version may have had the secret anywhere.
+  const secrets = version < config.definition.version || config.definition.payload.secrets
+  const marked = hasSecret(payload) ? exposed && payload : markSecrets(payload, secrets)
   return marked && hasSecret(marked)
     ? Effect.ignore(store.worker.protect({ id, token, payload: marked }), { log: "Warn" })
     : Effect.void

@@ -105,10 +105,12 @@ export const keepingLogger = (keep: (line: LogLine, id: unknown) => void): Logge
   Logger.make(({ cause, date, fiber, logLevel, message }) => {
     const annotations = fiber.getRef(CurrentLogAnnotations)
     const fields = Object.entries(annotations).filter(([name]) => !ownAnnotations.has(name))
+    const said: Array<unknown> = [message].flat()
+    const failure = cause.reasons.length > 0 ? describe(Cause.squash(cause)).message : undefined
     const parts = [
-      ...[message].flat(),
+      ...said,
       ...(fields.length > 0 ? [Object.fromEntries(fields)] : []),
-      ...(cause.reasons.length > 0 ? [describe(Cause.squash(cause)).message] : [])
+      ...(failure === undefined || said.includes(failure) ? [] : [failure])
     ]
     const text = formatWithOptions({ breakLength: Infinity, maxStringLength: 1000 }, "%s", ...parts)
     keep({ at: date.getTime(), level: logLevel, message: storable(text, 1000) }, annotations.id)

@@ -15,7 +15,6 @@ import { setBucket } from "../../job/limits.ts"
 import { jsonProblem } from "../../job/plainJson.ts"
 import { resultOf } from "../../job/result.ts"
 import { statusOf, watch } from "../../job/status.ts"
-import type { AdminStore } from "../../store/admin.ts"
 import { OuterTransaction } from "../../store/transactions.ts"
 import { anything, must, show } from "../../util/options.ts"
 import { toTraceparent } from "../../util/tracing.ts"
@@ -103,8 +102,12 @@ const withDates = <Result>({ errors, runAt, result, ...status }: Status<unknown>
 export const makeQueue = (caller: Caller): Queue => {
   const jobNamed = (name: string) =>
     Effect.map(caller.resources.catalog.named(name), ({ definition }) => fromDefinition(definition))
-  const withAdmin = <A, E>(use: (admin: AdminStore) => Effect.Effect<A, E>) =>
-    caller.run(JobStore.use(({ admin }) => use(admin)))
+  /** For what cannot join a transaction. A change would outlast its rollback, and on the embedded database a read would wait for its end. */
+  const apart = <A, E>(call: string, kind: "read" | "change", effect: Effect.Effect<A, E, JobStore>): Promise<A> =>
+    Transactions.currentIfOpen(caller.resources) &&
+    (kind === "change" || caller.resources.settings.database._tag === "Embedded")
+      ? Promise.reject(new Error(`queue.${call} cannot join a transaction. Call it before or after db.transaction.`))
+      : caller.run(effect)
   return {
     push: async (name, payload, given) => {
       const { trx, options } = toEnqueueOptions("queue.push", given)
@@ -159,17 +162,32 @@ export const makeQueue = (caller: Caller): Queue => {
       const { trx } = checkCall("queue.setLimit", trxShape, given)
       return joining(caller, trx, setBucket(limit, asKey(key), limits ?? undefined))
     },
-    count: (filter = {}) => withAdmin((admin) => bulk.count(admin, filter)),
-    cancelAll: (filter) => withAdmin((admin) => bulk.cancelAll(admin, filter)),
-    erase: (filter) => caller.run(JobStore.use((store) => bulk.erase(store, filter))),
+    count: (filter = {}) =>
+      apart(
+        "count",
+        "read",
+        JobStore.use(({ admin }) => bulk.count(admin, filter))
+      ),
+    cancelAll: (filter) =>
+      apart(
+        "cancelAll",
+        "change",
+        JobStore.use(({ admin }) => bulk.cancelAll(admin, filter))
+      ),
+    erase: (filter) =>
+      apart(
+        "erase",
+        "change",
+        JobStore.use((store) => bulk.erase(store, filter))
+      ),
     get: async (id) => {
       checkId("queue.get", id)
-      const status = await caller.run(statusOf(id, resultCodec))
+      const status = await apart("get", "read", statusOf(id, resultCodec))
       return status && withDates(status)
     },
     watch: async function* (id) {
       checkId("queue.watch", id)
-      const statuses = await caller.run(Stream.toAsyncIterableEffect(watch(id, resultCodec)))
+      const statuses = await apart("watch", "read", Stream.toAsyncIterableEffect(watch(id, resultCodec)))
       for await (const status of statuses) yield withDates(status)
     },
     signal: async (id, name, value, given = {}) => {
