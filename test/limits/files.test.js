@@ -1,7 +1,7 @@
 // Shared limits, versions and former names through job files, whose handlers run in threads.
 import { connect } from "millrace/app"
 import { describe, expect, it } from "vitest"
-import { jobFiles, makeProject, openApp, projectWith } from "../jobFiles/support.js"
+import { configFile, jobFiles, makeProject, openApp, projectWith } from "../jobFiles/support.js"
 import { needs, query, until } from "../support/index.js"
 
 const limits = { crm: { throughput: { maxPerSecond: 100 } }, tenant: { maxConcurrency: 1 } }
@@ -53,6 +53,32 @@ describe.runIf(needs("postgres"))("job files", () => {
     expect(await queue.wait(paid.id)).toEqual({ cents: 200, isMainThread: false })
     await expect(queue.wait(bad.id)).rejects.toThrow("upgrade.1")
   })
+
+  it("drain past what a rollback leaves waiting, and drain that after the next deploy", async () => {
+    const perKey = "perKey: { key: String, ordered: true }"
+    const before = await projectWith({ pay: `{ ${perKey}, handler() {} }`, mail: "{ handler() {} }" })
+    const jobs = {
+      charge: `{ ${perKey}, formerly: [{ name: "pay" }], handler() {} }`,
+      mail: "{ version: 2, upgrade: { 1: (old) => old }, handler() {} }"
+    }
+    const after = makeProject({
+      ...jobFiles(jobs),
+      "millrace.config.js": configFile({ database: { connection: before.url } })
+    })
+    const drain = async (project) => (await project.cli(["run", "--drain"])).stdout
+    await drain(after)
+    const [older, newer] = [await openApp(connect, before), await openApp(connect, after)]
+    await newer.queue.push("charge", "k")
+    await older.queue.push("pay", "k")
+    await newer.queue.pushAll(
+      "mail",
+      Array.from({ length: 200 }, () => 1)
+    )
+    expect(await drain(before)).toContain(
+      "Done: 0 completed, 0 retried, 0 dead. Left: 201 waiting for other jobs, 1 with no"
+    )
+    expect(await drain(after)).toContain("Done: 202 completed, 0 retried, 0 dead. Left: nothing")
+  }, 25_000)
 
   it("are refused for an unknown limit, a missing upgrade or a bad former name", async () => {
     const jobs = {
