@@ -55,6 +55,22 @@ describe.runIf(needs("postgres"))("millrace.enqueue in SQL", () => {
     expect((await admin.job(id)).payload).toBe(3)
   })
 
+  it("takes tags, and keeps the order of a job that a worker has declared as ordered", async () => {
+    const { admin, client, enqueue } = await setUp()
+    const pool = { id: "p", queue: "q", host: "h", pid: 1, concurrency: 1, jobs: {}, schedules: {} }
+    await client.query("select millrace.announce($1, '[]')", [
+      JSON.stringify([{ ...pool, declared: { a: { version: 1, ordered: true } } }])
+    ])
+    expect(await admin.job(await enqueue(`'a', key => 'k', tags => array['u', 't', 'u']`))).toMatchObject({
+      queue: "q",
+      tags: ["t", "u"]
+    })
+    for (const option of ["priority => 1", "delay => '1 hour'", "run_at => now()"]) {
+      await expect(enqueue(`'a', key => 'k', ${option}`)).rejects.toThrow("an ordered job runs in the order enqueued")
+    }
+    await expect(enqueue(`'b', tags => array['t', null]`)).rejects.toThrow("tags must be at most 16")
+  })
+
   it("refuses what the typed API refuses, naming the fault", async () => {
     const { admin, enqueue } = await setUp()
     for (const [args, problem] of [

@@ -21,10 +21,13 @@ interface Service {
 
 const announceEvery = 5_000
 
-const declaredAs = (queue: string, { name, definition }: Handler): Declared =>
-  name === definition.name && queue === definition.queue
-    ? { version: definition.version, hasFormer: definition.formerly.length > 0 || undefined }
-    : { version: definition.version, root: definition.name }
+const declaredAs = (queue: string, { name, definition }: Handler): Declared => ({
+  version: definition.version,
+  ordered: definition.limits.ordered,
+  ...(name === definition.name && queue === definition.queue
+    ? { hasFormer: definition.formerly.length > 0 || undefined }
+    : { root: definition.name })
+})
 
 const describe = ({ queue, concurrency, handlers, crons }: ResolvedPool): Effect.Effect<LivePool> =>
   Effect.map(uniqueId, (id) => ({

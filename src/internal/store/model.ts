@@ -196,6 +196,7 @@ export interface Renewal {
 
 export interface Declared {
   readonly version: number
+  readonly ordered?: boolean | undefined
   readonly root?: string | undefined
   /** Whether it has former names or queues. If not, those that are stored for it are forgotten. */
   readonly hasFormer?: boolean | undefined

@@ -212,11 +212,13 @@ const declareJobs = (s: string): string => `
     -- One process at a time, so that two cannot deadlock on these rows.
     perform pg_advisory_xact_lock(hashtextextended('${s} declared', 0));
     for v_job in
-      select * from jsonb_to_recordset(p_jobs) as job (name text, queue text, version int, root text, "hasFormer" boolean)
+      select * from jsonb_to_recordset(p_jobs)
+        as job (name text, queue text, version int, ordered boolean, root text, "hasFormer" boolean)
       order by root nulls last
     loop
-      insert into ${s}.declared as old (name, queue, version) values (v_job.name, v_job.queue, v_job.version)
-      on conflict (name, queue) do update set version = greatest(old.version, excluded.version);
+      insert into ${s}.declared as old (name, queue, version, ordered)
+      values (v_job.name, v_job.queue, v_job.version, v_job.ordered)
+      on conflict (name, queue) do update set version = greatest(old.version, excluded.version), ordered = excluded.ordered;
 
       if v_job.root is not null then
         -- A later release may have renamed the job again. Its root stands, unless this release has gone back from that name.

@@ -19,7 +19,8 @@ export const publicEnqueue = (s: string): string => `
   create or replace function ${s}.enqueue(
     name text, payload anycompatible default null::text, queue text default null, key text default null,
     priority int default 0, run_at timestamptz default null, delay interval default null,
-    dedupe_key text default null, on_conflict text default null, wake boolean default true, version int default null
+    dedupe_key text default null, on_conflict text default null, wake boolean default true, version int default null,
+    tags text[] default null
   ) returns bigint language plpgsql ${pinnedPlans} as $$
   declare
     v_json text;
@@ -32,8 +33,9 @@ export const publicEnqueue = (s: string): string => `
       v_json := to_json(payload);
     end if;
     ${refuseIf(isNoName("name"), "name must be 1 to 200 bytes with no control character")}
-    select array_agg(job.queue) filter (where root is null) as queues, max(job.version) as version into v_known
-    from ${s}.declared as job where job.name = enqueue.name;
+    select array_agg(job.queue) filter (where root is null) as queues, max(job.version) as version,
+           coalesce(bool_or(ordered), false) as ordered
+    into v_known from ${s}.declared as job where job.name = enqueue.name;
     if queue is null and v_known.queues is null and v_known.version is not null then
       -- A former name is taken in each of the job's queues, but by the release before only in one.
       select job.queue into queue from ${s}.declared as job where job.name = enqueue.name
@@ -41,6 +43,14 @@ export const publicEnqueue = (s: string): string => `
     end if;
     queue := coalesce(queue, case when cardinality(v_known.queues) = 1 then v_known.queues[1] end, 'default');
     ${refuseIf("version is null and v_known.version > 1", "give the version of its payload, since a worker has declared one above 1")}
+    ${refuseIf(
+      "v_known.ordered and (priority <> 0 or run_at is not null or delay is not null)",
+      "an ordered job runs in the order enqueued, so it cannot take priority, run_at or delay"
+    )}
+    ${refuseIf(
+      `cardinality(tags) > 16 or exists (select from unnest(tags) as tag where ${isNoName("tag")})`,
+      "tags must be at most 16, each of 1 to 200 bytes with no control character"
+    )}
     ${refuseIf("version < 1", "version must be at least 1")}
     ${refuseIf(
       `${isNoName("queue")} or queue ~ ',|^[[:space:]]|[[:space:]]$'`,
@@ -59,6 +69,7 @@ export const publicEnqueue = (s: string): string => `
 
     v_id := (${s}.enqueue_job(nextval('${s}.job_id'), jsonb_build_object(
       'name', name, 'queue', queue, 'key', key, 'priority', priority, 'version', nullif(version, 1),
+      'ordered', v_known.ordered and key is not null, 'tags', array(select distinct unnest(tags)),
       -- In JSON a raw line break can only be layout, and a stored payload has none.
       'payload', translate(v_json, E'\\r\\n', '  '),
       'runAt', ${toEpochMillis("run_at")}, 'delay', ${toEpochMillis("delay")},
