@@ -18,7 +18,7 @@ describe("Job.make", () => {
     ["a", { retry: 3 }, "retry is not an option; the options are payload, result, queue, retries"],
     ["a", { retries: -1 }, "retries must be a whole number from 0"],
     ["a", { retries: "3" }, "but is '3'"],
-    ["a", { payload: { to: Schema.String } }, "payload must be a Schema"],
+    ["a", { payload: { to: String } }, "payload must be a Schema"],
     ["a", { backoff: "1 second" }, "backoff must be a Schedule"],
     ["a", { queue: "a,b" }, "no comma"],
     ["a", { throughput: { perSecond: 1 } }, "throughput.perSecond is not an option"],

@@ -102,7 +102,22 @@ describe.runIf(needs("postgres")).each(setups)("job files %s", (_, config) => {
     expect(await app.queue.wait(id)).toEqual({
       job: { id, idempotencyKey: expect.stringMatching(new RegExp(`^${id}-\\d+$`)), name: "about", attempt: 1 },
       isMainThread: config.jobs.workerPoolSize === 0,
-      keys: ["cache", "db", "events", "files", "job", "log", "mail", "payload", "queue", "redis", "signal", "stopping"]
+      keys: [
+        "cache",
+        "db",
+        "events",
+        "files",
+        "job",
+        "log",
+        "mail",
+        "payload",
+        "progress",
+        "queue",
+        "redis",
+        "signal",
+        "step",
+        "stopping"
+      ]
     })
   })
 

@@ -35,7 +35,7 @@ const load = Effect.gen(function* () {
 
   yield* op.store(({ producer }) => producer.setBucket("l\n", { maxConcurrency: 1 }))
   yield* op.enqueueAll(op.many(2))
-  yield* op.claim({ limits: { shared: { l: { by: false } } } })
+  for (let round = 0; round < 2; round++) yield* op.claim({ limits: { shared: { l: { by: false } } } })
 
   const { admin, journal, recurring, worker } = yield* op.store(Effect.succeed)
   yield* journal.signal({ name: "a", key: "run" }, { name: "signal/go", value: "null" }, { reserve: true })

@@ -46,13 +46,11 @@ const describe = ({ queue, concurrency, handlers, crons }: ResolvedPool): Effect
 /** Jobs stay in the queue that they were enqueued on, which their definition may have left since. */
 const warnOfUnserved = Effect.fnUntraced(function* (pools: ReadonlyArray<LivePool>) {
   const store = yield* JobStore
-  const strays = (yield* store.worker.backlog).flatMap((row) => {
-    const own = pools.find(({ jobs }) => Object.hasOwn(jobs, row.name))
-    const count = row.ready + row.backoff + row.delayed + row.blocked
-    return own === undefined || own.queue === row.queue || count === 0 ? [] : { ...row, count, served: own.queue }
-  })
+  const places = pools.flatMap(({ queue, jobs }) => Object.keys(jobs).map((name) => ({ queue, name })))
+  const strays = yield* store.worker.elsewhere(places)
   const workers = strays.length === 0 ? [] : yield* store.admin.workers
-  for (const { queue, name, count, served } of strays) {
+  for (const { queue, name, count } of strays) {
+    const served = places.find((place) => place.name === name)?.queue ?? queue
     if (workers.some((pool) => pool.queue === queue && pool.jobs.some((job) => job.name === name))) continue
     yield* Effect.logWarning(describeUnserved(count, name, queue, served))
   }

@@ -25,6 +25,7 @@ import type {
   ListedJob,
   LivePool,
   NewJob,
+  Place,
   Renewal,
   Report,
   SettleAndClaimResult,
@@ -142,5 +143,9 @@ export interface WorkerStore {
     activity: ReadonlyArray<Activity>
   ) => Effect.Effect<void, StoreError>
   readonly leave: (ids: ReadonlyArray<string>) => Effect.Effect<void, StoreError>
+  /** The waiting jobs of these names that are in none of the places given, counted by queue and name. */
+  readonly elsewhere: (
+    places: ReadonlyArray<Place>
+  ) => Effect.Effect<ReadonlyArray<Place & { readonly count: number }>, StoreError>
   readonly backlog: Effect.Effect<ReadonlyArray<Backlog>, StoreError>
 }

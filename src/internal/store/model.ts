@@ -228,6 +228,11 @@ export interface Activity {
   readonly dead: number
 }
 
+export interface Place {
+  readonly queue: string
+  readonly name: string
+}
+
 /** The live jobs of one name. `ready` includes those that a limit holds back, and those whose delay has just ended. */
 export interface Backlog {
   readonly queue: string

@@ -114,7 +114,7 @@ const backlog = (state: State): Array<Backlog> => {
 
 export const makeMaintenance = (
   state: State
-): Pick<WorkerStore, "recover" | "prune" | "announce" | "leave" | "backlog"> => ({
+): Pick<WorkerStore, "recover" | "prune" | "announce" | "leave" | "elsewhere" | "backlog"> => ({
   recover: Effect.sync(() => recover(state)),
   prune: Effect.sync(() => prune(state)),
 
@@ -133,6 +133,15 @@ export const makeMaintenance = (
       for (const id of ids) state.workers.delete(id)
       state.signals.send({ topic: "recurring" })
     }),
+
+  elsewhere: (places) =>
+    Effect.sync(() =>
+      backlog(state).flatMap(({ queue, name, ready, backoff, delayed, blocked }) => {
+        const queues = places.filter((place) => place.name === name).map((place) => place.queue)
+        const count = ready + backoff + delayed + blocked
+        return queues.length === 0 || queues.includes(queue) || count === 0 ? [] : { queue, name, count }
+      })
+    ),
 
   backlog: Effect.sync(() => backlog(state))
 })

@@ -5,6 +5,7 @@ import * as actors1 from "./migrations/actors0001.ts"
 import * as actors2 from "./migrations/actors0002.ts"
 import type { Series } from "./migrator.ts"
 import { actorRoutines } from "./routines/actors.ts"
+import { backlog } from "./routines/backlog.ts"
 import { claimRoutines } from "./routines/claim.ts"
 import { deadRoutines } from "./routines/dead.ts"
 import { enqueueRoutines } from "./routines/enqueue.ts"
@@ -40,6 +41,7 @@ export const jobSchema: Series = {
       ...deadRoutines,
       ...segmentRoutines,
       ...inspectRoutines,
+      backlog,
       publicEnqueue
     ].map((define) => define(s))
 }
