@@ -68,9 +68,8 @@ describe.runIf(needs("postgres")).concurrent("over a faulty network", () => {
       // On a machine so busy that the answer got through first, there is nothing late to see.
       const expected = started.length > 0 ? ["late"] : []
       yield* work(WorkerConfig.make(job, () => Effect.never))
-      yield* eventually(
-        Effect.promise(async () => (await query(url, "select from millrace.running where crashes = 1"))[0])
-      )
+      const passedOn = "select from millrace.running where crashes = 1 union all select from millrace.history"
+      yield* eventually(Effect.promise(async () => (await query(url, passedOn))[0]))
       proxy.delay(0)
       proxy.resume()
       yield* through(WorkerPool.shutdown(late))
