@@ -54,13 +54,26 @@ describe.runIf(needs("postgres")).concurrent("over a faulty network", () => {
     })
   )
 
+  it("a worker that starts over a link with a round trip of 400 ms takes jobs", () =>
+    withProxy(function* ({ proxy, through }) {
+      const job = makeJob()
+      const { id } = yield* job.enqueue("a")
+      proxy.delay(200)
+      yield* through(work(WorkerConfig.make(job, Effect.succeed)))
+      expect(yield* job.await(id)).toBe("a")
+      proxy.delay(0)
+    }))
+
   it("a claim whose answer comes after its lease has ended starts nothing", () =>
     withProxy(function* ({ url, proxy, through, logs }) {
       const job = makeJob()
       const started = []
       const handler = (who) => () => Effect.sync(() => String(started.push(who)))
       const options = { visibilityTimeout: 1_000 }
-      const late = yield* through(work(WorkerConfig.make(job, handler("late"), options)))
+      const first = makeJob({}, "first")
+      const configs = [WorkerConfig.make(job, handler("late"), options), WorkerConfig.make(first, Effect.succeed)]
+      const late = yield* through(work(configs))
+      yield* first.await((yield* first.enqueue("a")).id)
       proxy.delay(200)
       yield* job.enqueue("a")
       yield* eventually(Effect.map(stored(job), ([{ state }]) => state === "running" || started.length > 0))
@@ -68,7 +81,8 @@ describe.runIf(needs("postgres")).concurrent("over a faulty network", () => {
       // On a machine so busy that the answer got through first, there is nothing late to see.
       const expected = started.length > 0 ? ["late"] : []
       yield* work(WorkerConfig.make(job, () => Effect.never))
-      const passedOn = "select from millrace.running where crashes = 1 union all select from millrace.history"
+      const passedOn = `select from millrace.running where crashes = 1
+        union all select from millrace.history where name = 'work'`
       yield* eventually(Effect.promise(async () => (await query(url, passedOn))[0]))
       proxy.delay(0)
       proxy.resume()

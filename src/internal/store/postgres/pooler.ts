@@ -34,6 +34,9 @@ const rounds = 4
 
 const patience = 10_000
 
+/** Each step has its own limit: over a slow link, all the rounds together take longer than one. */
+const inTime = Effect.timeout(patience)
+
 const selectSession = "select pg_backend_pid()"
 
 /** A pooler greets a client with a process id of its own making, since no one session will serve that client. */
@@ -82,22 +85,20 @@ export const detectPooling = (first: Client, second: Client): Effect.Effect<Pool
     }, Effect.scoped)
 
     return Effect.gen(function* () {
-      const [mine, other] = [yield* first.reserve, yield* second.reserve]
+      const [mine, other] = [yield* inTime(first.reserve), yield* inTime(second.reserve)]
       let losesStatements = false
       for (let done = 0; done < rounds && !losesStatements; done++)
-        losesStatements = yield* round(mine, other, done % 2 === 1)
+        losesStatements = yield* inTime(round(mine, other, done % 2 === 1))
       return { sharesSessions, losesStatements }
     }).pipe(
       Effect.scoped,
+      // A pooler with a single session keeps the second transaction waiting. It loses statements when it replaces it.
+      Effect.catchTag("TimeoutError", () =>
+        sharesSessions
+          ? Effect.succeed({ sharesSessions, losesStatements: prepares(first) })
+          : Effect.fail(new StoreError({ message: "The database did not answer in time.", retryable: true }))
+      ),
       Effect.mapError(toStoreError),
-      Effect.timeoutOrElse({
-        duration: patience,
-        // A pooler with a single session keeps the second transaction waiting. It loses statements when it replaces it.
-        orElse: () =>
-          sharesSessions
-            ? Effect.succeed({ sharesSessions, losesStatements: prepares(first) })
-            : Effect.fail(new StoreError({ message: "The database did not answer in time.", retryable: true }))
-      }),
       inRealTime
     )
   })
