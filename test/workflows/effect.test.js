@@ -5,12 +5,11 @@ import { Activity, DurableClock, DurableDeferred, DurableQueue, Workflow, Workfl
 import { Workflows } from "millrace/workflow"
 import { describe, expect, it } from "vitest"
 import { eventually, runWith, work } from "../engine/support.js"
-import { approval, approve, makeWorkflow, one, onEachEngine, register, step, undoable } from "./support.js"
+import { approval, approve, approved, makeWorkflow, one, onEachEngine, register, step, undoable } from "./support.js"
 
 const nap = (name, duration = 20) => DurableClock.sleep({ name, duration, inMemoryThreshold: Duration.zero })
 const race = (...effects) =>
   DurableDeferred.raceAll({ name: "race", success: Schema.String, error: Schema.String, effects })
-const approved = DurableDeferred.await(approval)
 const suspended = ({ workflow, key }) =>
   eventually(Effect.map(workflow.poll(key), (result) => Option.getOrUndefined(result)?._tag === "Suspended"))
 const interrupt = (run) => Effect.andThen(suspended(run), run.workflow.interrupt(run.key))

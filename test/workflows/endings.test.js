@@ -9,6 +9,7 @@ import {
   admin,
   approval,
   approve,
+  approved,
   entriesOf,
   exitOf,
   host,
@@ -23,7 +24,6 @@ import {
 } from "./support.js"
 
 const quickRetries = (workflow) => workflow.annotate(Workflows.Options, { backoff: Schedule.spaced(10) })
-const approved = DurableDeferred.await(approval)
 /** Does `first` the first time, and then succeeds. */
 const once = (first) => {
   let done = false

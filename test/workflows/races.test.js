@@ -10,8 +10,7 @@ import { blocked, lockWait, open } from "../store/interleave.js"
 import { freshDatabase, needs } from "../support/index.js"
 import * as flow from "./support.js"
 
-const { approval, approve, exitOf, host, makeWorkflow, one, reaches, register, start, step } = flow
-const approved = DurableDeferred.await(approval)
+const { approval, approve, approved, exitOf, host, makeWorkflow, one, reaches, register, start, step } = flow
 const together = (effects) => Effect.all(effects, { concurrency: "unbounded" })
 const numbered = (count) => Array.from({ length: count }, (_, n) => ({ id: `n${n}` }))
 

@@ -10,8 +10,8 @@ import { describe, expect, it } from "vitest"
 import { eventually, makeGate, makeJob, runWith, stored, work } from "../engine/support.js"
 import {
   admin,
-  approval,
   approve,
+  approved,
   entriesOf,
   exitOf,
   find,
@@ -26,7 +26,6 @@ import {
   undoable
 } from "./support.js"
 
-const approved = DurableDeferred.await(approval)
 const other = DurableDeferred.make("other", { success: Schema.String })
 const inTransaction = (effect) => JobStore.JobStore.use(({ transactions }) => transactions.run(effect))
 

@@ -21,6 +21,8 @@ export const one = { id: "1" }
 
 export const approval = DurableDeferred.make("approval", { success: Schema.String, error: Schema.String })
 
+export const approved = DurableDeferred.await(approval)
+
 /** An activity that adds its name to `events`, and then does `execute`. */
 export const step = (events, name, execute = Effect.succeed(name)) =>
   Activity.make({
