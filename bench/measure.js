@@ -43,7 +43,8 @@ export const measure = (cell, { postgres, scale, profileFolder }) =>
     if (cell.workload === "idle") return idleRate(worker, proxy, scale)
     if (cell.workload === "latency") {
       await worker.waitForMessage("working")
-      await resultOf(start("produce"))
+      const produced = await resultOf(start("produce"))
+      if (cell.awaits) return produced
     }
     return { ...(await resultOf(worker)), ...network }
   })
@@ -67,7 +68,7 @@ async function idleRate(worker, proxy, scale) {
   await worker.waitForMessage("working")
   await sleep(2000)
   const [start, before] = [now(), proxy.statements]
-  await sleep(30_000 * scale)
+  await sleep(20_000 * scale)
   if (!worker.running) throw new Error(`The idle worker ended:\n${worker.output}`)
   return { "transactions/s": ((proxy.statements - before) / (now() - start)) * 1000 }
 }

@@ -17,13 +17,14 @@ const payload = Schema.Struct({
 const looseLimits = { maxConcurrency: 100_000, throughput: { maxPerSecond: 1_000_000, maxPerMinute: 60_000_000 } }
 
 /** Millrace as the docs set it up. The options choose the workload; none of them is tuning. */
-export async function open({ url, concurrency, history = true, limits, ordered, transactional }) {
+export async function open({ url, concurrency, history = true, hook, limits, ordered, transactional }) {
   const job = Job.make("job", {
     payload,
     ...(limits && looseLimits),
     ...(ordered && { perKey: { key: ({ key }) => key, ordered: true } })
   })
-  const plain = (handler) => WorkerConfig.make(job, (data) => Effect.sync(() => handler(data)))
+  const options = hook && { hooks: { onSuccess: () => Effect.void } }
+  const plain = (handler) => WorkerConfig.make(job, (data) => Effect.sync(() => handler(data)), options)
   const inserting = (handler) =>
     WorkerConfig.transactional(job, (data) => {
       handler(data)
@@ -44,6 +45,7 @@ export async function open({ url, concurrency, history = true, limits, ordered, 
   return {
     enqueue: (data) => runtime.runPromise(job.enqueue(data)),
     enqueueAll: (all) => runtime.runPromise(job.enqueueAll(all)),
+    result: ({ id }) => runtime.runPromise(job.await(id)),
     // A failure is an unhandled rejection, which ends the measurement.
     work: (handler) => void runtime.runPromise(WorkerPool.run(pools(handler))),
     unacknowledged: (count) => count("millrace.jobs where state in ('waiting', 'running', 'dead')"),

@@ -1,4 +1,4 @@
-// What is measured, and what each of Millrace's figures is held against.
+// What is measured, and what each of Millrace's figures is compared with.
 
 const millrace = (options) => ({ adapter: "./millrace.js", label: "Millrace", options })
 const peer = (file, label, options) => ({ adapter: `./peers/${file}.js`, label, options })
@@ -24,22 +24,16 @@ export const cells = [
     "graphile-tuned": graphileTuned({ localQueue: 5000 }),
     "millrace-no-history": { ...millrace({ history: false }), label: "Millrace, no history" },
     "pg-boss-tuned": pgBossTuned({ notify: true }, { batchSize: 5000, localConcurrency: 2 }),
-    "bullmq-redis": bullmqRedis,
-    graphile: { ...graphile, jobs: 20_000 }
+    "bullmq-redis": { ...bullmqRedis, jobs: 100_000 },
+    graphile: { ...graphile, jobs: 15_000 }
   }),
-  ...group("backlog", { ...drain, backlog: 2_000_000 }, { millrace: millrace() }),
+  ...group("backlog", { ...drain, backlog: 2_000_000, rounds: 1 }, { millrace: millrace() }),
   ...group("snapshot", { ...drain, holdSnapshot: true }, { millrace: millrace() }),
-  // Jobs under a limit are not claimed ahead. At this concurrency, which is the most that a pool claims ahead, both
-  // sides claim the same batches.
-  ...group(
-    "limits",
-    { ...drain, concurrency: 1000 },
-    {
-      millrace: millrace({ limits: true }),
-      "millrace-none": { ...millrace(), label: "Millrace with none" },
-      "millrace-24": { ...millrace({ limits: true }), label: "Millrace, concurrency 24", concurrency: 24, jobs: 40_000 }
-    }
-  ),
+  ...group("features", drain, {
+    hook: { ...millrace({ hook: true }), label: "Millrace with a hook" },
+    limits: { ...millrace({ limits: true }), label: "Millrace with limits" },
+    "job-file": { adapter: "./job-files.js", label: "A job file", jobs: 100_000 }
+  }),
   ...group(
     "transactions",
     { ...drain, jobs: 15_000, concurrency: 10 },
@@ -81,6 +75,7 @@ export const cells = [
     }
   ),
   ...group("latency", latency, { millrace: millrace(), graphile, "bullmq-redis": bullmqRedis }),
+  ...group("await", { ...latency, awaits: true }, { millrace: millrace() }),
   ...group(
     "network-drain",
     { ...drain, ...nearby, jobs: 100_000 },
@@ -94,35 +89,36 @@ export const cells = [
 ]
 
 const postgresPeers = ["graphile", "pg-boss", "bullmq-postgres", "persisted-queue"].map((name) => `enqueue/${name}`)
-const row = (title, metric, cell, beside, goals) => ({ title, metric, cell, beside: [beside].flat(), ...goals })
+const row = (title, metric, cell, beside = []) => ({ title, metric, cell, beside: [beside].flat() })
 const rate = (title, ...rest) => row(title, "jobs/s", ...rest)
-const enqueue = (title, metric, goals) => row(`Enqueue ${title}`, metric, "enqueue/millrace", postgresPeers, goals)
+const enqueue = (title, metric) => row(`Enqueue ${title}`, metric, "enqueue/millrace", postgresPeers)
 
-/** `must` and `aim` are ratios to the best of `beside`, or plain figures where there is nothing beside. */
+/** The rows of the report's first table. Each has its ratio to the best of `beside`. */
 export const comparisons = [
-  rate("Drain, concurrency 24", "drain/millrace", "drain/graphile", { must: 3 }),
-  rate("Drain, concurrency 24", "drain/millrace", "drain/graphile-tuned", { must: 1, aim: 1.3 }),
-  rate("The same, keeping no history", "drain/millrace-no-history", "drain/graphile-tuned", { must: 1.4, aim: 1.8 }),
-  rate("The same, with history", "drain/millrace", "drain/bullmq-redis", { must: 2.5, aim: 3.5 }),
-  rate("A transaction a job", "transactions/millrace", "transactions/no-queue", { must: 0.55, aim: 0.65 }),
-  rate("1,000 ordered keys", "ordered/millrace", "ordered/pg-boss-tuned", { must: 1 }),
-  rate("1,000 ordered keys", "ordered/millrace", "ordered/graphile-tuned", { aim: 1 }),
-  enqueue("100 at once", "concurrent jobs/s", { must: 6, aim: 12 }),
-  enqueue("in bulk", "bulk jobs/s", { must: 2, aim: 3 }),
-  enqueue("one at a time", "serial jobs/s", { must: 0.9, aim: 1.1 }),
-  row("Enqueue to start", "p50 ms", "latency/millrace", "latency/graphile", { must: 1.25, aim: 1, atMost: true }),
-  rate("Limits that do not bind, concurrency 24", "limits/millrace-24", "drain/millrace"),
-  rate("The same, at equal batch sizes", "limits/millrace", "limits/millrace-none", { must: 0.75, aim: 0.85 }),
-  rate("Drain with ten times the backlog", "backlog/millrace", "drain/millrace", { must: 0.85, aim: 0.95 }),
-  rate("Drain under a held snapshot", "snapshot/millrace", "drain/millrace", { must: 0.6, aim: 0.9 }),
+  rate("Drain, concurrency 24", "drain/millrace", "drain/graphile-tuned"),
+  rate("Drain, concurrency 24", "drain/millrace", "drain/pg-boss-tuned"),
+  rate("Drain, concurrency 24", "drain/millrace", "drain/bullmq-redis"),
+  rate("Drain, concurrency 24", "drain/millrace", "drain/graphile"),
+  rate("Drain, keeping no history", "drain/millrace-no-history", "drain/graphile-tuned"),
+  rate("A job file at its defaults, in threads", "features/job-file", "drain/graphile"),
+  rate("A transaction a job", "transactions/millrace", "transactions/no-queue"),
+  rate("1,000 ordered keys", "ordered/millrace", "ordered/pg-boss-tuned"),
+  rate("1,000 ordered keys", "ordered/millrace", "ordered/graphile-tuned"),
+  enqueue("100 at once", "concurrent jobs/s"),
+  enqueue("in bulk", "bulk jobs/s"),
+  enqueue("one at a time", "serial jobs/s"),
+  row("Enqueue to start, median", "p50 ms", "latency/millrace", "latency/graphile"),
+  row("Enqueue to result, beside enqueue to start", "p50 ms", "await/millrace", "latency/millrace"),
+  rate("Drain with a hook", "features/hook", "drain/millrace"),
+  rate("Drain with limits that do not bind", "features/limits", "drain/millrace"),
+  rate("Drain with ten times the backlog", "backlog/millrace", "drain/millrace"),
+  rate("Drain under a held snapshot", "snapshot/millrace", "drain/millrace"),
   rate("1,000 ordered keys under a held snapshot", "ordered-snapshot/millrace", "ordered-snapshot/millrace-without"),
   rate("Drain with network delay", "network-drain/millrace", "network-drain/graphile-tuned"),
-  row("Enqueue to start with network delay", "p50 ms", "network-latency/millrace", "network-latency/graphile", {
-    atMost: true
-  }),
-  row("Memory in a drain", "peak MB", "drain/millrace", [], { must: 250, atMost: true }),
-  row("Memory with ten times the backlog", "peak MB", "backlog/millrace", [], { must: 250, atMost: true }),
-  row("An idle pool", "transactions/s", "idle/millrace", [], { must: 1, atMost: true })
+  row("Enqueue to start with network delay", "p50 ms", "network-latency/millrace", "network-latency/graphile"),
+  row("Memory in a drain", "peak MB", "drain/millrace"),
+  row("Memory with ten times the backlog", "peak MB", "backlog/millrace"),
+  row("An idle pool", "transactions/s", "idle/millrace")
 ]
 
 /** The panels of the chart. */

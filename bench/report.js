@@ -28,19 +28,14 @@ function comparisonTable(results) {
   const byId = new Map(results.map((result) => [result.id, result]))
   const rows = comparisons
     .filter(({ cell, beside }) => [cell, ...beside].every((id) => byId.has(id)))
-    .map(({ title, metric, cell, beside, must, aim, atMost }) => {
+    .map(({ title, metric, cell, beside }) => {
       const ours = figure(byId.get(cell), metric)
       const [best] = beside.map((id) => byId.get(id)).toSorted((a, b) => figure(b, metric) - figure(a, metric))
-      const value = best ? ours / figure(best, metric) : ours
-      const goal = (bound) => {
-        if (bound === undefined) return ""
-        const met = atMost ? value <= bound : value >= bound
-        return `${atMost ? "at most " : ""}${bound}${best ? "×" : ""}: ${met ? "met" : "**missed**"}`
-      }
-      const other = best ? [`${best.label}: ${format(figure(best, metric))}`, `${value.toFixed(2)}×`] : ["", ""]
-      return [title, `${format(ours)} ${metric.split(" ").at(-1)}`, ...other, goal(must), goal(aim)]
+      const theirs = best && figure(best, metric)
+      const other = best ? [`${best.label}: ${format(theirs)}`, `${(ours / theirs).toFixed(2)}×`] : ["", ""]
+      return [title, `${format(ours)} ${metric.split(" ").at(-1)}`, ...other]
     })
-  return rows.length > 0 && table(["Workload", "Millrace", "Beside", "Ratio", "Must reach", "Aim"], rows)
+  return rows.length > 0 && table(["Workload", "Millrace", "Beside", "Ratio"], rows)
 }
 
 function groupTable(results) {

@@ -52,7 +52,7 @@ async function drain() {
   const before = cpuSeconds(cell.serverPid)
   const start = now()
   await queue.work(handler)
-  await Promise.race([started.promise, sleep(drainLimit)])
+  await Promise.race([queue.lastStarted ?? started.promise, sleep(drainLimit)])
   let elapsed, done
   do {
     await sleep(1)
@@ -70,7 +70,7 @@ async function drain() {
     "Node µs/job": ((after.own - before.own) / done) * 1e6,
     "server µs/job": ((after.server - before.server) / done) * 1e6,
     "peak MB": peakMegabytes(),
-    duplicates: tally.duplicates,
+    ...(tally.started > 0 && { duplicates: tally.duplicates }),
     ...(keys && { "out of order": tally.outOfOrder })
   }
 }
@@ -100,13 +100,23 @@ async function enqueue() {
   return rates
 }
 
-/** Enqueues for `latency`, a job every 4 to 12 ms. Those numbered below 0 are the warm-up. */
+function percentiles(waits) {
+  const sorted = waits.toSorted((a, b) => a - b)
+  return { "p50 ms": sorted[Math.ceil(jobs * 0.5) - 1], "p99 ms": sorted[Math.ceil(jobs * 0.99) - 1] }
+}
+
+/** Enqueues for `latency`, a job every 4 to 12 ms, and with `awaits` times each result. Those below 0 are the warm-up. */
 async function produce() {
   const queue = await open()
+  const waits = []
   for (let n = -30; n < jobs; n++) {
-    await queue.enqueue({ ...payload(n), sentAt: now() })
+    const sentAt = now()
+    const enqueued = await queue.enqueue({ ...payload(n), sentAt })
+    if (cell.awaits) await queue.result(enqueued)
+    if (n >= 0) waits.push(now() - sentAt)
     await sleep(4 + Math.random() * 8)
   }
+  return percentiles(waits)
 }
 
 async function latency() {
@@ -117,9 +127,9 @@ async function latency() {
     if (n >= 0 && waits.push(now() - sentAt) === jobs) started.resolve()
   })
   process.send("working")
-  await started.promise
-  waits.sort((a, b) => a - b)
-  return { "p50 ms": waits[Math.ceil(jobs * 0.5) - 1], "p99 ms": waits[Math.ceil(jobs * 0.99) - 1] }
+  // An awaited job has to be settled too, so the worker stays until it is stopped.
+  await (cell.awaits ? new Promise(() => {}) : started.promise)
+  return percentiles(waits)
 }
 
 async function idle() {
