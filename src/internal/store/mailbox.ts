@@ -163,6 +163,12 @@ export interface MailboxBacklog {
   readonly oldestWaitingMs: number
 }
 
+export interface OneMailbox extends Omit<MailboxBacklog, "name"> {
+  readonly key: string
+  /** Of the earliest of its messages that has one. */
+  readonly error: string | null
+}
+
 export interface ListedMessage extends Pick<StoredMessage, "id" | "tag" | "attempts" | "crashes"> {
   /** Cut to `listedPayload` characters. */
   readonly payload: string
@@ -207,8 +213,10 @@ export interface MailboxStore {
   /** Deletes replies older than this, which nobody has collected, and the records of hosts that are long dead. */
   readonly prune: (age: number) => Call<void>
 
-  /** These three find nothing where actors have never run. */
+  /** These four find nothing where actors have never run. */
   readonly backlog: Call<ReadonlyArray<MailboxBacklog>>
+  /** The mailboxes of an actor name whose messages have waited longest. */
+  readonly slowest: (name: string, limit: number) => Call<ReadonlyArray<OneMailbox>>
   readonly hosts: Call<ReadonlyArray<LiveHost>>
   readonly inspect: (key: string) => Call<{
     readonly state: StoredState | undefined

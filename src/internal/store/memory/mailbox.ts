@@ -175,6 +175,20 @@ export const makeMailbox = (jobs: State): MailboxStore => {
       )
     ),
 
+    slowest: (name, limit) =>
+      Effect.sync(() =>
+        [...mailboxes]
+          .filter(([key, rows]) => rows.length > 0 && addressOf(key).actor === name)
+          .toSorted(([, [a]], [, [b]]) => a.id - b.id)
+          .slice(0, limit)
+          .map(([key, rows]) => ({
+            key,
+            waiting: rows.length,
+            oldestWaitingMs: Math.floor(jobs.now() - rows[0].sentAt),
+            error: rows.find(({ error }) => error !== null)?.error ?? null
+          }))
+      ),
+
     hosts: Effect.sync(() => [...hosts.values()]),
 
     inspect: (key) =>

@@ -159,14 +159,14 @@ const makeHosting = Effect.fnUntraced(function* (database: Database) {
   } satisfies Partial<MailboxStore>
 })
 
-const makeInspecting = ({ s, engine }: Database): Pick<MailboxStore, "backlog" | "hosts" | "inspect"> => {
+const makeInspecting = ({ s, app }: Database): Pick<MailboxStore, "backlog" | "slowest" | "hosts" | "inspect"> => {
   /** The actors' tables are made by the first `Actor.layer`. */
   const ifInstalled = <A>(effect: Effect.Effect<A, StoreError>, otherwise: A) =>
-    Effect.flatMap(engine<[boolean]>("select to_regclass($1) is not null", [`${s}.actor_mailbox`]), ([[exists]]) =>
+    Effect.flatMap(app<[boolean]>("select to_regclass($1) is not null", [`${s}.actor_mailbox`]), ([[exists]]) =>
       exists ? effect : Effect.succeed(otherwise)
     )
   const objects = (select: string, params?: ReadonlyArray<string>) =>
-    Effect.map(engine<[string]>(`select to_json(one)::text from (${select}) as one`, params), (rows) =>
+    Effect.map(app<[string]>(`select to_json(one)::text from (${select}) as one`, params), (rows) =>
       rows.map(([json]) => JSON.parse(json))
     )
   return {
@@ -177,6 +177,19 @@ const makeInspecting = ({ s, engine }: Database): Pick<MailboxStore, "backlog" |
       []
     ),
 
+    slowest: (name, limit) =>
+      ifInstalled(
+        objects(
+          `select key, waiting, greatest(floor(${toEpochMillis("now() - sent_at")}), 0) as "oldestWaitingMs",
+                  (select error from ${s}.actor_mailbox where key = box.key and error is not null order by id limit 1)
+           from (select key, count(*) as waiting, min(sent_at) as sent_at, min(id) as first from ${s}.actor_mailbox
+                 where starts_with(key, $1) group by key order by first limit ${limit}) as box
+           order by first`,
+          [`${name}/`]
+        ),
+        []
+      ),
+
     hosts: ifInstalled(
       objects(`select id, host, pid, address, actors, shards from ${s}.actor_host
                where seen_at > now() - ${millis(presenceLasts)} order by host, pid`),
@@ -186,9 +199,9 @@ const makeInspecting = ({ s, engine }: Database): Pick<MailboxStore, "backlog" |
     inspect: (key) =>
       ifInstalled(
         Effect.all({
-          state: stateOn(engine, s)(key),
+          state: stateOn(app, s)(key),
           waiting: Effect.map(
-            engine<[number]>(`select count(*)::int from ${s}.actor_mailbox where key = $1`, [key]),
+            app<[number]>(`select count(*)::int from ${s}.actor_mailbox where key = $1`, [key]),
             ([[count]]) => count
           ),
           messages: objects(
