@@ -219,13 +219,18 @@ const file = (state: State, row: Row, as: Ending["state"]): void => {
 }
 
 export const recordFailure = (state: State, row: Row, failure: Failure): void => {
-  row.errors = [...row.errors, { ...failure, attempt: row.attempts + 1, at: state.now() }].slice(-errorsKept)
+  // A crash is not counted in `attempts`, and a retry by hand resets them. The errors' numbers go on rising.
+  const attempt = Math.max(row.attempts, row.errors.at(-1)?.attempt ?? 0) + 1
+  row.errors = [...row.errors, { ...failure, attempt, at: state.now() }].slice(-errorsKept)
 }
 
 /** Carries out an outcome for a running job, or ends it as cancelled if it has been. */
 export const applyOutcome = (state: State, row: Row, outcome: Outcome): void => {
   detach(state, row)
-  if (row.cancelled) return end(state, row, "cancelled")
+  if (row.cancelled) {
+    row.attempts++
+    return end(state, row, "cancelled")
+  }
   if ("failure" in outcome) recordFailure(state, row, outcome.failure)
   if (["Completed", "Ended", "Retry", "Dead"].includes(outcome._tag)) row.attempts++
   if (outcome._tag === "Crashed") row.crashes++

@@ -125,14 +125,17 @@ const applyOutcome = (s: string): string => `
     delete from ${s}.running where ctid = p_row returning * into v_job;
     v_job.token := p_token;
     if v_job.cancelled then
+      v_job.attempts := v_job.attempts + 1;
       perform ${s}.end_job(v_job, 'cancelled', null, null, p_keep);
       return true;
     end if;
 
     if p_outcome ? 'failure' then
+      -- A crash is not counted in attempts, and a retry by hand resets them. The errors' numbers go on rising.
       v_job.errors := jsonb_path_query_array(
         coalesce(v_job.errors, '[]') || (p_outcome -> 'failure' || jsonb_build_object(
-          'attempt', v_job.attempts + 1, 'at', floor(${toEpochMillis("v_now")}))),
+          'attempt', greatest(v_job.attempts, (v_job.errors -> -1 ->> 'attempt')::int) + 1,
+          'at', floor(${toEpochMillis("v_now")}))),
         '$[last - ${errorsKept - 1} to last]');
     end if;
     if v_tag in ('Completed', 'Ended', 'Retry', 'Dead') then v_job.attempts := v_job.attempts + 1; end if;
