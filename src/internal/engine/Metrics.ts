@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
+import { type Histogram, record } from "../store/histogram.ts"
 import type { Activity, Outcome } from "../store/model.ts"
 import { type Alarm, makeAlarm } from "../util/alarm.ts"
 import type { SettledAs } from "./attempt/execute.ts"
@@ -58,13 +59,15 @@ interface Service {
   readonly alarm: Alarm
 }
 
+type Counting = { -readonly [K in keyof Activity]: Activity[K] } & { waits: Histogram; runs: Histogram }
+
 const make = Effect.map(Effect.context<never>(), (services): Service => {
   // Every update looks both of these up, which is quickest in a context that holds nothing else.
   const context = Context.make(Metric.MetricRegistry, Context.get(services, Metric.MetricRegistry)).pipe(
     Context.add(Metric.CurrentMetricAttributes, Context.get(services, Metric.CurrentMetricAttributes))
   )
   const alarm = makeAlarm()
-  let recent = new Map<JobMetrics, { -readonly [K in keyof Activity]: Activity[K] }>()
+  let recent = new Map<JobMetrics, Counting>()
 
   const forJob = (queue: string, name: string): JobMetrics => {
     // Prometheus gives every series a label `job` of its own, the name of the scrape.
@@ -75,18 +78,23 @@ const make = Effect.map(Effect.context<never>(), (services): Service => {
     const activity = () => {
       let entry = recent.get(metrics)
       if (entry === undefined) {
-        recent.set(metrics, (entry = { queue, name, started: 0, waited: 0, completed: 0, retried: 0, dead: 0 }))
+        entry = { queue, name, started: 0, waited: 0, completed: 0, retried: 0, dead: 0, waits: {}, runs: {} }
+        recent.set(metrics, entry)
         alarm.ring()
       }
       return entry
     }
     const metrics: JobMetrics = {
       handlersRunning: (change) => running.modifyUnsafe(change, context),
-      handlerEnded: (millis) => durations.updateUnsafe(millis / 1000, context),
+      handlerEnded: (millis) => {
+        record(activity().runs, millis)
+        durations.updateUnsafe(millis / 1000, context)
+      },
       jobStarted: (waited) => {
         const entry = activity()
         entry.started++
         entry.waited += waited
+        record(entry.waits, waited)
         waits.updateUnsafe(waited / 1000, context)
       },
       jobClosed: (settledAs, outcome) => {

@@ -17,6 +17,8 @@ import { forkReported } from "./Supervision.ts"
 interface Service {
   /** Waits until the store knows of the pools. Until then, another version of a schedule could take it over. */
   readonly announced: Effect.Effect<void>
+  /** Has each announcement say which claims the pool holds, so that operators can find a running job's worker. */
+  readonly watchClaims: (pool: ResolvedPool, tokens: () => ReadonlyArray<string>) => void
 }
 
 const announceEvery = 5_000
@@ -37,7 +39,10 @@ const describe = ({ queue, concurrency, handlers, crons }: ResolvedPool): Effect
     pid: process.pid,
     concurrency,
     jobs: Object.fromEntries(
-      handlers.map(({ config }) => [config.name, { ...config.definition.limits, version: config.definition.version }])
+      handlers.map(({ config: { name, definition } }) => [
+        name,
+        { ...definition.limits, version: definition.version, keyed: definition.keyOf !== undefined }
+      ])
     ),
     declared: Object.fromEntries(handlers.map(({ config }) => [config.name, declaredAs(queue, config)])),
     schedules: Object.fromEntries(crons.map(({ name, timetable }) => [name, timetable.version]))
@@ -62,6 +67,7 @@ const make = Effect.fnUntraced(function* (pools: ReadonlyArray<ResolvedPool>) {
   const metrics = yield* Metrics
   const livePools = yield* Effect.forEach(pools, describe)
   const announced = Latch.makeUnsafe(false)
+  const claims = new Map<ResolvedPool, () => ReadonlyArray<string>>()
 
   const leave = Effect.suspend(() =>
     Effect.andThen(worker.announce([], metrics.take()), worker.leave(livePools.map(({ id }) => id)))
@@ -70,13 +76,14 @@ const make = Effect.fnUntraced(function* (pools: ReadonlyArray<ResolvedPool>) {
     connectivity.isUp() ? Effect.ignore(Effect.timeout(Effect.interruptible(leave), 1_000)) : Effect.void
   )
   const round = Effect.gen(function* () {
-    yield* connectivity.persist(worker.announce(livePools, metrics.take()))
+    const holding = livePools.map((pool, index) => ({ ...pool, claims: claims.get(pools[index])?.() }))
+    yield* connectivity.persist(worker.announce(holding, metrics.take()))
     yield* announced.open
     if (!capabilities.shared) yield* metrics.alarm.wait()
   })
   yield* forkReported(Effect.repeat(round, Schedule.spaced(announceEvery)))
   yield* Effect.forkScoped(Effect.andThen(announced.await, Effect.ignore(warnOfUnserved(livePools))))
-  return { announced: announced.await } satisfies Service
+  return { announced: announced.await, watchClaims: (pool, tokens) => void claims.set(pool, tokens) } satisfies Service
 })
 
 export class Presence extends Context.Service<Presence, Service>()("millrace/engine/Presence") {

@@ -10,6 +10,10 @@ export const skipsKept = 20
 /** A pool counts as live for this long after it last announced itself. */
 export const presenceLasts = 20_000
 
+/** How long operators still see a pool that stopped without leaving, and a continuous job that no worker runs. */
+export const lostPoolKept = 60 * 60_000
+export const idleLoopKept = 7 * 24 * 60 * 60_000
+
 export const activityBucket = 10_000
 export const activityKept = 24 * 60 * 60_000
 

@@ -1,4 +1,5 @@
 /** The values that cross the boundary between the engine and a store. */
+import type { Histogram } from "./histogram.ts"
 import type { Limits } from "./limits.ts"
 
 /** JSON text with no line break in it, or `undefined` for no value at all. */
@@ -210,7 +211,9 @@ export interface LivePool {
   readonly pid: number
   readonly concurrency: number
   /** By job name. */
-  readonly jobs: Readonly<Record<string, Limits & { readonly version?: number | undefined }>>
+  readonly jobs: Readonly<Record<string, Limits & { readonly version?: number | undefined; readonly keyed?: boolean }>>
+  /** The tokens of the claims that it holds. */
+  readonly claims?: ReadonlyArray<string> | undefined
   /** By job name: the newest version that it runs and, for a name or queue that the job has left, its present name. */
   readonly declared?: Readonly<Record<string, Declared>> | undefined
   /** The version of each schedule that it declares, by name. */
@@ -226,6 +229,9 @@ export interface Activity {
   readonly completed: number
   readonly retried: number
   readonly dead: number
+  /** How long each job waited, and how long each handler ran. */
+  readonly waits?: Histogram | undefined
+  readonly runs?: Histogram | undefined
 }
 
 export interface Place {

@@ -112,6 +112,8 @@ export interface LoopLease {
   readonly slot: number
   readonly holder: string
   readonly lease: number
+  /** Set if its last iteration failed. `count` is how many have failed in a row. */
+  readonly failure?: { readonly count: number; readonly message: string } | undefined
 }
 
 export interface RecurringStore {
@@ -139,5 +141,6 @@ export interface RecurringStore {
   readonly leaseLoop: (
     request: LoopLease
   ) => Effect.Effect<{ readonly held: boolean; readonly paused: boolean }, StoreError>
+  /** Ends the lease. The slot stays known, so that operators see a continuous job that has no worker. */
   readonly releaseLoop: (request: LoopLease) => Effect.Effect<void, StoreError>
 }

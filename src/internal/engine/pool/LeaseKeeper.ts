@@ -35,6 +35,7 @@ interface Service {
    */
   readonly hold: (token: string, terms: Terms, claims: ReadonlyArray<HeldJob>, askedAt: number) => number
   readonly drop: (claim: HeldJob) => void
+  readonly tokens: () => ReadonlyArray<string>
   /** Asks the store about every claim now, as after a cancel. */
   readonly check: () => void
   /** False while a lease's last renewal has failed. `onRecovered` is then called when that is no longer so. */
@@ -193,6 +194,7 @@ const make = Effect.fnUntraced(function* () {
       onRecovered = wake
       return failing.size === 0
     },
+    tokens: () => [...leases.keys()],
     check: () => {
       checkedAt = now()
       for (const lease of leases.values()) lease.renewAt = checkedAt

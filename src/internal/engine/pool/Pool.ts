@@ -119,6 +119,7 @@ const drain = Effect.fnUntraced(function* (
 /** Starts the parts that claim, run and settle jobs. `broken` opens if one of them fails. */
 const startParts = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArray<Lane>, broken: Latch.Latch) {
   const { signals } = yield* JobStore
+  const presence = yield* Presence
   const supervision = yield* Supervision
   const fail = (cause: Cause.Cause<unknown>): void => {
     supervision.fail(cause)
@@ -133,6 +134,7 @@ const startParts = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: Reado
     Effect.provideServiceEffect(Settler, Settler.make(pool, next.alarm.ring)),
     Effect.provideService(Supervision, { ...supervision, fail })
   )
+  presence.watchClaims(pool, Context.get(parts, LeaseKeeper).tokens)
   yield* signals.subscribe("jobs", about(pool.queue, next.wake))
   yield* signals.subscribe("cancel", about(pool.queue, Context.get(parts, LeaseKeeper).check))
   return Context.pick(Dispatcher, Slots)(parts)

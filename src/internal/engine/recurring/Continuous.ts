@@ -5,6 +5,7 @@ import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import { Nack } from "../../../Errors.ts"
 import { JobStore } from "../../../JobStore.ts"
+import type { LoopLease } from "../../store/recurring.ts"
 import { about } from "../../store/signals.ts"
 import { makeAlarm } from "../../util/alarm.ts"
 import { describe, forLog } from "../../util/failure.ts"
@@ -25,7 +26,8 @@ const iterate = Effect.fnUntraced(function* (
   loop: LoopEntry,
   queue: string,
   unpaused: Latch.Latch,
-  isHeld: () => boolean
+  isHeld: () => boolean,
+  report: (failure: LoopLease["failure"]) => void
 ) {
   const { stopping } = yield* Supervision
   const now = yield* stopwatch
@@ -42,14 +44,16 @@ const iterate = Effect.fnUntraced(function* (
     const exit = yield* Effect.exit(iteration)
     let waitFor = startedAt + loop.cooldown - now()
     if (exit._tag === "Success") {
+      if (failures > 0) report(undefined)
       failures = 0
     } else if (stopping.isOpen() && Cause.squash(exit.cause) instanceof Nack) {
       // The iteration gave way to the shutdown.
       return
     } else {
       waitFor = Math.max(waitFor, doubling(++failures, longestBackoff))
-      const error = forLog(describe(Cause.squash(exit.cause)))
-      yield* Effect.logError(`The iteration failed; the next is in ${Math.round(waitFor) / 1000} s: ${error}`)
+      const error = describe(Cause.squash(exit.cause))
+      report({ count: failures, message: error.message })
+      yield* Effect.logError(`The iteration failed; the next is in ${Math.round(waitFor) / 1000} s: ${forLog(error)}`)
     }
     // A timer can fire a moment early, so wait again until the whole cooldown has passed.
     const resumeAt = now() + waitFor
@@ -71,11 +75,17 @@ export const runContinuous = Effect.fnUntraced(
     const request = { name: loop.name, queue, slot, holder: yield* uniqueId, lease: leaseTimes.lease }
     const unpaused = Latch.makeUnsafe(true)
     let deadline = 0
+    let failure: LoopLease["failure"]
+    // It goes to the store with the next renewal.
+    const report = (latest: typeof failure): void => {
+      failure = latest
+      alarm.ring()
+    }
 
     const requestLease = connectivity.persist(
       Effect.suspend(() => {
         const askedAt = now()
-        return Effect.map(store.recurring.leaseLoop(request), ({ held, paused }) => {
+        return Effect.map(store.recurring.leaseLoop({ ...request, failure }), ({ held, paused }) => {
           if (held) deadline = store.capabilities.singleSession ? Infinity : askedAt + safeFor(leaseTimes)
           if (paused) unpaused.closeUnsafe()
           else unpaused.openUnsafe()
@@ -94,6 +104,7 @@ export const runContinuous = Effect.fnUntraced(
       while (now() < deadline) yield* Effect.sleep(deadline - now())
     })
     const runWhileHeld = Effect.gen(function* () {
+      failure = undefined
       // Forked, so that the iteration is stopped at the deadline without waiting for a renewal that is stuck.
       const renewing = yield* Effect.forkScoped(renew)
       const lost = Effect.andThen(
@@ -101,7 +112,7 @@ export const runContinuous = Effect.fnUntraced(
         Effect.logWarning("The continuous job has lost its lease here, and stops until it can have it again")
       )
       yield* Effect.raceFirst(
-        iterate(loop, queue, unpaused, () => now() < deadline),
+        iterate(loop, queue, unpaused, () => now() < deadline, report),
         lost
       )
     }).pipe(Effect.scoped)

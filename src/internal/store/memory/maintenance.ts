@@ -1,6 +1,7 @@
 /** Background duties: recovering and pruning jobs, and knowing which pools are alive. */
 import * as Effect from "effect/Effect"
-import { activityBucket, activityKept, leaseExpired, presenceLasts } from "../constants.ts"
+import { activityBucket, activityKept, idleLoopKept, leaseExpired, lostPoolKept } from "../constants.ts"
+import { merge } from "../histogram.ts"
 import { minuteWindow } from "../limits.ts"
 import type { Activity, Backlog, LivePool } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
@@ -43,7 +44,8 @@ const prune = (state: State): number => {
     }
   }
   deleteWhere(state.keptKeys, ({ until }) => until <= now)
-  if (state.shared) deleteWhere(state.workers, ({ seenAt }) => seenAt < now - presenceLasts)
+  if (state.shared) deleteWhere(state.workers, ({ seenAt }) => seenAt < now - lostPoolKept)
+  deleteWhere(state.loops, ({ until }) => until < now - idleLoopKept)
   const isOld = ({ at }: { readonly at: number }) => at <= now - state.retention
   deleteWhere(state.runs, (run) => !state.jobs.has(String(run.id)) && [run, ...run.journal.values()].every(isOld))
   deleteWhere(state.merged, (id) => !state.jobs.has(id))
@@ -77,6 +79,7 @@ const addActivity = (state: State, activity: Activity): void => {
   const earlier = state.activity.get(key)
   for (const field of ["started", "waited", "completed", "retried", "dead"] as const)
     sum[field] += earlier?.[field] ?? 0
+  for (const field of ["waits", "runs"] as const) sum[field] = merge([sum[field], earlier?.[field]])
   state.activity.set(key, sum)
 }
 

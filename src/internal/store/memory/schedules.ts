@@ -179,7 +179,8 @@ export const makeRecurring = (state: State): RecurringStore => ({
 
   releaseLoop: ({ name, slot, queue, holder }) =>
     Effect.sync(() => {
-      if (state.loops.get(keyOf(name, slot))?.holder === holder) state.loops.delete(keyOf(name, slot))
+      const current = state.loops.get(keyOf(name, slot))
+      if (current?.holder === holder) state.loops.set(keyOf(name, slot), { ...current, until: state.now() })
       state.signals.send({ topic: "recurring", subject: queue })
     })
 })

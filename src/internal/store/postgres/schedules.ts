@@ -74,25 +74,30 @@ const makeSchedules = (database: Database): Omit<RecurringStore, keyof Loops> =>
 const signalling = (signals: Signals, job: string) => (): void => signals.send({ topic: "schedule", subject: job })
 
 const makeLoops = ({ s, leases, signals }: Database): Loops => ({
-  leaseLoop: ({ name, slot, queue, holder, lease }) =>
+  leaseLoop: ({ name, slot, queue, holder, lease, failure }) =>
     Effect.map(
       leases<[boolean, boolean]>(
         `with taken as (
-           insert into ${s}.loop (name, slot, queue, holder, until)
-           values ($1, $2, $3, $4, ${s}.clock() + ${millis("$5::float8")})
-           on conflict (name, slot) do update set queue = excluded.queue, holder = excluded.holder, until = excluded.until
+           insert into ${s}.loop (name, slot, queue, holder, until, failure)
+           values ($1, $2, $3, $4, ${s}.clock() + ${millis("$5::float8")}, $6::jsonb)
+           on conflict (name, slot) do update
+           set queue = excluded.queue, holder = excluded.holder, until = excluded.until, failure = excluded.failure
            where loop.holder = excluded.holder or loop.until <= ${s}.clock()
            returning 1
          )
          select exists (table taken), exists (select from ${s}.pause where queue = $3)`,
-        [name, String(slot), queue, holder, String(lease)]
+        [name, String(slot), queue, holder, String(lease), failure ? JSON.stringify(failure) : null]
       ),
       ([[held, paused]]) => ({ held, paused })
     ),
 
   releaseLoop: ({ name, slot, queue, holder }) =>
     Effect.map(
-      leases(`delete from ${s}.loop where name = $1 and slot = $2 and holder = $3`, [name, String(slot), holder]),
+      leases(`update ${s}.loop set until = ${s}.clock() where name = $1 and slot = $2 and holder = $3`, [
+        name,
+        String(slot),
+        holder
+      ]),
       () => signals.send({ topic: "recurring", subject: queue })
     )
 })

@@ -77,6 +77,12 @@ export const prepare = [
      add if not exists version int,
      add if not exists expires boolean;         -- it has a retention of its own, and so a row in expiry`,
 
+  `alter table worker add if not exists claims bigint[]; -- the tokens that it held when it was last seen`,
+
+  `alter table loop add if not exists failure jsonb; -- null unless its last iteration failed`,
+
+  `alter table activity add if not exists waits json, add if not exists runs json; -- histograms: counts by bin`,
+
   `alter table segment add if not exists failed int; -- how many of count`,
 
   `alter table schedule

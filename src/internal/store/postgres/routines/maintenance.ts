@@ -1,4 +1,12 @@
-import { activityBucket, activityKept, batchBytes, leaseExpired, presenceLasts } from "../../constants.ts"
+import {
+  activityBucket,
+  activityKept,
+  batchBytes,
+  idleLoopKept,
+  leaseExpired,
+  lostPoolKept,
+  presenceLasts
+} from "../../constants.ts"
 import { minuteWindow } from "../../limits.ts"
 import { isSpent } from "./followUp.ts"
 import { addQueue, isGone, millis, pinnedPlans, storedSize, toEpochMillis, tookOver } from "./fragments.ts"
@@ -187,8 +195,8 @@ const prune = (s: string): string => `
     ${pruneRows(s, "starts", `at < v_now - ${millis(minuteWindow)}`)}
     ${pruneRows(s, "contender", "since < v_now - interval '1 hour'")}
     ${pruneRows(s, "activity", `at < v_now - ${millis(activityKept)}`)}
-    ${pruneRows(s, "worker", `seen_at < v_cutoff - ${millis(presenceLasts)}`)}
-    ${pruneRows(s, "loop", "until < v_cutoff - interval '1 hour'")}
+    ${pruneRows(s, "worker", `seen_at < v_cutoff - ${millis(lostPoolKept)}`)}
+    ${pruneRows(s, "loop", `until < v_cutoff - ${millis(idleLoopKept)}`)}
     ${pruneRows(s, "cache", "expires_at <= v_now", storedSize("value"))}
     ${sweep(s, "dedupe", "name, key", "p_name, p_key", isSpent(s, "dedupe"))}
     ${sweep(s, "outcome", "id", "p_outcome", `not exists (select from ${s}.dependency where outcome_id = outcome.id)`)}
@@ -241,6 +249,12 @@ const declareJobs = (s: string): string => `
     end loop;
   end $$`
 
+const addHistograms = (column: string): string => `(
+  select json_object_agg(key, count) from (
+    select key, sum(value::int) as count
+    from (select * from json_each_text(a.${column}) union all select * from json_each_text(excluded.${column})) as bins group by key
+  ) as added)`
+
 const announce = (s: string): string => `
   create or replace function ${s}.announce(p_pools jsonb, p_activity jsonb) returns void language plpgsql as $$
   declare
@@ -250,19 +264,20 @@ const announce = (s: string): string => `
     from jsonb_array_elements(p_pools) as pool, jsonb_each(pool -> 'declared') as job
     where not exists (select from ${s}.worker where id = pool ->> 'id') having count(*) > 0;
 
-    insert into ${s}.worker (id, queue, host, pid, concurrency, jobs, schedules, started_at, seen_at)
-    select id, queue, host, pid, concurrency, jobs, schedules, v_now, v_now
+    insert into ${s}.worker (id, queue, host, pid, concurrency, jobs, schedules, claims, started_at, seen_at)
+    select id, queue, host, pid, concurrency, jobs, schedules, claims, v_now, v_now
     from jsonb_populate_recordset(null::${s}.worker, p_pools)
-    on conflict (id) do update set seen_at = excluded.seen_at;
+    on conflict (id) do update set seen_at = excluded.seen_at, claims = excluded.claims;
 
-    insert into ${s}.activity as a (at, queue, name, started, waited, completed, retried, dead)
+    insert into ${s}.activity as a (at, queue, name, started, waited, completed, retried, dead, waits, runs)
     select to_timestamp(floor(${toEpochMillis("v_now")} / ${activityBucket}) * ${activityBucket / 1000}),
-           queue, name, started, waited, completed, retried, dead
+           queue, name, started, waited, completed, retried, dead, waits, runs
     from jsonb_populate_recordset(null::${s}.activity, p_activity)
     order by queue, name  -- the same order in every process, or two could deadlock
     on conflict (at, queue, name) do update set
       started = a.started + excluded.started, waited = a.waited + excluded.waited,
-      completed = a.completed + excluded.completed, retried = a.retried + excluded.retried, dead = a.dead + excluded.dead;
+      completed = a.completed + excluded.completed, retried = a.retried + excluded.retried, dead = a.dead + excluded.dead,
+      waits = ${addHistograms("waits")}, runs = ${addHistograms("runs")};
   end $$`
 
 export const maintenanceRoutines = [renew, maintain, forgetJobs, pruneHistory, prune, declareJobs, announce]

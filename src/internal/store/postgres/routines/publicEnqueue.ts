@@ -1,4 +1,5 @@
-import { countsBytes, literal, pinnedPlans, toEpochMillis } from "./fragments.ts"
+import { presenceLasts } from "../../constants.ts"
+import { countsBytes, literal, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
 
 const refuseIf = (fault: string, problem: string): string => `
     if ${fault} then
@@ -39,7 +40,8 @@ export const publicEnqueue = (s: string): string => `
     if queue is null and v_known.queues is null and v_known.version is not null then
       -- A former name is taken in each of the job's queues, but by the release before only in one.
       select job.queue into queue from ${s}.declared as job where job.name = enqueue.name
-      order by (select count(*) from ${s}.worker where worker.queue = job.queue and jobs ? job.name) desc, job.queue limit 1;
+      order by (select count(*) from ${s}.worker where worker.queue = job.queue and jobs ? job.name
+                and seen_at > ${s}.clock() - ${millis(presenceLasts)}) desc, job.queue limit 1;
     end if;
     queue := coalesce(queue, case when cardinality(v_known.queues) = 1 then v_known.queues[1] end, 'default');
     ${refuseIf("version is null and v_known.version > 1", "give the version of its payload, since a worker has declared one above 1")}
