@@ -227,12 +227,13 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
     expect(await dump(url)).not.toContain("hunter2")
   })
 
-  it("hides a job file's secret paths, in threads, in its steps and in its log", async () => {
+  it("hides a job file's secret paths, in threads, in its steps and signals, and in its log", async () => {
     const project = await projectWith(
       {
         pay: `{ secret: ["cards.token"], keepLogs: true, handler: async ({ payload, log, step }) => {
           log.info("paying with " + payload.cards[0].token, payload)
-          return step.run("copy", () => payload)
+          const signalled = await step.waitFor("go")
+          return step.run("copy", () => signalled)
         } }`
       },
       { database: { encryption: { keys: [key] } } }
@@ -241,6 +242,7 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
     const app = await openApp(connect, project)
     const payload = { cards: [{ token: "hunter2", last4: "4242" }] }
     const { id } = await app.queue.push("pay", payload)
+    await app.queue.signal(id, "go", payload)
     expect(await app.queue.wait(id)).toEqual(payload)
     await worker.waitForLine("paying with <redacted>")
     const { stdout } = await project.cli(["jobs", "show", id])

@@ -295,7 +295,12 @@ describe.runIf(needs("postgres"))("beside an open transaction", () => {
       }).pipe(Effect.repeat({ while: Boolean }))
       const produce = Effect.forEach(children, (_, index) => parentOf(...children.slice(index, index + 5)))
       yield* together([work, work, produce, produce])
-      expect(yield* op.claim({ slots: 200, ...parents })).toHaveLength(120)
+      // One worker may have put a note off, because the other had its dependant locked.
+      const freed = []
+      yield* Effect.repeat(op.settleAndClaim([], { slots: 200, ...parents }), {
+        until: (answer) => freed.push(...op.claimed(answer)) === 120 || answer.dueIn === undefined
+      })
+      expect(freed).toHaveLength(120)
     })
 
     test("takes the same dedupe keys in opposite orders without a deadlock", function* () {

@@ -1,4 +1,6 @@
 /** What a job file becomes in a pool: a handler, with its schedule if it has one, or a continuous loop. */
+import { joining, trxShape } from "./ctx/trx.ts"
+import { checkCall } from "./checks.ts"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
@@ -10,16 +12,16 @@ import { fromDefinition } from "../job/client.ts"
 import { secretTexts } from "../job/secrets.ts"
 import { minuteWindow, secondWindow } from "../store/limits.ts"
 import { stoppable } from "../threads/stoppable.ts"
-import { makeCaller } from "./ctx/caller.ts"
+import { type Caller, makeCaller } from "./ctx/caller.ts"
 import { endTransactions, type Holder } from "./ctx/db.ts"
 import { Replay, type Settled } from "./ctx/replay.ts"
 import type { Resources } from "./ctx/resources.ts"
 import { withServices } from "./ctx/services.ts"
-import { makeStep, noStep } from "./ctx/step.ts"
+import { isInStep, makeStep, noStep } from "./ctx/step.ts"
 import * as Transactions from "./ctx/transactions.ts"
 import type { JobFile } from "./jobFile.ts"
 import type { Payload } from "./payload.ts"
-import type { JobContext, Step } from "./types.ts"
+import type { CompleteOptions, JobContext, Step } from "./types.ts"
 
 /** Runs a handler, and ends the transactions that it has left open. */
 const settle = async (handler: () => unknown, holder: Holder): Promise<Settled> => {
@@ -36,6 +38,21 @@ const settle = async (handler: () => unknown, holder: Holder): Promise<Settled> 
 const reportProgress = (attempt: JobAttempt | undefined, value: unknown): void => {
   if (attempt === undefined) throw new TypeError("A continuous job has no row to report its progress on.")
   Effect.runSync(attempt.progress(value))
+}
+
+const complete = async (
+  caller: Caller,
+  attempt: JobAttempt | undefined,
+  result: unknown,
+  given: CompleteOptions = {}
+) => {
+  const { trx = Transactions.current(caller.resources) } = checkCall("ctx.complete", trxShape, given)
+  if (attempt === undefined) throw new TypeError("A continuous job has no row to complete.")
+  if (isInStep(attempt)) throw new TypeError("ctx.complete was called inside a step, which could then not be stored.")
+  if (trx === undefined) {
+    throw new TypeError("ctx.complete takes the transaction to complete the job in: ctx.complete(result, { trx }).")
+  }
+  return joining(caller, trx, attempt.complete(result))
 }
 
 /** A continuous job has no `attempt`. */
@@ -68,6 +85,8 @@ const callHandler = (
             job,
             signal,
             progress: (value: unknown) => reportProgress(attempt, value),
+            complete: (result?: unknown, given?: CompleteOptions) =>
+              complete(makeCaller(resources, context, signal), attempt, result, given),
             get stopping() {
               return stopping()
             },

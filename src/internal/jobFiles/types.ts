@@ -161,7 +161,28 @@ export interface JobContext<Payload = unknown> extends Services {
   readonly step: Step
   /** Reports how far the job has come, as JSON of at most 16 KiB. It need not be awaited. The latest wins. */
   progress(value: unknown): void
+  /**
+   * Completes the job in your transaction, so that its writes commit exactly once. After the commit, the handler's
+   * return, throw or timeout changes nothing. If it rolls back and is not called again, the attempt fails.
+   */
+  complete(result?: unknown, options?: CompleteOptions): Promise<void>
 }
+
+export type CompleteOptions = Pick<PushOptions, "trx">
+
+/** An open transaction on the jobs' database. The types ask only for a member that tells the libraries apart. */
+export type Transaction =
+  | Knex.Transaction
+  /** A `pg` client after `BEGIN`, or anything else that runs a statement and gives its rows, or `{ rows }`. */
+  | { query(text: string, values: Array<string | null>): PromiseLike<unknown> }
+  /** Drizzle, on `pg` or postgres.js. */
+  | { rollback(): never }
+  /** Kysely. */
+  | { readonly isTransaction: true }
+  /** postgres.js. */
+  | { readonly savepoint: unknown }
+  /** Prisma. */
+  | { readonly $queryRawUnsafe: unknown }
 
 /** A value as it comes back from JSON: a `Date` is a string. */
 export type AsJson<Value> = Value extends { toJSON(): infer Json }
@@ -268,7 +289,7 @@ export interface PushOptions {
    */
   readonly onFailure?: "hold" | "continue" | undefined
   /** Default: the transaction whose `db.transaction` callback is running. */
-  readonly trx?: Knex.Transaction | undefined
+  readonly trx?: Transaction | undefined
 }
 
 export interface ScheduleOptions extends Pick<PushOptions, "tags" | "trx"> {

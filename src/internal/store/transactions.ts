@@ -29,6 +29,11 @@ export interface Transactions {
   /** A savepoint if a transaction is already open. */
   readonly run: <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E | StoreError, R>
   readonly current: Effect.Effect<Transaction | undefined, ForeignTransaction>
+  /**
+   * Joins the transaction in which `query` runs, if this store is in a database. Savepoints cannot be seen from
+   * outside, so its `afterCommit` also runs for one that has rolled back. Its statements must each return rows.
+   */
+  readonly adopt?: ((query: Query) => Effect.Effect<Transaction, StoreError>) | undefined
 }
 
 /** Makes a change once the open transaction has committed, or now if there is none. */
@@ -72,17 +77,18 @@ const ofClient = (sql: SqlClient.Base, level: SqlClient.TransactionConnection.Se
     level,
     query,
     afterCommit: sql.afterCommit,
-    // An error alone aborts only the savepoint. So end the whole transaction, and abort the empty one chained to it.
-    doom: Effect.suspend(() =>
-      Effect.ignore(
-        Effect.andThen(
-          level[1] > 0 ? query("rollback and chain") : Effect.void,
-          query("do $$ begin raise exception 'millrace: the lease was lost'; end $$")
-        )
-      )
-    )
+    doom: Effect.suspend(() => doomWith(query, level[1] > 0))
   }
 }
+
+/** An error alone aborts only a savepoint. So end the whole transaction, and abort the empty one chained to it. */
+export const doomWith = (query: Query, inSavepoint: boolean): Effect.Effect<void> =>
+  Effect.ignore(
+    Effect.andThen(
+      inSavepoint ? query("rollback and chain") : Effect.void,
+      query("do $$ begin raise exception 'millrace: the lease was lost'; end $$")
+    )
+  )
 
 /** `sql.withTransaction`, with a failure to begin or commit as a `StoreError` and the body's own failures untouched. */
 export const runOnClient = <A, E, R>(

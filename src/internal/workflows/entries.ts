@@ -1,4 +1,5 @@
 /** The names and values of a journal's entries. They are stored, so both doors and `Admin` read them from here. */
+import { markSecrets, type Secrets } from "../job/secrets.ts"
 import * as Effect from "effect/Effect"
 import { JobFailed } from "../../Errors.ts"
 import { toJson } from "../job/codec.ts"
@@ -51,12 +52,15 @@ export type StoredExit =
     }
 
 /** Fails with what is wrong with the name or the value. */
-export const toSignal = (name: string, value: unknown): Effect.Effect<NewEntry, string> => {
+export const toSignal = (name: string, value: unknown, secrets?: Secrets): Effect.Effect<NewEntry, string> => {
   const entry = signalEntry(name)
   const problem = nameProblem(entry)
   if (problem) return Effect.fail(problem)
   return Effect.mapBoth(toJson({ _tag: "Success", value: value ?? null }), {
-    onSuccess: (json = "") => ({ name: entry, value: json }),
+    onSuccess: (json = "") => ({
+      name: entry,
+      value: markSecrets(json, secrets && ((field) => (field === "value" ? secrets : undefined))) ?? json
+    }),
     onFailure: (problem) => `The value of the signal ${show(name)} cannot be stored: ${problem}`
   })
 }

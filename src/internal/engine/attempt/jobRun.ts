@@ -2,7 +2,7 @@
 import * as Cause from "effect/Cause"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import { type ForeignTransaction, LeaseLost, Nack, type StoreError } from "../../../Errors.ts"
+import { type ForeignTransaction, LeaseLost, Nack, Retry, type StoreError } from "../../../Errors.ts"
 import type { Attempt, Claim } from "../../../WorkerConfig.ts"
 import type { ClaimedJob, Fence, Outcome } from "../../store/model.ts"
 import type { Store } from "../../store/Store.ts"
@@ -41,6 +41,14 @@ export const logOutcome = (outcome: Outcome): Effect.Effect<void> => {
   }
 }
 
+/** For a job that was acked in a transaction which may have committed. */
+export const logUnlessCompleted = (sink: OutcomeSink, index: number, outcome: Outcome): Effect.Effect<void> =>
+  Effect.flatMap(sink.settledAs(index), (settledAs) => (settledAs === "completed" ? Effect.void : logOutcome(outcome)))
+
+const notCommitted = Cause.fail(
+  new Retry({ reason: "The handler returned, but the transaction in which it called ctx.complete did not commit." })
+)
+
 /** What a handler is told of its attempt. The claim behind it is private, and is there for the journal of a run. */
 export class JobAttempt implements Attempt {
   readonly id: string
@@ -51,11 +59,13 @@ export class JobAttempt implements Attempt {
   #hasCrashed: boolean
   readonly #job: ClaimedJob
   readonly #context: RunContext
+  readonly #run: JobRun
   #reporter: Reporter | undefined
 
-  constructor(job: ClaimedJob, context: RunContext) {
+  constructor(job: ClaimedJob, context: RunContext, run: JobRun) {
     const { config } = context
     this.#job = job
+    this.#run = run
     this.#hasCrashed = job.crashes > 0
     this.#context = context
     this.id = job.id
@@ -80,6 +90,10 @@ export class JobAttempt implements Attempt {
   /** Stores what has been reported, and then goes on. */
   flushed<A, E>(next: () => Effect.Effect<A, E>): Effect.Effect<A, E> {
     return this.#reporter ? Effect.flatMap(this.#reporter.flush, next) : next()
+  }
+
+  complete(result: unknown): ReturnType<JobRun["complete"]> {
+    return this.#run.complete(result)
   }
 
   /** Whether earlier attempts have failed or crashed. */
@@ -107,13 +121,15 @@ export class JobRun {
   /** The transaction or savepoint of the latest ack. While it is open, the ack has not been rolled back. */
   private ackedIn: Transaction | undefined
   private settledByHandler = false
+  /** `complete` was called, and only the store knows whether that has committed. */
+  private inDoubt = false
 
   constructor(context: RunContext, index: number, job: ClaimedJob, payload: unknown) {
     this.context = context
     this.index = index
     this.job = job
     this.payload = payload
-    this.attempt = new JobAttempt(job, context)
+    this.attempt = new JobAttempt(job, context, this)
   }
 
   /** Gives the job its outcome, unless it has one. */
@@ -121,12 +137,15 @@ export class JobRun {
     if (this.outcome !== undefined) return Effect.void
     this.outcome = outcome
     this.context.sink.report(this.index, outcome)
-    return this.annotated(logOutcome(outcome))
+    return this.annotated(
+      this.inDoubt ? logUnlessCompleted(this.context.sink, this.index, outcome) : logOutcome(outcome)
+    )
   }
 
   succeed(result: unknown): Effect.Effect<void> {
     if (this.outcome !== undefined) return Effect.void
     if (result instanceof Chosen) return this.attempt.flushed(() => this.decide(result.outcome))
+    if (this.inDoubt) return this.fail(notCommitted)
     this.success = { result }
     return Effect.flatMapEager(outcomeOfResult(this.context.config.definition, result), (outcome) =>
       this.attempt.flushed(() => this.decide(outcome))
@@ -172,6 +191,17 @@ export class JobRun {
       this.ackedIn = transaction
       return transaction.afterCommit(committed)
     })
+  }
+
+  /**
+   * An ack in a transaction whose end is hidden from us. Whatever the handler does next is sent as a failure, which the
+   * store ignores if the ack has committed. A success would complete the job without its writes, if it had not.
+   */
+  complete(result: unknown): Effect.Effect<void, LeaseLost | ForeignTransaction | StoreError> {
+    this.inDoubt = true
+    return Effect.flatMap(this.context.store.transactions.current, (transaction) =>
+      Effect.map(this.ack(result, transaction?.root === this.ackedIn?.root), () => void (this.ackedIn = transaction))
+    )
   }
 
   /** Waits for the outcome to be written, then gives `use` the hook that matches it. */

@@ -69,9 +69,7 @@ const settledAsOf = (
 ): SettledAs => {
   if (mismatch !== "gone") return mismatch ?? (outcome._tag === "Ended" ? outcome.state : expectedState[outcome._tag])
   // With no history kept, a completion whose reply was lost leaves no trace.
-  return (resent && outcome._tag === "Completed") || (held.isAcking && outcome._tag === "Crashed")
-    ? "completed"
-    : "lost"
+  return (resent && outcome._tag === "Completed") || held.mayFollowCommit(outcome) ? "completed" : "lost"
 }
 
 const make = Effect.fnUntraced(function* ({ queue, alerts }: ResolvedPool, onDue: () => void) {

@@ -91,7 +91,8 @@ export class AttemptFiber implements OutcomeSink {
   }
 
   acking(index: number): void {
-    this.heldJobs[index].noteAck()
+    // A plain handler acks only through `JobRun.complete`.
+    this.heldJobs[index].noteAck(this.lane.config.mode !== "make")
   }
 
   acked(index: number): void {

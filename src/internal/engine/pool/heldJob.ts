@@ -16,7 +16,7 @@ export class HeldJob {
   readonly job: ClaimedJob
   private decided: Outcome | undefined = undefined
   private settledAs: SettledAs | undefined = undefined
-  private ackSent = false
+  private ack: "none" | "watched" | "unwatched" = "none"
   private handler: Stoppable | undefined = undefined
   private awaited: Deferred.Deferred<SettledAs> | undefined = undefined
   private readonly onClose: (held: HeldJob, settledAs: SettledAs) => void
@@ -43,7 +43,12 @@ export class HeldJob {
 
   /** Whether an ack was sent in a transaction, so that the job may have completed without the pool knowing yet. */
   get isAcking(): boolean {
-    return this.ackSent
+    return this.ack !== "none"
+  }
+
+  /** Whether an outcome of this kind is what follows an ack that has committed unseen. */
+  mayFollowCommit({ _tag }: Outcome): boolean {
+    return this.ack === "unwatched" || (this.ack === "watched" && _tag === "Crashed")
   }
 
   /** Records its outcome. Returns false if it needed none. */
@@ -53,8 +58,9 @@ export class HeldJob {
     return true
   }
 
-  noteAck(): void {
-    this.ackSent = true
+  /** `watched`: the attempt is told when its transaction commits. */
+  noteAck(watched: boolean): void {
+    this.ack = watched ? "watched" : "unwatched"
   }
 
   /** Records which attempt is running it, or `undefined` once that has ended. */

@@ -86,6 +86,9 @@ export const handleOn = (pool: Knex, holder: Holder): Knex => {
   return handle
 }
 
+/** The identity of the pool that opened it, or `undefined` for another Knex instance. */
+export const databaseOf = (trx: Knex.Transaction): object | undefined => trx.client.config.millrace?.database()
+
 /**
  * Ends the transactions that a handler has left open, which would otherwise keep their connections and locks. Returns
  * an error for each one that did not commit.

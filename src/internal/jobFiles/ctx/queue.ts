@@ -4,7 +4,6 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
-import type { Knex } from "knex"
 import { InvalidPayload, JobFailed } from "../../../Errors.ts"
 import type { EnqueueOptions, Status } from "../../../Job.ts"
 import { JobStore } from "../../../JobStore.ts"
@@ -15,7 +14,6 @@ import { setBucket } from "../../job/limits.ts"
 import { jsonProblem } from "../../job/plainJson.ts"
 import { resultOf } from "../../job/result.ts"
 import { statusOf, watch } from "../../job/status.ts"
-import { OuterTransaction } from "../../store/transactions.ts"
 import { anything, must, show } from "../../util/options.ts"
 import { toTraceparent } from "../../util/tracing.ts"
 import { toSignal } from "../../workflows/entries.ts"
@@ -25,13 +23,7 @@ import { resultCodec } from "../payload.ts"
 import type { Events, JobStatus, PushOptions, Queue } from "../types.ts"
 import type { Caller } from "./caller.ts"
 import * as Transactions from "./transactions.ts"
-
-const trxShape = {
-  trx: must(
-    "a Knex transaction",
-    (value) => Predicate.hasProperty(value, "isTransaction") && value.isTransaction === true
-  )
-}
+import { joining, trxShape } from "./trx.ts"
 
 /** The engine checks the values of those marked `anything`. */
 const pushShape = {
@@ -75,20 +67,6 @@ const toEnqueueOptions = (call: string, given: PushOptions | undefined) => {
 
 const checkId = (call: string, id: unknown): void => {
   if (!Predicate.isString(id)) throw new TypeError(`${call} takes the id that push gave, not ${show(id)}.`)
-}
-
-/** Makes a change in the given transaction, else in the caller's. Which that is gets decided now, before any await. */
-const joining = <A, E>(caller: Caller, given: Knex.Transaction | undefined, change: Effect.Effect<A, E, JobStore>) => {
-  const { resources } = caller
-  if (resources.pushRefusal !== undefined) throw new Error(resources.pushRefusal)
-  const trx = given ?? Transactions.current(resources)
-  if (trx === undefined) return caller.run(change)
-  // The memory store runs no statement that would notice.
-  const stillOpen = Effect.suspend(() =>
-    trx.isCompleted() ? Effect.fail(Transactions.transactionEnded()) : Effect.void
-  )
-  const joined = Effect.provideService(change, OuterTransaction, Transactions.toTransaction(trx))
-  return caller.run(Effect.andThen(stillOpen, joined))
 }
 
 const withDates = <Result>({ errors, runAt, result, ...status }: Status<unknown>): JobStatus<Result> => ({
@@ -194,7 +172,7 @@ export const makeQueue = (caller: Caller): Queue => {
       checkId("queue.signal", id)
       if (!isText(name)) throw new TypeError(`queue.signal takes a signal's name, not ${show(name)}.`)
       const { trx } = checkCall("queue.signal", trxShape, given)
-      return joining(caller, trx, signal(id, name, value))
+      return joining(caller, trx, signal(caller, id, name, value))
     },
     wait: async <Result>(id: string) => {
       checkId("queue.wait", id)
@@ -214,13 +192,20 @@ const notFound = (id: string): JobFailed =>
     reason: "There is no job with this id. It was never pushed, or has been pruned."
   })
 
-const signal = Effect.fnUntraced(function* (id: string, name: string, value: unknown) {
+const signal = Effect.fnUntraced(function* ({ resources }: Caller, id: string, name: string, value: unknown) {
+  const { journal } = yield* JobStore
+  const job = yield* journal.nameOf(id)
+  if (job === undefined) return yield* notFound(id)
+  // A job that this project has no file for can be signalled too.
+  const file = yield* Effect.catchTag(resources.catalog.named(job), "InvalidPayload", () => Effect.undefined)
   const problem = jsonProblem(value)
   const entry = yield* Effect.mapError(
-    problem ? Effect.fail(`The value of the signal ${show(name)} cannot be stored: ${problem}`) : toSignal(name, value),
+    problem
+      ? Effect.fail(`The value of the signal ${show(name)} cannot be stored: ${problem}`)
+      : toSignal(name, value, file?.definition.result.secrets),
     (message) => new InvalidPayload({ message })
   )
-  const signalled = yield* (yield* JobStore).journal.signal(id, entry)
+  const signalled = yield* journal.signal(id, entry)
   return signalled === "not-found" ? yield* notFound(id) : signalled === "stored"
 })
 

@@ -31,6 +31,8 @@ export interface StepSource {
 /** The attempt whose step is running. */
 const running = new AsyncLocalStorage<JobAttempt>()
 
+export const isInStep = (attempt: JobAttempt): boolean => running.getStore() === attempt
+
 /** Other fields of an error can hold a request with its credentials. */
 const failureEntry = (error: unknown): string => {
   const { name = "Error", code } = Object(error)
@@ -81,7 +83,7 @@ export const makeStep = ({ caller, attempt, result, db, replay, isStop }: StepSo
 
   const check = (method: string, shape: Shape, given: object): void => {
     const problems = problemsOf({ name: required(someText), ...shape }, given)
-    if (running.getStore() === attempt) problems.push("it was called inside another step")
+    if (isInStep(attempt)) problems.push("it was called inside another step")
     else if (Transactions.currentIfOpen(caller.resources))
       problems.push("it was called inside a transaction: use step.transaction")
     if (problems.length > 0) throw new TypeError(`step.${method}: ${problems.map(sentence).join(" ")}`)

@@ -110,6 +110,12 @@ export const makeJournal = (state: State): JournalStore => ({
     return "stored"
   }),
 
+  nameOf: (id) =>
+    Effect.map(
+      state.transactions.current,
+      (transaction) => state.jobs.get(id)?.name ?? (transaction && stagedIn(state, transaction).names.get(id))
+    ),
+
   find: ({ name, key }) =>
     Effect.sync(() => {
       const row = state.jobs.get(String(state.runs.get(keyOf(name, key))?.id))

@@ -164,21 +164,10 @@ export const makeInsertDead = ({ s, app, transactions }: Database): ProducerStor
 export const makeSetBucket = ({ s, app, signals, transactions }: Database): ProducerStore["setBucket"] =>
   Effect.fnUntraced(function* (bucket, limits) {
     const transaction = yield* transactions.current
-    // A gate that waits for the old rate gets its turn back.
-    yield* (transaction?.query ?? app)(
-      `with stored as (
-         insert into ${s}.bucket (bucket, limits) select $1, $2 where $2::jsonb is not null
-         on conflict (bucket) do update set limits = excluded.limits
-       ), removed as (
-         delete from ${s}.bucket where bucket = $1 and $2::jsonb is null
-       ), freed as (
-         delete from ${s}.hold where ctid = any (array(
-           select ctid from ${s}.hold where key = $1 and name like E'%\\n' for update skip locked))
-         returning queue, name, key
-       )
-       insert into ${s}.turn (queue, name, key) table freed`,
-      [bucket, limits ? JSON.stringify(limits) : null]
-    )
+    yield* (transaction?.query ?? app)(`select ${s}.set_bucket($1, $2)::text`, [
+      bucket,
+      limits ? JSON.stringify(limits) : null
+    ])
     const wake = Effect.sync(() => signals.send({ topic: "jobs" }))
     yield* transaction?.afterCommit(wake) ?? wake
   })

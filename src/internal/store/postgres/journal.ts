@@ -179,6 +179,11 @@ export const makeJournal = Effect.fnUntraced(function* ({
       return status
     }),
 
+    nameOf: Effect.fnUntraced(function* (id) {
+      const query = (yield* transactions.current)?.query ?? app
+      return (yield* query<[string]>(`select name from ${s}.jobs where id = $1`, [toId(id)]))[0]?.[0]
+    }),
+
     find: ({ name, key }) =>
       Effect.map(
         app<[string, JobState, string | null, string | null, boolean]>(

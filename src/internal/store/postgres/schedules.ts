@@ -42,7 +42,7 @@ const makeSchedules = (database: Database): Omit<RecurringStore, keyof Loops> =>
 
     remove: Effect.fnUntraced(function* (name) {
       const query = (yield* transactions.current)?.query ?? app
-      yield* query(`delete from ${s}.schedule where name = $1`, [name])
+      yield* query(`delete from ${s}.schedule where name = $1 returning name`, [name])
     }),
 
     eraseTagged: Effect.fnUntraced(function* (tag) {

@@ -1,3 +1,4 @@
+import { makeAdopt } from "./adoption.ts"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
@@ -126,7 +127,7 @@ export const makePgStore = Effect.fnUntraced(function* (
     retention: options.checked ? (origin.retention ?? defaultRetention) : yield* agreeRetention(database),
     scope: yield* Effect.scope,
     mailbox: yield* makeMailbox(database),
-    transactions: database.transactions,
+    transactions: { ...database.transactions, adopt: yield* makeAdopt(origin, database.app) },
     signals: database.signals,
     producer: {
       enqueue: bufferingInTurns(database, yield* makeEnqueue(database)),

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { JobStore } from "../../../JobStore.ts"
 import { type Executor, type OutcomeSink, timedOut } from "../../engine/attempt/execute.ts"
-import { logOutcome } from "../../engine/attempt/jobRun.ts"
+import { logOutcome, logUnlessCompleted } from "../../engine/attempt/jobRun.ts"
 import { backoffAfter, outcomeOfFailure, refusalOf, released } from "../../engine/attempt/outcome.ts"
 import { PoolTerms, type Terms } from "../../engine/pool/terms.ts"
 import type { Handler } from "../../engine/poolEntry.ts"
@@ -25,17 +25,21 @@ const programModule = new URL("../worker/program.js", import.meta.url).href
 const trackOutcomes = (jobs: ReadonlyArray<ClaimedJob>, sink: OutcomeSink, onStart?: () => void) => {
   const indexes = new Map(jobs.map((job, index) => [job.id, index]))
   const open = new Map(jobs.map((job) => [job.id, job]))
+  const acking = new Set<string>()
   const peer: Peer<string, Entry> = {
     answer: (id) => sink.settledAs(indexes.get(id)!),
     hear: (entry) => {
       if (entry._tag === "started") return onStart?.()
       const index = indexes.get(entry.id)!
-      if (entry._tag !== "acking") open.delete(entry.id)
+      if (entry._tag === "acking") acking.add(entry.id)
+      else open.delete(entry.id)
       if (entry._tag === "report") sink.report(index, entry.outcome)
       else sink[entry._tag](index)
     }
   }
-  return { peer, open: () => Array.from(open.values()) }
+  const log = (id: string, outcome: Outcome) =>
+    acking.has(id) ? logUnlessCompleted(sink, indexes.get(id)!, outcome) : logOutcome(outcome)
+  return { peer, log, open: () => Array.from(open.values()) }
 }
 
 /** A thread dead-letters a job that has crashed too often, so here that is done for one that no thread can load. */
@@ -93,7 +97,7 @@ const warmUpOf = ({ lease }: Handler, shared: Shared): Request => ({
 const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor =>
   Effect.fnUntraced(function* (jobs, sink, onStart) {
     const { definition, hooks, lease, maxDuration } = handler
-    const { open, peer } = trackOutcomes(jobs, sink, onStart)
+    const { log, open, peer } = trackOutcomes(jobs, sink, onStart)
     const request: Request = {
       ...shared,
       input: (): Input => ({ jobs: open(), lease, maxDuration, hooksOnly: false, announce: onStart !== undefined }),
@@ -107,7 +111,7 @@ const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor 
     for (const job of left) {
       const outcome = yield* outcomeOf(handler, job, ending)
       peer.hear({ _tag: "report", id: job.id, outcome })
-      yield* Effect.annotateLogs(logOutcome(outcome), { job: definition.name, id: job.id, attempt: job.attempts + 1 })
+      yield* Effect.annotateLogs(log(job.id, outcome), { job: definition.name, id: job.id, attempt: job.attempts + 1 })
     }
     if (ending._tag === "TimedOut" && left.length > 0 && (hooks?.onRetry || hooks?.onDeadLetter)) {
       const input = (): Input => ({ jobs: left, lease, maxDuration, hooksOnly: true, announce: false })

@@ -292,7 +292,16 @@ const enqueueJobs = (s: string): string => `
     return to_jsonb(v_answers);
   end $$`
 
-export const enqueueRoutines = [insertJobs, link, takeDedupeKey, replaceJob, enqueueJob, enqueueJobs]
+/** Fails the statement unless it runs in that transaction. */
+const inTransaction = (s: string): string => `
+  create or replace function ${s}.in_transaction(p_id xid8) returns boolean language plpgsql as $$
+  begin
+    if pg_current_xact_id() = p_id then return true; end if;
+    raise exception 'millrace: trx is in no transaction, or its transaction has already ended, so nothing was changed'
+      using errcode = 'no_active_sql_transaction';
+  end $$`
+
+export const enqueueRoutines = [inTransaction, insertJobs, link, takeDedupeKey, replaceJob, enqueueJob, enqueueJobs]
 
 /** What the client sends. `$1` is a payload to NOTIFY with, or null. */
 export const enqueueStatements = (s: string, channel: string): Record<"one" | "plain" | "any", string> => {

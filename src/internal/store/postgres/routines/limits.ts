@@ -177,4 +177,21 @@ const pickKeyed = (s: string): string => `
     moved := moved or picked <> '{}';
   end $$`
 
-export const limitRoutines = [throughputRoom, logStarts, nextKeys, passTurns, isBehind, pickKeyed]
+/** Stores or removes the limits of one bucket. A gate that waits for the old rate gets its turn back. */
+const setBucket = (s: string): string => `
+  create or replace function ${s}.set_bucket(p_bucket text, p_limits jsonb) returns void language plpgsql as $$
+  begin
+    with stored as (
+      insert into ${s}.bucket (bucket, limits) select p_bucket, p_limits where p_limits is not null
+      on conflict (bucket) do update set limits = excluded.limits
+    ), removed as (
+      delete from ${s}.bucket where bucket = p_bucket and p_limits is null
+    ), freed as (
+      delete from ${s}.hold where ctid = any (array(
+        select ctid from ${s}.hold where key = p_bucket and name like E'%\\n' for update skip locked))
+      returning queue, name, key
+    )
+    insert into ${s}.turn (queue, name, key) table freed;
+  end $$`
+
+export const limitRoutines = [setBucket, throughputRoom, logStarts, nextKeys, passTurns, isBehind, pickKeyed]
