@@ -22,7 +22,7 @@ export function tempFolder(files = {}) {
 }
 
 /** A temporary ES module project in which `millrace`, and the checkout's `packages`, can be imported. */
-export function tempProject(files = {}, packages = ["effect", "@effect", "zod"]) {
+export function tempProject(files = {}, packages = ["effect", "@effect", "zod", "drizzle-orm", "pino", "@sentry"]) {
   const folder = tempFolder({ "package.json": '{ "type": "module" }\n', ...files })
   const modules = join(folder, "node_modules")
   mkdirSync(modules, { recursive: true })
