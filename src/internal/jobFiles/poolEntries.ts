@@ -14,6 +14,7 @@ import { minuteWindow, secondWindow } from "../store/limits.ts"
 import { stoppable } from "../threads/stoppable.ts"
 import { type Caller, makeCaller } from "./ctx/caller.ts"
 import { endTransactions, type Holder } from "./ctx/db.ts"
+import { lazyProperties } from "./ctx/lazy.ts"
 import { Replay, type Settled } from "./ctx/replay.ts"
 import type { Resources } from "./ctx/resources.ts"
 import { withServices } from "./ctx/services.ts"
@@ -55,6 +56,13 @@ const complete = async (
   return joining(caller, trx, attempt.complete(result))
 }
 
+type Controls = Pick<JobContext, "stopping" | "step">
+
+const withControls = lazyProperties<{ readonly [Name in keyof Controls]: () => Controls[Name] }, Controls>({
+  stopping: ({ stopping }) => stopping(),
+  step: ({ step }) => step()
+})
+
 /** A continuous job has no `attempt`. */
 const callHandler = (
   resources: Resources,
@@ -70,7 +78,6 @@ const callHandler = (
           const holder: Holder = { signal, transactions: new Set() }
           const leave = (result: Settled) => ("value" in result ? resolve(result.value) : reject(result.error))
           let replay: Replay | undefined
-          let step: Step | undefined
           const stepsOf = (attempt: JobAttempt): Step =>
             makeStep({
               attempt,
@@ -86,16 +93,16 @@ const callHandler = (
             signal,
             progress: (value: unknown) => reportProgress(attempt, value),
             complete: (result?: unknown, given?: CompleteOptions) =>
-              complete(makeCaller(resources, context, signal), attempt, result, given),
-            get stopping() {
-              return stopping()
-            },
-            get step(): Step {
-              return (step ??= attempt ? stepsOf(attempt) : noStep)
-            }
+              complete(makeCaller(resources, context, signal), attempt, result, given)
           }
+          const step = () => (attempt ? stepsOf(attempt) : noStep)
           const secrets = () => secretTexts(payload, definition.payload.secrets)
-          const ctx: JobContext = withServices(own, { resources, context, holder, secrets })
+          const ctx: JobContext = withServices(withControls(own, { stopping, step }), {
+            resources,
+            context,
+            holder,
+            secrets
+          })
           void settle(() => options.handler(ctx), holder).then((result) =>
             replay ? replay.finish(result) : leave(result)
           )

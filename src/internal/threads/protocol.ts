@@ -28,7 +28,8 @@ export interface Source {
 }
 
 export interface Offer extends Reservation {
-  readonly source: Source
+  /** Only its key, once the thread has loaded the program. */
+  readonly source: Source | string
   readonly input: unknown
   readonly origin: Origin
   readonly terms: Omit<Terms, "drain">
@@ -38,6 +39,12 @@ export type Answer =
   | { readonly _tag: "Returned"; readonly value: unknown }
   | { readonly _tag: "Failed" | "LoadFailed"; readonly cause: PortableCause }
   | { readonly _tag: "Withdrawn" }
+
+/** Tasks for a thread. They and their answers are plain messages, since a call would cost more than a short task does. */
+export interface Offered {
+  readonly _tag: "Offered"
+  readonly offers: ReadonlyArray<Offer>
+}
 
 /** Who in a thread is speaking: a program by its key, or a task by its offer's id. */
 export type Address = string | number
@@ -55,6 +62,8 @@ export type Note =
   | Telemetry
   | Printed
   | { readonly _tag: "Told"; readonly from: Address; readonly news: unknown }
+  /** Sent once the task has really stopped. */
+  | { readonly _tag: "Answered"; readonly id: number; readonly answer: Answer }
   | { readonly _tag: "Dying"; readonly cause: PortableCause }
 
 /** Both ends are this package and the values are structured clones, so there is nothing to check or encode. */
@@ -62,8 +71,6 @@ const cloned = <T>() => Schema.declare((_value): _value is T => true)
 
 /** Served by each thread. */
 export const ThreadRpcs = RpcGroup.make(
-  Rpc.make("Run", { payload: cloned<Offer>(), success: cloned<Answer>() }),
-  // RPC's own interruption forgets the request at once; `Run` must still answer, once the task has really stopped.
   Rpc.make("Abort", { payload: cloned<number>() }),
   // The task's pool has begun to drain.
   Rpc.make("Drain", { payload: cloned<number>() }),
@@ -116,7 +123,7 @@ export interface Input {
   readonly announce: boolean
 }
 
-/** What a task reports: its start, and each call on its sink. Its one question is a job's id, for `settledAs`. */
+/** What a task tells, or returns as it ends: its start, and each call on its sink. Its one question is a job's id, for `settledAs`. */
 export type Entry =
   | { readonly _tag: "started" }
   | { readonly _tag: "report"; readonly id: string; readonly outcome: Outcome }

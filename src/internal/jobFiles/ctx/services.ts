@@ -1,6 +1,6 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Struct from "effect/Struct"
+import * as Record from "effect/Record"
 import { setMaxListeners } from "node:events"
 import type { JobStore } from "../../../JobStore.ts"
 import { cacheTable } from "../../store/postgres/cache.ts"
@@ -10,6 +10,7 @@ import { type CacheBackend, makeCache, redisBackend } from "./cache.ts"
 import { type Caller, makeCaller } from "./caller.ts"
 import { handleOn, type Holder } from "./db.ts"
 import { makeFiles } from "./files.ts"
+import { lazyProperties } from "./lazy.ts"
 import { makeLog } from "./log.ts"
 import { makeMail } from "./mail.ts"
 import { makeEvents, makeQueue } from "./queue.ts"
@@ -65,8 +66,6 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
   redis: ({ resources, holder }) => resources.redis()?.withAbortSignal(holder.signal)
 }
 
-const serviceNames = Struct.keys(builders)
-
 const backendOf = ({ resources, run }: Caller): CacheBackend => {
   const { database, schema } = resources.settings
   const redis = resources.redis()
@@ -79,16 +78,11 @@ const backendOf = ({ resources, run }: Caller): CacheBackend => {
 }
 
 /** Adds the services to `target` as its own properties, so that it can be spread. Each is built when first read. */
-export const withServices = <A extends object>(target: A, source: Source): A & Services => {
-  const built: Partial<Record<keyof Services, unknown>> = {}
-  const use = <Name extends keyof Services>(name: Name): Services[Name] => {
+export const withServices = lazyProperties<Source, Services>(
+  Record.map(builders, (build) => (source: Source) => {
     // Every command and transaction under way listens to the signal.
-    if (!(name in built)) setMaxListeners(0, source.holder.signal)
-    // Only `builders[name]` writes there.
-    return (built[name] ??= builders[name](source)) as Services[Name]
-  }
-  for (const name of serviceNames)
-    Object.defineProperty(target, name, { enumerable: true, configurable: true, get: () => use(name) })
-  // The loop has added each of them.
-  return target as A & Services
-}
+    setMaxListeners(0, source.holder.signal)
+    return build(source)
+    // Each name keeps its own builder.
+  }) as typeof builders
+)

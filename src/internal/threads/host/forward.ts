@@ -23,23 +23,26 @@ const programModule = new URL("../worker/program.js", import.meta.url).href
 
 /** Writes a thread's entries in the pool's sink, and knows which jobs are still without an outcome. */
 const trackOutcomes = (jobs: ReadonlyArray<ClaimedJob>, sink: OutcomeSink, onStart?: () => void) => {
-  const indexes = new Map(jobs.map((job, index) => [job.id, index]))
-  const open = new Map(jobs.map((job) => [job.id, job]))
-  const acking = new Set<string>()
+  const states = jobs.map((): "open" | "acking" | "closed" => "open")
+  const indexes = jobs.length > 1 ? new Map(jobs.map((job, index) => [job.id, index])) : undefined
+  const indexOf = (id: string): number => indexes?.get(id) ?? 0
   const peer: Peer<string, Entry> = {
-    answer: (id) => sink.settledAs(indexes.get(id)!),
+    answer: (id) => sink.settledAs(indexOf(id)),
     hear: (entry) => {
       if (entry._tag === "started") return onStart?.()
-      const index = indexes.get(entry.id)!
-      if (entry._tag === "acking") acking.add(entry.id)
-      else open.delete(entry.id)
+      const index = indexOf(entry.id)
+      if (states[index] !== "closed") states[index] = entry._tag === "acking" ? "acking" : "closed"
       if (entry._tag === "report") sink.report(index, entry.outcome)
       else sink[entry._tag](index)
     }
   }
-  const log = (id: string, outcome: Outcome) =>
-    acking.has(id) ? logUnlessCompleted(sink, indexes.get(id)!, outcome) : logOutcome(outcome)
-  return { peer, log, open: () => Array.from(open.values()) }
+  /** Gives an open job its outcome. */
+  const decide = (id: string, outcome: Outcome): Effect.Effect<void> => {
+    const wasAcking = states[indexOf(id)] === "acking"
+    peer.hear({ _tag: "report", id, outcome })
+    return wasAcking ? logUnlessCompleted(sink, indexOf(id), outcome) : logOutcome(outcome)
+  }
+  return { peer, decide, open: () => jobs.filter((_, index) => states[index] !== "closed") }
 }
 
 /** A thread dead-letters a job that has crashed too often, so here that is done for one that no thread can load. */
@@ -72,12 +75,16 @@ const outcomeOf = (handler: Handler, job: ClaimedJob, ending: Ending): Effect.Ef
   }
 }
 
-/** An interruption goes on only once the task has really stopped. */
+/** An interruption goes on only once the task has really stopped. What the task returns is its last entry. */
 const runTask = (pool: Pool.Pool, request: Request): Effect.Effect<Ending> =>
   Effect.uninterruptibleMask((restore) =>
-    Effect.flatMap(pool.submit(request), ({ ending, interrupt }) =>
-      Effect.onInterrupt(restore(ending), () => Effect.andThen(interrupt, ending))
-    )
+    Effect.flatMap(pool.submit(request), ({ ending, interrupt }) => {
+      const heard = Effect.map(ending, (how) => {
+        if (how._tag === "Returned" && how.value !== undefined) request.taskPeer.hear(how.value as never)
+        return how
+      })
+      return Effect.onInterrupt(restore(heard), () => Effect.andThen(interrupt, heard))
+    })
   )
 
 type Shared = Pick<Request, "source" | "holdsConnection" | "makeProgramPeer" | "warmUp">
@@ -97,9 +104,12 @@ const warmUpOf = ({ lease }: Handler, shared: Shared): Request => ({
 const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor =>
   Effect.fnUntraced(function* (jobs, sink, onStart) {
     const { definition, hooks, lease, maxDuration } = handler
-    const { log, open, peer } = trackOutcomes(jobs, sink, onStart)
+    const { decide, open, peer } = trackOutcomes(jobs, sink, onStart)
     const request: Request = {
-      ...shared,
+      source: shared.source,
+      holdsConnection: shared.holdsConnection,
+      makeProgramPeer: shared.makeProgramPeer,
+      warmUp: shared.warmUp,
       input: (): Input => ({ jobs: open(), lease, maxDuration, hooksOnly: false, announce: onStart !== undefined }),
       timeLimit: maxDuration,
       // So that the neighbours of a job that kills its thread stop sharing its crashes.
@@ -110,8 +120,11 @@ const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor 
     const left = open()
     for (const job of left) {
       const outcome = yield* outcomeOf(handler, job, ending)
-      peer.hear({ _tag: "report", id: job.id, outcome })
-      yield* Effect.annotateLogs(log(job.id, outcome), { job: definition.name, id: job.id, attempt: job.attempts + 1 })
+      yield* Effect.annotateLogs(decide(job.id, outcome), {
+        job: definition.name,
+        id: job.id,
+        attempt: job.attempts + 1
+      })
     }
     if (ending._tag === "TimedOut" && left.length > 0 && (hooks?.onRetry || hooks?.onDeadLetter)) {
       const input = (): Input => ({ jobs: left, lease, maxDuration, hooksOnly: true, announce: false })

@@ -8,16 +8,18 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as RpcClient from "effect/rpc/RpcClient"
 import { CloseTimeout, WorkerPlatform } from "effect/workers/Worker"
+import type { WorkerError } from "effect/workers/WorkerError"
 import { Worker } from "node:worker_threads"
 import * as Link from "../link.ts"
 import { unpackCause } from "../portable.ts"
-import { type Address, HostRpcs, type Note, type Setup, ThreadRpcs } from "../protocol.ts"
+import { type Address, type Answer, HostRpcs, type Note, type Offered, type Setup, ThreadRpcs } from "../protocol.ts"
 import { makeMirror } from "../telemetry.ts"
 import type { Peer } from "./task.ts"
 
 export interface Thread {
   /** A call that is unanswered when the thread ends is interrupted. */
   readonly client: RpcClient.FromGroup<typeof ThreadRpcs>
+  readonly send: (offered: Offered) => Effect.Effect<void, WorkerError>
   /** Waits until the thread has ended and all that it sent has been read, and says why it ended. */
   readonly ended: Effect.Effect<Error>
   readonly terminate: Effect.Effect<void>
@@ -28,6 +30,7 @@ export interface Options {
   readonly contextOf: (task: number | undefined) => Context.Context<never>
   /** `undefined` for a task that has ended. */
   readonly peerOf: (address: Address) => Peer | undefined
+  readonly onAnswer: (id: number, answer: Answer) => void
 }
 
 // A thread inherits the process's flags, and under `--input-type` Node refuses a file as its entry.
@@ -49,9 +52,9 @@ export const spawn = Effect.fnUntraced(function* (options: Options) {
     worker.once("exit", (code) => (exitReason ??= new Error(`It exited with code ${code}`)))
     return worker
   }
-  const port = yield* WorkerPlatform.use((platform) => platform.spawn<Link.Message | Note, Link.Message>(0)).pipe(
-    Effect.provide(NodeWorker.layer(start))
-  )
+  const port = yield* WorkerPlatform.use((platform) =>
+    platform.spawn<Link.Message | Note, Link.Message | Offered>(0)
+  ).pipe(Effect.provide(NodeWorker.layer(start)))
   // What a thread says is typed by the program that says it, and heard by the peer that was made for that program.
   const handlers = HostRpcs.toLayer({
     Ask: ({ from, question }) => options.peerOf(from)?.answer(question as never) ?? Effect.fail("The task has ended")
@@ -73,6 +76,8 @@ export const spawn = Effect.fnUntraced(function* (options: Options) {
         return Effect.sync(() => void process[message.stream].write(message.chunk, message.encoding))
       case "Told":
         return Effect.sync(() => options.peerOf(message.from)?.hear(message.news as never))
+      case "Answered":
+        return Effect.sync(() => options.onAnswer(message.id, message.answer))
       case "Dying":
         return Effect.sync(() => void (exitReason ??= asError(unpackCause(message.cause))))
       default:
@@ -93,6 +98,7 @@ export const spawn = Effect.fnUntraced(function* (options: Options) {
 
   const thread: Thread = {
     client: link.client,
+    send: port.send,
     ended: Deferred.await(ended),
     terminate: Effect.sync(() => void worker?.terminate())
   }

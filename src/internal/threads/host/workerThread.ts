@@ -3,11 +3,10 @@ import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import { PoolTerms } from "../../engine/pool/terms.ts"
 import { unpackCause } from "../portable.ts"
-import type { Answer } from "../protocol.ts"
+import type { Answer, Offer } from "../protocol.ts"
 import * as Seats from "../seats.ts"
 import { originOf } from "../telemetry.ts"
 import * as Rules from "./rules.ts"
@@ -65,6 +64,8 @@ export class WorkerThread implements Rules.Load {
   readonly #freeSeats: Array<number> = []
   readonly #assigned = new Map<number, AssignedTask>()
   readonly #programPeers = new Map<string, Peer>()
+  /** The offers that go out together, at the end of this turn or ahead of the next call. */
+  readonly #unsent: Array<Offer> = []
   #nextId = 1
   /** Ticks for which the last ping has gone unanswered. */
   #silence: number | undefined
@@ -95,26 +96,28 @@ export class WorkerThread implements Rules.Load {
     this.kind = task.kind
     if (holdsConnection) this.heldConnections++
     Seats.offer(this.#seats, reservation)
-    const offer = {
-      ...reservation,
-      source,
+    const { id, seat } = reservation
+    const count = this.#unsent.push({
+      id,
+      seat,
+      source: this.loaded.has(source.key) ? source.key : source,
       input: input(),
       origin: originOf(task.context),
       terms: { concurrency, grace }
-    }
-    const running = this.#call((thread) => thread.client.Run(offer))
+    })
+    if (count === 1) queueMicrotask(() => this.#sendOffers())
     const assigned: AssignedTask = {
-      ...reservation,
+      id,
+      seat,
       task,
       stop: undefined,
       ticks: 0,
       patience: Infinity,
       deadline: Infinity,
       interrupted: false,
-      unwatchDrain: drain.watch(() => this.#call((thread) => thread.client.Drain(reservation.id)))
+      unwatchDrain: drain.watch(() => this.#call((thread) => thread.client.Drain(id)))
     }
-    this.#assigned.set(reservation.id, assigned)
-    running.addObserver((exit) => this.#answered(assigned, exit))
+    this.#assigned.set(id, assigned)
   }
 
   /** Interrupts the task if it is in this thread. It ends once it has really stopped. */
@@ -187,7 +190,9 @@ export class WorkerThread implements Rules.Load {
     const thread = spawn({
       setup: { millrace: true, seats: this.#seats, share: { connections: this.#pool.limits.connections } },
       contextOf: (id) => this.#taskOf(id)?.context ?? this.#pool.context(),
-      peerOf: (from) => (typeof from === "string" ? this.#programPeers.get(from) : this.#taskOf(from)?.request.taskPeer)
+      peerOf: (from) =>
+        typeof from === "string" ? this.#programPeers.get(from) : this.#taskOf(from)?.request.taskPeer,
+      onAnswer: (id, answer) => this.#answered(id, answer)
     })
     return thread.pipe(
       Effect.tap((started) => Deferred.succeed(this.#thread, started)),
@@ -224,14 +229,22 @@ export class WorkerThread implements Rules.Load {
     return Effect.logWarning(`A worker thread was terminated because ${why}. ${others} of its attempts will run again.`)
   }
 
-  #answered(assigned: AssignedTask, exit: Exit.Exit<Answer>): void {
-    if (!this.#assigned.has(assigned.id)) return
-    if (Exit.isFailure(exit)) {
-      // An interrupted call means that the thread has ended, and `#ended` decides.
-      if (!Cause.hasInterrupts(exit.cause)) this.#finish(assigned, { _tag: "Failed", cause: exit.cause })
-      return
+  #sendOffers(offers = this.#unsent.splice(0)): void {
+    if (offers.length === 0) return
+    const refused = (error: unknown): void => {
+      // One that cannot be cloned must not fail the others.
+      if (offers.length > 1) return offers.forEach((offer) => this.#sendOffers([offer]))
+      const assigned = this.#assigned.get(offers[0].id)
+      if (assigned) this.#finish(assigned, { _tag: "Failed", cause: Cause.die(error) })
     }
-    const answer = exit.value
+    this.#call((thread) =>
+      Effect.catch(thread.send({ _tag: "Offered", offers }), ({ reason }) => Effect.sync(() => refused(reason.cause)))
+    )
+  }
+
+  #answered(id: number, answer: Answer): void {
+    const assigned = this.#assigned.get(id)
+    if (assigned === undefined) return
     if (answer._tag !== "LoadFailed") this.loaded.add(assigned.task.request.source.key)
     if (answer._tag === "Withdrawn") return
     if (answer._tag === "Returned") this.#finish(assigned, answer)
@@ -309,6 +322,7 @@ export class WorkerThread implements Rules.Load {
   }
 
   #call<A>(use: (thread: Thread) => Effect.Effect<A>): Fiber.Fiber<A> {
+    this.#sendOffers()
     return this.#pool.runFork(Effect.flatMap(Deferred.await(this.#thread), use))
   }
 

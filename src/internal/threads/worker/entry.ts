@@ -7,7 +7,7 @@ import { WorkerRunnerPlatform } from "effect/workers/WorkerRunner"
 import { workerData } from "node:worker_threads"
 import * as Link from "../link.ts"
 import { packCause } from "../portable.ts"
-import { HostRpcs, type Note, type Setup, ThreadRpcs } from "../protocol.ts"
+import { HostRpcs, type Note, type Offered, type Setup, ThreadRpcs } from "../protocol.ts"
 import { ThreadShare } from "../share.ts"
 import { forwarding } from "../telemetry.ts"
 import { forwardConsole, watchChildren } from "./process.ts"
@@ -20,7 +20,7 @@ const childPatience = 2_000
 
 const main = Effect.gen(function* () {
   const { seats, share }: Setup = workerData
-  const port = yield* (yield* WorkerRunnerPlatform).start<Link.Message | Note, Link.Message>()
+  const port = yield* (yield* WorkerRunnerPlatform).start<Link.Message | Note, Link.Message | Offered>()
   const note = (message: Note) => port.sendUnsafe(mainThread, message)
   forwardConsole(note)
   const reap = watchChildren()
@@ -42,7 +42,6 @@ const main = Effect.gen(function* () {
     })
   })
   const handlers = ThreadRpcs.toLayer({
-    Run: runner.run,
     Abort: runner.abort,
     Drain: runner.drain,
     Ping: () => Effect.void,
@@ -55,7 +54,7 @@ const main = Effect.gen(function* () {
     send: (message) => port.send(mainThread, message)
   }).pipe(Effect.provide(handlers))
 
-  yield* port.run((_, message) => link.receive(message))
+  yield* port.run((_, message) => (message._tag === "Offered" ? runner.offer(message.offers) : link.receive(message)))
 })
 
 await Effect.runPromise(main.pipe(Effect.scoped, Effect.provide(NodeWorkerRunner.layer)))

@@ -21,7 +21,7 @@ import { toHandler } from "../../engine/config.ts"
 import { type AnyConfig, type Handler, PoolEntryTypeId, type UserEffect } from "../../engine/poolEntry.ts"
 import { isJob } from "../../job/definition.ts"
 import { decodePayload } from "../../job/versions.ts"
-import type { ClaimedJob } from "../../store/model.ts"
+import type { ClaimedJob, Outcome } from "../../store/model.ts"
 import { show } from "../../util/options.ts"
 import { type Locator, placementOf } from "../inThread.ts"
 import { loadModule } from "../load.ts"
@@ -47,13 +47,47 @@ const findExported = (
     : Effect.succeed(config)
 }
 
-const sinkOn = (host: Host<string, Entry>, jobs: ReadonlyArray<ClaimedJob>): OutcomeSink => ({
-  report: (index, outcome) => host.tell({ _tag: "report", id: jobs[index].id, outcome }),
-  acking: (index) => host.tell({ _tag: "acking", id: jobs[index].id }),
-  acked: (index) => host.tell({ _tag: "acked", id: jobs[index].id }),
-  // Only a fiber that its handler left behind can find that the task has ended.
-  settledAs: (index) => Effect.orElseSucceed(host.ask(jobs[index].id), () => "lost") as Effect.Effect<SettledAs>
-})
+/**
+ * With `holdsReport`, a report is not sent at once but kept as `held`, for the task to return with its answer. That
+ * saves a message, and is safe only where nothing that can block comes between the report and the task's end.
+ */
+class ThreadSink implements OutcomeSink {
+  held: Entry | undefined = undefined
+  private readonly host: Host<string, Entry>
+  private readonly jobs: ReadonlyArray<ClaimedJob>
+  private readonly holdsReport: boolean
+
+  constructor(host: Host<string, Entry>, jobs: ReadonlyArray<ClaimedJob>, holdsReport: boolean) {
+    this.host = host
+    this.jobs = jobs
+    this.holdsReport = holdsReport
+  }
+
+  report(index: number, outcome: Outcome): void {
+    const entry: Entry = { _tag: "report", id: this.jobs[index].id, outcome }
+    if (this.holdsReport && outcome._tag === "Completed") this.held ??= entry
+    else this.host.tell(entry)
+  }
+
+  acking(index: number): void {
+    this.host.tell({ _tag: "acking", id: this.jobs[index].id })
+  }
+
+  acked(index: number): void {
+    this.host.tell({ _tag: "acked", id: this.jobs[index].id })
+  }
+
+  settledAs(index: number): Effect.Effect<SettledAs> {
+    this.flush()
+    // Only a fiber that its handler left behind can find that the task has ended.
+    return Effect.orElseSucceed(this.host.ask(this.jobs[index].id), () => "lost") as Effect.Effect<SettledAs>
+  }
+
+  flush(): void {
+    if (this.held !== undefined) this.host.tell(this.held)
+    this.held = undefined
+  }
+}
 
 /**
  * The main thread keeps the handler's time limit, since a timer here cannot fire in a blocked loop. As inline, that
@@ -115,11 +149,13 @@ const program: Program<Args, Input> = Effect.fnUntraced(function* ({ locator, na
     const { hooksOnly, jobs, maxDuration } = input
     if (jobs.length === 0) return Effect.void
     if (input.announce) taskHost.tell({ _tag: "started" } satisfies Entry)
-    const context = { config: forTask(own, input, windUp), store, sink: sinkOn(taskHost, jobs) }
+    const sink = new ThreadSink(taskHost, jobs, own.mode === "make" && !own.definition.keepLogs)
+    const context = { config: forTask(own, input, windUp), store, sink }
     const work = hooksOnly
       ? Effect.forEach(jobs, (job, index) => runTimeoutHook(context, job, index, maxDuration!), { discard: true })
-      : makeExecutor(context.config, store)(jobs, context.sink)
-    return Effect.provideContext(work, services)
+      : makeExecutor(context.config, store)(jobs, sink)
+    const returning = Effect.map(Effect.provideContext(work, services), () => sink.held)
+    return Effect.onError(returning, () => Effect.sync(() => sink.flush()))
   }
 })
 
