@@ -28,7 +28,7 @@ export const guardClaims = (
   )
 
   const mayClaim: Effect.Effect<unknown, StoreError> = Effect.suspend(() =>
-    statementsAreSafe ? holdLeaseConnection : lock.withPermit(checkStatements)
+    statementsAreSafe ? holdLeaseConnection : Effect.andThen(lock.withPermit(checkStatements), holdLeaseConnection)
   )
 
   return (queue, settlements, request) =>

@@ -62,10 +62,15 @@ const holdSession = Effect.fnUntraced(function* (connection: Connection) {
   return (yield* run(selectSession))[0][0]
 })
 
-/** Prepares a statement on one connection, tries to take its session with another, and runs the statement again. */
+/**
+ * Unless the connection is direct: prepares a statement on one connection, tries to take its session with another, and
+ * runs the statement again.
+ */
 export const detectPooling = (first: Client, second: Client): Effect.Effect<Pooling, StoreError> =>
   Effect.suspend(() => {
     let sharesSessions = false
+    /** A client that prepares no statement can lose none. */
+    const isKnown = (): boolean => sharesSessions && !prepares(first)
     const round = Effect.fnUntraced(function* (
       mine: Connection,
       other: Connection,
@@ -76,7 +81,7 @@ export const detectPooling = (first: Client, second: Client): Effect.Effect<Pool
       // A pooler that gives out two sessions in turn would otherwise return each client to its own in every round.
       if (skip) yield* other.executeValuesUnprepared(selectSession, [])
       if ((yield* holdSession(other)) === session) sharesSessions = true
-      if ((yield* holdSession(mine)) === session) return false
+      if (isKnown() || (yield* holdSession(mine)) === session) return false
       sharesSessions = true
       return yield* Effect.matchEffect(Effect.mapError(statement, toStoreError), {
         onSuccess: () => Effect.succeed(false),
@@ -85,9 +90,10 @@ export const detectPooling = (first: Client, second: Client): Effect.Effect<Pool
     }, Effect.scoped)
 
     return Effect.gen(function* () {
+      if (yield* inTime(isDirect(first.config))) return { sharesSessions, losesStatements: false }
       const [mine, other] = [yield* inTime(first.reserve), yield* inTime(second.reserve)]
       let losesStatements = false
-      for (let done = 0; done < rounds && !losesStatements; done++)
+      for (let done = 0; done < rounds && !losesStatements && !isKnown(); done++)
         losesStatements = yield* inTime(round(mine, other, done % 2 === 1))
       return { sharesSessions, losesStatements }
     }).pipe(
