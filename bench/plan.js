@@ -89,35 +89,49 @@ export const cells = [
 ]
 
 const postgresPeers = ["graphile", "pg-boss", "bullmq-postgres", "persisted-queue"].map((name) => `enqueue/${name}`)
-const row = (title, metric, cell, beside = []) => ({ title, metric, cell, beside: [beside].flat() })
+const row = (title, metric, cell, beside = [], goal) => ({ title, metric, cell, beside: [beside].flat(), goal })
 const rate = (title, ...rest) => row(title, "jobs/s", ...rest)
-const enqueue = (title, metric) => row(`Enqueue ${title}`, metric, "enqueue/millrace", postgresPeers)
+const median = (title, ...rest) => row(title, "p50 ms", ...rest)
+const memory = (title, cell) => row(`Memory ${title}`, "peak MB", cell, [], atMost(250))
+const enqueue = (title, metric, goal) => row(`Enqueue ${title}`, metric, "enqueue/millrace", postgresPeers, goal)
+const atLeast = (must, aim) => ({ sign: 1, must, aim })
+const atMost = (must, aim) => ({ sign: -1, must, aim })
 
-/** The rows of the report's first table. Each has its ratio to the best of `beside`. */
+/**
+ * The rows of the report's first table. Each has its ratio to the best of `beside`. A goal is for that ratio or, with
+ * nothing beside, for the figure.
+ */
 export const comparisons = [
-  rate("Drain, concurrency 24", "drain/millrace", "drain/graphile-tuned"),
+  rate("Drain, concurrency 24", "drain/millrace", "drain/graphile-tuned", atLeast(1.25, 1.45)),
   rate("Drain, concurrency 24", "drain/millrace", "drain/pg-boss-tuned"),
-  rate("Drain, concurrency 24", "drain/millrace", "drain/bullmq-redis"),
-  rate("Drain, concurrency 24", "drain/millrace", "drain/graphile"),
-  rate("Drain, keeping no history", "drain/millrace-no-history", "drain/graphile-tuned"),
-  rate("A job file at its defaults, in threads", "features/job-file", "drain/graphile"),
-  rate("A transaction a job", "transactions/millrace", "transactions/no-queue"),
-  rate("1,000 ordered keys", "ordered/millrace", "ordered/pg-boss-tuned"),
-  rate("1,000 ordered keys", "ordered/millrace", "ordered/graphile-tuned"),
-  enqueue("100 at once", "concurrent jobs/s"),
-  enqueue("in bulk", "bulk jobs/s"),
-  enqueue("one at a time", "serial jobs/s"),
-  row("Enqueue to start, median", "p50 ms", "latency/millrace", "latency/graphile"),
-  row("Enqueue to result, beside enqueue to start", "p50 ms", "await/millrace", "latency/millrace"),
-  rate("Drain with a hook", "features/hook", "drain/millrace"),
-  rate("Drain with limits that do not bind", "features/limits", "drain/millrace"),
-  rate("Drain with ten times the backlog", "backlog/millrace", "drain/millrace"),
-  rate("Drain under a held snapshot", "snapshot/millrace", "drain/millrace"),
-  rate("1,000 ordered keys under a held snapshot", "ordered-snapshot/millrace", "ordered-snapshot/millrace-without"),
-  rate("Drain with network delay", "network-drain/millrace", "network-drain/graphile-tuned"),
-  row("Enqueue to start with network delay", "p50 ms", "network-latency/millrace", "network-latency/graphile"),
-  row("Memory in a drain", "peak MB", "drain/millrace"),
-  row("Memory with ten times the backlog", "peak MB", "backlog/millrace"),
+  rate("Drain, concurrency 24", "drain/millrace", "drain/bullmq-redis", atLeast(2.5)),
+  rate("Drain, concurrency 24", "drain/millrace", "drain/graphile", atLeast(3)),
+  rate("Drain, keeping no history", "drain/millrace-no-history", "drain/graphile-tuned", atLeast(1.4)),
+  rate("A job file at its defaults, in threads", "features/job-file", "drain/graphile", atLeast(6, 10)),
+  rate("A transaction a job", "transactions/millrace", "transactions/no-queue", atLeast(0.55, 0.63)),
+  rate("1,000 ordered keys", "ordered/millrace", "ordered/pg-boss-tuned", atLeast(1.5)),
+  rate("1,000 ordered keys", "ordered/millrace", "ordered/graphile-tuned", atLeast(undefined, 1)),
+  enqueue("100 at once", "concurrent jobs/s", atLeast(7, 12)),
+  enqueue("in bulk", "bulk jobs/s", atLeast(2, 3)),
+  enqueue("one at a time", "serial jobs/s", atLeast(1, 1.1)),
+  median("Enqueue to start, median", "latency/millrace", "latency/graphile", atMost(1, 0.85)),
+  median("Enqueue to result, beside enqueue to start", "await/millrace", "latency/millrace", atMost(2.5, 2)),
+  rate("Drain with a hook", "features/hook", "drain/millrace", atLeast(0.5, 0.8)),
+  rate("Drain with limits that do not bind", "features/limits", "drain/millrace", atLeast(0.5, 0.8)),
+  rate("Drain with ten times the backlog", "backlog/millrace", "drain/millrace", atLeast(0.85)),
+  rate("Drain under a held snapshot", "snapshot/millrace", "drain/millrace", atLeast(0.6)),
+  rate(
+    "1,000 ordered keys under a held snapshot",
+    "ordered-snapshot/millrace",
+    "ordered-snapshot/millrace-without",
+    atLeast(0.7, 0.9)
+  ),
+  rate("Drain with network delay", "network-drain/millrace", "network-drain/graphile-tuned", atLeast(1.1, 1.3)),
+  median("Enqueue to start with network delay", "network-latency/millrace", "network-latency/graphile"),
+  memory("in a drain", "drain/millrace"),
+  memory("with ten times the backlog", "backlog/millrace"),
+  memory("with a hook", "features/hook"),
+  memory("with a job file, in threads", "features/job-file"),
   row("An idle pool", "transactions/s", "idle/millrace")
 ]
 

@@ -28,14 +28,20 @@ function comparisonTable(results) {
   const byId = new Map(results.map((result) => [result.id, result]))
   const rows = comparisons
     .filter(({ cell, beside }) => [cell, ...beside].every((id) => byId.has(id)))
-    .map(({ title, metric, cell, beside }) => {
+    .map(({ title, metric, cell, beside, goal }) => {
       const ours = figure(byId.get(cell), metric)
       const [best] = beside.map((id) => byId.get(id)).toSorted((a, b) => figure(b, metric) - figure(a, metric))
       const theirs = best && figure(best, metric)
       const other = best ? [`${best.label}: ${format(theirs)}`, `${(ours / theirs).toFixed(2)}×`] : ["", ""]
-      return [title, `${format(ours)} ${metric.split(" ").at(-1)}`, ...other]
+      return [title, `${format(ours)} ${metric.split(" ").at(-1)}`, ...other, ...goalCells(goal, ours / (theirs ?? 1))]
     })
-  return rows.length > 0 && table(["Workload", "Millrace", "Beside", "Ratio"], rows)
+  return rows.length > 0 && table(["Workload", "Millrace", "Beside", "Ratio", "Must reach", "Aim"], rows)
+}
+
+function goalCells({ sign, must, aim } = {}, value) {
+  const cell = (bound) =>
+    bound === undefined ? "" : `${sign > 0 ? "≥" : "≤"} ${bound}: ${sign * value >= sign * bound ? "met" : "missed"}`
+  return [cell(must), cell(aim)]
 }
 
 function groupTable(results) {
