@@ -78,8 +78,8 @@ export interface Hooks<Payload, Result, R1, R2, R3> {
 /** The options of a handler. */
 export interface Options<Payload, Result, R1, R2, R3> extends Timings {
   /**
-   * Effects to run after each outcome. Default: none. With hooks, a job keeps its slot until its outcome is written and
-   * its hook has run.
+   * Effects to run after each outcome. Default: none. A hook waits for its job's outcome to be written, and then runs in
+   * one of the pool's slots.
    */
   readonly hooks?: Hooks<Payload, Result, R1, R2, R3> | undefined
 }

@@ -10,6 +10,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { JobStore } from "../../JobStore.ts"
 import { doubling } from "../util/time.ts"
+import { Awaited } from "./Awaited.ts"
 import type { ResolvedPool } from "./config.ts"
 import { Connectivity } from "./Connectivity.ts"
 import { Maintenance } from "./Maintenance.ts"
@@ -69,6 +70,7 @@ const make = Effect.fnUntraced(function* (run: Run, pools: ReadonlyArray<Resolve
     Effect.provideServiceEffect(Wakeups, Wakeups.make(pools)),
     Effect.provideServiceEffect(Maintenance, Maintenance.make(pools)),
     Effect.provideServiceEffect(Presence, Presence.make(pools)),
+    Effect.provideServiceEffect(Awaited, Awaited.make),
     Effect.provideServiceEffect(Metrics, Metrics.make),
     Effect.provideService(Connectivity, connectivity),
     Effect.provideService(Supervision, { stopping, fail, subject: "Housekeeping" })

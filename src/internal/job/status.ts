@@ -1,5 +1,6 @@
 /** Reads and follows the state and progress of one job. */
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { JobFailed, type StoreError } from "../../Errors.ts"
@@ -40,10 +41,23 @@ export const watch = (
   result: Codec,
   names?: ReadonlyArray<string>
 ): Stream.Stream<Status<unknown>, JobFailed | StoreError, JobStore> =>
+  Stream.unwrap(Effect.map(makePause(id), (pause) => statuses(id, result, names, pause)))
+
+/** Returns the pause between two looks at a job. The job's end cuts one pause short. */
+const makePause = Effect.fnUntraced(function* (id: string) {
+  const { producer } = yield* JobStore
+  const ended = yield* Effect.forkScoped(producer.awaitEnd(id))
+  let hasEnded = false
+  const cutShort = Effect.map(Fiber.await(ended), () => void (hasEnded = true))
+  const sleep = inRealTime(Effect.sleep(reportEvery))
+  return Effect.suspend(() => (hasEnded ? sleep : Effect.raceFirst(sleep, cutShort)))
+})
+
+const statuses = (id: string, result: Codec, names: ReadonlyArray<string> | undefined, pause: Effect.Effect<void>) =>
   Stream.paginate(
     undefined,
     Effect.fnUntraced(function* (last: string | undefined) {
-      if (last !== undefined) yield* inRealTime(Effect.sleep(reportEvery))
+      if (last !== undefined) yield* pause
       const status = yield* statusOf(id, result, names)
       if (status === undefined && last === undefined) {
         return yield* new JobFailed({

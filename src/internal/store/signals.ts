@@ -1,4 +1,5 @@
 /** Hints that something has changed. Any of them may be lost: polling gives correctness, signals only promptness. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { StoreError } from "../../Errors.ts"
@@ -6,8 +7,8 @@ import type { StoreError } from "../../Errors.ts"
 export interface Signal {
   /**
    * Any word with no colon. The engine's are `jobs` (a claim may find more), `cancel` (a running job was cancelled) and
-   * `recurring` (a schedule or loop changed), each about a queue, `schedule` (one was stored), about a job's name, and
-   * `maintenance` (it is due sooner than was said).
+   * `recurring` (a schedule or loop changed), each about a queue, `schedule` (one was stored), about a job's name,
+   * `awaited` and `ended`, about the ids of jobs, and `maintenance` (it is due sooner than was said).
    */
   readonly topic: string
   /** What it is about. Absent for everything under the topic. */
@@ -29,6 +30,14 @@ export const about =
   (signal: Signal): void => {
     if ((signal.subject ?? subject) === subject) listener()
   }
+
+/** As many as fit the 8,000 bytes of a notification. */
+const idsInOne = 350
+
+export const signalsAbout = (topic: string, ids: ReadonlyArray<string>): Array<Signal> =>
+  Arr.chunksOf(ids, idsInOne).map((some) => ({ topic, subject: some.join() }))
+
+export const idsIn = ({ subject }: Signal): Array<string> => subject?.split(",") ?? []
 
 /** Signals that reach only this process. `sendAll` signals every topic that has a listener. */
 export const makeLocalSignals = (): Signals & { readonly sendAll: () => void } => {

@@ -28,6 +28,8 @@ export interface OutcomeSink {
   readonly report: (index: number, outcome: Outcome) => void
   /** Waits until the claim is closed, through an outage if need be. */
   readonly settledAs: (index: number) => Effect.Effect<SettledAs>
+  /** As `settledAs`, for a hook that is still to start. The attempt may give up its slot during the wait. */
+  readonly beforeHook?: (index: number) => Effect.Effect<SettledAs>
   /** Called before an ack is sent in a transaction: from then on, the job being gone is no sign of a lost lease. */
   readonly acking: (index: number) => void
   /** That transaction has committed. */
@@ -176,7 +178,11 @@ export const runHook = ({ maxDuration }: Handler, run: JobRun): Effect.Effect<vo
   run.withHook((hook) => Effect.catchCause(Effect.asVoid(runUserCode(hook, maxDuration)), logHookFailure))
 
 const runHooks = (config: Handler, runs: ReadonlyArray<JobRun>): Effect.Effect<void> =>
-  Effect.suspend(() => Effect.forEach(runs, (run) => runHook(config, run), { discard: true }))
+  Effect.suspend(() =>
+    runs.length === 1
+      ? runHook(config, runs[0])
+      : Effect.forEach(runs, (run) => runHook(config, run), { discard: true })
+  )
 
 const inSpan = <A, E>(
   { definition, mode }: Handler,

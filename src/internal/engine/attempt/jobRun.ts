@@ -206,11 +206,10 @@ export class JobRun {
 
   /** Waits for the outcome to be written, then gives `use` the hook that matches it. */
   withHook(use: (hook: () => UserEffect) => Effect.Effect<void>): Effect.Effect<void> {
-    const { config, sink } = this.context
-    if (this.outcome === undefined || config.hooks === undefined) return Effect.void
-    return this.annotated(
-      Effect.flatMap(sink.settledAs(this.index), (settledAs) => use(() => this.hookFor(settledAs) ?? Effect.void))
-    )
+    const { sink } = this.context
+    if (!this.mayHaveHook()) return Effect.void
+    const settled = sink.beforeHook?.(this.index) ?? sink.settledAs(this.index)
+    return this.annotated(Effect.flatMap(settled, (settledAs) => use(() => this.hookFor(settledAs) ?? Effect.void)))
   }
 
   toClaim(): Claim<unknown, unknown> {
@@ -246,6 +245,15 @@ export class JobRun {
     return Effect.flatMap(Effect.andThen(decide, this.context.sink.settledAs(this.index)), (settledAs) =>
       settledAs === "lost" || settledAs === "cancelled" ? lost : Effect.void
     )
+  }
+
+  /** Whether `hookFor` could find one, whatever the store records. If not, there is no need to wait for the write. */
+  private mayHaveHook(): boolean {
+    const { outcome, success } = this
+    const { hooks } = this.context.config
+    if (outcome === undefined || hooks === undefined) return false
+    if (success && hooks.onSuccess) return true
+    return Boolean(outcome._tag === "Retry" ? hooks.onRetry : outcome._tag === "Dead" && hooks.onDeadLetter)
   }
 
   /** Chooses by what the store recorded, not by the outcome: a commit that seemed to fail may have succeeded. */

@@ -8,6 +8,7 @@ import type { ClaimedBatch, ClaimRequest, SettleAndClaimResult } from "../../sto
 import { makeAlarm } from "../../util/alarm.ts"
 import { stopwatch } from "../../util/time.ts"
 import type { SettledAs } from "../attempt/execute.ts"
+import { Awaited } from "../Awaited.ts"
 import type { ResolvedPool } from "../config.ts"
 import { Connectivity, reconnectDelay } from "../Connectivity.ts"
 import { Runs } from "../Runs.ts"
@@ -47,6 +48,7 @@ const make = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArr
   const settler = yield* Settler
   const slots = yield* Slots
   const keeper = yield* LeaseKeeper
+  const awaited = yield* Awaited
   const { suspectPermit } = yield* Runs
   const { queue } = pool
   const pollInterval = store.capabilities.shared ? pool.pollInterval : Infinity
@@ -72,7 +74,11 @@ const make = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArr
       freedLimit ||= batch.limited
       if (claim.job.crashes >= suspectAt) suspectPermit.giveBack(next)
       // This job ended outside the last round trip, or freed the suspect permit, so a new claim may now succeed.
-      if (claim.outcome === undefined || claim.job.crashes >= suspectAt) wake()
+      if (claim.outcome === undefined || claim.job.crashes >= suspectAt) {
+        next.at = -Infinity
+        if (!slots.isToppedUp()) alarm.ring()
+      }
+      if (settledAs !== "waiting" && settledAs !== "lost") awaited.ended(claim.job.id)
     }
     const claims = batch.jobs.map((job) => new HeldJob(batch.name, job, onClose))
     return slots.accept(lane, batch, claims, askedAt, keeper.hold(batch.token, lane.config, claims, askedAt))

@@ -12,6 +12,7 @@ import { forkReported } from "../Supervision.ts"
 import { AttemptFiber, type AttemptHost } from "./attemptFiber.ts"
 import type { HeldJob } from "./heldJob.ts"
 import { type Batch, type Lane, period, StartDeadline, startsBefore } from "./lane.ts"
+import { Occupancy } from "./occupancy.ts"
 import { Settler } from "./Settler.ts"
 
 interface Service {
@@ -28,6 +29,8 @@ interface Service {
   /** Starts what it can without waiting for its loop's turn. */
   readonly startNow: () => void
   readonly hasWaiting: () => boolean
+  /** Whether so many jobs wait that none is worth claiming. `onRoom` is called when an attempt ends and that has changed. */
+  readonly isToppedUp: () => boolean
   /** Starts nothing more, and hands back what has not started. */
   readonly close: () => void
   readonly stopAll: () => void
@@ -62,14 +65,29 @@ const make = Effect.fnUntraced(function* (
   const now = yield* stopwatch
   // Not a Set: V8 chains a Set's outgrown tables together, so under churn every attempt would reach the old heap.
   const attempts: Array<AttemptFiber> = []
+  const occupancy = new Occupancy()
+  /** The lanes that have had jobs lately. Only a claim has to look at the others. */
+  let active: Array<Lane> = []
+  /** Attempts that lent out their slots, and now need one for their hooks. */
+  let returning: Array<AttemptFiber> = []
   const alarm = makeAlarm()
   const idle = Latch.makeUnsafe(true)
   let closed = false
   /** When a pause after a late start ends. */
   let resumeAt = Infinity
 
-  const waiting = (): number => lanes.reduce((sum, lane) => sum + lane.waiting, 0)
+  const waiting = (): number => active.reduce((sum, lane) => sum + lane.waiting, 0)
   const capOf = (lane: Lane): number => Math.min(lane.config.concurrency, concurrency)
+  const freeSlots = (): number => concurrency - occupancy.taken - waiting()
+  const freeSlotsOf = (lane: Lane): number => capOf(lane) - lane.occupancy.taken - lane.waiting
+  const aheadOf = (lane: Lane, at: number): number => (capabilities.remote ? lane.toClaimAhead(at) : 0)
+  const aheadOfAll = (at: number): number => active.reduce((sum, lane) => sum + aheadOf(lane, at), 0)
+  // Topping up only at half keeps the batches large.
+  const isToppedUp = (free = freeSlots()): boolean => free <= 0 && waiting() > aheadOfAll(now()) / 2
+  const occupy = (lane: Lane, seated: number, lent: number): void => {
+    occupancy.change(seated, lent)
+    lane.occupancy.change(seated, lent)
+  }
   const handBack = (claims: ReadonlyArray<HeldJob>): void => claims.forEach((claim) => settler.submit(claim, released))
 
   const onSeat = (): void => {
@@ -96,32 +114,68 @@ const make = Effect.fnUntraced(function* (
     }
   }
 
+  /** Set while `startAttempts` runs. It sees the slots that come free meanwhile, and reports room once, at its end. */
+  let starting: { freed: boolean } | undefined
+
+  const onFreeSlot = (): void => {
+    if (starting) return void (starting.freed = true)
+    if (returning.length > 0 || waiting() > 0) alarm.ring()
+    if (!isToppedUp()) onRoom()
+  }
+
   const host: AttemptHost = {
     settler,
     now,
     onHold: (lane, claim, key) => {
       // Once the store has the hold, every later claim honours it.
-      const lift = lane.hold(key)
-      Effect.runFork(claim.awaitSettled()).addObserver(lift)
+      claim.onSettled(lane.hold(key))
       handBack(lane.waitingClaims().filter(({ job }) => lane.isHeld(job)))
+    },
+    lend: ({ lane }, at) => {
+      // With no job to take the slot, or no second slot to keep for hooks, a loan would gain nothing.
+      if (closed || capOf(lane) < 2 || lane.needsSeats || aheadOf(lane, at) === 0) return false
+      occupy(lane, -1, 1)
+      onFreeSlot()
+      return true
+    },
+    takeBack: (attempt) => {
+      returning.push(attempt)
+      alarm.ring()
     },
     onEnd: (attempt) => {
       const last = attempts.pop() ?? attempt
       last.position = attempt.position
       if (last !== attempt) attempts[last.position] = last
-      attempt.lane.noteEnded()
+      occupy(attempt.lane, -1, 0)
       if (closed && attempts.length === 0) idle.openUnsafe()
-      if (attempt.lane.waiting > 0 || lanes.length > 1) alarm.ring()
-      onRoom()
+      onFreeSlot()
     }
+  }
+
+  /** Hooks go before new attempts. Returns false if the time slice ended first. */
+  const resumeHooks = (sliceEnd: number): boolean => {
+    const candidates = returning
+    let inTime = true
+    returning = []
+    for (const attempt of candidates) {
+      const { lane } = attempt
+      const hasSlot = occupancy.seated < concurrency && lane.occupancy.seated < capOf(lane)
+      const at: number = hasSlot && inTime ? now() : -Infinity
+      inTime &&= at <= sliceEnd
+      if (hasSlot && inTime) {
+        occupy(lane, 1, -1)
+        attempt.resume(at)
+      } else returning.push(attempt)
+    }
+    return inTime
   }
 
   /** Hands back what has waited too long, and finds the lane whose next batch should start. */
   const nextLane = (at: number): Lane | undefined => {
     let best: Lane | undefined
-    for (const lane of lanes) {
+    for (const lane of active) {
       for (; lane.next !== undefined && isStale(lane.next, at); lane.shift()) handBack(lane.next.claims)
-      if (lane.next === undefined || lane.running >= capOf(lane)) continue
+      if (lane.next === undefined || lane.occupancy.taken >= capOf(lane)) continue
       if (lane.room(onSeat) <= 0) {
         // Another pool took the seat during the claim. Only jobs that are quick enough to be claimed ahead may wait.
         if (lane.ahead(at) === 0) for (; lane.waiting > 0; lane.shift()) handBack(lane.next.claims)
@@ -129,14 +183,13 @@ const make = Effect.fnUntraced(function* (
       }
       if (best?.next === undefined || startsBefore(lane.next, best.next)) best = lane
     }
-    return attempts.length < concurrency ? best : undefined
+    return occupancy.taken < concurrency ? best : undefined
   }
 
-  /** Returns how long until it has more to do. */
-  const startAttempts = (): number => {
-    const sliceEnd = now() + timeSlice
+  /** Returns false if the time slice ended first. */
+  const startBatches = (sliceEnd: number): boolean => {
     for (let at = now(), lane = nextLane(at); lane?.next !== undefined; at = now(), lane = nextLane(at)) {
-      if (at > sliceEnd) return 0
+      if (at > sliceEnd) return false
       const { claims: batch, startDeadline } = lane.next
       const claims = batch.every(isOpen) ? batch : batch.filter(isOpen)
       lane.shift()
@@ -146,9 +199,22 @@ const make = Effect.fnUntraced(function* (
       }
       const attempt = new AttemptFiber(lane, claims, host)
       attempt.position = attempts.push(attempt) - 1
+      occupy(lane, 1, 0)
       lane.noteStarted(watchStart(lane, startDeadline, at))
       attempt.start(at)
     }
+    return true
+  }
+
+  /** Returns how long until it has more to do. */
+  const startAttempts = (): number => {
+    if (starting) return 0
+    const sliceEnd = now() + timeSlice
+    const run = (starting = { freed: false })
+    const isDone = resumeHooks(sliceEnd) && startBatches(sliceEnd)
+    starting = undefined
+    if (run.freed && !isToppedUp()) onRoom()
+    if (!isDone || (run.freed && returning.length > 0)) return 0
     const at = now()
     if (resumeAt <= at) {
       resumeAt = Infinity
@@ -156,27 +222,28 @@ const make = Effect.fnUntraced(function* (
     }
     const nextLook = ({ needsSeats, next }: Lane): number =>
       next === undefined ? Infinity : Math.min(next.staleAt, needsSeats ? at + period : Infinity)
-    return Math.min(resumeAt, ...lanes.map(nextLook)) - at
+    return Math.min(resumeAt, ...active.map(nextLook)) - at
   }
 
   const request: Service["request"] = () => {
-    if (closed) return undefined
-    const aheads = lanes.map((lane) => (capabilities.remote ? lane.ahead(now()) : 0))
-    const ahead = aheads.reduce((sum, count) => sum + count, 0)
+    if (closed || isToppedUp()) return undefined
+    const at = now()
+    active = active.filter((lane) => lane.waiting + lane.occupancy.taken + lane.ahead(at) > 0)
+    const ahead = aheadOfAll(at)
     const seats = lanes.map((lane) => (lane.needsSeats ? seatsFor(lane) : Infinity))
     // The lanes share their seats, so together they have no more than the one with the most.
-    const free = Math.min(concurrency - attempts.length - waiting(), Math.max(0, ...seats.map((count) => count ?? 0)))
-    // Topping up only at half keeps the batches large.
-    if (free <= 0 && waiting() > ahead / 2) return undefined
+    const free = Math.min(freeSlots(), Math.max(0, ...seats.map((count) => count ?? 0)))
+    if (isToppedUp(free)) return undefined
     const slots = Math.min(free + ahead, Math.max(free, maxClaimAhead))
     const names = lanes.flatMap((lane, index): Array<NameRequest> => {
       const { definition, name, lease, batchSize } = lane.config
       const seated = seats[index]
       if (seated === undefined) return []
-      const own = Math.min(capOf(lane) - lane.running - lane.waiting, seated)
-      const most = Math.min(own + aheads[index], slots)
+      const own = Math.min(freeSlotsOf(lane), seated)
+      const most = Math.min(own + aheadOf(lane, at), slots)
       // At least one, or a name under a throughput limit would starve while another keeps the pool topped up.
-      const promptSlots = Math.max(Math.min(own, Math.max(free, lanes.length > 1 ? 1 : 0)), 0)
+      const atOnce = Math.min(own, Math.max(free, lanes.length > 1 ? 1 : 0))
+      const promptSlots = Math.max(lane.isThrottled ? Math.min(atOnce + aheadOf(lane, at), most) : atOnce, 0)
       return most > 0
         ? [{ name, version: definition.version, limits: definition.limits, lease, batchSize, slots: most, promptSlots }]
         : []
@@ -184,10 +251,13 @@ const make = Effect.fnUntraced(function* (
     return names.length > 0 ? { slots, names } : undefined
   }
 
-  const accept: Service["accept"] = (lane, { jobs, throttled, countedAfter, slack }, claims, askedAt, deadline) => {
+  const accept: Service["accept"] = (lane, batch, claims, askedAt, deadline) => {
+    const { throttled, countedAfter, slack } = batch
+    if (!active.includes(lane)) active.push(lane)
     const claimedAt = now()
     const startDeadline = throttled ? new StartDeadline(askedAt + countedAfter, slack, lane.startDelays) : undefined
-    let free = Math.min(concurrency - attempts.length - waiting(), capOf(lane) - lane.running - lane.waiting)
+    // While slots are on loan, hooks may take those that are free now.
+    let free = occupancy.lent > 0 ? 0 : Math.min(freeSlots(), freeSlotsOf(lane))
     const add = (members: ReadonlyArray<HeldJob>, isSuspect: boolean): void => {
       const patience = free-- > 0 ? Infinity : throttled ? handBackThrottledAfter : handBackAfter
       const staleAt = Math.min(claimedAt + patience, deadline)
@@ -202,7 +272,7 @@ const make = Effect.fnUntraced(function* (
       else ordinary.push(claim)
     }
     for (let from = 0; from < ordinary.length; from += batchSize) add(ordinary.slice(from, from + batchSize), false)
-    lane.noteClaimed(jobs)
+    lane.noteClaimed(batch)
     alarm.ring()
     return Math.ceil(claims.length / batchSize)
   }
@@ -218,11 +288,12 @@ const make = Effect.fnUntraced(function* (
     request,
     accept,
     startNow: startAttempts,
-    hasWaiting: () => lanes.some((lane) => lane.waiting > 0),
+    hasWaiting: () => waiting() > 0,
+    isToppedUp,
     close: () => {
       closed = true
       if (attempts.length > 0) idle.closeUnsafe()
-      for (const lane of lanes) for (; lane.next !== undefined; lane.shift()) handBack(lane.next.claims)
+      for (const lane of active) for (; lane.next !== undefined; lane.shift()) handBack(lane.next.claims)
     },
     stopAll: () => attempts.slice().forEach((attempt) => attempt.stop("shutdown")),
     idle: idle.await

@@ -1,10 +1,11 @@
 /** Starts the fiber of one attempt, and makes sure that each of its jobs has an outcome once it has ended. */
+import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type { Outcome } from "../../store/model.ts"
-import type { OutcomeSink } from "../attempt/execute.ts"
+import type { OutcomeSink, SettledAs } from "../attempt/execute.ts"
 import { crashed, released } from "../attempt/outcome.ts"
 import type { HeldJob, StopReason } from "./heldJob.ts"
-import type { Lane } from "./lane.ts"
+import { type Lane, period } from "./lane.ts"
 import type { Settler } from "./Settler.ts"
 
 /** A cancelled job is released too: the store ends it as cancelled whatever its outcome. */
@@ -20,6 +21,10 @@ export interface AttemptHost {
   readonly now: () => number
   /** A handler has asked for a hold. */
   readonly onHold: (lane: Lane, held: HeldJob, key: string | undefined) => void
+  /** Offers the attempt's slot to other jobs, and returns whether that was accepted. */
+  readonly lend: (attempt: AttemptFiber, at: number) => boolean
+  /** Calls the attempt's `resume` once it has a slot again. */
+  readonly takeBack: (attempt: AttemptFiber) => void
   readonly onEnd: (attempt: AttemptFiber) => void
 }
 
@@ -31,6 +36,10 @@ export class AttemptFiber implements OutcomeSink {
   private readonly host: AttemptHost
   private reason: StopReason | undefined = undefined
   private fiber: Fiber.Fiber<void> | undefined = undefined
+  private startedAt = 0
+  /** For how long its slot was on loan. */
+  private lentFor = 0
+  private onResume: ((at: number) => void) | undefined = undefined
 
   constructor(lane: Lane, heldJobs: ReadonlyArray<HeldJob>, host: AttemptHost) {
     this.lane = lane
@@ -40,25 +49,26 @@ export class AttemptFiber implements OutcomeSink {
 
   start(startedAt: number): void {
     const { lane, heldJobs } = this
+    this.startedAt = startedAt
     const jobs = heldJobs.map((held) => {
       held.runBy(this)
       lane.metrics.jobStarted(held.job.waited)
       return held.job
     })
     this.fiber = lane.fork(lane.executor(jobs, this))
-    if (this.fiber.pollUnsafe() !== undefined) return this.end(startedAt)
+    if (this.fiber.pollUnsafe() !== undefined) return this.end()
     lane.metrics.handlersRunning(1)
     this.fiber.addObserver(() => {
       lane.metrics.handlersRunning(-1)
-      this.end(startedAt)
+      this.end()
     })
   }
 
-  private end(startedAt: number): void {
-    const { lane, host } = this
+  private end(): void {
+    const { lane, host, startedAt } = this
     const now = host.now()
     lane.metrics.handlerEnded(now - startedAt)
-    lane.noteFinished(now, now - startedAt)
+    lane.noteFinished(now, now - startedAt - this.lentFor)
     for (const held of this.heldJobs) {
       held.runBy(undefined)
       if (held.isOpen) host.settler.submit(held, outcomeWhenStopped(this.reason))
@@ -88,6 +98,28 @@ export class AttemptFiber implements OutcomeSink {
   settledAs(index: number): ReturnType<OutcomeSink["settledAs"]> {
     this.host.settler.hurry()
     return this.heldJobs[index].awaitSettled()
+  }
+
+  beforeHook(index: number): Effect.Effect<SettledAs> {
+    const { host, heldJobs } = this
+    const held = heldJobs[index]
+    const lentAt = host.now()
+    if (heldJobs.length > 1 || held.isClosed || lentAt - this.startedAt >= period || !host.lend(this, lentAt))
+      return this.settledAs(index)
+    // Hooks are finalizers, so nothing interrupts this wait.
+    return Effect.callback((resume) =>
+      held.onSettled((settledAs) => {
+        this.onResume = (at) => {
+          this.lentFor = at - lentAt
+          resume(Effect.succeed(settledAs))
+        }
+        host.takeBack(this)
+      })
+    )
+  }
+
+  resume(at: number): void {
+    this.onResume?.(at)
   }
 
   acking(index: number): void {

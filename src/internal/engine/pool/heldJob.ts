@@ -1,5 +1,4 @@
 /** A pool's record of a job that it holds, from the claim until the store has taken its outcome. */
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type { ClaimedJob, Outcome } from "../../store/model.ts"
 import type { SettledAs } from "../attempt/execute.ts"
@@ -18,7 +17,7 @@ export class HeldJob {
   private settledAs: SettledAs | undefined = undefined
   private ack: "none" | "watched" | "unwatched" = "none"
   private handler: Stoppable | undefined = undefined
-  private awaited: Deferred.Deferred<SettledAs> | undefined = undefined
+  private listeners: Array<(settledAs: SettledAs) => void> | undefined = undefined
   private readonly onClose: (held: HeldJob, settledAs: SettledAs) => void
 
   constructor(name: string, job: ClaimedJob, onClose: (held: HeldJob, settledAs: SettledAs) => void) {
@@ -79,12 +78,16 @@ export class HeldJob {
     if (this.settledAs !== undefined) return
     this.settledAs = settledAs
     this.onClose(this, settledAs)
-    if (this.awaited !== undefined) Deferred.doneUnsafe(this.awaited, Effect.succeed(settledAs))
+    this.listeners?.forEach((listener) => listener(settledAs))
+  }
+
+  /** Calls `listener` when it is closed, or at once if it is. */
+  onSettled(listener: (settledAs: SettledAs) => void): void {
+    if (this.settledAs === undefined) (this.listeners ??= []).push(listener)
+    else listener(this.settledAs)
   }
 
   awaitSettled(): Effect.Effect<SettledAs> {
-    return this.settledAs === undefined
-      ? Deferred.await((this.awaited ??= Deferred.makeUnsafe()))
-      : Effect.succeed(this.settledAs)
+    return Effect.callback((resume) => this.onSettled((settledAs) => resume(Effect.succeed(settledAs))))
   }
 }

@@ -1,12 +1,13 @@
 /** One job name within a pool: its batches that wait for a slot, and how many more are worth claiming ahead. */
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
-import { hasRate, type Limits, minuteWindow, secondWindow } from "../../store/limits.ts"
-import type { ClaimedJob } from "../../store/model.ts"
+import { hasRate, type Limits, limitsOn, minuteWindow, secondWindow } from "../../store/limits.ts"
+import type { ClaimedBatch, ClaimedJob } from "../../store/model.ts"
 import type { Executor } from "../attempt/execute.ts"
 import type { JobMetrics } from "../Metrics.ts"
 import type { Handler } from "../poolEntry.ts"
 import type { HeldJob } from "./heldJob.ts"
+import { Occupancy } from "./occupancy.ts"
 
 /** What takes one slot: one job, or several for a batched handler. */
 export interface Batch {
@@ -32,6 +33,19 @@ export const period = 25
 const maxAheadJobs = 2_000
 const maxAheadCharacters = 16_000_000
 
+/**
+ * A job under a throughput limit has to start soon after its claim, and wastes its place in the window if it is handed
+ * back. So this share of the usual number is claimed ahead, and never more than this share of the limit.
+ */
+const throttledShare = { ofUsual: 1 / 4, ofLimit: 1 / 20 }
+
+/** A key's rate, or a shared limit, may bind however high the name's own rate is. */
+const mostAheadUnder = (limits: Limits): number => {
+  const rates = limitsOn.name.rates.flatMap((rate) => limits[rate] ?? [])
+  const hasOthers = limits.shared !== undefined || limitsOn.key.rates.some((rate) => limits[rate] != null)
+  return hasOthers || rates.length === 0 ? 0 : Math.min(...rates) * throttledShare.ofLimit
+}
+
 export class Lane {
   readonly config: Handler
   readonly metrics: JobMetrics
@@ -40,9 +54,12 @@ export class Lane {
   /** Starts as if there were no delay, since a process's first claim is often its slowest. */
   readonly startDelays: Delays = [0]
   readonly lateStarts: LateStarts
+  readonly occupancy = new Occupancy()
+  /** Whether its latest claim was under a throughput limit. */
+  isThrottled = false
+  private readonly mostAheadThrottled: number
   private readonly execute: Executor
   private onStart: (() => void) | undefined = undefined
-  private started = 0
   private batches: Array<Batch> = []
   private first = 0
   private periodEnd = 0
@@ -57,6 +74,8 @@ export class Lane {
     this.execute = executor
     this.fork = fork
     this.lateStarts = new LateStarts(config.definition.limits)
+    // The wait for a thread uses the part of the window's padding that a wait for a slot would.
+    this.mostAheadThrottled = this.needsSeats ? 0 : mostAheadUnder(config.definition.limits) / config.batchSize
   }
 
   /** Runs the attempt that `noteStarted` has just announced. */
@@ -76,18 +95,9 @@ export class Lane {
     return this.execute.room?.(onRoom) ?? Infinity
   }
 
-  get running(): number {
-    return this.started
-  }
-
   /** `onStart` is called when the handler really starts, and again when the attempt ends. */
   noteStarted(onStart?: () => void): void {
     this.onStart = onStart
-    this.started++
-  }
-
-  noteEnded(): void {
-    this.started--
   }
 
   get waiting(): number {
@@ -124,7 +134,8 @@ export class Lane {
     return this.holds.size > 0 && [...this.holds].some(({ key }) => key === undefined || key === job.key)
   }
 
-  noteClaimed(jobs: ReadonlyArray<ClaimedJob>): void {
+  noteClaimed({ jobs, throttled }: ClaimedBatch): void {
+    this.isThrottled = throttled
     this.payloadSize = jobs.reduce((sum, { payload }) => sum + (payload?.length ?? 0), 0) / jobs.length + 1
   }
 
@@ -140,6 +151,12 @@ export class Lane {
     const recent = current + last + (beforeLast * (this.periodEnd - now)) / period
     const most = Math.min(maxAheadJobs, maxAheadCharacters / this.payloadSize) / this.config.batchSize
     return Math.floor(Math.min(recent, Math.max(most, 1)))
+  }
+
+  /** As `ahead`, but fewer under a throughput limit. */
+  toClaimAhead(now: number): number {
+    const usual = this.ahead(now)
+    return this.isThrottled ? Math.floor(Math.min(usual * throttledShare.ofUsual, this.mostAheadThrottled)) : usual
   }
 
   private roll(now: number): void {

@@ -27,6 +27,8 @@ const silent = (): Effect.Effect<never, StoreError> =>
   )
 
 export interface Notifications extends Signals {
+  /** How many calls of `listen` are under way, and how many of them are known to hear. */
+  readonly listeners: Readonly<Record<"started" | "hearing", number>>
   /**
    * Runs a statement that commits by itself, and signals its queues. If this process has been quiet, the statement is
    * given a payload to NOTIFY with, which saves its jobs a round trip.
@@ -46,6 +48,12 @@ export const makeNotifications = Effect.fnUntraced(function* (
   const local = makeLocalSignals()
   const unsent = new Set<string>()
   const alarm = makeAlarm()
+  const listeners = { started: 0, hearing: 0 }
+  const countAs = (state: keyof typeof listeners) =>
+    Effect.acquireRelease(
+      Effect.sync(() => listeners[state]++),
+      () => Effect.sync(() => listeners[state]--)
+    )
   let signalledAt = -Infinity
 
   const notify = (payloads: ReadonlyArray<string>): Effect.Effect<unknown, StoreError> =>
@@ -69,6 +77,7 @@ export const makeNotifications = Effect.fnUntraced(function* (
 
   const listen = Effect.fnUntraced(
     function* (checkEvery: number, onListening: Effect.Effect<void>) {
+      yield* countAs("started")
       const notifications = yield* Effect.mapError(listener.client.listen(channel), toStoreError)
       const heard = Latch.makeUnsafe(false)
       const receive = Effect.map(Effect.mapError(Queue.takeAll(notifications), toStoreError), (received) => {
@@ -87,6 +96,7 @@ export const makeNotifications = Effect.fnUntraced(function* (
         // Whatever was signalled while nobody listened has been missed.
         local.sendAll()
         yield* check
+        yield* countAs("hearing")
         yield* onListening
         while (true) {
           heard.closeUnsafe()
@@ -116,6 +126,7 @@ export const makeNotifications = Effect.fnUntraced(function* (
         return answer
       })
     },
+    listeners,
     subscribe: local.subscribe,
     listen
   }
