@@ -3,27 +3,32 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
+import type * as Scope from "effect/Scope"
 import * as Supervisor from "effect/Supervisor"
 import type * as TestClock from "effect/testing/TestClock"
 import type { PoolError } from "./Errors.ts"
 import { Actors } from "./internal/actors/Actors.ts"
 import { inMemory, makeActors } from "./internal/actors/runtime.ts"
 import { resolvePools } from "./internal/engine/config.ts"
-import { withRun } from "./internal/engine/Runs.ts"
-import { supervise } from "./internal/engine/Supervisor.ts"
 import { JobTypeId } from "./internal/job/definition.ts"
+import { resultOf } from "./internal/job/result.ts"
 import { decodePayload } from "./internal/job/versions.ts"
-import type { JobState } from "./internal/store/model.ts"
+import { whileWorking } from "./internal/testing/drain.ts"
+import { Crashers } from "./internal/testing/process.ts"
 import { makeQuiescence, type Quiescence } from "./internal/testing/quiescence.ts"
+import { SimulationFailed } from "./internal/testing/report.ts"
+import { search } from "./internal/testing/search.ts"
+import { show } from "./internal/util/options.ts"
 import { toMillis } from "./internal/util/time.ts"
-import type { Job } from "./Job.ts"
+import type { Job, Status } from "./Job.ts"
 import { JobStore } from "./JobStore.ts"
 import * as MemoryStore from "./MemoryStore.ts"
 import * as Threads from "./Threads.ts"
 import type * as WorkerPool from "./WorkerPool.ts"
+
+export { SimulationFailed }
 
 /** Actors work between drains too, so the layer watches their fibers from the start, and `drain` adds its own. */
 const Watched = Context.Reference<Quiescence | undefined>("millrace/TestJobs/Watched", {
@@ -38,7 +43,7 @@ const actors = Layer.effectContext(
       Supervisor.Supervisor,
       watched.supervisor
     )
-    return Context.add(Context.make(Actors, service), Watched, watched)
+    return Context.make(Actors, service).pipe(Context.add(Watched, watched), Context.add(Crashers, new Set()))
   })
 )
 
@@ -65,30 +70,46 @@ export const layer: Layer.Layer<JobStore | Actors | Threads.Threads> = Layer.mer
 )
 
 /** A job as `list` returns it. */
-export interface Listed<Payload> {
+export interface Listed<Payload, Result = unknown> extends Pick<
+  Status<Result>,
+  "state" | "runAt" | "result" | "errors"
+> {
   readonly id: string
   readonly payload: Payload
-  readonly state: JobState
   /** How many attempts have ended, not counting a `Nack` or a crash. */
   readonly attempts: number
+  /** In alphabetical order. */
+  readonly tags: ReadonlyArray<string>
 }
 
 /** Returns every job of this name, oldest first. */
-export const list = <Payload>(
-  job: Job<Payload, unknown, never>
-): Effect.Effect<ReadonlyArray<Listed<Payload>>, never, JobStore> =>
-  JobStore.use((store) => store.producer.list(job.name)).pipe(
-    Effect.flatMap(
-      Effect.forEach(({ version, ...listed }) =>
-        // The job's own schema gives this type.
-        Effect.map(decodePayload(job[JobTypeId], { ...listed, version }), (payload) => ({
-          ...listed,
-          payload: payload as Payload
-        }))
-      )
-    ),
-    Effect.orDie
-  )
+export const list = <Payload, Result>(
+  job: Job<Payload, Result, never>
+): Effect.Effect<ReadonlyArray<Listed<Payload, Result>>, never, JobStore> =>
+  Effect.gen(function* () {
+    const { producer, admin } = yield* JobStore
+    const definition = job[JobTypeId]
+    return yield* Effect.forEach(
+      yield* producer.list(job.name),
+      Effect.fnUntraced(function* (stored) {
+        const { id, state, attempts } = stored
+        const detail = yield* admin.job(id)
+        const ending = state === "completed" ? yield* producer.awaitEnd(id) : undefined
+        const result = ending && (yield* Effect.orElseSucceed(resultOf(definition.result, ending), () => undefined))
+        return {
+          id,
+          state,
+          attempts,
+          // The job's own schemas give these types.
+          payload: (yield* decodePayload(definition, stored)) as Payload,
+          result: result as Result | undefined,
+          runAt: state === "waiting" && detail?.state === state ? detail.at : undefined,
+          errors: detail?.errors ?? [],
+          tags: detail?.tags ?? []
+        }
+      })
+    )
+  }).pipe(Effect.orDie)
 
 /** Options of `drain`. */
 export interface DrainOptions {
@@ -157,12 +178,110 @@ export const drain = <Pool extends WorkerPool.Any>(
     const resolved = enabled.map((pool) => ({ ...pool, grace: 0 }))
     const watched = (yield* Watched) ?? makeQuiescence()
     const reached = watched.reached(toMillis(options.patience ?? 2_000))
-    const running = yield* withRun(resolved, (run) => supervise(run, resolved)).pipe(
-      Effect.forkChild,
-      Effect.provideService(Supervisor.Supervisor, watched.supervisor)
-    )
     const work = span > 0 ? Effect.andThen(reached, stepThrough(span, reached)) : reached
-    yield* Effect.raceFirst(Fiber.join(running), work)
-    yield* Fiber.interrupt(running)
+    yield* whileWorking(resolved, watched.supervisor, work)
     // The engine erases the handlers' error and service types. The signature above restores them.
   }) as Effect.Effect<void, never, JobStore>
+
+/**
+ * Crashes the process that is running this job, under `drain` or `simulate`. Its handlers stop where they are, and no
+ * finalizer runs. Another process takes its place, and gets its jobs once their leases have run out.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Console, Effect, Layer } from "effect"
+ * import { TestClock } from "effect/testing"
+ * import { Job, WorkerConfig, WorkerPool } from "millrace"
+ * import { TestJobs } from "millrace/testing"
+ *
+ * const Charge = Job.make("charge")
+ * let charges = 0
+ * const charge = WorkerConfig.make(Charge, (_, { id }) => (++charges === 1 ? TestJobs.crash(id) : Effect.void))
+ *
+ * const program = Effect.gen(function* () {
+ *   yield* Charge.enqueue()
+ *   yield* TestJobs.drain([WorkerPool.named("default", [charge])], { advance: "5 minutes" })
+ *   yield* Console.log(`Charged ${charges} times`)
+ * })
+ *
+ * await Effect.runPromise(Effect.provide(program, Layer.provideMerge(TestJobs.layer, TestClock.layer())))
+ * ```
+ */
+export const crash: (id: string) => Effect.Effect<void> = Effect.fnUntraced(function* (id) {
+  // The yield stops a caller that is part of the process before its next line.
+  for (const crashIfRunning of (yield* Crashers) ?? []) if (yield* crashIfRunning(id)) return yield* Effect.yieldNow
+  const problem = `Job ${show(id)} cannot be crashed: it is not running in memory under TestJobs.drain or TestJobs.simulate.`
+  return yield* Effect.die(new Error(problem))
+})
+
+/** Options of `simulate`. */
+export interface SimulateOptions<Pool, Outside, OutsideNeeds, Own, OwnNeeds, SetupNeeds, CheckNeeds> {
+  /** What each worker runs. Default: none, for actors alone. */
+  readonly pools?: ReadonlyArray<Pool> | undefined
+  /** The outside world, such as a fake bank. It is built once for each run, and outlives crashes. */
+  readonly layer?: Layer.Layer<Outside, unknown, OutsideNeeds> | undefined
+  /** What each process builds for itself and loses in a crash: `Workflows.layer`, and each workflow's or actor's `toLayer`. */
+  readonly services?: Layer.Layer<Own, unknown, OwnNeeds> | undefined
+  /** Starts the work. It runs beside the workers, in a process that has no faults, and may sleep, await and ask. */
+  readonly setup: Effect.Effect<unknown, unknown, SetupNeeds>
+  /** The simulated time of one run, which has to leave the work some minutes to recover. Default 1 hour. */
+  readonly advance?: Duration.Input | undefined
+  /** Runs after `advance`. The run fails if this fails or throws. */
+  readonly check: Effect.Effect<unknown, unknown, CheckNeeds>
+  /** How many worker processes there are. Default 3. */
+  readonly workers?: number | undefined
+  /** How many seeds to try. Default 100. */
+  readonly runs?: number | undefined
+  /** The first seed. Default 1. */
+  readonly seed?: number | undefined
+  /** As for `drain`. */
+  readonly patience?: Duration.Input | undefined
+}
+
+/** What every simulated process has. */
+type Simulated = JobStore | Actors | Threads.Threads | Scope.Scope
+
+/**
+ * Runs the work many times on several simulated processes, with crashes, freezes, outages, lost replies and deploys that
+ * come from a seed. The first run that fails its `check` is shrunk to the fewest faults, and raised as `SimulationFailed`.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Console, Effect } from "effect"
+ * import { Job, WorkerConfig, WorkerPool } from "millrace"
+ * import { TestJobs } from "millrace/testing"
+ *
+ * const Charge = Job.make("charge")
+ * let charges = 0
+ *
+ * const simulation = TestJobs.simulate({
+ *   pools: [WorkerPool.named("default", [WorkerConfig.make(Charge, () => Effect.sync(() => void charges++))])],
+ *   setup: Effect.suspend(() => ((charges = 0), Charge.enqueue())),
+ *   check: Effect.suspend(() => (charges === 1 ? Effect.void : Effect.fail(`Charged ${charges} times`)))
+ * })
+ *
+ * await Effect.runPromise(Effect.catchTag(simulation, "SimulationFailed", ({ message }) => Console.log(message)))
+ * ```
+ */
+export const simulate = <
+  Pool extends WorkerPool.Any = never,
+  Outside = never,
+  OutsideNeeds = never,
+  Own = never,
+  OwnNeeds = never,
+  SetupNeeds = never,
+  CheckNeeds = never
+>(
+  options: SimulateOptions<Pool, Outside, OutsideNeeds, Own, OwnNeeds, SetupNeeds, CheckNeeds>
+): Effect.Effect<
+  void,
+  SimulationFailed | PoolError,
+  Exclude<
+    OutsideNeeds | Exclude<OwnNeeds | Exclude<WorkerPool.Services<Pool> | SetupNeeds | CheckNeeds, Own>, Outside>,
+    Simulated
+  >
+> =>
+  // The simulation erases the service types. The signature above restores them.
+  search(options as unknown as Parameters<typeof search>[0], Threads.layer({ size: 0 }))

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises"
 import { PgClient } from "@effect/sql-pg"
-import { Clock, Context, Effect, Fiber, Layer, Redacted, Schedule, Schema } from "effect"
+import { Clock, Context, DateTime, Effect, Fiber, Layer, Redacted, Schedule, Schema } from "effect"
 import { SqlClient } from "effect/sql"
 import { TestClock } from "effect/testing"
 import { Job, Nack, WorkerConfig, WorkerPool } from "millrace"
@@ -152,9 +152,24 @@ describe("TestJobs.list", () => {
     const [first, second] = yield* Remind.enqueueAll([new Date(2), new Date(1)])
     yield* makeJob().enqueue("other")
     yield* Remind.cancel(second.id)
+    const untried = { attempts: 0, errors: [], tags: [] }
     expect(yield* TestJobs.list(Remind)).toEqual([
-      { id: first.id, payload: new Date(2), state: "waiting", attempts: 0 },
-      { id: second.id, payload: new Date(1), state: "cancelled", attempts: 0 }
+      { id: first.id, payload: new Date(2), state: "waiting", runAt: DateTime.makeUnsafe(0), ...untried },
+      { id: second.id, payload: new Date(1), state: "cancelled", ...untried }
     ])
+  })
+
+  memoryTest("gives a job's due time, errors, tags and decoded result", function* () {
+    const Dated = Job.make("dated", { result: Schema.Date, tags: ["b"], backoff: Schedule.spaced("1 minute") })
+    const handler = (_, { number }) => (number === 1 ? Effect.fail("not yet") : Effect.succeed(new Date(7)))
+    const pools = [WorkerPool.named("default", [WorkerConfig.make(Dated, handler)])]
+    yield* Dated.enqueue(undefined, { tags: ["a"] })
+    yield* TestJobs.drain(pools)
+    const always = { tags: ["a", "b"], errors: [{ attempt: 1, message: "not yet" }] }
+    expect(yield* TestJobs.list(Dated)).toMatchObject([
+      { ...always, runAt: DateTime.makeUnsafe(60_000), result: undefined }
+    ])
+    yield* TestJobs.drain(pools, { advance: "1 minute" })
+    expect(yield* TestJobs.list(Dated)).toMatchObject([{ ...always, runAt: undefined, result: new Date(7) }])
   })
 })

@@ -27,6 +27,9 @@ const maxAhead = 256
 export interface Surroundings {
   readonly store: Store
   readonly maxIdle: number
+  /** Monotonic milliseconds. */
+  readonly now: () => number
+  readonly random: () => number
   /** A turn holds one for as long as it holds a connection. */
   readonly slots: Semaphore.Semaphore
   readonly suspects: Semaphore.Semaphore
@@ -117,7 +120,7 @@ export class ActiveActor extends Activation {
 
   private attempt(message: StoredMessage): Effect.Effect<Exit.Exit<void, unknown>> {
     if (message.crashes >= maxCrashes) return Effect.as(this.deadLetter(message, crashed), Exit.void)
-    const waited = () => this.waited + (this.waitingSince === undefined ? 0 : performance.now() - this.waitingSince)
+    const waited = () => this.waited + (this.waitingSince === undefined ? 0 : this.host.now() - this.waitingSince)
     const turn = this.turn(message, this.behaviour.handle(this.key, message, this.loaded!.state, waited))
     if (message.crashes < suspectAt) return turn
     // A suspect's crash is written beforehand, and taken back if there was none. One at a time, so that it is the right one's.
@@ -136,6 +139,8 @@ export class ActiveActor extends Activation {
   private turn({ id, ask }: StoredMessage, body: Effect.Effect<Result, unknown>) {
     const { store, maxIdle } = this.host
     const { loaded } = this
+    // Tells `TestJobs` that these waits are for the actor's other fibers, and not for I/O.
+    const onOwnFibers = { blockedOn: this }
     return Effect.callback<Exit.Exit<void, unknown>>((resume) => {
       const end = (exit: Exit.Exit<void, unknown>) => resume(Effect.succeed(exit))
       const group = (turn: Uncommitted["turn"]) =>
@@ -143,7 +148,7 @@ export class ActiveActor extends Activation {
           if (this.isLost || this.loaded !== loaded) return resume(Effect.fail(new TurnLost()))
           this.join({ turn, resume })
           if (this.careful === 0) end(Exit.void)
-        })
+        }, onOwnFibers)
       const committed = (turn: Handled, stamp: string | undefined) => {
         // A commit can outlast the layer of its handlers, and the actor may have been read afresh by then.
         if (this.loaded !== loaded) return
@@ -154,18 +159,18 @@ export class ActiveActor extends Activation {
       const handled = Effect.map(body, ({ reply, state }) => ({ id, ask, reply: encodeReply(reply), state }))
       const turn = { key: this.key, id, maxIdle, begin: this.begin(), group, committed }
       this.behaviour.fork(store.mailbox.turn(turn, handled)).addObserver(end)
-    })
+    }, onOwnFibers)
   }
 
   /** A handler's SQL has to see what the earlier turns wrote. It holds no connection while it waits for them. */
   private begin() {
     return Effect.suspend(() => {
-      this.waitingSince = performance.now()
+      this.waitingSince = this.host.now()
       return this.settled.await.pipe(
         Effect.andThen(this.host.slots.takeScoped(1)),
         Effect.ensuring(
           Effect.sync(() => {
-            this.waited += performance.now() - this.waitingSince!
+            this.waited += this.host.now() - this.waitingSince!
             this.waitingSince = undefined
           })
         ),
@@ -291,7 +296,7 @@ export class ActiveActor extends Activation {
    * Has the actor read afresh, after a rest in which it holds no message. By default that is nothing at first, then up to
    * a second, at random so that two hosts which have collided do not do so again.
    */
-  private reload(delay = Math.min(10 * (2 ** this.losses++ - 1), 1000) * Math.random()): void {
+  private reload(delay = Math.min(10 * (2 ** this.losses++ - 1), 1000) * this.host.random()): void {
     this.stopped ??= "reload"
     if (delay === 0 || this.resting) return
     const latch = (this.resting = Latch.makeUnsafe())

@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Metric from "effect/Metric"
+import * as Random from "effect/Random"
 import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
@@ -11,7 +12,7 @@ import { addressOf, shardCount, shardOf } from "../store/mailbox.ts"
 import type { Store } from "../store/Store.ts"
 import { makeAlarm } from "../util/alarm.ts"
 import { uniqueId } from "../util/ids.ts"
-import { doubling } from "../util/time.ts"
+import { doubling, monotonic, RealClock } from "../util/time.ts"
 import { ActiveActor, type Hosted, type Surroundings } from "./activeActor.ts"
 import type { Behaviour } from "./behaviour.ts"
 import { invalid } from "./definition.ts"
@@ -38,6 +39,8 @@ export const makeHost = Effect.fnUntraced(function* (
 ) {
   const { mailbox, signals, capabilities } = store
   const timings = yield* Timings
+  const clock = yield* RealClock
+  const random = yield* Random.Random
   const services = Context.omit(Scope.Scope)(yield* Effect.context<never>())
   const identity = { id: yield* uniqueId, host: hostname(), pid: process.pid, address: runner?.address ?? null }
   const behaviours = new Map<string, Hosted>()
@@ -52,6 +55,8 @@ export const makeHost = Effect.fnUntraced(function* (
   const surroundings: Surroundings = {
     store,
     maxIdle: timings.transactionExpiry,
+    now: () => monotonic(clock),
+    random: () => random.nextDoubleUnsafe(),
     slots: Semaphore.makeUnsafe(concurrency),
     suspects: Semaphore.makeUnsafe(1),
     detach: Effect.runForkWith(services),

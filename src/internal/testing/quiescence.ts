@@ -3,16 +3,17 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Pool from "effect/Pool"
 import type * as Supervisor from "effect/Supervisor"
-
-type AnyFiber = Fiber.Fiber<unknown, unknown>
+import { type AnyFiber, isDead } from "./process.ts"
 
 export interface Quiescence {
   readonly supervisor: Supervisor.Supervisor
   /** A fiber that has waited `patience` real milliseconds for a promise or for I/O is taken to be waiting for ever. */
   readonly reached: (patience: number) => Effect.Effect<void>
+  /** Whether a fiber is waiting for a promise or for I/O, and has not yet for `patience`. */
+  readonly isOutside: (patience: number) => boolean
 }
 
-const nextTurn = (millis: number): Effect.Effect<void> =>
+export const nextTurn = (millis: number): Effect.Effect<void> =>
   Effect.callback((resume) => void (millis === 0 ? setImmediate : setTimeout)(() => resume(Effect.void)))
 
 /** The fibers in what a fiber waits on: one for a join, several for a race or a concurrent loop. */
@@ -22,6 +23,7 @@ const fibersIn = (blockedOn: object): Array<AnyFiber> =>
 export const makeQuiescence = (): Quiescence => {
   const watched = new WeakSet<AnyFiber>()
   const runnable = new Set<AnyFiber>()
+  /** Only those that may be waiting for something outside the tree. */
   const blocked = new Map<AnyFiber, { readonly on: object | undefined; readonly since: number }>()
 
   // A pool opens its connections with the services that it was built with, so in fibers that are not watched.
@@ -32,9 +34,13 @@ export const makeQuiescence = (): Quiescence => {
       : fibersIn(on).some((fiber) => !watched.has(fiber) && fiber.pollUnsafe() === undefined))
 
   const isOutside = (patience: number): boolean =>
+    blocked.size > 0 &&
     [...blocked.values()].some(({ on, since }) => performance.now() - since < patience && isBeyondSight(on))
 
+  const isBusy = (): boolean => [...runnable].some((fiber) => !isDead(fiber))
+
   return {
+    isOutside,
     supervisor: {
       onStart: (fiber) => {
         watched.add(fiber)
@@ -43,7 +49,7 @@ export const makeQuiescence = (): Quiescence => {
       onEnd: (fiber) => runnable.delete(fiber),
       onBlock: (fiber, on) => {
         runnable.delete(fiber)
-        blocked.set(fiber, { on, since: performance.now() })
+        if (Pool.isPool(on) || isBeyondSight(on)) blocked.set(fiber, { on, since: performance.now() })
       },
       onUnblock: (fiber) => {
         blocked.delete(fiber)
@@ -53,8 +59,8 @@ export const makeQuiescence = (): Quiescence => {
     reached: Effect.fnUntraced(function* (patience) {
       // Two turns in a row, since a fiber can have been woken by a task that has not run yet.
       for (let calm = 0, turns = 0; calm < 2; turns++) {
-        yield* nextTurn(runnable.size === 0 && turns > 50 && isOutside(patience) ? 1 : 0)
-        calm = runnable.size > 0 || isOutside(patience) ? 0 : calm + 1
+        yield* nextTurn(!isBusy() && turns > 50 && isOutside(patience) ? 1 : 0)
+        calm = isBusy() || isOutside(patience) ? 0 : calm + 1
       }
     })
   }

@@ -1,4 +1,5 @@
 import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -16,7 +17,7 @@ const isStrayObject = (input: unknown): boolean =>
 export const toMillis = (input: unknown): number => {
   if (typeof input === "number") return input
   if (isStrayObject(input)) return NaN
-  // `fromInput` answers None for anything else.
+  // `fromInput` returns None for anything else.
   return Option.match(Duration.fromInput(input as Duration.Input), { onNone: () => NaN, onSome: Duration.toMillis })
 }
 
@@ -28,5 +29,11 @@ export const monotonic = (clock: Clock.Clock): number => Number(clock.monotonicT
 /** Gives a function that reads the fiber's `Clock` in monotonic milliseconds, for code that runs outside any effect. */
 export const stopwatch: Effect.Effect<() => number> = Effect.map(Clock.Clock, (clock) => () => monotonic(clock))
 
+/** The clock that `TestClock` does not replace. Only a simulation does, since it has no real database. */
+export const RealClock = Context.Reference<Clock.Clock>("millrace/RealClock", {
+  defaultValue: Clock.Clock.defaultValue
+})
+
 /** A database keeps real time, so the timers of its store must too, even under `TestClock`. */
-export const inRealTime = Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
+export const inRealTime = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  Effect.withFiber((fiber) => Effect.provideService(effect, Clock.Clock, fiber.getRef(RealClock)))

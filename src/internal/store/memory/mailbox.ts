@@ -5,16 +5,15 @@ import {
   addressOf,
   type Batch,
   type Handled,
-  type ListedMessage,
   listedMessages,
   listedPayload,
   type LiveHost,
   type MailboxStore,
   messageJob,
-  type NewMessage,
   type Page,
   type ReadRequest,
   type Removal,
+  shardOf,
   stateAfter,
   type StoredState,
   timerKey,
@@ -22,17 +21,14 @@ import {
 } from "../mailbox.ts"
 import { onCommit } from "../transactions.ts"
 import { cancel } from "./settle.ts"
-import { getOrAdd, type State } from "./state.ts"
-
-type Row = NewMessage & { -readonly [Field in keyof ListedMessage]: ListedMessage[Field] }
+import { getOrAdd, type MessageRow as Row, type State } from "./state.ts"
 
 export const makeMailbox = (jobs: State): MailboxStore => {
-  const { transactions } = jobs
-  const mailboxes = new Map<string, Array<Row>>()
+  const { transactions, mailboxes } = jobs
   const states = new Map<string, { readonly state: StoredState; readonly stamp: string }>()
   const replies = new Map<string, { readonly reply: string; readonly at: number }>()
   const hosts = new Map<string, LiveHost>()
-  /** The actors that are in a turn. */
+  /** The actors that are in a turn. A host of a shared store could die with the lock, so there the stamp alone decides. */
   const locked = new Set<string>()
   let lastId = 0
   let lastStamp = 0
@@ -59,7 +55,7 @@ export const makeMailbox = (jobs: State): MailboxStore => {
     return states.get(batch.key)?.stamp
   }
 
-  const pagesFor = ({ since, actors, wanted, whole, sweepAfter, each }: ReadRequest): Array<Page> => {
+  const pagesFor = ({ since, actors, shards, wanted, whole, sweepAfter, each }: ReadRequest): Array<Page> => {
     const lows = new Map(wanted.map(({ key, low }) => [key, low]))
     for (const [key, rows] of mailboxes) {
       const news = rows.at(-1)!.id > Number(since) ? rows.find(({ id }) => id > Number(since)) : undefined
@@ -67,7 +63,7 @@ export const makeMailbox = (jobs: State): MailboxStore => {
       if (low !== undefined) lows.set(key, Math.min(low, lows.get(key) ?? Infinity))
     }
     return [...lows]
-      .filter(([key]) => actors.includes(addressOf(key).actor))
+      .filter(([key]) => actors.includes(addressOf(key).actor) && (shards?.includes(shardOf(key)) ?? true))
       .map(([key, low]) => {
         const start = rowsOf(key).findIndex(({ id }) => id >= low)
         const messages =
@@ -134,7 +130,7 @@ export const makeMailbox = (jobs: State): MailboxStore => {
       let stamp = yield* begin
       const batch = { key, stamp, turns }
       if (locked.has(key) || !find(key, id)) return yield* new TurnLost()
-      locked.add(key)
+      if (!jobs.shared) locked.add(key)
       const body = Effect.flatMap(handler, (handled) => {
         turns.push(handled)
         return holds(batch) ? Effect.void : new TurnLost()

@@ -55,6 +55,23 @@ const prune = (state: State): number => {
   return dueAt - now
 }
 
+/** The first time at which the store may have new work for its workers, if nobody writes to it. */
+export const idleUntil = (state: State): number => {
+  const now = state.now()
+  if (state.mailboxes.size > 0 || state.loops.size > 0) return now
+  const isQueued = [...state.lanes.values()].some(
+    ({ ready, suspects, keys }) => ready.size + suspects.size + keys.size > 0
+  )
+  const isThrottled = isQueued && [...state.starts.values()].some((starts) => starts.at(-1)! > now - minuteWindow)
+  // A time that has passed with nothing done is that of a job or a schedule which no worker takes.
+  return [
+    ...Array.from(state.running, ({ leaseUntil }) => Math.max(leaseUntil, now)),
+    ...Array.from(state.delayed.values(), (rows) => rows.take(1, ({ runAt }) => runAt >= now)[0]?.runAt),
+    ...Array.from(state.schedules.values(), ({ nextAt }) => nextAt),
+    ...state.holds.values()
+  ].reduce<number>((first, at = Infinity) => (at >= now ? Math.min(first, at) : first), isThrottled ? now : Infinity)
+}
+
 /** A name or queue that a job has left is forgotten once nothing is waiting there and no worker takes it. */
 const declare = (state: State, { queue, declared = {} }: LivePool): void => {
   for (const [name, { root, hasFormer }] of Object.entries(declared)) {

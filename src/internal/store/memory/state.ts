@@ -3,6 +3,7 @@ import type * as Clock from "effect/Clock"
 import { presenceLasts } from "../constants.ts"
 import type { Entry } from "../journal.ts"
 import type { BucketLimits, Limits } from "../limits.ts"
+import type { ListedMessage, NewMessage } from "../mailbox.ts"
 import type { Activity, Ending, Failure, JobState, Json, LivePool, LogLine, StoredPayload } from "../model.ts"
 import type { Declaration, Handover, LoopLease, Skip, StoredSchedule } from "../recurring.ts"
 import { makeLocalSignals, type Signals } from "../signals.ts"
@@ -61,6 +62,8 @@ export interface Row {
 
 /** By name, oldest first. `failed` is unset unless the run wrote the entry itself. `child` is the job whose ending it holds. */
 export type Journal = Map<string, Entry & { readonly failed?: boolean; readonly child?: number }>
+
+export type MessageRow = NewMessage & { -readonly [Field in keyof ListedMessage]: ListedMessage[Field] }
 
 export interface Dependency {
   readonly id: number
@@ -147,6 +150,8 @@ export interface State {
   readonly dueSchedules: Map<string, SortedList<Schedule>>
   /** By name and slot. */
   readonly loops: Map<string, LoopLease & { readonly until: number }>
+  /** By actor: its messages, oldest first. */
+  readonly mailboxes: Map<string, Array<MessageRow>>
   /** By queue: the claims that found something, which decides whose turn is first. */
   readonly rounds: Map<string, number>
 }
@@ -188,6 +193,7 @@ export const makeState = (
   schedules: new Map(),
   dueSchedules: new Map(),
   loops: new Map(),
+  mailboxes: new Map(),
   rounds: new Map()
 })
 

@@ -11,7 +11,7 @@ import { makeMaintenance } from "./maintenance.ts"
 import { makeResults } from "./results.ts"
 import { makeRecurring } from "./schedules.ts"
 import { makeCancel, makeSettling } from "./settle.ts"
-import { makeState } from "./state.ts"
+import { makeState, type State } from "./state.ts"
 import { makeTransactions } from "./transactions.ts"
 
 export const inProcess: Capabilities = { shared: false, remote: false, singleSession: false }
@@ -27,8 +27,10 @@ export interface Options {
 export const makeMemoryStore = (
   clock: Clock.Clock,
   { retention = defaultRetention, sql, capabilities = inProcess }: Options
-): Store => {
-  const state = makeState(clock, retention, makeTransactions(sql), capabilities.shared)
+): Store => storeOf(makeState(clock, retention, makeTransactions(sql), capabilities.shared), clock, capabilities)
+
+export const storeOf = (state: State, clock: Clock.Clock, capabilities: Capabilities): Store => {
+  const { retention } = state
   return {
     capabilities,
     clock,
