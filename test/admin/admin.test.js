@@ -227,7 +227,7 @@ onBothStores((fresh) => {
     ])
     const shows = (test) => until(() => admin.schedules().then((found) => test(found) && found))
     const { schedules, loops } = await shows(({ schedules, loops }) => schedules[0]?.nextAt && loops.length > 0)
-    expect(loops).toEqual([{ name: "poll", queue: "default", running: 1 }])
+    expect(loops).toEqual([{ name: "poll", queue: "default", state: "running", running: 1, failure: null }])
     expect(schedules).toMatchObject([{ name: "digest", timeZone: "Europe/Oslo", active: true, lastJob: null }])
     expect(DateTime.formatIso(schedules[0].nextAt)).toMatch(/-02-29T08:00:00/)
 

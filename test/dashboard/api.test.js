@@ -153,7 +153,7 @@ describe("access", () => {
     const id = await served.addEnded("a", dead("no"))
     const before = await served.admin.list()
     const all = await operations(served, id)
-    expect(all).toHaveLength(26)
+    expect(all).toHaveLength(33)
     for (const { method, path, body } of all) {
       for (const headers of [{}, { authorization: "Bearer wrong" }, { authorization: token }]) {
         expect((await served.call(method, path, { body, headers })).status, `${method} ${path}`).toBe(401)

@@ -1,8 +1,8 @@
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
-import { ActorAddress, type ActorCounts, type ActorDetail, type ActorHost } from "../store/actorModel.ts"
-import { keyOf, type MailboxStore } from "../store/mailbox.ts"
+import { ActorAddress, type ActorCounts, type ActorDetail, type ActorHost, ActorName } from "../store/actorModel.ts"
+import { addressOf, keyOf, type MailboxStore } from "../store/mailbox.ts"
 import { masked } from "../store/secrets.ts"
 import { show } from "../util/options.ts"
 import { type InvalidInput, NotFound } from "./errors.ts"
@@ -25,6 +25,13 @@ export const hosts = (mailbox: MailboxStore): Effect.Effect<ReadonlyArray<ActorH
   Effect.map(mailbox.hosts, (all) =>
     all.map(({ host, pid, address, actors, shards }) => ({ host, pid, address, actors, shards: shards.length }))
   )
+
+const mailboxesListed = 50
+
+export const mailboxes = Effect.fnUntraced(function* (mailbox: MailboxStore, name: string) {
+  yield* checker(ActorName)({ name })
+  return (yield* mailbox.slowest(name, mailboxesListed)).map(({ key, ...rest }) => ({ id: addressOf(key).id, ...rest }))
+})
 
 const checkAddress = checker(ActorAddress)
 

@@ -4,7 +4,8 @@ import * as Num from "effect/Number"
 import * as Record from "effect/Record"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore, BatchFilter } from "../store/admin.ts"
-import { CountFilter, Selection, type State, type StateCounts, states, Tagged } from "../store/adminModel.ts"
+import { CountFilter, LiveFilter, Tagged } from "../store/adminFilters.ts"
+import { type State, type StateCounts, states } from "../store/adminModel.ts"
 import type { Store } from "../store/Store.ts"
 import { InvalidInput } from "./errors.ts"
 import { checker } from "./input.ts"
@@ -45,20 +46,18 @@ export const count = Effect.fnUntraced(function* (
   ) as StateCounts
 })
 
+const checkLive = checker(LiveFilter)
+
+export const countLive = (store: AdminStore, filter: LiveFilter) => Effect.flatMap(checkLive(filter), store.countLive)
+
 /** It skips jobs that are enqueued meanwhile, or it would never end on a busy queue. */
-export const cancelAll = Effect.fnUntraced(function* (store: AdminStore, input: Selection) {
-  const filter = yield* checker(Selection)(input)
-  if (Object.values(filter).every((value) => value === undefined)) {
+export const cancelAll = Effect.fnUntraced(function* (store: AdminStore, input: LiveFilter) {
+  const { state, enqueuedBy, ...selection } = yield* checkLive(input)
+  if (Object.values(selection).every((value) => value === undefined)) {
     return yield* new InvalidInput({ message: "Say which jobs to cancel: give a tag, name, queue or key." })
   }
-  return {
-    cancelled: yield* inBatches(
-      store,
-      ["waiting", "running"],
-      { ...filter, enqueuedBy: yield* store.now },
-      store.cancel
-    )
-  }
+  const filter = { ...selection, enqueuedBy: enqueuedBy ?? (yield* store.now) }
+  return { cancelled: yield* inBatches(store, state ? [state] : ["waiting", "running"], filter, store.cancel) }
 })
 
 export const erase = Effect.fnUntraced(function* (

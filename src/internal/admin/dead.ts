@@ -1,17 +1,22 @@
 import * as Effect from "effect/Effect"
-import type { AdminStore } from "../store/admin.ts"
-import { DeadFilter } from "../store/adminModel.ts"
+import { type AdminStore, listedAtMost } from "../store/admin.ts"
+import { DeadFilter, GroupFilter } from "../store/adminFilters.ts"
 import { type Change, inBatches } from "./bulk.ts"
 import { checker } from "./input.ts"
 import { refuse } from "./jobs.ts"
 
 export const checkFilter = checker(DeadFilter)
 
+export const groups = (store: AdminStore, input: GroupFilter) =>
+  Effect.flatMap(checker(GroupFilter)(input), ({ offset = 0, limit = listedAtMost, ...filter }) =>
+    store.deadGroups(filter, offset, limit)
+  )
+
 export const retry = Effect.fnUntraced(function* (store: AdminStore, id: string) {
-  const [answer] = yield* store.retry([id])
-  if (answer === "retried") return
+  const [result] = yield* store.retry([id])
+  if (result === "retried") return
   return yield* refuse(store, id, ({ state }) =>
-    answer === "conflict"
+    result === "conflict"
       ? "stays dead, because a live job has the same dedupe key"
       : `is ${state}, and only a dead job can be retried`
   )
@@ -31,9 +36,9 @@ const eachDead = Effect.fnUntraced(function* (store: AdminStore, input: DeadFilt
 export const retryAll = Effect.fnUntraced(function* (store: AdminStore, filter: DeadFilter) {
   let conflicts = 0
   const retried = yield* eachDead(store, filter, (ids) =>
-    Effect.map(store.retry(ids), (answers) => {
-      conflicts += answers.filter((answer) => answer === "conflict").length
-      return answers.filter((answer) => answer === "retried").length
+    Effect.map(store.retry(ids), (results) => {
+      conflicts += results.filter((result) => result === "conflict").length
+      return results.filter((result) => result === "retried").length
     })
   )
   return { retried, conflicts }

@@ -1,7 +1,10 @@
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
 import type { StoreError } from "../../Errors.ts"
-import type { AdminStore, Listed, Position } from "../store/admin.ts"
-import { JobFilter, type JobPage, type State, states, type StoredJob } from "../store/adminModel.ts"
+import { type AdminStore, type Listed, type Position, sampleSize } from "../store/admin.ts"
+import { JobFilter, Lookup } from "../store/adminFilters.ts"
+import { type JobPage, JobSummary, type State, states, type StoredJob } from "../store/adminModel.ts"
 import type { ProducerStore } from "../store/Store.ts"
 import { show } from "../util/options.ts"
 import { InvalidInput, NotFound, Refused } from "./errors.ts"
@@ -50,20 +53,32 @@ export const list = Effect.fnUntraced(function* (
   const wanted = states.filter((each) => each === (state ?? each) && (!onlyDead || each === "dead"))
   const { left, after } = yield* resume(wanted, cursor)
 
-  // By id, since a job may move on between two of these reads. One more than the limit shows that there is a next page.
-  const found = new Map<string, Listed>()
-  const read = (each: State) => store.list(each, filter, each === left[0] ? after : undefined, limit + 1)
-  // Waiting jobs are read before running ones, or one that started between the two reads would be in neither.
-  const waiting = left.includes("waiting") ? yield* read("waiting") : []
-  for (const each of left) {
-    if (found.size > limit) break
-    for (const listed of each === "waiting" ? waiting.filter(({ job }) => !found.has(job.id)) : yield* read(each)) {
-      found.delete(listed.job.id)
-      found.set(listed.job.id, listed)
-    }
-  }
-  const page = [...found.values()].slice(0, limit)
-  return { jobs: page.map(({ job }) => job), next: found.size > limit ? toCursor(page[limit - 1]) : null }
+  if (left.length === 0) return { jobs: [], next: null }
+
+  // One more than the limit shows that there is a next page.
+  const found = yield* store.list(left, filter, after, limit + 1)
+  const page = found.slice(0, limit)
+  return { jobs: page.map(({ job }) => job), next: found.length > limit ? toCursor(page[limit - 1]) : null }
+})
+
+/** History has no index on keys, so only a search finds an ended job by its key. */
+export const lookUp = Effect.fnUntraced(function* (
+  store: AdminStore,
+  input: string
+): Effect.fn.Return<ReadonlyArray<JobSummary>, InvalidInput | StoreError> {
+  const { text } = yield* checker(Lookup)({ text: input })
+  const byId = yield* store.job(text.replace(/^#/, ""))
+  const tagged = yield* store.search("", { tag: text }, undefined, sampleSize)
+  const keyed = yield* store.list(["running", "waiting", "dead"], { key: text }, undefined, sampleSize)
+  const found = [
+    ...(byId ? [{ job: Struct.pick(byId, Struct.keys(JobSummary.fields)), field: "id" } as const] : []),
+    ...tagged.jobs.map((job) => ({ job, field: "tag" }) as const),
+    ...keyed.map(({ job }) => ({ job, field: "key" }) as const)
+  ]
+  return Arr.dedupeWith(found, (a, b) => a.job.id === b.job.id).map(({ job, field }) => ({
+    ...job,
+    match: { field, excerpt: text }
+  }))
 })
 
 export const find = Effect.fnUntraced(function* (

@@ -1,11 +1,11 @@
 /** Puts into words what a job is waiting for. Each rule matches one condition that a claim checks. */
 import * as DateTime from "effect/DateTime"
 import * as Num from "effect/Number"
-import { aheadCounted, type Gate, type Obstacles, type Sample } from "../store/admin.ts"
+import { aheadCounted, type Gate, type Obstacles, type Relations, type Sample } from "../store/admin.ts"
 import type { Limits, Reason, Step, StoredJob, Worker } from "../store/adminModel.ts"
 import { suspectAt } from "../store/constants.ts"
 import { limitsOn } from "../store/limits.ts"
-import { describeLimits, firstLine, numeral, plural } from "./words.ts"
+import { describeLimits, describeProcess, headline, numeral, plural } from "./words.ts"
 
 export interface Facts extends Obstacles {
   readonly job: StoredJob
@@ -74,7 +74,7 @@ const time: Rule = ({ job, now, returned }) => {
   if (!DateTime.isGreaterThan(job.at, now)) return undefined
   if (!returned) return reason("delay", "It was enqueued to run later.", { until: job.at })
   const last = job.errors.at(-1)
-  const failure = last === undefined ? "" : ` Attempt ${last.attempt} failed: ${firstLine(last.message)}`
+  const failure = last === undefined ? "" : ` Attempt ${last.attempt} failed: ${headline(last.message)}`
   return reason("backoff", `It is waiting to run again.${failure}`, { until: job.at })
 }
 
@@ -180,18 +180,31 @@ export const reasonsOfSuspended = (
     .map((step) => awaiting(step, dead.has(step.job)))
 ]
 
-export const running = ({ attempts }: StoredJob, hasWorker: boolean): Reason =>
-  hasWorker
-    ? reason("running", `A worker holds it, for attempt ${attempts}.`)
-    : reason("no-worker", "The worker that claimed it has gone. It runs again once its lease ends and a worker starts.")
+/** `worker` is null until one has reported the claim. Until then, any live worker of its name may have it. */
+export const running = (job: StoredJob, worker: Relations["worker"], isServed: boolean): Reason => {
+  const who = worker && `The worker ${describeProcess(worker)}`
+  if (worker ? worker.lost : !isServed) {
+    const next = job.cancelling ? "It ends as cancelled" : "It runs again"
+    return reason(
+      "no-worker",
+      `${who ?? "The worker that claimed it"} has gone. ${next} once its lease ends and a worker is up.`
+    )
+  }
+  return job.cancelling
+    ? reason(
+        "cancelling",
+        `It has been cancelled, and its handler has yet to stop. ${who ?? "A worker"} still holds it.`
+      )
+    : reason("running", `${who ?? "A worker"} holds it, for attempt ${job.lastAttempt}.`)
+}
 
 export const ended = ({ state, error }: StoredJob): Reason =>
   state === "dead"
-    ? reason("ended", `It stays dead until it is retried. It died of: ${firstLine(error ?? "")}`)
+    ? reason("ended", `It stays dead until it is retried. It died of: ${headline(error ?? "")}`)
     : reason(
         "ended",
         state === "failed"
-          ? `It has ended in failure: ${firstLine(error ?? "")}`
+          ? `It has ended in failure: ${headline(error ?? "")}`
           : "It has ended, and waits for nothing."
       )
 

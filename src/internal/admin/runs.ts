@@ -94,7 +94,14 @@ export const stepsOf = ({ state, at: jobAt, waits = [] }: StoredJob, { entries, 
 export const detail = Effect.fnUntraced(function* (admin: AdminStore, journal: JournalStore, id: string) {
   const stored = yield* find(admin, id)
   const steps = stepsOf(stored, yield* journal.read(id))
-  return { ...Struct.omit(stored, ["waits"]), ...(steps.length > 0 && { steps }) }
+  const { dependants, parent, worker } = yield* admin.relations(id)
+  return {
+    ...Struct.omit(stored, ["waits"]),
+    ...(steps.length > 0 && { steps }),
+    ...(dependants.count > 0 && { dependants }),
+    ...(parent !== null && { parent }),
+    ...(worker !== null && stored.state === "running" && { worker })
+  }
 })
 
 const checkSignal = checker(Signal)

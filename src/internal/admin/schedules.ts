@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"
-import { type Recurring, ScheduleFilter } from "../store/adminModel.ts"
+import { ScheduleFilter } from "../store/adminFilters.ts"
+import { type Loop, type Recurring } from "../store/adminModel.ts"
 import { joinName, type RecurringStore } from "../store/recurring.ts"
 import { aKey, aName, required, show } from "../util/options.ts"
 import { InvalidInput, NotFound, Refused } from "./errors.ts"
@@ -10,6 +11,15 @@ import { checker } from "./input.ts"
 const checkFilter = checker(ScheduleFilter)
 
 const toCursor = (name: string): string => Buffer.from(name).toString("hex")
+
+export const loops = Effect.fnUntraced(function* (
+  store: AdminStore,
+  paused: ReadonlyArray<string>
+): Effect.fn.Return<ReadonlyArray<Loop>, StoreError> {
+  const stateOf = ({ running, queue, failure }: Omit<Loop, "state">): Loop["state"] =>
+    running === 0 ? "no-worker" : paused.includes(queue) ? "paused" : failure ? "failing" : "running"
+  return (yield* store.loops).map((loop) => ({ ...loop, state: stateOf(loop) }))
+})
 
 export const page = Effect.fnUntraced(function* (
   store: AdminStore,
@@ -20,7 +30,8 @@ export const page = Effect.fnUntraced(function* (
   const found = yield* store.schedules({ ...filter, after, limit: limit + 1 })
   const last = found.length > limit ? found[limit - 1] : undefined
   const next = last ? toCursor(joinName(last.name, last.key ?? undefined)) : null
-  return { schedules: found.slice(0, limit), next, loops: yield* store.loops }
+  const total = after || last ? yield* store.countSchedules(filter) : found.length
+  return { schedules: found.slice(0, limit), next, total, loops: yield* loops(store, (yield* store.controls).paused) }
 })
 
 export const list = Effect.fnUntraced(function* (store: AdminStore, input: ScheduleFilter) {
@@ -63,6 +74,8 @@ export const remove = Effect.fnUntraced(function* (
   name: string,
   key: string | undefined
 ) {
+  const isLoop = key === undefined && (yield* store.loops).some((loop) => loop.name === name && loop.running === 0)
+  if (isLoop) return yield* store.forgetLoop(name)
   if ((yield* find(store, name, key)).active && key === undefined) {
     return yield* new Refused({
       message: `A live worker declares the schedule ${show(name)}, and would make it again. Remove it from the code first.`

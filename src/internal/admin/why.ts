@@ -24,7 +24,10 @@ export const why = Effect.fnUntraced(function* (
     const [workers, controls, now] = yield* Effect.all([store.workers, store.controls, store.now])
     const pools = workers.filter(({ queue }) => queue === job.queue)
     const handler = handlersOf(pools, job.name).at(-1)
-    if (job.state === "running") return { id, state: job.state, reasons: [running(job, handler !== undefined)] }
+    if (job.state === "running") {
+      const { worker } = yield* store.relations(id)
+      return { id, state: job.state, reasons: [running(job, worker, handler !== undefined)] }
+    }
 
     const override = controls.overrides.get(job.name) ?? {}
     const limits = { ...handler?.limits, ...override }

@@ -1,6 +1,7 @@
 /** Wording that `why`, the command line and the page share. It imports only leaf modules, because the page bundles it. */
-import type { Limits, Retried, Skip, State } from "../store/adminModel.ts"
-import { limitNames, limitUnits } from "../store/limits.ts"
+import { openEnded } from "../store/admin.ts"
+import type { JobCounts, JobDetail, Limits, Loop, Retried, Skip, State } from "../store/adminModel.ts"
+import { limitAdvice, type LimitName, limitNames, limitRange, limitsOn, limitUnits } from "../store/limits.ts"
 
 export const numeral = (n: number): string => n.toLocaleString("en-US")
 
@@ -29,7 +30,63 @@ export const relative = (time: number, now: number): string => {
   return time > now ? `in ${span(time - now)}` : `${span(now - time)} ago`
 }
 
-export const firstLine = (text: string): string => text.split(/[\r\n]/, 1)[0]
+/** A time as it is in a zone, such as "Mon 5 Jan, 09:00". */
+export const inZone = (time: number, timeZone: string): string => {
+  const digits = "2-digit"
+  const second = time % 60_000 === 0 ? undefined : digits
+  const format = { weekday: "short", day: "numeric", month: "short", hour: digits, minute: digits, second } as const
+  try {
+    return new Date(time).toLocaleString("en-GB", { ...format, timeZone })
+  } catch {
+    // A browser may not know a zone that the worker does.
+    return `${new Date(time).toLocaleString("en-GB", { ...format, timeZone: "UTC" })} UTC`
+  }
+}
+
+/** An error on one line: its first or, if that only introduces the rest, the start of all of them. */
+export const headline = (text: string): string => {
+  const [line] = text.split(/[\r\n]/, 1)
+  return new RegExp(openEnded).test(line) ? text.slice(0, 1000).replace(/\s+/g, " ").trim() : line
+}
+
+/** A stack has only the start of a long message. */
+export const wholeError = ({ message, stack }: { message: string; stack?: string | undefined }): string =>
+  stack?.includes(message) ? stack : [message, stack].filter(Boolean).join("\n\n")
+
+/** A job's payload as indented JSON. It works on the text, so that no number is rounded. */
+export const payloadOf = ({ payload, payloadText }: Pick<JobDetail, "payload" | "payloadText">): string | undefined => {
+  if (payloadText === undefined) return JSON.stringify(payload, null, 2)
+  let depth = 0
+  const lineBreak = (change: number) => `\n${"  ".repeat(Math.min((depth += change), 40))}`
+  return payloadText.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
+    if (token === "{" || token === "[") return token + lineBreak(1)
+    if (token === "}" || token === "]") return lineBreak(-1) + token
+    return token === "," ? token + lineBreak(0) : token === ":" ? ": " : token.trim()
+  })
+}
+
+export const describeProcess = ({ host, pid }: { host: string; pid: number }): string => `${host} (pid ${pid})`
+
+export const loopStates: Readonly<Record<Loop["state"], string>> = {
+  running: "running",
+  failing: "failing",
+  paused: "paused",
+  "no-worker": "no worker"
+}
+
+/** Why a value cannot override one of a job's limits, if it cannot. */
+export const limitProblem = (
+  job: Pick<JobCounts, "name" | "keyed">,
+  limit: LimitName,
+  value: number | null | undefined
+): string | undefined => {
+  if (value == null) return undefined
+  if (job.keyed === false && [limitsOn.key.most, ...limitsOn.key.rates].some((name) => name === limit)) {
+    return `${job.name} has no keys, so a limit per key would do nothing. Limit the whole job, or give it perKey.`
+  }
+  const fits = Number.isInteger(value) && value >= limitRange.minimum && value <= limitRange.maximum
+  return fits ? undefined : `${limitAdvice}, or “none”.`
+}
 
 /** What a job's `at` means in each state. */
 export const timeLabels: Readonly<Record<State, string>> = {

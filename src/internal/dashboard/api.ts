@@ -7,7 +7,8 @@ import * as HttpApiSecurity from "effect/http-api/HttpApiSecurity"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Schema from "effect/Schema"
 import { InvalidInput, NotFound, Refused } from "../admin/errors.ts"
-import { ActorAddress, ActorDetail, ActorHost } from "../store/actorModel.ts"
+import { ActorAddress, ActorDetail, ActorHost, ActorMailbox, ActorName } from "../store/actorModel.ts"
+import * as Filters from "../store/adminFilters.ts"
 import * as Model from "../store/adminModel.ts"
 
 const fields = { message: Schema.String }
@@ -17,7 +18,12 @@ export class Unauthorized extends Schema.TaggedError<Unauthorized>()("Unauthoriz
 /** A page of another origin tried to change something. */
 export class Forbidden extends Schema.TaggedError<Forbidden>()("Forbidden", fields, { httpApiStatus: 403 }) {}
 
-export class Unavailable extends Schema.TaggedError<Unavailable>()("Unavailable", fields, { httpApiStatus: 503 }) {}
+/** `detail` has what the driver said. */
+export class Unavailable extends Schema.TaggedError<Unavailable>()(
+  "Unavailable",
+  { ...fields, detail: Schema.optional(Schema.String) },
+  { httpApiStatus: 503 }
+) {}
 
 /** Decides who is let in. */
 export class Guard extends HttpApiMiddleware.Service<Guard>()("millrace/dashboard/Guard", {
@@ -38,7 +44,9 @@ const id = { id: Schema.String }
 const named = Schema.Struct({ name: Schema.String })
 // A filter in the query is refused: if it were ignored, a body of `{}` would purge everything.
 const inBody = <Filter>(payload: Filter) => ({ payload, query: Schema.Record(Schema.String, Schema.Never) })
-const deadFilter = inBody(Model.DeadFilter)
+const deadFilter = inBody(Filters.DeadFilter)
+/** Pass `now` to the change as `diedBy` or `enqueuedBy`, and it takes no job that came after the count. */
+const Counted = Schema.Struct({ count: Schema.Int, now: Model.Time })
 const change = { params: id, error: [NotFound, Refused] }
 const schedule = {
   payload: Schema.Struct({ ...named.fields, key: Schema.optional(Schema.NullOr(Schema.String)) }),
@@ -46,23 +54,43 @@ const schedule = {
 }
 
 const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
+  get("now", "/now", { success: Schema.Struct({ now: Model.Time }) }).annotate(
+    Summary,
+    "The database's time, or 503 within 3 seconds"
+  ),
   get("status", "/queues", { success: Model.Status }).annotate(Summary, "Counts by queue and job"),
   post("pause", "/queues/pause", { payload: named }).annotate(Summary, "Stop starting a queue's jobs"),
   post("resume", "/queues/resume", { payload: named }).annotate(Summary, "Start them again"),
-  get("list", "/jobs", { query: Model.JobFilter, success: Model.JobPage }).annotate(Summary, "A page of jobs"),
-  get("count", "/count", { query: Model.CountFilter, success: Model.StateCounts }).annotate(
+  get("list", "/jobs", { query: Filters.JobFilter, success: Model.JobPage }).annotate(Summary, "A page of jobs"),
+  get("count", "/count", { query: Filters.CountFilter, success: Model.StateCounts }).annotate(
     Summary,
     "Count the jobs that match"
   ),
+  get("lookUp", "/lookup", {
+    query: Filters.Lookup,
+    success: Schema.Struct({ jobs: Schema.Array(Model.JobSummary) })
+  }).annotate(Summary, "Jobs by id, tag or key"),
+  get("countLive", "/count/live", { query: Filters.LiveFilter, success: Counted }).annotate(
+    Summary,
+    "Count the waiting and running jobs that match"
+  ),
+  get("countDead", "/count/dead", { query: Filters.DeadFilter, success: Counted }).annotate(
+    Summary,
+    "Count the dead jobs that match"
+  ),
   post("cancelAll", "/cancel", {
-    ...inBody(Model.Selection),
+    ...inBody(Filters.LiveFilter),
     success: Schema.Struct({ cancelled: Schema.Int })
   }).annotate(Summary, "Cancel the jobs that match"),
-  post("erase", "/erase", { ...inBody(Model.Tagged), success: Schema.Struct({ erased: Schema.Int }) }).annotate(
+  post("erase", "/erase", { ...inBody(Filters.Tagged), success: Schema.Struct({ erased: Schema.Int }) }).annotate(
     Summary,
     "Delete a tag's jobs and every copy of their data"
   ),
-  post("release", "/holds/release", { payload: Model.Holds, error: NotFound }).annotate(Summary, "Lift a hold"),
+  get("holds", "/holds", { success: Model.HoldList }).annotate(Summary, "The holds in force"),
+  get("sharedLimits", "/limits/shared", {
+    success: Schema.Struct({ limits: Schema.Array(Model.SharedLimit) })
+  }).annotate(Summary, "Shared limits, and how full they are"),
+  post("release", "/holds/release", { payload: Filters.Holds, error: NotFound }).annotate(Summary, "Lift a hold"),
   get("job", "/jobs/:id", { params: id, success: Model.JobDetail, error: NotFound }).annotate(Summary, "One job"),
   get("why", "/jobs/:id/why", { params: id, success: Model.Why, error: NotFound }).annotate(
     Summary,
@@ -74,8 +102,8 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
   post("retry", "/jobs/:id/retry", change).annotate(Summary, "Retry a dead job"),
   post("purge", "/jobs/:id/purge", change).annotate(Summary, "Delete a dead job"),
   get("deadGroups", "/dead", {
-    query: Model.DeadFilter,
-    success: Schema.Struct({ groups: Schema.Array(Model.DeadGroup) })
+    query: Filters.GroupFilter,
+    success: Model.DeadGroups
   }).annotate(Summary, "Dead jobs, grouped by error"),
   post("retryAll", "/dead/retry", { ...deadFilter, success: Model.Retried }).annotate(
     Summary,
@@ -89,7 +117,7 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
     Summary,
     "Replace the override of a job's limits"
   ),
-  get("schedules", "/schedules", { query: Model.ScheduleFilter, success: Model.Recurring }).annotate(
+  get("schedules", "/schedules", { query: Filters.ScheduleFilter, success: Model.Recurring }).annotate(
     Summary,
     "A page of schedules, and the continuous jobs"
   ),
@@ -98,21 +126,24 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
     Summary,
     "Delete a stored schedule, or one that no worker declares"
   ),
-  get("workers", "/workers", { success: Schema.Struct({ workers: Schema.Array(Model.Worker) }) }).annotate(
-    Summary,
-    "Live worker pools"
-  ),
+  get("workers", "/workers", {
+    success: Schema.Struct({ workers: Schema.Array(Model.Worker), lost: Schema.Array(Model.Worker) })
+  }).annotate(Summary, "Live and lost worker pools"),
   get("actor", "/actors/show", { query: ActorAddress, success: ActorDetail, error: NotFound }).annotate(
     Summary,
     "One actor"
   ),
+  get("mailboxes", "/actors/mailboxes", {
+    query: ActorName,
+    success: Schema.Struct({ mailboxes: Schema.Array(ActorMailbox) })
+  }).annotate(Summary, "The actors whose messages have waited longest"),
   get("actorHosts", "/actors/hosts", { success: Schema.Struct({ hosts: Schema.Array(ActorHost) }) }).annotate(
     Summary,
     "Live hosts of actors"
   ),
-  get("activity", "/activity", { query: Model.ActivityFilter, success: Model.Activity }).annotate(
+  get("activity", "/activity", { query: Filters.ActivityFilter, success: Model.Activity }).annotate(
     Summary,
-    "Outcomes and waiting time over time"
+    "Outcomes, waiting time and run time"
   )
 )
 

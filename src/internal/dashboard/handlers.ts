@@ -1,14 +1,21 @@
+import type * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as HttpApiBuilder from "effect/http-api/HttpApiBuilder"
 import { Admin } from "../../Admin.ts"
 import { StoreError } from "../../Errors.ts"
 import { Api, Unavailable } from "./api.ts"
 import { makeReadCache } from "./readCache.ts"
 
+const away = "The database does not answer."
+
+const toUnavailable = ({ retryable, message }: StoreError) =>
+  new Unavailable(retryable ? { message: away, detail: message } : { message: `The database refused: ${message}` })
+
 const orUnavailable = <A, E>(effect: Effect.Effect<A, E>) =>
   Effect.mapError(effect, (error) =>
     // A failed `instanceof` does not narrow a type parameter.
-    error instanceof StoreError ? new Unavailable({ message: error.message }) : (error as Exclude<E, StoreError>)
+    error instanceof StoreError ? toUnavailable(error) : (error as Exclude<E, StoreError>)
   )
 
 export const handlers = HttpApiBuilder.group(
@@ -19,19 +26,41 @@ export const handlers = HttpApiBuilder.group(
     const { share, changing } = yield* makeReadCache()
     const status = yield* share((_key: void) => admin.status)
     const list = yield* share(admin.list)
-    const deadGroups = yield* share(admin.deadGroups)
+    const deadGroups = yield* share(admin.listDeadGroups)
     const activity = yield* share(admin.activity)
     const why = yield* share(admin.why)
+    const count = yield* share(admin.count)
+    const lookUp = yield* share(admin.lookUp)
+    const schedules = yield* share(admin.listSchedules)
+    const sharedLimits = yield* share((_key: void) => admin.sharedLimits)
+    const mailboxes = yield* share(admin.mailboxes)
+
+    // Detached, since interrupting a query waits for the database too.
+    const now = Effect.flatMap(Effect.forkDetach(orUnavailable(admin.now)), (asking) =>
+      Fiber.join(asking).pipe(
+        Effect.timeoutOrElse({ duration: "3 seconds", orElse: () => Effect.fail(new Unavailable({ message: away })) }),
+        Effect.ensuring(Effect.sync(() => asking.interruptUnsafe()))
+      )
+    )
+    const counted = <E>(count: (now: DateTime.Utc) => Effect.Effect<number, E>) =>
+      Effect.flatMap(admin.now, (now) => Effect.map(count(now), (count) => ({ count, now })))
 
     return group.handleAll({
+      now: () => Effect.map(now, (now) => ({ now })),
       status: () => orUnavailable(status()),
       list: ({ query }) => orUnavailable(list(query)),
-      count: ({ query }) => orUnavailable(admin.count(query)),
+      count: ({ query }) => orUnavailable(count(query)),
+      lookUp: ({ query }) => orUnavailable(Effect.map(lookUp(query.text), (jobs) => ({ jobs }))),
+      countLive: ({ query }) => orUnavailable(counted((enqueuedBy) => admin.countLive({ enqueuedBy, ...query }))),
+      countDead: ({ query }) => orUnavailable(counted((diedBy) => admin.countDead({ diedBy, ...query }))),
+      holds: () => orUnavailable(admin.holds),
+      sharedLimits: () => orUnavailable(Effect.map(sharedLimits(), (limits) => ({ limits }))),
+      mailboxes: ({ query }) => orUnavailable(Effect.map(mailboxes(query.name), (mailboxes) => ({ mailboxes }))),
       job: ({ params }) => orUnavailable(admin.job(params.id)),
       why: ({ params }) => orUnavailable(why(params.id)),
-      deadGroups: ({ query }) => orUnavailable(Effect.map(deadGroups(query), (groups) => ({ groups }))),
-      schedules: ({ query }) => orUnavailable(admin.listSchedules(query)),
-      workers: () => orUnavailable(Effect.map(admin.workers, (workers) => ({ workers }))),
+      deadGroups: ({ query }) => orUnavailable(deadGroups(query)),
+      schedules: ({ query }) => orUnavailable(schedules(query)),
+      workers: () => orUnavailable(Effect.all({ workers: admin.workers, lost: admin.lostWorkers })),
       actor: ({ query }) => orUnavailable(admin.actor(query.name, query.id)),
       actorHosts: () => orUnavailable(Effect.map(admin.actorHosts, (hosts) => ({ hosts }))),
       activity: ({ query }) => orUnavailable(activity(query)),

@@ -40,6 +40,17 @@ export const ActorDetail = Schema.Struct({
 }).annotate({ identifier: "ActorDetail" })
 export type ActorDetail = typeof ActorDetail.Type
 
+/** One actor that has messages waiting. */
+export const ActorMailbox = Schema.Struct({
+  id: Schema.String,
+  waiting: Schema.Int,
+  oldestWaitingMs: Schema.Int,
+  error: Schema.NullOr(Schema.String)
+}).annotate({ identifier: "ActorMailbox" })
+export type ActorMailbox = typeof ActorMailbox.Type
+
+export const ActorName = Schema.Struct({ name: ActorAddress.fields.name })
+
 export const ActorHost = Schema.Struct({
   host: Schema.String,
   pid: Schema.Int,

@@ -1,7 +1,9 @@
 import type * as DateTime from "effect/DateTime"
 import type * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
+import type * as Filters from "./adminFilters.ts"
 import type * as Model from "./adminModel.ts"
+import type { Histogram } from "./histogram.ts"
 import type { Limits } from "./limits.ts"
 
 /** `conflict`: a live job has its dedupe key, so it stays dead. */
@@ -69,6 +71,22 @@ export interface ActivityStep {
   readonly completed: number
   readonly retried: number
   readonly dead: number
+  /** Only if the filter has a name. */
+  readonly waits?: Histogram
+  readonly runs?: Histogram
+}
+
+export interface Relations {
+  readonly dependants: Sample
+  readonly parent: string | null
+  readonly worker: NonNullable<Model.JobDetail["worker"]> | null
+}
+
+/** The job names that are under a shared limit, and whether they have keys under it. */
+export interface LimitUse {
+  readonly limit: string
+  readonly by: boolean
+  readonly names: ReadonlyArray<string>
 }
 
 export interface Period {
@@ -77,11 +95,11 @@ export interface Period {
   readonly step: number
 }
 
-export type BatchFilter = Model.DeadFilter & { readonly enqueuedBy?: DateTime.Utc }
+export type BatchFilter = Filters.DeadFilter & { readonly enqueuedBy?: DateTime.Utc | undefined }
 
 type Answer<A> = Effect.Effect<A, StoreError>
 
-export interface ScheduleQuery extends Pick<Model.ScheduleFilter, "search" | "tag"> {
+export interface ScheduleQuery extends Pick<Filters.ScheduleFilter, "search" | "tag"> {
   /** These two are names in the store, as `joinName` makes them. */
   readonly name?: string | undefined
   readonly after?: string | undefined
@@ -94,28 +112,43 @@ export interface AdminStore {
   readonly counts: Answer<ReadonlyArray<Model.Counts & { readonly queue: string; readonly name: string }>>
   readonly controls: Answer<Controls>
   readonly workers: Answer<ReadonlyArray<Model.Worker>>
+  /** The latest `listedAtMost` pools that went silent without leaving, the latest first. */
+  readonly lostWorkers: Answer<ReadonlyArray<Model.Worker>>
   /** Declared schedules and then stored ones, each by its name in the store. */
   readonly schedules: (query: ScheduleQuery) => Answer<ReadonlyArray<Model.Schedule>>
-  readonly loops: Answer<ReadonlyArray<Model.Loop>>
-  readonly activity: (period: Period, filter: Model.ActivityFilter) => Answer<ReadonlyArray<ActivityStep>>
+  /** It stops at `schedulesCounted`. */
+  readonly countSchedules: (query: Pick<ScheduleQuery, "search" | "tag">) => Answer<number>
+  /** The jobs that have a schedule which no live worker fires, by name. */
+  readonly idleSchedules: Answer<ReadonlyArray<{ readonly queue: string; readonly name: string }>>
+  /** By name. */
+  readonly loops: Answer<ReadonlyArray<Omit<Model.Loop, "state">>>
+  readonly holds: Answer<Model.HoldList>
+  /** The `sampleSize` busiest buckets of each limit, the busiest first. */
+  readonly buckets: (uses: ReadonlyArray<LimitUse>) => Answer<ReadonlyArray<Model.Bucket>>
+  readonly activity: (period: Period, filter: Filters.ActivityFilter) => Answer<ReadonlyArray<ActivityStep>>
 
+  /** Lists the states one after another, as of one moment. `after` is a position in the first of them. */
   readonly list: (
-    state: Model.State,
-    filter: Model.DeadFilter,
+    states: Model.State | ReadonlyArray<Model.State>,
+    filter: Filters.DeadFilter,
     after: Position | undefined,
     limit: number
   ) => Answer<ReadonlyArray<Listed>>
-  /** Reads jobs by falling id, until it has found `limit` or a time is up. `readTo` is absent if there are no more. */
+  /**
+   * Reads jobs by falling id, until it has found `limit` or a time is up. `readTo` is absent if there are no more.
+   * Every job has the empty text. Given a tag, it reads only that tag's jobs.
+   */
   readonly search: (
     text: string,
-    filter: Model.Selection & { readonly state?: Model.State | undefined },
+    filter: Filters.Selection & { readonly state?: Model.State | undefined },
     beforeId: string | undefined,
     limit: number
   ) => Answer<{
     readonly jobs: ReadonlyArray<Model.JobSummary>
     readonly readTo?: { readonly id: string; readonly enqueuedAt: DateTime.Utc }
   }>
-  readonly countTagged: (filter: Model.CountFilter & Model.Tagged) => Answer<Partial<Model.StateCounts>>
+  readonly countTagged: (filter: Filters.CountFilter & Filters.Tagged) => Answer<Partial<Model.StateCounts>>
+  readonly countLive: (filter: Filters.LiveFilter) => Answer<number>
   /** The next batch of the jobs in these states, by rising id. It is empty at the end. */
   readonly ids: (
     states: ReadonlyArray<Model.State>,
@@ -127,6 +160,7 @@ export interface AdminStore {
   /** Deletes jobs in any state, and every copy of their data. Returns how many there were. */
   readonly erase: (ids: ReadonlyArray<string>) => Answer<number>
   readonly job: (id: string) => Answer<Model.StoredJob | undefined>
+  readonly relations: (id: string) => Answer<Relations>
   /** `undefined` unless the job is waiting. `limits` are those in force. */
   readonly obstacles: (id: string, limits: Limits) => Answer<Obstacles | undefined>
   /** The waiting jobs that a dead job holds up directly. */
@@ -134,30 +168,47 @@ export interface AdminStore {
   /** Whether it was waiting for its time. */
   readonly promote: (id: string) => Answer<boolean>
 
-  /** The `groupsListed` largest. */
-  readonly deadGroups: (filter: Model.DeadFilter) => Answer<ReadonlyArray<Model.DeadGroup>>
-  readonly countDead: (filter: Model.DeadFilter) => Answer<number>
+  readonly deadGroups: (filter: Filters.DeadFilter, offset: number, limit: number) => Answer<Model.DeadGroups>
+  readonly countDead: (filter: Filters.DeadFilter) => Answer<number>
   /** Puts dead jobs back with all their retries, first in a key that they hold. Returns them in the order asked. */
   readonly retry: (ids: ReadonlyArray<string>) => Answer<ReadonlyArray<Retried>>
   /** Returns how many of them were dead. Their keys go on, and their dependants are cancelled. */
   readonly purge: (ids: ReadonlyArray<string>) => Answer<number>
 
   /** Lifts holds that a `Nack` asked for, and returns whether there were any. */
-  readonly release: (holds: Model.Holds) => Answer<boolean>
+  readonly release: (holds: Filters.Holds) => Answer<boolean>
   readonly setPaused: (queue: string, paused: boolean) => Answer<void>
   /** `undefined` removes it. */
   readonly setOverride: (name: string, limits: Model.Limits | undefined) => Answer<void>
+  /** Deletes those slots of a continuous job that no worker holds. */
+  readonly forgetLoop: (name: string) => Answer<void>
   readonly requestRun: (schedule: string) => Answer<void>
 }
 
 export const sampleSize = 20
 export const aheadCounted = 10_000
-export const groupsListed = 200
+export const listedAtMost = 200
+export const schedulesCounted = 10_000
 export const previewLength = 200
 
-/**
- * Reasons are grouped by the start of their first line, with each word that holds a digit masked, unless it could be
- * the status of an HTTP error. PostgreSQL and JavaScript read this pattern alike.
- */
-export const varyingWord = "(?<![A-Za-z0-9_-])(?![45][0-9]{2}(?![A-Za-z0-9_-]))[A-Za-z_-]*[0-9][A-Za-z0-9_-]*"
+/** How many characters a match's excerpt has before the text that was found, and after it. */
+export const excerptMargins = { before: 30, after: 100 }
+
+// Reasons are grouped by the start of their first line. PostgreSQL and JavaScript read the patterns below alike.
 export const groupLength = 200
+
+/** A first line that ends so only introduces the next, as in indented JSON. The lines are then joined. */
+export const openEnded = "(^|[\\[{(:])[ \\t]*$"
+export const joinedLengths = { before: 1000, after: 400 }
+
+/** What comes just before an error's code. */
+export const beforeCode = `((SQLSTATE|[Ss]ql[Ss]tate|CODE|[Cc]ode|[Ee]rrno|[Ss]tatus|[Ss]ignal)[ :="'(]{1,4}|(ERROR|[Ee]rror) )`
+
+/** A word that holds a digit is masked, unless it is a code or could be the status of an HTTP error. */
+export const varyingWord = `(?<![A-Za-z0-9_-])(?<!${beforeCode})(?![45][0-9]{2}(?![A-Za-z0-9_-]))[A-Za-z_-]*[0-9][A-Za-z0-9_-]*`
+
+/** The fields of a job that hold its payload, from the stored JSON. */
+export const payloadFields = (text: string): Pick<Model.JobDetail, "payload" | "payloadText"> => {
+  const payload = JSON.parse(text)
+  return JSON.stringify(payload) === text ? { payload } : { payload, payloadText: text }
+}

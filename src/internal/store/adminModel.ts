@@ -1,13 +1,12 @@
-/** What Admin answers. These schemas are also the HTTP API's bodies, and their encoded form is what the page reads. */
+/** What Admin returns. These schemas are also the HTTP API's bodies, and their encoded form is what the page reads. */
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
-import * as Struct from "effect/Struct"
 import { ActorCounts } from "./actorModel.ts"
-import { limitUnits } from "./limits.ts"
+import { limitAdvice, limitRange, limitUnits } from "./limits.ts"
 
 export const Time = Schema.DateTimeUtcFromString
 const Count = Schema.Int
-const Limit = Schema.optional(Schema.NullOr(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 2 ** 31 - 1 }))))
+const Limit = Schema.optional(Schema.NullOr(Schema.Int.check(Schema.isBetween(limitRange, { message: limitAdvice }))))
 
 export const states = ["running", "waiting", "dead", "failed", "completed", "cancelled"] as const
 export const State = Schema.Literals(states)
@@ -42,10 +41,12 @@ export type Counts = typeof Counts.Type
 export const JobCounts = Schema.Struct({
   name: Schema.String,
   ...Counts.fields,
-  /** Live pools that have a handler for it. */
+  /** Live processes that have a handler for it. */
   workers: Count,
-  /** As the newest of those pools defines them. */
+  /** As the newest of those defines them. */
   limits: Limits,
+  /** Whether any of those gives its jobs keys. Null if there is none to say. */
+  keyed: Schema.NullOr(Schema.Boolean),
   override: Limits
 }).annotate({ identifier: "JobCounts" })
 export type JobCounts = typeof JobCounts.Type
@@ -59,7 +60,27 @@ export const Queue = Schema.Struct({
 }).annotate({ identifier: "Queue" })
 export type Queue = typeof Queue.Type
 
-export const Status = Schema.Struct({ now: Time, queues: Schema.Array(Queue), actors: Schema.Array(ActorCounts) })
+/** Something that needs a person. */
+export const Warning = Schema.Struct({
+  kind: Schema.Literals(["lost-worker", "no-worker", "schedule", "loop", "no-host", "dead-job", "paused", "hold"]),
+  message: Schema.String,
+  queue: Schema.NullOr(Schema.String),
+  /** Of the job, continuous job or actor. */
+  name: Schema.NullOr(Schema.String),
+  /** The jobs that wait because of it. */
+  waiting: Count
+}).annotate({ identifier: "Warning" })
+export type Warning = typeof Warning.Type
+
+export const Status = Schema.Struct({
+  now: Time,
+  /** Live processes, however many pools each has. */
+  workers: Count,
+  queues: Schema.Array(Queue),
+  actors: Schema.Array(ActorCounts),
+  /** The gravest first. */
+  warnings: Schema.Array(Warning)
+})
 export type Status = typeof Status.Type
 
 export const JobSummary = Schema.Struct({
@@ -70,14 +91,26 @@ export const JobSummary = Schema.Struct({
   stage: Schema.NullOr(Stage),
   key: Schema.NullOr(Schema.String),
   priority: Schema.Int,
+  /** Those that count against its retries. */
   attempts: Count,
+  /** The number of its latest attempt, counting crashes and those before a retry by hand. 0 if it has had none. */
+  lastAttempt: Count,
+  /** It has been cancelled, and its handler has yet to stop. */
+  cancelling: Schema.Boolean,
   enqueuedAt: Time,
   /** When it is due if it waits, when it started if it runs, and otherwise when it ended. */
   at: Time,
   /** The start of the payload's JSON. */
   preview: Schema.String,
   /** Why it died, or else its last error. */
-  error: Schema.NullOr(Schema.String)
+  error: Schema.NullOr(Schema.String),
+  /** Where a search found its text, and what stands around it. */
+  match: Schema.optional(
+    Schema.Struct({
+      field: Schema.Literals(["id", "tag", "key", "payload", "result", "error"]),
+      excerpt: Schema.String
+    })
+  )
 }).annotate({ identifier: "JobSummary" })
 export type JobSummary = typeof JobSummary.Type
 
@@ -125,6 +158,8 @@ export const JobDetail = Schema.Struct({
   version: Count,
   dedupeKey: Schema.NullOr(Schema.String),
   payload: Schema.optional(Schema.Json),
+  /** The JSON as stored, if `payload` would be written otherwise: as when a number is too long for JavaScript. */
+  payloadText: Schema.optional(Schema.String),
   result: Schema.optional(Schema.Json),
   errors: Schema.Array(AttemptError),
   tags: Schema.optional(Schema.Array(Schema.String)),
@@ -132,12 +167,20 @@ export const JobDetail = Schema.Struct({
   /** Its last log lines, if its definition has `keepLogs`. */
   logs: Schema.optional(Schema.Array(LogLine)),
   /** Oldest first, if it is a run that has any. */
-  steps: Schema.optional(Schema.Array(Step))
+  steps: Schema.optional(Schema.Array(Step)),
+  /** The jobs that wait to run after it, if any: how many, and the first 20. */
+  dependants: Schema.optional(Schema.Struct({ count: Count, ids: Schema.Array(Schema.String) })),
+  /** The run that started it as a child. */
+  parent: Schema.optional(Schema.String),
+  /** The process that is running it. That is known within 5 seconds of its start. */
+  worker: Schema.optional(Schema.Struct({ host: Schema.String, pid: Schema.Int, lost: Schema.Boolean }))
 }).annotate({ identifier: "JobDetail" })
 export type JobDetail = typeof JobDetail.Type
 
 /** `waits` has the entries of its journal that it waits for, while it is a suspended run. */
-export type StoredJob = Omit<JobDetail, "steps"> & { readonly waits?: ReadonlyArray<string> }
+export type StoredJob = Omit<JobDetail, "steps" | "dependants" | "parent" | "worker"> & {
+  readonly waits?: ReadonlyArray<string>
+}
 
 export const Signal = Schema.Struct({
   name: Schema.NonEmptyString,
@@ -171,6 +214,7 @@ export const Reason = Schema.Struct({
     "busy",
     "ready",
     "running",
+    "cancelling",
     "ended",
     "holding"
   ]),
@@ -188,15 +232,21 @@ export type Why = typeof Why.Type
 export const DeadGroup = Schema.Struct({
   queue: Schema.String,
   name: Schema.String,
-  /** The first line of the reason, with `#` in place of ids and numbers. */
+  /** The start of the reason, with `#` in place of ids and numbers. */
   group: Schema.String,
   /** The reason of its newest job. */
   example: Schema.String,
   count: Count,
+  /** Whether the reasons of its jobs differ. */
+  varied: Schema.Boolean,
   firstAt: Time,
   lastAt: Time
 }).annotate({ identifier: "DeadGroup" })
 export type DeadGroup = typeof DeadGroup.Type
+
+/** A page of groups, the largest first. `total` counts the groups of all pages. */
+export const DeadGroups = Schema.Struct({ groups: Schema.Array(DeadGroup), total: Count })
+export type DeadGroups = typeof DeadGroups.Type
 
 export const Retried = Schema.Struct({
   retried: Count,
@@ -238,8 +288,16 @@ export const Schedule = Schema.Struct({
 }).annotate({ identifier: "Schedule" })
 export type Schedule = typeof Schedule.Type
 
-/** A continuous job, and how many of its loops hold a lease. */
-export const Loop = Schema.Struct({ name: Schema.String, queue: Schema.String, running: Count })
+/** A continuous job. */
+export const Loop = Schema.Struct({
+  name: Schema.String,
+  queue: Schema.String,
+  state: Schema.Literals(["running", "failing", "paused", "no-worker"]),
+  /** How many of its loops hold a lease. */
+  running: Count,
+  /** The error of the loop that has failed most often in a row, and how often that is. */
+  failure: Schema.NullOr(Schema.Struct({ count: Count, message: Schema.String }))
+})
 export type Loop = typeof Loop.Type
 
 /** A page of schedules, by name and key with the declared ones first, and every continuous job. */
@@ -247,11 +305,13 @@ export const Recurring = Schema.Struct({
   schedules: Schema.Array(Schedule),
   /** The cursor of the next page, if there is one. */
   next: Schema.NullOr(Schema.String),
+  /** How many schedules match, on all pages. The count stops at 10,000. */
+  total: Count,
   loops: Schema.Array(Loop)
 })
 export type Recurring = typeof Recurring.Type
 
-/** One live pool. */
+/** One pool. */
 export const Worker = Schema.Struct({
   id: Schema.String,
   host: Schema.String,
@@ -265,6 +325,8 @@ export const Worker = Schema.Struct({
       name: Schema.String,
       limits: Limits,
       ordered: Schema.Boolean,
+      /** Whether it has `perKey`. Null for a worker of 0.1.0. */
+      keyed: Schema.NullOr(Schema.Boolean),
       /** The newest that it runs. */
       version: Count,
       /** The limits that it shares with other jobs, by name. */
@@ -274,82 +336,61 @@ export const Worker = Schema.Struct({
 }).annotate({ identifier: "Worker" })
 export type Worker = typeof Worker.Type
 
+/** In milliseconds, to within a tenth. Null if there was no job, or the filter has no name. */
+const Percentiles = Schema.NullOr(Schema.Struct({ p50: Schema.Finite, p95: Schema.Finite }))
+
 const ActivityPoint = Schema.Struct({
   at: Time,
   completed: Count,
   retried: Count,
   dead: Count,
   /** The mean time from due to started. */
-  waitMs: Schema.NullOr(Schema.Finite)
+  waitMs: Schema.NullOr(Schema.Finite),
+  /** For one job name: the time from due to started, and the time that a handler ran. */
+  wait: Percentiles,
+  run: Percentiles
 })
 
-export const Activity = Schema.Struct({ stepSeconds: Count, points: Schema.Array(ActivityPoint) })
+export const Activity = Schema.Struct({
+  stepSeconds: Count,
+  points: Schema.Array(ActivityPoint),
+  /** Of the whole period. */
+  wait: Percentiles,
+  run: Percentiles
+})
 export type Activity = typeof Activity.Type
 
-/** PostgreSQL's text cannot hold NUL, so nothing stored could match it. */
-export const Text = Schema.String.check(
-  Schema.isMaxLength(1024),
-  Schema.isPattern(/^[^\0]*$/, { message: "Expected text without a NUL character" })
-)
+/** A hold that a `Nack` has put on a job name, or on one of its keys. */
+export const Hold = Schema.Struct({ name: Schema.String, key: Schema.NullOr(Schema.String), until: Time })
+export type Hold = typeof Hold.Type
 
-export const Selection = Schema.Struct({
-  queue: Schema.optional(Text),
-  name: Schema.optional(Text),
-  key: Schema.optional(Text),
-  tag: Schema.optional(Text)
+/** The first 200, with those on a whole name first, and how many there are. */
+export const HoldList = Schema.Struct({ holds: Schema.Array(Hold), total: Count })
+export type HoldList = typeof HoldList.Type
+
+/** How full a shared limit is for one key. Starts are counted only where there is a rate. */
+export const Bucket = Schema.Struct({
+  limit: Schema.String,
+  /** Empty for a limit that has one bucket. */
+  key: Schema.String,
+  /** Those that were set for this key. */
+  override: Limits,
+  running: Count,
+  lastSecond: Count,
+  lastMinute: Count,
+  /** The jobs under it that are due. */
+  ready: Count
 })
-export type Selection = typeof Selection.Type
+export type Bucket = typeof Bucket.Type
 
-export const CountFilter = Selection.mapFields(Struct.omit(["key"]))
-export type CountFilter = typeof CountFilter.Type
+export const SharedLimit = Schema.Struct({
+  name: Schema.String,
+  limits: Limits,
+  jobs: Schema.Array(Schema.String),
+  /** The 20 busiest. */
+  buckets: Schema.Array(Bucket)
+}).annotate({ identifier: "SharedLimit" })
+export type SharedLimit = typeof SharedLimit.Type
 
 export const StateCounts = Schema.Record(State, Count)
 export type StateCounts = typeof StateCounts.Type
-
-export const Tagged = Schema.Struct({ tag: Text.check(Schema.isNonEmpty()) })
-export type Tagged = typeof Tagged.Type
-
-/** With no key, every hold on the name or on one of its keys. */
-export const Holds = Schema.Struct({ name: Text, key: Schema.optional(Text) })
-export type Holds = typeof Holds.Type
-
-export const DeadFilter = Schema.Struct({
-  ...Selection.fields,
-  /** Text that the reason contains, in any case. Not empty, as from an unset variable: that would match all. */
-  error: Schema.optional(Text.check(Schema.isNonEmpty())),
-  /** The `group` of a `DeadGroup`. */
-  group: Schema.optional(Text),
-  /** Only jobs that had died by then. */
-  diedBy: Schema.optional(Time)
-})
-export type DeadFilter = typeof DeadFilter.Type
-
-export const JobFilter = Schema.Struct({
-  /** By default all, in the order running, waiting, dead, failed, completed, cancelled. `error`, `group` and `diedBy` imply dead. */
-  state: Schema.optional(State),
-  ...DeadFilter.fields,
-  /** Text in the payload, result, key or errors, in any case. A search lists all states together, newest first. */
-  search: Schema.optional(Text.check(Schema.isNonEmpty())),
-  /** 50 by default. */
-  limit: Schema.optional(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1000 }))),
-  cursor: Schema.optional(Text)
-})
-export type JobFilter = typeof JobFilter.Type
-
-export const ScheduleFilter = Schema.Struct({
-  /** Text in its name, key or job, in any case. */
-  search: Schema.optional(Text),
-  tag: Schema.optional(Text),
-  /** Default 1,000. */
-  limit: JobFilter.fields.limit,
-  cursor: JobFilter.fields.cursor
-})
-export type ScheduleFilter = typeof ScheduleFilter.Type
-
-export const ActivityFilter = Schema.Struct({
-  /** How far back to look: 15 by default. */
-  minutes: Schema.optional(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1440 }))),
-  queue: Schema.optional(Text),
-  name: Schema.optional(Text)
-})
-export type ActivityFilter = typeof ActivityFilter.Type

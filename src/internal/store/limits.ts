@@ -10,6 +10,9 @@ export const limitUnits = {
   keyMaxPerMinute: "a minute per key"
 } as const
 
+export const limitRange = { minimum: 1, maximum: 2 ** 31 - 1 }
+export const limitAdvice = "A limit must be a whole number from 1 to 2,147,483,647"
+
 export type LimitName = keyof typeof limitUnits
 
 // The record's type has exactly these keys.

@@ -1,10 +1,11 @@
 import type * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
-import { plural, span } from "../../admin/words.ts"
+import { headline, plural, span } from "../../admin/words.ts"
 import type { ActorCounts, ActorDetail } from "../../store/actorModel.ts"
 import { printableLines } from "../../util/printable.ts"
 import { report, table } from "../output.ts"
+import { clip } from "./jobs.ts"
 import { fromNow } from "./times.ts"
 
 export const renderActors = (actors: ReadonlyArray<ActorCounts>): string =>
@@ -41,6 +42,14 @@ export const showActor = Effect.fnUntraced(function* ({ name, id, json }: { name
   const admin = yield* Admin
   const [actor, now] = yield* Effect.all([admin.actor(name, id), admin.now])
   yield* report(json, actor, () => renderActor(actor, now))
+})
+
+export const listActors = Effect.fnUntraced(function* ({ name, json }: { name: string; json: boolean }) {
+  const mailboxes = yield* (yield* Admin).mailboxes(name)
+  const rows = mailboxes.map((one) => [one.id, one.waiting, span(one.oldestWaitingMs), clip(headline(one.error ?? ""))])
+  yield* report(json, { mailboxes }, () =>
+    rows.length === 0 ? "No messages are waiting." : table([["ID", "WAITING", "OLDEST", "ERROR"], ...rows])
+  )
 })
 
 export const actorHosts = Effect.fnUntraced(function* ({ json }: { json: boolean }) {

@@ -2,8 +2,8 @@ import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
 import type { StoreError } from "../../../Errors.ts"
 import type { NotFound, Refused } from "../../admin/errors.ts"
-import { describeRetried, describeUnserved, firstLine, plural } from "../../admin/words.ts"
-import type { DeadFilter, JobFilter } from "../../store/adminModel.ts"
+import { describeRetried, describeUnserved, headline, plural } from "../../admin/words.ts"
+import type { DeadFilter, GroupFilter, JobFilter } from "../../store/adminFilters.ts"
 import { printable } from "../../util/printable.ts"
 import { CommandError, note, report, table } from "../output.ts"
 import { confirmDeletion } from "./confirm.ts"
@@ -18,18 +18,20 @@ interface Chosen {
 
 export const listDead = (input: JobFilter & { json: boolean }) => listJobs({ ...input, state: "dead" })
 
-export const groupDead = Effect.fnUntraced(function* ({ json, ...filter }: DeadFilter & { json: boolean }) {
+export const groupDead = Effect.fnUntraced(function* ({ json, ...filter }: GroupFilter & { json: boolean }) {
   const admin = yield* Admin
-  const [groups, now] = yield* Effect.all([admin.deadGroups(filter), admin.now])
+  const [{ groups, total }, now] = yield* Effect.all([admin.listDeadGroups(filter), admin.now])
   const rows = groups.map((each) => [
     each.count,
     each.queue,
     each.name,
     fromNow(each.lastAt, now),
-    clip(firstLine(each.example))
+    clip(headline(each.example))
   ])
-  yield* report(json, { groups }, () =>
-    rows.length === 0 ? "No jobs match." : table([["JOBS", "QUEUE", "JOB", "LATEST", "ERROR"], ...rows])
+  const reached = (filter.offset ?? 0) + groups.length
+  const more = reached < total ? `\nThere are ${plural(total, "group")}: add --offset ${reached}` : ""
+  yield* report(json, { groups, total }, () =>
+    rows.length === 0 ? "No jobs match." : table([["JOBS", "QUEUE", "JOB", "LATEST", "ERROR"], ...rows]) + more
   )
 })
 

@@ -64,6 +64,7 @@ const jobs = Command.make("jobs").pipe(
   ])
 )
 
+const offset = optional(Flag.Int("offset"), "Pass over this many groups")
 const all = toggle("all", "Retry every dead job")
 const yes = toggle("yes", "Do not ask").pipe(Flag.withAlias("y"))
 
@@ -71,7 +72,7 @@ const dlq = Command.make("dlq").pipe(
   Command.withDescription("List, retry and purge dead jobs"),
   Command.withSubcommands([
     command("list", "List dead jobs, newest first", { ...deadFilter, ...page, json }, (work) => work.listDead),
-    command("groups", "Count dead jobs by error", { ...deadFilter, json }, (work) => work.groupDead),
+    command("groups", "Count dead jobs by error", { ...deadFilter, offset, json }, (work) => work.groupDead),
     command(
       "retry",
       "Retry dead jobs, by id or by filter",
@@ -107,7 +108,7 @@ const schedules = Command.make("schedules").pipe(
     command("run", "Run a schedule now", schedule, (work) => work.runSchedule),
     command(
       "remove",
-      "Delete a stored schedule, or one that no worker declares",
+      "Delete a stored schedule, or a schedule or continuous job that no worker has",
       schedule,
       (work) => work.removeSchedule
     )
@@ -117,9 +118,15 @@ const schedules = Command.make("schedules").pipe(
 const actor = { name: argument("name", "The actor's name"), id: argument("id", "The actor's id"), json }
 
 const actors = Command.make("actors").pipe(
-  Command.withDescription("Show an actor, or the processes that host actors"),
+  Command.withDescription("List and show actors, or the processes that host actors"),
   Command.withSubcommands([
     command("show", "Show an actor's state, mailbox and last error", actor, (work) => work.showActor),
+    command(
+      "list",
+      "List the actors of a name whose messages have waited longest",
+      { name: actor.name, json },
+      (work) => work.listActors
+    ),
     command("hosts", "List the live processes that handle actors", { json }, (work) => work.actorHosts)
   ])
 )
@@ -187,8 +194,9 @@ export const commands = [
     { name: limitOptions.name, key: optional(Flag.String("key"), "Only the hold on this key"), json },
     (work) => work.release
   ),
+  command("limits", "List the holds, and how full the shared limits are", { json }, (work) => work.limits),
   schedules,
-  command("workers", "List the live worker pools", { json }, (work) => work.workers),
+  command("workers", "List the live and the lost worker pools", { json }, (work) => work.workers),
   actors,
   dashboard
 ] as const

@@ -2,8 +2,9 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Num from "effect/Number"
 import { Admin } from "../../../Admin.ts"
-import { firstLine, plural, timeLabels } from "../../admin/words.ts"
-import type { JobDetail, JobFilter, JobPage, JobSummary, Reason, Selection, Step } from "../../store/adminModel.ts"
+import { describeProcess, headline, payloadOf, plural, timeLabels, wholeError } from "../../admin/words.ts"
+import type { JobFilter, Selection } from "../../store/adminFilters.ts"
+import type { JobDetail, JobPage, JobSummary, Reason, Step } from "../../store/adminModel.ts"
 import { printable, printableLines } from "../../util/printable.ts"
 import { CommandError, report, table } from "../output.ts"
 import { confirmDeletion } from "./confirm.ts"
@@ -18,7 +19,8 @@ export const isNarrowed = (filter: object) => Object.values(filter).some((value)
 
 export const clip = (text: string) => (text.length > 80 ? `${text.slice(0, 79)}…` : text)
 
-const stateOf = ({ state, stage }: JobSummary) => (stage === null || stage === "ready" ? state : `${state} (${stage})`)
+const stateOf = ({ state, stage, cancelling }: JobSummary) =>
+  cancelling ? "cancelling" : stage === null || stage === "ready" ? state : `${state} (${stage})`
 
 const renderPage = ({ jobs, next, searchedTo }: JobPage, now: DateTime.Utc) => {
   const more = searchedTo
@@ -26,8 +28,8 @@ const renderPage = ({ jobs, next, searchedTo }: JobPage, now: DateTime.Utc) => {
     : `There are more: add --cursor ${next}`
   if (jobs.length === 0) return next === null ? "No jobs match." : more
   const rows = jobs.map((job) => {
-    const detail = clip(job.error === null ? job.preview : firstLine(job.error))
-    return [job.id, job.queue, job.name, stateOf(job), job.attempts, fromNow(job.at, now), detail]
+    const detail = clip(job.match?.excerpt ?? (job.error === null ? job.preview : headline(job.error)))
+    return [job.id, job.queue, job.name, stateOf(job), job.lastAttempt, fromNow(job.at, now), detail]
   })
   const headings = ["ID", "QUEUE", "JOB", "STATE", "ATTEMPTS", "WHEN", "ERROR OR PAYLOAD"]
   return table([headings, ...rows]) + (next === null ? "" : `\n${more}`)
@@ -49,7 +51,7 @@ const renderSteps = (steps: ReadonlyArray<Step>, now: DateTime.Utc) =>
       job === null ? kind : `job ${job}`,
       state,
       at === null ? "" : exactly(at, now),
-      clip(firstLine(error ?? result ?? ""))
+      clip(headline(error ?? result ?? ""))
     ])
   ])
 
@@ -64,17 +66,24 @@ const renderJob = (job: JobDetail, now: DateTime.Utc) => {
     Tags: job.tags?.join(", ") ?? null,
     Version: job.version > 1 ? job.version : null,
     Priority: job.priority,
-    Attempts: job.attempts,
+    Attempts: job.lastAttempt,
     Crashes: job.crashes > 0 ? job.crashes : null,
+    Worker: job.worker ? `${describeProcess(job.worker)}${job.worker.lost ? ", lost" : ""}` : null,
+    Parent: job.parent ?? null,
+    Dependants: job.dependants ? `${plural(job.dependants.count, "job")}: ${job.dependants.ids.join(", ")}` : null,
     Enqueued: exactly(job.enqueuedAt, now),
     [timeLabels[job.state]]: exactly(job.at, now)
   })
-  const values = Object.entries({ Payload: job.payload, Progress: job.progress, Result: job.result })
+  const values = Object.entries({
+    Payload: payloadOf(job),
+    Progress: JSON.stringify(job.progress, null, 2),
+    Result: JSON.stringify(job.result, null, 2)
+  })
   return [
     table(facts.flatMap(([label, value]) => (value === null ? [] : [[label, String(value)]]))),
     ...(job.state === "dead" ? [section("Why it died", job.error ?? "")] : []),
     ...(job.state === "failed" ? [section("Why it failed", job.error ?? "")] : []),
-    ...values.flatMap(([title, value]) => (value === undefined ? [] : section(title, JSON.stringify(value, null, 2)))),
+    ...values.flatMap(([title, value]) => (value === undefined ? [] : section(title, value))),
     ...(job.steps ? [renderSteps(job.steps, now)] : []),
     ...(job.logs
       ? [
@@ -85,7 +94,7 @@ const renderJob = (job: JobDetail, now: DateTime.Utc) => {
         ]
       : []),
     ...job.errors.map(({ attempt, at, message, stack }) =>
-      section(`Attempt ${attempt} failed at ${exactly(at, now)}`, stack ?? message)
+      section(`Attempt ${attempt} failed at ${exactly(at, now)}`, wholeError({ message, stack }))
     )
   ].join("\n\n")
 }
@@ -132,7 +141,11 @@ export const cancel = Effect.fnUntraced(function* ({
   }
   if (isNarrowed(filter)) return yield* new CommandError({ message: "Give an id or a filter, not both." })
   yield* admin.cancel(id)
-  yield* report(json, { id, cancelled: true }, () => `Cancelled job ${id}.`)
+  // With no history, a cancelled job is gone at once.
+  const job = yield* Effect.catchTag(admin.job(id), "NotFound", () => Effect.undefined)
+  yield* report(json, { id, cancelled: true }, () =>
+    job?.cancelling ? `Cancelling job ${id}. It is running until its handler stops.` : `Cancelled job ${id}.`
+  )
 })
 
 export const promote = Effect.fnUntraced(function* ({ id, json }: OneJob) {

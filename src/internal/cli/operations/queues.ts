@@ -4,10 +4,12 @@ import * as Record from "effect/Record"
 import { Admin } from "../../../Admin.ts"
 import { describeLimits, numeral, plural, span } from "../../admin/words.ts"
 import { misspelt } from "../../jobFiles/nearest.ts"
-import type { Counts, Holds, JobCounts, Limits, Queue, Status } from "../../store/adminModel.ts"
+import type { Holds } from "../../store/adminFilters.ts"
+import type { Counts, JobCounts, Limits, Queue, SharedLimit, Status } from "../../store/adminModel.ts"
 import { printable } from "../../util/printable.ts"
 import { CommandError, note, report, table } from "../output.ts"
 import { renderActors } from "./actors.ts"
+import { fromNow } from "./times.ts"
 
 const cells = (counts: Counts) => [
   counts.waiting,
@@ -34,10 +36,14 @@ const renderQueues = (queues: Status["queues"]) =>
     ? "No jobs and no workers yet."
     : table([["QUEUE / JOB", "WAITING", "RUNNING", "COMPLETED", "DEAD", "OLDEST", ""], ...queues.flatMap(queueRows)])
 
-const renderStatus = ({ queues, actors }: Status) =>
-  actors.length === 0
-    ? renderQueues(queues)
-    : [...(queues.length === 0 ? [] : [renderQueues(queues)]), renderActors(actors)].join("\n\n")
+const renderStatus = ({ queues, actors, warnings }: Status) =>
+  [
+    queues.length === 0 && actors.length > 0 ? "" : renderQueues(queues),
+    actors.length === 0 ? "" : renderActors(actors),
+    warnings.map(({ message }) => `! ${printable(message)}`).join("\n")
+  ]
+    .filter(Boolean)
+    .join("\n\n")
 
 export const status = Effect.fnUntraced(function* ({ json }: { json: boolean }) {
   const admin = yield* Admin
@@ -96,4 +102,30 @@ export const limit = Effect.fnUntraced(function* (input: {
 export const release = Effect.fnUntraced(function* ({ json, ...holds }: Holds & { json: boolean }) {
   yield* (yield* Admin).release(holds)
   yield* report(json, { ...holds, released: true }, () => printable(`Released ${holds.name}.`))
+})
+
+const bucketRows = ({ name, limits, buckets }: SharedLimit) =>
+  buckets.map(({ key, running, lastMinute, ready, override }) => [
+    name,
+    key,
+    running,
+    lastMinute,
+    ready,
+    describeLimits(limits, override).join(", ")
+  ])
+
+export const limits = Effect.fnUntraced(function* ({ json }: { json: boolean }) {
+  const admin = yield* Admin
+  const [{ holds, total }, shared, now] = yield* Effect.all([admin.holds, admin.sharedLimits, admin.now])
+  const held = holds.map(({ name, key, until }) => [name, key ?? "", fromNow(until, now)])
+  const used = shared.flatMap(bucketRows)
+  yield* report(json, { holds, total, shared }, () =>
+    [
+      total === 0 ? "No holds." : table([["HELD", "KEY", "ENDS"], ...held]),
+      ...(total > holds.length ? [`And ${plural(total - holds.length, "more hold")}.`] : []),
+      used.length === 0
+        ? "No shared limit is in use."
+        : table([["SHARED LIMIT", "KEY", "RUNNING", "LAST MINUTE", "READY", ""], ...used])
+    ].join("\n\n")
+  )
 })

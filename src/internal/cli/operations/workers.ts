@@ -1,10 +1,12 @@
 import type * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { Admin } from "../../../Admin.ts"
-import { skipReasons } from "../../admin/words.ts"
-import type { Recurring, Schedule, ScheduleFilter, Worker } from "../../store/adminModel.ts"
+import { headline, inZone, loopStates, skipReasons } from "../../admin/words.ts"
+import type { ScheduleFilter } from "../../store/adminFilters.ts"
+import type { Loop, Recurring, Schedule, Worker } from "../../store/adminModel.ts"
 import { printable } from "../../util/printable.ts"
 import { report, table } from "../output.ts"
+import { clip } from "./jobs.ts"
 import { fromNow } from "./times.ts"
 
 const workerRow = (worker: Worker, now: DateTime.Utc) => [
@@ -18,10 +20,14 @@ const workerRow = (worker: Worker, now: DateTime.Utc) => [
 
 export const workers = Effect.fnUntraced(function* ({ json }: { json: boolean }) {
   const admin = yield* Admin
-  const [workers, now] = yield* Effect.all([admin.workers, admin.now])
+  const [workers, lost, now] = yield* Effect.all([admin.workers, admin.lostWorkers, admin.now])
   const headings = ["HOST", "PID", "QUEUE", "SLOTS", "STARTED", "JOBS"]
-  yield* report(json, { workers }, () =>
-    workers.length === 0 ? "No live workers." : table([headings, ...workers.map((each) => workerRow(each, now))])
+  const lostRows = lost.map(({ host, pid, queue, seenAt }) => [host, String(pid), queue, fromNow(seenAt, now)])
+  yield* report(json, { workers, lost }, () =>
+    [
+      workers.length === 0 ? "No live workers." : table([headings, ...workers.map((each) => workerRow(each, now))]),
+      ...(lost.length === 0 ? [] : [table([["LOST", "PID", "QUEUE", "LAST SEEN"], ...lostRows])])
+    ].join("\n\n")
   )
 })
 
@@ -32,12 +38,22 @@ const scheduleRow = (schedule: Schedule, now: DateTime.Utc) => {
     key === null ? name : `${name} (${key})`,
     cron,
     timeZone,
-    active ? fromNow(nextAt ?? now, now) : "no worker",
+    active ? `${fromNow(nextAt ?? now, now)} (${inZone((nextAt ?? now).epochMilliseconds, timeZone)})` : "no worker",
     lastJob === null ? "" : `${fromNow(lastJob.enqueuedAt, now)}, ${lastJob.state}`,
     skipped,
     skip === undefined ? "" : `${fromNow(skip.to, now)}: ${skipReasons[skip.reason]}`
   ]
 }
+
+const loopRow = ({ name, state, running, failure }: Loop) => [
+  name,
+  "continuous",
+  "",
+  state === "running" ? `${running} running` : loopStates[state],
+  clip(headline(failure?.message ?? "")),
+  "",
+  ""
+]
 
 const renderRecurring = ({ schedules, next, loops }: Recurring, now: DateTime.Utc) =>
   schedules.length + loops.length === 0
@@ -45,7 +61,7 @@ const renderRecurring = ({ schedules, next, loops }: Recurring, now: DateTime.Ut
     : table([
         ["SCHEDULE", "CRON", "ZONE", "NEXT", "LAST", "SKIPPED", "LAST SKIP"],
         ...schedules.map((schedule) => scheduleRow(schedule, now)),
-        ...loops.map(({ name, running }) => [name, "continuous", "", `${running} running`, "", "", ""])
+        ...loops.map(loopRow)
       ]) + (next === null ? "" : `\nThere are more: add --cursor ${next}`)
 
 export const listSchedules = Effect.fnUntraced(function* ({ json, ...filter }: ScheduleFilter & { json: boolean }) {

@@ -1,8 +1,18 @@
 import * as Effect from "effect/Effect"
-import type { AdminStore, Retried } from "../admin.ts"
+import { type AdminStore, type Retried, schedulesCounted } from "../admin.ts"
 import { states } from "../adminModel.ts"
 import { erasedReason } from "../constants.ts"
-import { deadHoldersOf, detailOf, list, makeSearch, obstaclesOf, sampleOf, select, timeOf } from "./adminJobs.ts"
+import {
+  deadHoldersOf,
+  detailOf,
+  list,
+  makeSearch,
+  obstaclesOf,
+  relationsOf,
+  sampleOf,
+  select,
+  timeOf
+} from "./adminJobs.ts"
 import * as overview from "./adminOverview.ts"
 import { change } from "./schedules.ts"
 import { cancel } from "./settle.ts"
@@ -82,6 +92,11 @@ export const makeAdmin = (state: State): AdminStore => ({
   controls: Effect.sync(() => ({ paused: [...state.pauses.keys()], overrides: new Map(state.overrides) })),
   workers: Effect.sync(() => overview.workers(state)),
   schedules: (query) => Effect.sync(() => overview.schedules(state, query)),
+  lostWorkers: Effect.sync(() => overview.lostWorkers(state)),
+  countSchedules: (query) => Effect.sync(() => overview.schedules(state, { ...query, limit: schedulesCounted }).length),
+  idleSchedules: Effect.sync(() => overview.idleSchedules(state)),
+  holds: Effect.sync(() => overview.holds(state)),
+  buckets: (uses) => Effect.sync(() => overview.buckets(state, uses)),
   loops: Effect.sync(() => overview.loops(state)),
   activity: (period, filter) => Effect.sync(() => overview.activity(state, period, filter)),
 
@@ -89,6 +104,8 @@ export const makeAdmin = (state: State): AdminStore => ({
   search: makeSearch(state),
   countTagged: (filter) =>
     Effect.sync(() => Object.fromEntries(states.map((each) => [each, select(state, each, filter).length]))),
+  countLive: ({ state: wanted, ...filter }) =>
+    Effect.sync(() => select(state, wanted ?? ["waiting", "running"], filter).length),
   // All at once, since each call reads every job.
   ids: (wanted, filter, afterId) =>
     Effect.sync(() => select(state, wanted, filter).flatMap(({ id }) => (id > Number(afterId) ? String(id) : []))),
@@ -104,6 +121,7 @@ export const makeAdmin = (state: State): AdminStore => ({
       const row = state.jobs.get(id)
       return row && detailOf(state, row)
     }),
+  relations: (id) => Effect.sync(() => relationsOf(state, id)),
   obstacles: (id, limits) =>
     Effect.sync(() => {
       const row = state.jobs.get(id)
@@ -117,7 +135,7 @@ export const makeAdmin = (state: State): AdminStore => ({
     ),
   promote: (id) => Effect.sync(() => promote(state, id)),
 
-  deadGroups: (filter) => Effect.sync(() => overview.deadGroups(state, filter)),
+  deadGroups: (...query) => Effect.sync(() => overview.deadGroups(state, ...query)),
   countDead: (filter) => Effect.sync(() => select(state, "dead", filter).length),
   retry: (ids) => Effect.sync(() => ids.map((id) => retry(state, id))),
   purge: (ids) =>
@@ -147,6 +165,11 @@ export const makeAdmin = (state: State): AdminStore => ({
       if (limits === undefined) state.overrides.delete(name)
       else state.overrides.set(name, limits)
       state.signals.send({ topic: "jobs" })
+    }),
+  forgetLoop: (name) =>
+    Effect.sync(() => {
+      for (const [key, slot] of state.loops)
+        if (slot.name === name && slot.until <= state.now()) state.loops.delete(key)
     }),
   requestRun: (name) =>
     Effect.sync(() => {

@@ -5,23 +5,29 @@ import {
   type AdminStore,
   aheadCounted,
   type BatchFilter,
+  excerptMargins,
   type Gate,
   groupLength,
+  joinedLengths,
   type Listed,
   type Obstacles,
+  openEnded,
+  payloadFields,
   type Position,
   previewLength,
+  type Relations,
   type Sample,
   sampleSize,
   varyingWord
 } from "../admin.ts"
+import type * as Filters from "../adminFilters.ts"
 import type * as Model from "../adminModel.ts"
 import { states } from "../adminModel.ts"
 import { suspectAt } from "../constants.ts"
 import type { Limits } from "../limits.ts"
 import { masked } from "../secrets.ts"
 import { bucketRules, heldUntilOf, keyRule, nameRule, namesOf, roomUnder, type Rule } from "./limits.ts"
-import { byAge, isLive, keyOf, type Row, type State } from "./state.ts"
+import { byAge, isLive, keyOf, liveWorkers, type Row, type State } from "./state.ts"
 
 export const timeOf = (millis: number): DateTime.Utc => DateTime.makeUnsafe(millis)
 
@@ -33,10 +39,13 @@ const left = (text: string, length: number): string =>
 
 const varying = new RegExp(varyingWord, "g")
 
-export const groupOf = ({ reason = "" }: Row): string =>
-  left(reason, groupLength)
-    .split(/[\r\n]/)[0]
-    .replace(varying, "#")
+const introduces = new RegExp(openEnded)
+
+export const groupOf = ({ reason = "" }: Row): string => {
+  const [line] = left(reason, groupLength).split(/[\r\n]/)
+  const joined = () => left(left(reason, joinedLengths.before).replace(/[ \t\r\n]+/g, " "), joinedLengths.after)
+  return (introduces.test(line) ? joined() : line).replace(varying, "#")
+}
 
 export const stageOf = (state: State, row: Row): Row["stage"] =>
   row.stage === "delayed" && row.runAt <= state.now() ? "ready" : row.stage
@@ -61,6 +70,13 @@ export const select = (
     .toSorted((a, b) => a.id - b.id)
 }
 
+const attemptsOf = (row: Row): Pick<Model.JobSummary, "attempts" | "lastAttempt"> => {
+  const attempts = row.attempts + Number(row.state === "running")
+  const begunSinceError = row.cancelled || !["waiting", "dead", "cancelled"].includes(row.state)
+  const lastError = row.errors.at(-1)
+  return { attempts, lastAttempt: Math.max(attempts, lastError ? lastError.attempt + Number(begunSinceError) : 0) }
+}
+
 const summaryOf = (state: State, row: Row): Model.JobSummary => ({
   id: String(row.id),
   queue: row.queue,
@@ -69,7 +85,8 @@ const summaryOf = (state: State, row: Row): Model.JobSummary => ({
   stage: row.state === "waiting" ? stageOf(state, row) : null,
   key: row.key ?? null,
   priority: row.priority,
-  attempts: row.attempts + (row.state === "running" ? 1 : 0),
+  ...attemptsOf(row),
+  cancelling: row.state === "running" && row.cancelled,
   enqueuedAt: timeOf(row.enqueuedAt),
   at: timeOf((row.state === "running" ? row.startedAt : row.finishedAt) ?? row.runAt),
   preview: masked(left(row.payload ?? "", previewLength)),
@@ -84,7 +101,7 @@ export const detailOf = (state: State, row: Row): Model.StoredJob => {
     version: row.version ?? 1,
     dedupeKey: inHistory ? null : (row.dedupeKey ?? null),
     ...(row.state === "waiting" && row.waits && stageOf(state, row) !== "ready" && { waits: row.waits }),
-    ...(row.payload !== undefined && { payload: JSON.parse(masked(row.payload)) }),
+    ...(row.payload !== undefined && payloadFields(masked(row.payload))),
     ...(row.result !== undefined && { result: JSON.parse(masked(row.result)) }),
     ...(row.progress !== undefined && { progress: JSON.parse(row.progress) }),
     ...(row.tags.length > 0 && { tags: row.tags.toSorted() }),
@@ -103,10 +120,10 @@ const positionOf = (row: Row): Position => ({
   endedAt: String(Math.floor((row.finishedAt ?? 0) * 1000))
 })
 
-export const list = (
+const listOne = (
   state: State,
   wanted: Model.State,
-  filter: Model.DeadFilter,
+  filter: Filters.DeadFilter,
   after: Position | undefined,
   limit: number
 ): Array<Listed> => {
@@ -121,21 +138,39 @@ export const list = (
     .map(({ row, position }) => ({ job: summaryOf(state, row), position }))
 }
 
+export const list = (state: State, ...[wanted, filter, after, limit]: Parameters<AdminStore["list"]>): Array<Listed> =>
+  [wanted]
+    .flat()
+    .flatMap((each, n) => listOne(state, each, filter, n === 0 ? after : undefined, limit))
+    .slice(0, limit)
+
+/** The first of a job's fields that has the text. */
+const matchIn = ({ key, payload, result, reason, errors }: Row, text: string): Model.JobSummary["match"] => {
+  const inJson = JSON.stringify(text).slice(1, -1)
+  const { before, after } = excerptMargins
+  for (const [field, whole = "", sought] of [
+    ["key", key, text],
+    ["payload", masked(payload ?? ""), inJson],
+    ["result", masked(result ?? ""), inJson],
+    ...[reason, ...errors.map(({ message }) => message)].map((error) => ["error", error, text] as const)
+  ] as const) {
+    const at = whole.toLowerCase().indexOf(sought.toLowerCase())
+    if (at === -1) continue
+    const excerpt = whole.slice(Math.max(at - before, 0), at + sought.length + after).toWellFormed()
+    return { field, excerpt: (at > before ? "…" : "") + excerpt }
+  }
+  return undefined
+}
+
 export const makeSearch =
   (state: State): AdminStore["search"] =>
   (text, { state: wanted, ...filter }, beforeId, limit) =>
     Effect.sync(() => {
-      const has = (parts: Array<string | undefined>, part: string) =>
-        parts.join(" ").toLowerCase().includes(part.toLowerCase())
-      const found = select(state, wanted ?? states, filter)
-        .filter(
-          ({ id, payload, result, errors, key, reason }) =>
-            id < Number(beforeId ?? Infinity) &&
-            (has([masked(`${payload ?? ""} ${result ?? ""}`)], JSON.stringify(text).slice(1, -1)) ||
-              has([key, reason, ...errors.map(({ message }) => message)], text))
-        )
+      const jobs = select(state, wanted ?? states, filter)
+        .filter((row) => row.id < Number(beforeId ?? Infinity) && (text === "" || matchIn(row, text)))
         .toReversed()
-      const jobs = found.slice(0, limit).map((row) => summaryOf(state, row))
+        .slice(0, limit)
+        .map((row) => ({ ...summaryOf(state, row), ...(text !== "" && { match: matchIn(row, text) }) }))
       const last = jobs.at(limit - 1)
       return { jobs, ...(last && { readTo: { id: last.id, enqueuedAt: last.enqueuedAt } }) }
     })
@@ -187,5 +222,22 @@ export const obstaclesOf = (state: State, job: Row, limits: Limits): Obstacles =
       .filter((rule) => roomUnder(state, rule).room === 0)
       .map((rule) => ({ limit: rule.limit, key: rule.key, opensAt: gateOf(state, rule, []).opensAt })),
     runningInQueue: select(state, "running", { queue: job.queue }).length
+  }
+}
+
+export const relationsOf = (state: State, id: string): Relations => {
+  const row = state.jobs.get(id)
+  const open = (row?.dependants ?? []).filter(({ job, dependency }) => isLive(job) && dependency.outcome === undefined)
+  const parent =
+    open.find(({ dependency }) => dependency.entry !== undefined)?.job ??
+    [...state.jobs.values()].find(({ journal }) =>
+      [...(journal?.values() ?? [])].some(({ child }) => String(child) === id)
+    )
+  const token = row?.state === "running" ? row.token : undefined
+  const pool = [...state.workers.values()].find(({ claims }) => token !== undefined && claims?.includes(token))
+  return {
+    dependants: sampleOf(open.flatMap(({ job, dependency }) => (dependency.listed ? job : []))),
+    parent: parent ? String(parent.id) : null,
+    worker: pool ? { host: pool.host, pid: pool.pid, lost: !liveWorkers(state).includes(pool) } : null
   }
 }

@@ -1,5 +1,6 @@
 /** The buttons that more than one page offers. */
-import type { DeadFilter, Purged, Retried } from "../../../store/adminModel.ts"
+import type { DeadFilter } from "../../../store/adminFilters.ts"
+import type { Purged, Retried } from "../../../store/adminModel.ts"
 import { describeRetried, plural } from "../../../admin/words.ts"
 import { request } from "../api.ts"
 import { Action } from "./actions.tsx"

@@ -1,4 +1,4 @@
-import { firstLine, numeral, plural } from "../../../admin/words.ts"
+import { headline, numeral, plural } from "../../../admin/words.ts"
 import type { DeadGroup, Status } from "../api.ts"
 import { useLive } from "../live.ts"
 import { Card, Empty, Heading, Loaded, Time, total } from "../parts/basics.tsx"
@@ -13,7 +13,7 @@ const columns: ReadonlyArray<Column<DeadGroup>> = [
     cell: ({ queue, name, group, example }) => (
       <>
         <a class="strong lines" href={link("jobs", { state: "dead", queue, name, group })}>
-          {firstLine(example).slice(0, 200) || "No message"}
+          {headline(example).slice(0, 200) || "No message"}
         </a>
         <span class="clip muted small">
           {name} in {queue}

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact"
-import { firstLine, timeLabels } from "../../../admin/words.ts"
+import { headline, timeLabels } from "../../../admin/words.ts"
 import { type JobDetail, jobPath, request, type Why } from "../api.ts"
 import { useLive } from "../live.ts"
 import { Action } from "../parts/actions.tsx"
@@ -81,7 +81,7 @@ const Errors = ({ errors }: Pick<JobDetail, "errors">) => (
       <details key={`${attempt} ${at}`} open={index === 0}>
         <summary>
           <strong>Attempt {attempt}</strong>
-          <span class="clip error">{firstLine(message)}</span>
+          <span class="clip error">{headline(message)}</span>
           <Time at={at} />
         </summary>
         <pre tabIndex={0}>{stack ?? message}</pre>

@@ -1,5 +1,5 @@
 import type { State } from "../../../store/adminModel.ts"
-import { firstLine, numeral, timeLabels } from "../../../admin/words.ts"
+import { headline, numeral, timeLabels } from "../../../admin/words.ts"
 import { type JobPage, type JobSummary, type Params, type Status, withParams } from "../api.ts"
 import { useLive } from "../live.ts"
 import {
@@ -40,7 +40,7 @@ const columnsOf = (state: State | undefined): ReadonlyArray<Column<JobSummary>> 
     cell: ({ preview, error }) => (
       <>
         <span class="clip mono muted">{preview}</span>
-        {error !== null && <span class="clip error small">{firstLine(error)}</span>}
+        {error !== null && <span class="clip error small">{headline(error)}</span>}
       </>
     )
   },

@@ -16,7 +16,9 @@ const batchSize = 500
 const tagged = (s: string, from: string, tag: string): string => `
   (select job_id from ${s}.tag where tag = ${tag}) as tagged, lateral (select * from ${s}.${from} where id = job_id offset 0)`
 
-export const makeBulk = (database: Database): Pick<AdminStore, "countTagged" | "ids" | "cancel" | "erase"> => {
+export const makeBulk = (
+  database: Database
+): Pick<AdminStore, "countTagged" | "countLive" | "ids" | "cancel" | "erase"> => {
   const { s, app, origin } = database
 
   /** The jobs may have been running, or have held up a key or a dependant in any queue. */
@@ -32,6 +34,13 @@ export const makeBulk = (database: Database): Pick<AdminStore, "countTagged" | "
       const counts = `select state, count(*)::int from ${tagged(s, "jobs", params.add(tag))} as job
                       where ${matching(s, filter, params)} group by state`
       return Effect.map(app<[State, number]>(counts, params.values), Object.fromEntries)
+    },
+
+    countLive: ({ state, ...filter }) => {
+      const params = makeParams()
+      const count = `select count(*)::float8 from ${s}.jobs
+                     where state in ('${state ?? "waiting', 'running"}') and ${matching(s, filter, params)}`
+      return Effect.map(app<[number]>(count, params.values), ([[count]]) => count)
     },
 
     ids: (states, { tag, ...filter }, afterId) => {

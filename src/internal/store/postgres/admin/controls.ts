@@ -34,7 +34,7 @@ const release = (s: string): string => `
 
 export const makeControls = (
   database: Database
-): Pick<AdminStore, "promote" | "release" | "setPaused" | "setOverride" | "requestRun"> => {
+): Pick<AdminStore, "promote" | "release" | "setPaused" | "setOverride" | "forgetLoop" | "requestRun"> => {
   const { s, app } = database
   return {
     promote: Effect.fnUntraced(function* (id) {
@@ -64,6 +64,8 @@ export const makeControls = (
       yield* app(freeKeys(s), [name])
       yield* signal(database, { topic: "jobs" })
     }),
+
+    forgetLoop: (name) => Effect.asVoid(app(`delete from ${s}.loop where name = $1 and until <= ${s}.clock()`, [name])),
 
     requestRun: Effect.fnUntraced(function* (name) {
       yield* app(`update ${s}.schedule set run_requested = true where name = $1`, [name])

@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
-import { type AdminStore, groupsListed, type Retried } from "../../admin.ts"
-import { DeadGroup } from "../../adminModel.ts"
+import { type AdminStore, type Retried } from "../../admin.ts"
+import { DeadGroups } from "../../adminModel.ts"
 import type { Database } from "../database.ts"
 import { arrayOf, toId } from "../values.ts"
+import { reasonGroup } from "./groups.ts"
 import { matching } from "./jobs.ts"
 import { makeParams, readRows } from "./read.ts"
 import { signal } from "./signal.ts"
@@ -24,17 +25,17 @@ const retry = Effect.fnUntraced(function* (database: Database, given: ReadonlyAr
     `select id::text from ${s}.dead where id = any ($1::bigint[]) and dedupe_key is not null`,
     [arrayOf(ids)]
   )
-  const answers: Array<Retried> = []
+  const results: Array<Retried> = []
   for (const run of runsOf(ids, new Set(deduped.flat()))) {
     const rows = yield* app<[string, Retried]>(
       `select to_json(coalesce(woken, '{}'))::text, status from unnest($1::bigint[]) as id, lateral ${s}.retry_dead(id)`,
       [arrayOf(run)]
     )
-    for (const [, status] of rows) answers.push(status)
+    for (const [, status] of rows) results.push(status)
     for (const queue of new Set(rows.flatMap(([woken]): Array<string> => JSON.parse(woken))))
       yield* signal(database, { topic: "jobs", subject: queue })
   }
-  return answers
+  return results
 })
 
 export const makeDead = (database: Database): Pick<AdminStore, "deadGroups" | "countDead" | "retry" | "purge"> => {
@@ -42,16 +43,25 @@ export const makeDead = (database: Database): Pick<AdminStore, "deadGroups" | "c
   return {
     retry: (ids) => retry(database, ids),
 
-    deadGroups: (filter) => {
+    deadGroups: (filter, offset, limit) => {
       const params = makeParams()
+      // By reason first, so that a group is worked out once for all the jobs that died of the same.
       const groups = `
-        select *, (select reason from ${s}.dead where id = newest) as example from (
-          select queue, name, reason_group as "group", count(*), min(finished_at) as "firstAt",
-                 max(finished_at) as "lastAt", max(id) as newest
-          from ${s}.dead where ${matching(s, filter, params)}
-          group by 1, 2, 3 order by count desc, newest desc limit ${groupsListed}
-        ) as largest`
-      return readRows(app, DeadGroup, groups, params.values)
+        with reasons as materialized (
+          select queue, name, reason, reason_group, count(*), min(finished_at) as first, max(finished_at) as last, max(id) as newest
+          from ${s}.dead where ${matching(s, filter, params)} group by 1, 2, 3, 4
+        ), grouped as (
+          select queue, name, ${reasonGroup} as "group", sum(count) as count, count(*) > 1 as varied,
+                 min(first) as "firstAt", max(last) as "lastAt", max(newest) as newest
+          from reasons group by 1, 2, 3
+        )
+        select (select count(*) from grouped) as total, array(
+          select to_json(page) from (
+            select *, (select reason from ${s}.dead where id = newest) as example from (
+              select * from grouped order by count desc, newest desc offset ${params.add(offset)} limit ${params.add(limit)}
+            ) as largest
+          ) as page) as groups`
+      return Effect.map(readRows(app, DeadGroups, groups, params.values), ([page]) => page)
     },
 
     countDead: (filter) => {

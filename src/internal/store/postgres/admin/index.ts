@@ -4,7 +4,8 @@ import { makeBulk } from "./bulk.ts"
 import { makeControls } from "./controls.ts"
 import { makeDead } from "./dead.ts"
 import { makeJobs } from "./jobs.ts"
-import { makeHeldUpBy, makeObstacles } from "./obstacles.ts"
+import { makeLimits } from "./limits.ts"
+import { makeHeldUpBy, makeObstacles, makeRelations } from "./obstacles.ts"
 import { makeOverview } from "./overview.ts"
 
 /** All on the application's pool, so that however much people look, a claim never waits for a connection. */
@@ -14,6 +15,8 @@ export const makeAdmin = (database: Database): AdminStore => ({
   ...makeDead(database),
   ...makeBulk(database),
   ...makeControls(database),
+  ...makeLimits(database),
+  relations: makeRelations(database),
   heldUpBy: makeHeldUpBy(database),
   obstacles: makeObstacles(database)
 })

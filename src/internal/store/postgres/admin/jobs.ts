@@ -1,10 +1,19 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { type AdminStore, type BatchFilter, type Position, previewLength } from "../../admin.ts"
-import { type DeadFilter, JobDetail, JobSummary, LogLine, type State, Time } from "../../adminModel.ts"
+import {
+  type AdminStore,
+  type BatchFilter,
+  excerptMargins,
+  payloadFields,
+  type Position,
+  previewLength
+} from "../../admin.ts"
+import { type DeadFilter } from "../../adminFilters.ts"
+import { JobDetail, JobSummary, LogLine, type State, Time } from "../../adminModel.ts"
 import type { Database } from "../database.ts"
-import { fromEpochMillis, historyState, masked, startOf } from "../routines/fragments.ts"
+import { countsBytes, fromEpochMillis, historyState, literal, masked, startOf } from "../routines/fragments.ts"
 import { toId } from "../values.ts"
+import { reasonGroup } from "./groups.ts"
 import { makeParams, type Params, readRows } from "./read.ts"
 
 /** Only a worker of its queue marks a delayed job ready, so one that is due may still be marked delayed. One at a gate is due too. */
@@ -12,21 +21,38 @@ export const stageNow = (s: string): string =>
   `case when gate is not null or stage = 'delayed' and run_at <= (select ${s}.clock()) then 'ready' else stage end`
 
 /** In the session's own zone, a job put off until the end of 9999 could have a year that JavaScript cannot read. */
-const inUtc = (time: string): string => `to_char(${time} at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')`
+export const inUtc = (time: string): string => `to_char(${time} at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')`
 
 const lastError = `errors -> -1 ->> 'message'`
 
-/** How each table gives the fields that differ between them. */
+/** How each table gives the fields that differ between them. `begun` is whether an attempt began after its last error. */
 const sources = (s: string) => {
-  const live = { stage: "null", attempts: "attempts", error: lastError, crashes: "crashes", dedupe: "dedupe_key" }
+  const live = {
+    begun: "false",
+    cancelling: "false",
+    stage: "null",
+    attempts: "attempts",
+    error: lastError,
+    crashes: "crashes",
+    dedupe: "dedupe_key"
+  }
   const ended = { ...live, at: "finished_at", result: "null" }
   return {
     waiting: { ...live, state: "'waiting'", stage: stageNow(s), at: "run_at", result: "null" },
-    running: { ...live, state: "'running'", attempts: "attempts + 1", at: "started_at", result: "null" },
+    running: {
+      ...live,
+      state: "'running'",
+      attempts: "attempts + 1",
+      begun: "true",
+      cancelling: "cancelled",
+      at: "started_at",
+      result: "null"
+    },
     dead: { ...ended, state: "'dead'", error: "reason" },
     history: {
       ...ended,
       state: historyState,
+      begun: "started_at is not null",
       error: "unstored",
       crashes: "0",
       dedupe: "null",
@@ -40,8 +66,9 @@ const tables = ["waiting", "running", "dead", "history"] as const
 type Table = (typeof tables)[number]
 
 const summary = (s: string, table: Table): string => {
-  const { state, stage, attempts, at, error } = sources(s)[table]
+  const { state, stage, attempts, begun, cancelling, at, error } = sources(s)[table]
   return `id::text, queue, name, key, priority, enqueued_at as "enqueuedAt", ${state} as state, (${stage})::text as stage,
+    greatest(${attempts}, (errors -> -1 ->> 'attempt')::int + (${begun})::int) as "lastAttempt", ${cancelling} as cancelling,
     ${attempts} as attempts, ${inUtc(at)} as at, ${error} as error, coalesce(${masked(startOf("payload::text", previewLength))}, '') as preview`
 }
 
@@ -68,7 +95,7 @@ export const matching = (
 ): string =>
   [
     "true",
-    ...Object.entries({ queue, name, key, reason_group: group }).flatMap(([column, value]) =>
+    ...Object.entries({ queue, name, key, [reasonGroup]: group }).flatMap(([column, value]) =>
       value === undefined ? [] : `${column} = ${add(value)}`
     ),
     ...(tag === undefined ? [] : [`id = any (array(select job_id from ${s}.tag where tag = ${add(tag)}))`]),
@@ -105,10 +132,27 @@ const page = (
           from ${s}.${table} as job where ${chosen} order by finished_at desc, job.id desc limit ${add(limit)}`
 }
 
+/** The first of a job's fields that has the text, which is `$1`, or `$2` as it stands in JSON. */
+const match = (s: string, table: Table): string => {
+  const { result, error } = sources(s)[table]
+  const { before, after } = excerptMargins
+  const cut = `substr(text, greatest(at - ${before}, 1), least(at - 1, ${before}) + length(sought) + ${after})`
+  const wholeCharacters = literal(String.raw`^[\x80-\xbf]+|[\xc0-\xff][\x80-\xbf]*$`)
+  return `(
+    select json_build_object('field', field, 'excerpt', case when at > ${before + 1} then '…' else '' end ||
+      case when ${countsBytes} then regexp_replace(${cut}, ${wholeCharacters}, '', 'g') else ${cut} end)
+    from (
+      values ('key', key collate "default", $1::text), ('payload', ${masked("payload::text")}, $2::text),
+             ('result', ${masked(`${result}::text`)}, $2), ('error', ${error}, $1)
+      union all select 'error', failure ->> 'message', $1 from jsonb_array_elements(errors) as failure
+    ) as fields (field, text, sought), strpos(lower(text), lower(sought)) as at
+    where at > 0 and sought <> '' limit 1)`
+}
+
 const ListedRow = Schema.Struct({ ...JobSummary.fields, endedAt: Schema.String })
 
 const SearchRow = Schema.Struct({
-  jobs: Schema.Array(JobSummary),
+  jobs: Schema.Array(Schema.Struct({ ...JobSummary.fields, match: Schema.NullOr(JobSummary.fields.match) })),
   id: Schema.NullOr(Schema.String),
   enqueuedAt: Schema.NullOr(Time)
 })
@@ -128,15 +172,20 @@ export const makeJobs = ({ s, app }: Database): Pick<AdminStore, "list" | "searc
   // One statement, so that a job which is moving between tables is found.
   const anywhere = tables.map((table) => detail(s, table)).join(" union all ")
   const found = tables
-    .map((table) => `select ${summary(s, table)} from ${s}.${table} where id = any (ids)`)
+    .map((table) => `select ${summary(s, table)}, ${match(s, table)} as match from ${s}.${table} where id = any (ids)`)
     .join(" union all ")
   const search = `
     select last::text as id, last_at as "enqueuedAt", array(select to_json(job) from (${found}) as job order by id::bigint desc) as jobs
     from ${s}.search($1, $2, $3, $4, $5)`
   return {
-    list: (state, filter, after, limit) => {
+    list: (states, filter, after, limit) => {
       const params = makeParams()
-      return Effect.map(readRows(app, ListedRow, page(s, state, filter, after, limit, params), params.values), (rows) =>
+      // One statement, so one snapshot. Its parts are read in order, and only until the page is full.
+      const parts = [states]
+        .flat()
+        .map((state, n) => `(${page(s, state, filter, n === 0 ? after : undefined, limit, params)})`)
+      const listed = `select * from (${parts.join(" union all ")}) as listed limit ${params.add(limit)}`
+      return Effect.map(readRows(app, ListedRow, listed, params.values), (rows) =>
         rows.map(({ endedAt, ...job }) => ({ job, position: { id: job.id, endedAt } }))
       )
     },
@@ -151,7 +200,7 @@ export const makeJobs = ({ s, app }: Database): Pick<AdminStore, "list" | "searc
           String(limit)
         ]),
         ([{ jobs, id, enqueuedAt }]) => ({
-          jobs,
+          jobs: jobs.map(({ match, ...job }) => ({ ...job, ...(match && { match }) })),
           ...(id !== null && enqueuedAt !== null && { readTo: { id, enqueuedAt } })
         })
       ),
@@ -165,7 +214,7 @@ export const makeJobs = ({ s, app }: Database): Pick<AdminStore, "list" | "searc
             ...(logs !== null && { logs }),
             ...(progress !== null && { progress: JSON.parse(progress) }),
             ...(waits !== null && { waits }),
-            ...(payload !== null && { payload: JSON.parse(payload) }),
+            ...(payload !== null && payloadFields(payload)),
             ...(result !== null && { result: JSON.parse(result) })
           }))
           .at(0)

@@ -1,13 +1,14 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { type AdminStore, aheadCounted, sampleSize } from "../../admin.ts"
-import { Time } from "../../adminModel.ts"
+import { JobDetail, Time } from "../../adminModel.ts"
 import { suspectAt } from "../../constants.ts"
 import { rateNames } from "../../limits.ts"
 import type { Database } from "../database.ts"
 import { heldUpBy } from "../routines/dead.ts"
 import { isLive } from "../routines/fragments.ts"
 import { toId } from "../values.ts"
+import { isPresent } from "./overview.ts"
 import { readRows } from "./read.ts"
 
 const Sample = Schema.Struct({ count: Schema.Int, ids: Schema.Array(Schema.String) })
@@ -89,3 +90,22 @@ export const makeHeldUpBy =
     const rows = readRows(app, Schema.Struct({ held: Sample }), `select ${held} as held`, [toId(id)])
     return Effect.map(rows, ([row]) => row.held)
   }
+
+const Relations = Schema.Struct({
+  dependants: Sample,
+  parent: Schema.NullOr(Schema.String),
+  worker: Schema.NullOr(JobDetail.fields.worker.schema)
+})
+
+const relations = (s: string): string => `
+  select ${sample(`select job_id from ${s}.dependency
+                   where needs_id = $1 and state is null and listed and ${isLive(s, "job_id")} order by job_id`)} as dependants,
+         coalesce((select job_id from ${s}.journal where child = $1 limit 1),
+                  (select job_id from ${s}.dependency where needs_id = $1 and state is null and entry is not null limit 1))::text as parent,
+         (select json_build_object('host', host, 'pid', pid, 'lost', not ${isPresent(s)}) from ${s}.worker
+          where (select token from ${s}.running where id = $1) = any (claims) limit 1) as worker`
+
+export const makeRelations =
+  ({ s, app }: Database): AdminStore["relations"] =>
+  (id) =>
+    Effect.map(readRows(app, Relations, relations(s), [toId(id)]), ([row]) => ({ ...row, worker: row.worker ?? null }))

@@ -1,8 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { ActivityStep, AdminStore, ScheduleQuery } from "../../admin.ts"
+import * as Struct from "effect/Struct"
+import { type ActivityStep, type AdminStore, listedAtMost, type ScheduleQuery, schedulesCounted } from "../../admin.ts"
 import { Counts, Limits, Loop, Schedule, Time, Worker } from "../../adminModel.ts"
 import { presenceLasts } from "../../constants.ts"
+import { merge } from "../../histogram.ts"
 import { splitName } from "../../recurring.ts"
 import type { Database } from "../database.ts"
 import { heldUpBy } from "../routines/dead.ts"
@@ -48,24 +50,47 @@ const counts = (s: string): string => `
   ) as counted
   group by queue, name`
 
-const isPresent = (s: string): string => `seen_at > ${s}.clock() - ${millis(presenceLasts)}`
+export const isPresent = (s: string): string => `seen_at > ${s}.clock() - ${millis(presenceLasts)}`
 
-const workers = (s: string): string => `
+const workers = (s: string, where: string): string => `
   select id, host, pid, queue, concurrency, started_at as "startedAt", seen_at as "seenAt",
-         array(select json_build_object('name', key, 'limits', value, 'ordered', value @> '{"ordered": true}',
+         array(select json_build_object('name', key, 'limits', value, 'ordered', value @> '{"ordered": true}', 'keyed', value -> 'keyed',
                  'version', coalesce(value -> 'version', '1'), 'shared', coalesce(value -> 'shared', '{}'))
                from jsonb_each(jobs) order by key collate "C") as jobs
-  from ${s}.worker where ${isPresent(s)} order by queue, host, pid, id`
+  from ${s}.worker where ${where}`
 
-const schedules = (s: string, { name, search, tag, after, limit }: ScheduleQuery, params: Params): string => {
+/** Whether a live worker fires a row of `schedule`. */
+const isActive = (s: string): string => `
+  case when template is null then (name, version) in (${declaredNow(s)})
+       else job in (select jsonb_object_keys(jobs) from ${s}.worker where ${isPresent(s)}) end`
+
+/** There may be millions of stored schedules, so it reads one of each job, by the index. */
+const idleSchedules = (s: string): string => {
+  const firstAfter = (job: string) =>
+    `select queue, job, name, version, template from ${s}.schedule where template is not null and job > ${job} order by job limit 1`
+  return `
+    with recursive stored as (
+      (${firstAfter("''")}) union all select following.* from stored, lateral (${firstAfter("stored.job")}) as following
+    )
+    select distinct queue, job as name from (
+      table stored union all select queue, job, name, version, template from ${s}.schedule where template is null
+    ) as one where not ${isActive(s)} order by 2, 1`
+}
+
+const matchingSchedules = ({ name, search, tag }: Omit<ScheduleQuery, "limit">, params: Params): string => {
   const conditions = ["true"]
   if (name !== undefined) conditions.push(`name = ${params.add(name)}`)
   if (tag !== undefined) conditions.push(`tags @> array[${params.add(tag)}::text]`)
   if (search !== undefined) {
     conditions.push(`strpos(lower((job || chr(10) || name) collate "default"), lower(${params.add(search)})) > 0`)
   }
+  return conditions.join(" and ")
+}
+
+const schedules = (s: string, { after, limit, ...filter }: ScheduleQuery, params: Params): string => {
+  const matches = matchingSchedules(filter, params)
   const first = (kind: string, from: string): string => `(
-    select * from ${s}.schedule where ${kind} and name > ${params.add(from)} and ${conditions.join(" and ")}
+    select * from ${s}.schedule where ${kind} and name > ${params.add(from)} and ${matches}
     order by name limit ${limit})`
   const kinds =
     after !== undefined && splitName(after).key !== null
@@ -75,8 +100,7 @@ const schedules = (s: string, { name, search, tag, after, limit }: ScheduleQuery
     select split_part(name, chr(10), 1) as name, queue, job, expression as cron, zone as "timeZone",
            case when template is not null then substr(name, length(job) + 2) end as key,
            next_at as "nextAt", skipped, run_requested as "runRequested",
-           case when template is null then (name, version) in (${declaredNow(s)})
-                else job in (select jsonb_object_keys(jobs) from ${s}.worker where ${isPresent(s)}) end as active,
+           ${isActive(s)} as active,
            (select json_build_object('id', id::text, 'state', state, 'enqueuedAt', enqueued_at)
             from ${s}.jobs where id = last_job_id) as "lastJob",
            array(select skip || jsonb_build_object(
@@ -87,16 +111,40 @@ const schedules = (s: string, { name, search, tag, after, limit }: ScheduleQuery
 }
 
 const loops = (s: string): string => `
-  select name, min(queue) as queue, count(*) as running from ${s}.loop where until > ${s}.clock() group by name order by name`
+  select name, (array_agg(queue order by until desc))[1] as queue, count(*) filter (where until > now) as running,
+         (array_agg(failure order by failure -> 'count' desc) filter (where until > now and failure is not null))[1] as failure
+  from ${s}.loop, ${s}.clock() as now group by name order by name`
 
-export const makeOverview = ({
-  s,
-  app
-}: Database): Pick<AdminStore, "now" | "counts" | "controls" | "workers" | "schedules" | "loops" | "activity"> => ({
+type Overview =
+  | "now"
+  | "counts"
+  | "controls"
+  | "workers"
+  | "lostWorkers"
+  | "schedules"
+  | "countSchedules"
+  | "idleSchedules"
+  | "loops"
+  | "activity"
+
+export const makeOverview = ({ s, app }: Database): Pick<AdminStore, Overview> => ({
   now: Effect.map(readRows(app, Schema.Struct({ now: Time }), `select ${s}.clock() as now`), ([{ now }]) => now),
   counts: readRows(app, CountsRow, counts(s)),
-  workers: readRows(app, Worker, workers(s)),
-  loops: readRows(app, Loop, loops(s)),
+  workers: readRows(app, Worker, workers(s, `${isPresent(s)} order by queue, host, pid, id`)),
+  lostWorkers: readRows(
+    app,
+    Worker,
+    workers(s, `not ${isPresent(s)} order by seen_at desc, queue limit ${listedAtMost}`)
+  ),
+  loops: readRows(app, Loop.mapFields(Struct.omit(["state"])), loops(s)),
+  idleSchedules: readRows(app, Schema.Struct({ queue: Schema.String, name: Schema.String }), idleSchedules(s)),
+
+  countSchedules: (query) => {
+    const params = makeParams()
+    const count = `select count(*)::int from (
+      select from ${s}.schedule where ${matchingSchedules(query, params)} limit ${schedulesCounted}) as counted`
+    return Effect.map(app<[number]>(count, params.values), ([[count]]) => count)
+  },
 
   schedules: (query) => {
     const params = makeParams()
@@ -119,11 +167,15 @@ export const makeOverview = ({
     const sums = `
       select floor((${toEpochMillis("at")} - ${start}) / ${params.add(step)}) as step, sum(started) as started,
              sum(waited) as waited, sum(completed) as completed, sum(retried) as retried, sum(dead) as dead
+             ${name === undefined ? "" : ", json_agg(waits) as waits, json_agg(runs) as runs"}
       from ${s}.activity
       where at >= ${fromEpochMillis(start)} and at < ${fromEpochMillis(end)} and ${matching(s, { queue, name }, params)}
       group by 1`
     return Effect.map(app<[string]>(`select to_json(sums)::text from (${sums}) as sums`, params.values), (rows) =>
-      rows.map(([json]): ActivityStep => JSON.parse(json))
+      rows.map(([json]): ActivityStep => {
+        const { waits, runs, ...sums } = JSON.parse(json)
+        return name === undefined ? sums : { ...sums, waits: merge(waits), runs: merge(runs) }
+      })
     )
   }
 })

@@ -33,7 +33,7 @@ export const stageAt = (s: string, runAt: string, now: string): string =>
   `case when ${runAt} > ${now} then 'delayed' else 'ready' end::${s}.stage`
 
 /** A string whose backslashes stand for themselves, whatever `standard_conforming_strings` says. */
-export const literal = (text: string): string => `E'${text.replaceAll("\\", "\\\\")}'`
+export const literal = (text: string): string => `E'${text.replace(/['\\]/g, "$&$&")}'`
 
 /** True where the encoding is SQL_ASCII. There, each byte of our UTF-8 counts as a character. */
 export const countsBytes = "length('é') > 1"
