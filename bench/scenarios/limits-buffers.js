@@ -1,4 +1,5 @@
 import { backlog, kinds, obstacles, oldSnapshot, startMeter } from "../../test/store/costs.js"
+import { idleNames, oneUnderSnapshot, passing } from "../../test/store/costsUnderSnapshot.js"
 
 export default {
   title: "Buffers to claim and complete a few jobs, with plans made on empty tables",
@@ -10,8 +11,7 @@ export default {
     for (const [name, kind] of Object.entries(kinds)) {
       const line = await measure(() => backlog(kind, sized(500_000)))
       const blocked = await measure(() => obstacles(kind, sized(1_000_000)))
-      // A keyed claim's cost grows with what has passed, so the whole takes time in the square of that.
-      const passed = sized(name === "keyed" ? 20_000 : 300_000)
+      const passed = sized(300_000)
       const held = await measure((snapshot) => oldSnapshot(kind, passed, snapshot))
       Object.assign(figures, {
         [`${name}: 5 of 100`]: line.few,
@@ -23,6 +23,11 @@ export default {
         [`${name}: 10 once it has gone`]: held.after
       })
     }
-    return figures
+    for (const [name, kind] of Object.entries(passing)) {
+      const { before, during } = await measure((snapshot) => oneUnderSnapshot(kind, sized(40_000), snapshot))
+      Object.assign(figures, { [`jobs ${name}: 1`]: before, [`jobs ${name}: 1 after 40,000 under a snapshot`]: during })
+    }
+    const { few, many } = await measure(() => idleNames(1_000))
+    return { ...figures, "1 in a pool of one name": few, "1 beside 1,000 idle names": many }
   }
 }

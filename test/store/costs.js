@@ -48,7 +48,7 @@ const cheapestOf = (round) =>
     Object.fromEntries(Object.keys(rounds[0]).map((step) => [step, Math.min(...rounds.map((costs) => costs[step]))]))
   )
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
 
 export const kinds = {
   plain: { limits: {}, fields: () => ({}) },
@@ -174,7 +174,8 @@ export function* withoutJournals(other) {
   yield* Effect.promise(() => other.query("rollback; select millrace.follow_up()"))
   yield* sql("vacuum millrace.ended")
   const followUp = metered(Effect.promise(() => other.query("select millrace.follow_up()")))
-  return (yield* Effect.andThen(followUp, followUp)).buffers
+  // The first five calls are each planned anew.
+  return (yield* Effect.replicateEffect(followUp, 7)).at(-1).buffers
 }
 
 /** Ten jobs before, while and after an old snapshot keeps the rows of `size` finished jobs from being vacuumed. */

@@ -12,6 +12,7 @@ import {
   withoutJournals
 } from "./costs.js"
 import { besideBacklog, heldBack, searchOfHistory, taggedJobs } from "./costsOfTenants.js"
+import { idleNames, oneUnderSnapshot, passing } from "./costsUnderSnapshot.js"
 
 // An index that has grown a level costs a little more. A scan of this many jobs costs hundreds of buffers more.
 const size = 20_000
@@ -36,10 +37,23 @@ describe.runIf(needs("postgres-server"))("with plans made on empty tables, the b
 
     it("stay bounded under an old snapshot, and are as before once it has gone", async () => {
       const { before, during, after } = await measure((snapshot) => oldSnapshot(kinds[kind], size, snapshot))
-      // A key has no bookmark, so a claim steps over the finished jobs of the keys that it visits: here a tenth of all.
-      expect(during).toBeLessThan(kind === "keyed" ? size / 2 : before * flat)
+      // A key's first claim at this size steps over the jobs that it finished in its last batches.
+      expect(during).toBeLessThan(before * (kind === "keyed" ? 2 * flat : flat))
       expect(after).toBeLessThan(before * flat)
     })
+  })
+
+  it.for(Object.keys(passing))(
+    "for one job do not grow, under an old snapshot, with finished jobs %s",
+    async (kind) => {
+      const { before, during } = await measure((snapshot) => oneUnderSnapshot(passing[kind], size / 5, snapshot))
+      expect(during).toBeLessThan(before * flat)
+    }
+  )
+
+  it("for one job do not grow with the pool's idle names", async () => {
+    const { few, many } = await measure(() => idleNames(1_000))
+    expect(many).toBeLessThan(few * flat)
   })
 
   it.for(Object.keys(heldBack))("by a claim do not grow with a backlog of %s", async (kind) => {

@@ -21,3 +21,10 @@ export const lockWait = sql(
 
 /** Starts an effect, and returns its fiber once it is waiting for a lock. */
 export const blocked = (effect) => Effect.tap(Effect.forkChild(effect), lockWait)
+
+/** Has every search report that it was slow, so that claims use their bookmarks however fast the machine is. */
+export const slowSearches = sql(`do $$ declare name text; begin
+  foreach name in array array['millrace.survey', 'millrace.promote'] loop
+    execute replace(pg_get_functiondef(name::regproc), 'searched := ', 'searched := 100 + ');
+  end loop;
+end $$`)

@@ -36,6 +36,11 @@ const load = Effect.gen(function* () {
   yield* op.store(({ producer }) => producer.setBucket("l\n", { maxConcurrency: 1 }))
   yield* op.enqueueAll(op.many(2))
   for (let round = 0; round < 2; round++) yield* op.claim({ limits: { shared: { l: { by: false } } } })
+  yield* op.running(
+    "tenant's",
+    { queue: "t", buckets: { t: "t" } },
+    { queue: "t", limits: { shared: { t: { by: true } } } }
+  )
 
   const { admin, journal, recurring, worker } = yield* op.store(Effect.succeed)
   yield* journal.signal({ name: "a", key: "run" }, { name: "signal/go", value: "null" }, { reserve: true })

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { type Limits, slackUnder } from "../limits.ts"
 import type { ClaimedBatch, ClaimedJob, Settlement, SettleMismatch } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
-import { type Bookmark, makeBookmarks } from "./bookmarks.ts"
+import { makeBookmarks, type Reached, type ReachedByName } from "./bookmarks.ts"
 import type { Database } from "./database.ts"
 import type { Endings } from "./results.ts"
 import { arrayOf } from "./values.ts"
@@ -22,17 +22,15 @@ type Row = [
   version: number | null
 ]
 
-interface ReportedName extends Bookmark {
-  readonly name: string
+interface ReportedName extends ReachedByName {
   readonly token: number | null
   readonly limits: Limits
-  readonly searched: number
   readonly suspects: boolean
   readonly limited: boolean
   readonly throttled: boolean
 }
 
-interface Report {
+interface Report extends Reached {
   readonly discrepancies: Readonly<Record<string, SettleMismatch>> | null
   readonly woken: ReadonlyArray<string> | null
   /** The running jobs whose journal has a new entry, such as a child's ending. */
@@ -105,14 +103,14 @@ export const makeSettleAndClaim = (
 ): WorkerStore["settleAndClaim"] => {
   const statement = `
     select o_lane, o_id, o_key, o_priority, o_enqueued_at, o_waited, o_attempts, o_crashes, o_trace, o_payload, o_version
-    from ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`
+    from ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`
   const read = makeBookmarks()
   const rounds = new Map<string, number>()
 
   return Effect.fnUntraced(function* (queue, settlements, request) {
     const positions = sortedPositions(settlements)
     const names = request?.names ?? []
-    const readings = names.map(({ name }) => read(queue, name))
+    const reading = read(queue, names)
     const round = rounds.get(queue) ?? 0
     const lanes = names.map((want, index) => ({
       name: want.name,
@@ -123,7 +121,7 @@ export const makeSettleAndClaim = (
       slots: want.slots,
       prompt_slots: want.promptSlots,
       rotation: (index + round) % names.length,
-      ...readings[index].bookmark
+      ...reading.bookmarks[index]
     }))
 
     const rows = yield* engine<Row>(statement, [
@@ -133,17 +131,18 @@ export const makeSettleAndClaim = (
       lanes.length > 0 ? JSON.stringify(lanes) : null,
       String(request?.slots ?? 0),
       request?.suspect ? "1" : "0",
-      String(names.some(({ limits }) => limits.shared))
+      String(names.some(({ limits }) => limits.shared)),
+      JSON.stringify(reading.resume)
     ])
 
     const report: Report = JSON.parse(rows[rows.length - 1][9] ?? "")
     const batches = decodeBatches(rows, report)
     if (batches.length > 0) rounds.set(queue, round + 1)
-    report.lanes.forEach((lane, index) => readings[index].update(lane, lane.searched))
+    reading.update(report)
     for (const woken of new Set(report.woken)) signals.send({ topic: "jobs", subject: woken })
     for (const id of report.told ?? []) signals.send({ topic: "journal", subject: id })
     // A claim that began at a bookmark may have missed something.
-    const dueIn = Math.min(report.dueIn ?? Infinity, ...readings.map(({ rewindsIn }) => rewindsIn || Infinity))
+    const dueIn = Math.min(report.dueIn ?? Infinity, reading.rewindsIn)
     const mismatches = new Map(
       Object.entries(report.discrepancies ?? {}).map(([n, mismatch]) => [positions[Number(n) - 1], mismatch])
     )

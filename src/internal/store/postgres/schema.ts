@@ -11,8 +11,10 @@ import { deadRoutines } from "./routines/dead.ts"
 import { enqueueRoutines } from "./routines/enqueue.ts"
 import { followUpRoutines } from "./routines/followUp.ts"
 import { gateRoutines } from "./routines/gates.ts"
+import { horizonRoutines } from "./routines/horizons.ts"
 import { inspectRoutines } from "./routines/inspect.ts"
 import { journalRoutines } from "./routines/journal.ts"
+import { keyRoutines } from "./routines/keys.ts"
 import { limitRoutines } from "./routines/limits.ts"
 import { maintenanceRoutines } from "./routines/maintenance.ts"
 import { publicEnqueue } from "./routines/publicEnqueue.ts"
@@ -29,12 +31,14 @@ export const jobSchema: Series = {
   routines: (s) =>
     [
       ...viewRoutines,
+      ...horizonRoutines,
       ...gateRoutines,
       ...enqueueRoutines,
       ...settleRoutines,
       ...followUpRoutines,
       ...journalRoutines,
       ...limitRoutines,
+      ...keyRoutines,
       ...claimRoutines,
       ...maintenanceRoutines,
       ...scheduleRoutines,

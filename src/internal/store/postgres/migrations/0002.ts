@@ -17,8 +17,12 @@ export const prepare = [
      kept := array(select to_jsonb(one) from (select distinct queue, name, key from turn) as one);
      truncate turn;
      drop index turn_key;
-     alter table turn add id bigint generated always as identity, replica identity default;
-     alter table turn add primary key (queue, name, key, id);
+     alter table turn add id bigint generated always as identity, replica identity default,
+       add xid xid8 not null default pg_current_xact_id(),
+       add position bigint[] default '{-2147483648,0}'; -- the first in its key or gate that may have a new job; null if none
+     alter table turn add primary key (queue, name, key, xid, id);
+     -- Every row meets this predicate. It keeps queries that do not state it from choosing the index.
+     create index turn_line on turn (queue, name, xid, id) where id > 0;
      insert into turn (queue, name, key)
      select queue, name, key from unnest(kept) as one, jsonb_populate_record(null::turn, one);
    end if;
@@ -38,8 +42,9 @@ export const prepare = [
   `if not exists (select from pg_index where indrelid = 'ended'::regclass and indisprimary) then
      alter table ended add primary key (id), replica identity default,
        add retry_at timestamptz,                -- set when a dependant was locked: it is left alone until then
-       add tries int, add version int;
+       add tries int, add version int, add xid xid8 not null default pg_current_xact_id();
      drop index ended_id;
+     create index ended_xid on ended (xid);
      create index ended_retry on ended (retry_at) where retry_at is not null;
    end if;`,
 
@@ -56,7 +61,9 @@ export const prepare = [
 
   `alter table running add if not exists schedule text collate "C",
      add if not exists version int, add if not exists buckets jsonb, add if not exists keep jsonb;
-   create index if not exists running_shared on running (token) where buckets is not null;`,
+   create index if not exists running_shared on running (token) where buckets is not null;
+   create index if not exists running_keyed on running (name, key, token) where key is not null;
+   drop index if exists running_key;`,
 
   `alter table dead
      add if not exists schedule text collate "C",
@@ -112,7 +119,29 @@ export const apply = `
   );
   create index outcome_job on outcome (job_id);
 
+  -- Where the rows of turn, ended or wake begin, and whether there were any.
+  create type horizon as (xid xid8, id bigint, open xid8[], found boolean);
+
+  -- No job of the key or gate is before this position, unless a turn says so. Deleting a row is always safe.
+  create table key_bookmark (
+    id       bigint generated always as identity,
+    at       timestamptz not null,
+    position bigint[] not null,
+    queue    text collate "C" not null,
+    name     text collate "C" not null,
+    key      text collate "C" not null,
+    primary key (queue, name, key, id)
+  ) with (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, vacuum_truncate = off);
+
+  -- A part of the index of ready jobs: from a position to the end of a priority.
+  create type span as (priority int, run_at timestamptz, id bigint, last_priority int);
+
   alter type lane
+    add attribute spans span[],                 -- where to look for ready jobs, in order
+    add attribute turns horizon,
+    add attribute gates horizon,
+    add attribute key_token bigint,             -- no running job with a key has a lower token
+    add attribute shared_token bigint,          -- nor has one under any of its shared limits
     add attribute version int,                  -- the newest that the pool can run
     add attribute last_gate text collate "C",
     add attribute gated boolean,
@@ -186,6 +215,8 @@ export const apply = `
   -- Entries that their job may be suspended on, and that are still to be dealt with.
   create table wake (
     job_id bigint not null,
+    xid    xid8 not null default pg_current_xact_id(),
     name   text collate "C" not null,
     primary key (job_id, name)
-  ) with (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, vacuum_truncate = off);`
+  ) with (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, vacuum_truncate = off);
+  create index wake_xid on wake (xid);`

@@ -1,6 +1,6 @@
 import { batchBytes } from "../../constants.ts"
 import { addQueue, carried, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
-import { isSuspect, readyFrom, surveyRoutines } from "./survey.ts"
+import { isSuspect, readyJobs, surveyRoutines } from "./survey.ts"
 
 /**
  * The first of these waiting rows, up to the one that takes their payloads past `p_room` bytes. The keys of the others
@@ -22,8 +22,8 @@ const fitRows = (s: string): string => `
       bytes := bytes + coalesce((select octet_length(payload::text) from ${s}.waiting where ctid = p_rows[n]), 0);
       continue when bytes <= p_room;
       rows := p_rows[:n];
-      insert into ${s}.turn (queue, name, key)
-      select distinct queue, name, key from ${s}.waiting where ctid = any (p_rows[n + 1:]) and key is not null;
+      insert into ${s}.turn (queue, name, key, position)
+      select distinct queue, name, key, null::bigint[] from ${s}.waiting where ctid = any (p_rows[n + 1:]) and key is not null;
       return;
     end loop;
   end $$`
@@ -35,7 +35,7 @@ const settleStep = (s: string): string => `
     if p_ids is not null then
       v_mismatches := ${s}.settle(p_ids, p_tokens, p_results, p_others, p_keep);
     end if;
-    v_followed := ${s}.follow_up(p_keep);
+    v_followed := ${s}.follow_up(p_keep, case when v_trusted then (p_resume ->> 'notes')::${s}.horizon end);
     v_woken := v_followed.woken;
     v_now := ${s}.clock();
     v_due := v_now + ${millis("v_followed.again_in")};`
@@ -48,10 +48,19 @@ const surveyStep = (s: string): string => `
       into v_claiming, p_shared;
     end if;
     if v_claiming then
-      v_due := least(v_due, ${s}.promote(p_queue, v_now));
-      if p_shared then p_lanes := ${s}.join_lanes(p_lanes); end if;
+      v_promoted := ${s}.promote(p_queue, v_now, coalesce((p_resume ->> 'dueFrom')::timestamptz, '-infinity'),
+                                 coalesce(v_now + ${millis("(p_resume ->> 'dueWithin')::float8")}, 'infinity'));
+      v_due := least(v_due, v_promoted.due);
+      v_resume := jsonb_build_object('dueFrom', v_promoted.p_from, 'dueSearched', v_promoted.searched);
+      if p_resume @> '{"skipIdle": true}' then
+        v_skimmed := ${s}.busy_lanes(p_queue, p_lanes);
+        p_lanes := v_skimmed.lanes;
+        v_resume := v_resume || jsonb_build_object('busySearched', v_skimmed.searched);
+      end if;
+      if p_shared and p_lanes <> '[]' then p_lanes := ${s}.join_lanes(p_lanes); end if;
       for i in 0 .. jsonb_array_length(p_lanes) - 1 loop
-        l := ${s}.survey(p_queue, jsonb_populate_record(null::${s}.lane, p_lanes -> i));
+        l := ${s}.survey(p_queue, jsonb_populate_record(null::${s}.lane, case when v_trusted then p_lanes -> i
+          else (p_lanes -> i) - '{turns,gates,key_token,shared_token,low_token}'::text[] end));
         if l.room > 0 and (l.gated or l.limits ? 'shared') then
           v_gates := ${s}.open_gates(p_queue, l);
           l := v_gates.l;
@@ -82,15 +91,14 @@ const pickStep = (s: string): string => `
             p_suspects := p_suspects - cardinality(v_rows);
           elsif round = 2 then
             continue when not l.ready;
-            v_rows := array(select ctid from ${readyFrom(s, "l")} limit v_most - v_taken for update skip locked);
+            v_rows := array(select ctid from ${readyJobs(s, "v_most - v_taken", "for update skip locked")});
           else
             exit when not l.keyed;
-            v_keyed := ${s}.pick_keyed(p_queue, l.name, l.limits, v_most - v_taken, v_now, l.last_key, p_suspects,
-                                      l.root, l.names);
+            v_keyed := ${s}.pick_keyed(p_queue, l, v_most - v_taken, v_now, p_suspects);
             v_woken := v_woken || v_keyed.woken;
             v_rows := coalesce(v_keyed.picked, '{}');
             v_due := least(v_due, v_keyed.opens_at);
-            l.last_key := v_keyed.last_key;
+            l := v_keyed.l;
             p_suspects := v_keyed.suspects;
             if not v_keyed.moved then
               -- Any turn that is left belongs to a job that is locked, or to a suspect.
@@ -158,19 +166,29 @@ const reportStep = (s: string): string => `
       'told', v_followed.told,
       'dueIn', ${toEpochMillis(`v_due - ${s}.clock()`)},
       'took', ${toEpochMillis("clock_timestamp() - statement_timestamp()")},
-      'lanes', v_lanes);
+      'lanes', v_lanes,
+      'server', v_server, 'session', pg_backend_pid(), 'notes', v_followed.notes::text, 'queue', v_resume);
     return next;`
 
-/** Settles one batch and claims the next. Returns a row for each claimed job, then one whose payload is a report. */
+/**
+ * Settles one batch and claims the next. Returns a row for each claimed job, then one whose payload is a report.
+ * `p_resume` has the client's bookmarks: see `../bookmarks.ts`.
+ */
 const exchange = (s: string): string => `
   create or replace function ${s}.exchange(
     p_queue text, p_ids bigint[], p_tokens bigint[], p_results jsonb, p_others jsonb, p_keep boolean,
-    p_lanes jsonb, p_slots int, p_suspects int, p_shared boolean default false
+    p_lanes jsonb, p_slots int, p_suspects int, p_shared boolean default false, p_resume jsonb default '{}'
   ) returns table (
     o_lane int, o_id text, o_key text, o_priority int, o_enqueued_at float8, o_waited float8,
     o_attempts int, o_crashes int, o_trace text, o_payload text, o_version int
   ) language plpgsql ${pinnedPlans} as $$
   declare
+    -- A crash or a failover can issue transaction ids and tokens again, but it also ends every session.
+    v_server   text := extract(epoch from pg_postmaster_start_time());
+    v_trusted  boolean := p_resume @> jsonb_build_object('server', v_server, 'sessions', array[pg_backend_pid()]);
+    v_resume   jsonb;
+    v_promoted record;
+    v_skimmed  record;
     v_mismatches jsonb;
     v_claiming boolean;
     v_followed record;

@@ -1,5 +1,6 @@
 import { outcomeColumns } from "./followUp.ts"
 import {
+  addTurn,
   cancelledAfterJob,
   carried,
   fromEpochMillis,
@@ -11,10 +12,13 @@ import {
   raised,
   stageAt
 } from "./fragments.ts"
-import { gatesOf } from "./gates.ts"
+import { gatePosition, gatesOf } from "./gates.ts"
 
 const runAt = (at: string, delay: string): string =>
   `coalesce(${fromEpochMillis(at)}, v_now + ${millis(`(${delay})::float8`)}, v_now)`
+
+const firstGateOf = (s: string): string =>
+  `lateral (select case when run_at <= v_now then ${s}.first_gate(buckets) end as gate) as first`
 
 /**
  * Jobs of one name with neither dedupe nor dependencies, in one statement. Payloads, and a job's tags, come one
@@ -41,21 +45,22 @@ const insertJobs = (s: string): string => `
                                 keep, version, buckets, gate, stage)
       select id, id, p_queue, p_name, p_ordered, key, coalesce(priority, 0), run_at, v_now, trace, payload::json, p_keep,
              p_version, buckets, gate, case when gate is null then ${stageAt(s, "run_at", "v_now")} else 'blocked' end
-      from job, lateral (select case when run_at <= v_now then ${s}.first_gate(buckets) end as gate) as first
+      from job, ${firstGateOf(s)}
       returning id
     )
     select string_agg(id::text, ',') into v_ids from inserted;
 
-    if p_keys is not null then
-      -- A job with a gate gives its key a turn when it is let in, so a claim never visits the keys of a backlog there.
-      insert into ${s}.turn (queue, name, key)
-      select distinct p_queue, p_name, key from unnest(p_keys, p_buckets) as job (key, buckets)
-      where key is not null and ${s}.first_gate(buckets) is null;
-    end if;
-    if p_buckets is not null then
-      insert into ${s}.turn (queue, name, key)
-      select distinct p_queue, ${gatesOf("p_name")}, gate from unnest(p_buckets) as buckets, ${s}.first_gate(buckets) as gate
-      where gate is not null;
+    if p_keys is not null or p_buckets is not null then
+      -- A job at a gate gives its key a turn when it is let in, so a claim never visits the keys of a backlog there.
+      insert into ${s}.turn (queue, name, key, position)
+      select p_queue, case when gate is null then p_name else ${gatesOf("p_name")} end, coalesce(gate, key),
+             min(case when gate is null then array[priority, id] else ${gatePosition("job")} end)
+      from (
+        select id, key, buckets, coalesce(priority, 0) as priority, ${runAt("at", "delay")} as run_at
+        from unnest(string_to_array(v_ids, ',')::bigint[], p_keys, p_priorities, p_delays, p_run_ats, p_buckets)
+          as given (id, key, priority, delay, at, buckets)
+      ) as job, ${firstGateOf(s)}
+      where coalesce(gate, key) is not null group by 2, 3 order by min(id);
     end if;
     if p_tags is not null then
       insert into ${s}.tag (job_id, tag)
@@ -165,8 +170,9 @@ const replaceJob = (s: string): string => `
       run_at = case when (stage = 'ready' or gate is not null) and p_new.stage = 'ready' then run_at else p_new.run_at end,
       stage = case when stage = 'blocked' and gate is null then stage else p_new.stage end
     where id = p_id;
-    insert into ${s}.turn (queue, name, key)
-    select distinct v_old.queue, v_old.name, key from unnest(array[v_old.key, p_new.key]) as key where key is not null;
+    insert into ${s}.turn (queue, name, key, position)
+    select distinct v_old.queue, v_old.name, key, array[p_new.priority, coalesce(v_place, v_old.place)]
+    from unnest(array[v_old.key, p_new.key]) as key where key is not null;
     return true;
   end $$`
 
@@ -255,14 +261,13 @@ const enqueueJob = (s: string): string => `
     if v_new.stage = 'ready' and v_new.buckets is not null then v_new.gate := ${s}.first_gate(v_new.buckets); end if;
     if v_new.gate is not null then
       v_new.stage := 'blocked';
-      insert into ${s}.turn (queue, name, key) values (v_new.queue, ${gatesOf("v_new.name")}, v_new.gate);
+      insert into ${s}.turn (queue, name, key, position)
+      values (v_new.queue, ${gatesOf("v_new.name")}, v_new.gate, ${gatePosition("v_new")});
     end if;
 
     insert into ${s}.waiting (${carried}, ordered, stage, gate)
     select ${carried}, ordered, stage, gate from (select v_new.*) as job;
-    if v_new.key is not null and v_new.gate is null then
-      insert into ${s}.turn (queue, name, key) values (v_new.queue, v_new.name, v_new.key);
-    end if;
+    if v_new.key is not null and v_new.gate is null then ${addTurn(s, "v_new")}; end if;
     if p_job ? 'tags' then ${insertTags(s, "p_id")}; end if;
     if v_after <> '{}' then
       perform ${s}.cancel_waiting(p_id, null, ${cancelledAfterJob("needs_id", "state")}, true)

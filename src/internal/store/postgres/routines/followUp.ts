@@ -5,6 +5,7 @@
 import { batchBytes, outcomesPage } from "../../constants.ts"
 import {
   addQueue,
+  addTurn,
   cancelledAfterJob,
   isLive,
   millis,
@@ -55,10 +56,10 @@ const countEnded = (s: string): string => `
     where ctid = any (p_rows);
 
     update ${s}.waiting set pending = pending - cardinality(p_rows) where id = p_id
-    returning pending, queue, name, key into v_job;
+    returning pending, queue, name, key, priority, place into v_job;
     if v_job.pending > 0 then return null; end if;
     update ${s}.waiting set stage = ${stageAt(s, "run_at", "v_now")}, run_at = greatest(run_at, v_now) where id = p_id;
-    insert into ${s}.turn (queue, name, key) select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
+    ${addTurn(s, "v_job")};
     return v_job.queue;
   end $$`
 
@@ -167,7 +168,7 @@ export const isSpent = (s: string, entry: string): string =>
 
 /** Works through the notes in `ended`. Returns `woken` and `again_in` as `follow_up` does. */
 const followEndings = (s: string): string => `
-  create or replace function ${s}.follow_endings(p_keep boolean, out woken text[], out again_in float8)
+  create or replace function ${s}.follow_endings(p_keep boolean, p_from xid8, out woken text[], out again_in float8)
   language plpgsql as $$
   declare
     v_notes    record;
@@ -178,8 +179,8 @@ const followEndings = (s: string): string => `
            array_agg(id) filter (where state not in ('dead', 'completed')) as failed,
            (select retry_at from ${s}.ended where retry_at is not null order by retry_at limit 1) as retry_at
     into v_notes
-    from (select ctid, id, state from ${s}.ended where coalesce(retry_at <= clock_timestamp(), true)
-          order by id limit ${most} for update skip locked) as note;
+    from (select ctid, id, state from ${s}.ended where xid >= p_from and coalesce(retry_at <= clock_timestamp(), true)
+          order by xid limit ${most} for update skip locked) as note;
     if v_notes.ids is null then
       again_in := ${toEpochMillis("v_notes.retry_at - clock_timestamp()")};
       -- One that is due is in another call's hands.
@@ -191,7 +192,7 @@ const followEndings = (s: string): string => `
     woken := v_released.woken;
     -- Put off, so that however many wait for a producer's lock, they neither keep the others out nor the server busy.
     -- The update gives them new row ids, so they are not among those that are deleted below.
-    update ${s}.ended set tries = coalesce(tries, 0) + 1,
+    update ${s}.ended set tries = coalesce(tries, 0) + 1, xid = default,
       retry_at = clock_timestamp() + ${millis("least(25 * 2 ^ least(coalesce(tries, 0), 10), 2000)")}
     where v_released.stuck <> '{}' and id = any (v_released.stuck);
     if not v_released.more then
@@ -208,14 +209,15 @@ const followEndings = (s: string): string => `
 /** Returns the queues where a job became free to run, the running jobs with a new entry, and how soon to try the rest. */
 const followUp = (s: string): string => `
   create or replace function ${s}.follow_up(
-    p_keep boolean default true, out woken text[], out told text[], out again_in float8
+    p_keep boolean default true, inout notes ${s}.horizon default null, out woken text[], out told text[], out again_in float8
   ) language plpgsql as $$
   begin
-    if not (exists (select from ${s}.ended) or exists (select from ${s}.wake)) then return; end if;
-    select endings.woken, endings.again_in into woken, again_in from ${s}.follow_endings(p_keep) as endings;
+    notes := ${s}.first_note(notes);
+    if not notes.found then return; end if;
+    select endings.woken, endings.again_in into woken, again_in from ${s}.follow_endings(p_keep, notes.xid) as endings;
     -- Second, since a child's ending leaves a note for its parent.
     select follow_up.woken || runs.woken, runs.told, least(follow_up.again_in, runs.again_in) into woken, told, again_in
-    from ${s}.wake_runs() as runs;
+    from ${s}.wake_runs(least(notes.xid, pg_current_xact_id_if_assigned())) as runs;
   end $$`
 
 /**

@@ -26,7 +26,21 @@ export const isLive = (s: string, id: string): string =>
 
 /** True, or else false or null. */
 export const hasDependant = (s: string, id: string): string =>
-  `(select needs_id from ${s}.dependency where needs_id >= ${id} and state is null order by needs_id limit 1) = ${id}`
+  `(select needs_id from ${s}.dependency where needs_id between ${id} and ${id} and state is null order by needs_id limit 1) = ${id}`
+
+/** Gives the key of a job that has just been written to `waiting` a turn, if it has a key. `job` is a record. */
+export const addTurn = (s: string, job: string): string => `
+  insert into ${s}.turn (queue, name, key, position)
+  select ${job}.queue, ${job}.name, ${job}.key, array[${job}.priority, ${job}.place] where ${job}.key is not null`
+
+/** Positions within a key are `{priority, place}`. This is before all of them, and before all at a gate. */
+export const firstPosition = "'{-2147483648,0}'::bigint[]"
+
+/** The most turns of one key or gate that a claim deletes. */
+export const mostTurns = 1_000
+
+/** The first position that some turns name. Those that were not read could name any. */
+export const positionOfTurns = `case when count(*) < ${mostTurns} then min(position) else ${firstPosition} end`
 
 /** The stage of a job that waits for no other. */
 export const stageAt = (s: string, runAt: string, now: string): string =>

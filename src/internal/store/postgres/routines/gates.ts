@@ -2,9 +2,11 @@
  * Shared limits and versions. A job that may have to wait for either is set aside at a gate: it is `blocked`, and in an index
  * of that gate, so a backlog there costs other jobs nothing. A gate with jobs has a row in `turn`, under its job name and a
  * line break, and a claim lets in as many as can start. Buckets are counted under the claim's lock on their limit.
+ * A gate has a bookmark, by the same rule as a key (`keys.ts`).
  */
 import { offerLasts, suspectAt } from "../../constants.ts"
-import { addQueue, millis, stageAt } from "./fragments.ts"
+import { addQueue, addTurn, firstPosition, millis, mostTurns, positionOfTurns, stageAt } from "./fragments.ts"
+import { turnsFrom } from "./horizons.ts"
 
 export const gatesOf = (name: string): string => `(${name} || E'\\n')`
 
@@ -14,6 +16,16 @@ const bucketOf = (limit: string, key: string): string => `(${limit} || E'\\n' ||
 const versionGate = (version: string): string => bucketOf("''", version)
 
 export const isVersionGate = (gate: string): string => `starts_with(${gate}, E'\\n')`
+
+/** A job's position at its gate. Times before 1970 all count as 0, which stands for the start of the priority. */
+export const gatePosition = (job: string): string =>
+  `array[${job}.priority, greatest(extract(epoch from ${job}.run_at) * 1000000, 0)::bigint, ${job}.id]`
+
+/** The jobs at gate `p_gate` in order, from position `v_from`. */
+const jobsAtGate = (s: string): string => `
+  ${s}.waiting where (queue, name, gate) = (p_queue, l.name, p_gate) and (priority, run_at, id) >= (
+    v_from[1]::int, coalesce(timestamptz 'epoch' + nullif(v_from[2], 0) * interval '1 microsecond', '-infinity'), coalesce(v_from[3], 0))
+  order by priority, run_at, id`
 
 /** Where a ready job with these keys waits until a claim lets it in. Null if it has none. */
 const firstGate = (s: string): string => `
@@ -26,14 +38,14 @@ const bucketsUnder = (s: string): string => `
   return (select jsonb_object_agg(key, case when value @> '{"by": true}' then coalesce(p_buckets ->> key, '') else '' end)
           from jsonb_each(p_shared))`
 
-/** How many jobs are running, by bucket. */
+/** How many jobs are running, by bucket, from a lane's `shared_token`. */
 const runningInBuckets = (s: string): string => `
-  create or replace function ${s}.running_in_buckets() returns jsonb language plpgsql as $$
+  create or replace function ${s}.running_in_buckets(p_token bigint default 0) returns jsonb language plpgsql as $$
   begin
     return (
       select coalesce(jsonb_object_agg(bucket, count), '{}') from (
         select ${bucketOf("held.key", "held.value")} as bucket, count(*)
-        from ${s}.running, jsonb_each_text(buckets) as held where buckets is not null group by 1
+        from ${s}.running, jsonb_each_text(buckets) as held where buckets is not null and token >= p_token group by 1
       ) as counted);
   end $$`
 
@@ -96,35 +108,74 @@ const roomInTurn = (s: string): string => `
 
 /** Its key keeps it from starting, so it takes none of a bucket's room. From then on the key's turns bring it up. */
 const waitsForKey = (s: string): string => `
-  exists (select from ${s}.hold where name = l.name and key = v_job.key)
-  or (select count(*) from ${s}.running where name = l.name and key = v_job.key) >=
+  exists (select from ${s}.hold where name = l.name and key = v_job.key and until > (select ${s}.clock()))
+  or (select count(*) from ${s}.running where name = l.name and key = v_job.key and token >= l.key_token) >=
      case when l.limits ? 'ordered' then 1 else (l.limits ->> 'keyMaxConcurrency')::int end
   or l.limits ? 'ordered' and exists (
     select from ${s}.waiting where (queue, name, key) = (p_queue, l.name, v_job.key) and key is not null
       and (stage = 'ready' or ordered) and (priority, place) < (v_job.priority, v_job.place))`
 
-/** Makes the first jobs at a gate ready, up to `p_most` that can start. Returns how many can, and whether any are left. */
+/** Returns a gate's bookmark, after moving it to `p_position` if that is earlier, or with `p_onward`. */
+const markGate = (s: string): string => `
+  create or replace function ${s}.mark_gate(p_queue text, p_name text, p_gate text, p_position bigint[], p_onward boolean)
+  returns bigint[] language plpgsql as $$
+  declare
+    v_old record;
+  begin
+    select ctid, position into v_old from ${s}.key_bookmark
+    where queue = p_queue and name = ${gatesOf("p_name")} and key = p_gate order by id desc limit 1;
+    if p_position < v_old.position or p_onward and p_position is not null then
+      delete from ${s}.key_bookmark where ctid = v_old.ctid;
+      insert into ${s}.key_bookmark (at, position, queue, name, key)
+      values (${s}.clock(), p_position, p_queue, ${gatesOf("p_name")}, p_gate);
+      return p_position;
+    end if;
+    return coalesce(v_old.position, ${firstPosition});
+  end $$`
+
+/**
+ * Makes the first jobs at a gate ready, up to `p_most` that can start. Returns how many can, and where those without a key
+ * are. If any are left, the gate gets its turn back.
+ */
 const letIn = (s: string): string => `
   create or replace function ${s}.let_in(
-    p_queue text, l ${s}.lane, p_gate text, p_most int, out count int, out more boolean
+    p_queue text, l ${s}.lane, p_gate text, p_most int, out count int, out spans ${s}.span[]
   ) language plpgsql as $$
   declare
-    v_job record;
+    v_from bigint[] := ${s}.mark_gate(p_queue, l.name, p_gate, null, false);
+    v_last bigint[];
+    v_next bigint[];
+    v_job  record;
   begin
     count := 0;
     for v_job in
-      select ctid, key, priority, place from ${s}.waiting where (queue, name, gate) = (p_queue, l.name, p_gate)
-      order by priority, run_at, id limit 1000 for no key update skip locked
+      select ctid, queue, name, key, priority, place, run_at, id from ${jobsAtGate(s)} limit 1000 for no key update skip locked
     loop
       update ${s}.waiting set gate = null, stage = ${stageAt(s, "run_at", `${s}.clock()`)} where ctid = v_job.ctid;
-      if v_job.key is not null then
-        insert into ${s}.turn (queue, name, key) values (p_queue, l.name, v_job.key);
+      v_last := ${gatePosition("v_job")};
+      if v_job.key is null then
+        spans := spans || row(v_job.priority, v_job.run_at, v_job.id, v_job.priority)::${s}.span;
+      else
+        ${addTurn(s, "v_job")};
         continue when ${waitsForKey(s)};
       end if;
       count := count + 1;
       exit when count = p_most;
     end loop;
-    more := exists (select from ${s}.waiting where (queue, name, gate) = (p_queue, l.name, p_gate));
+    select ${gatePosition("waiting")} into v_next from ${jobsAtGate(s)} limit 1;
+    insert into ${s}.turn (queue, name, key, position) select p_queue, ${gatesOf("l.name")}, p_gate, null where v_next is not null;
+    perform ${s}.mark_gate(p_queue, l.name, p_gate, coalesce(v_next, v_last), true);
+  end $$`
+
+/** As `next_keys`, which steps over deleted turns. While there are few others, it is cheaper to read those. */
+const nextGates = (s: string): string => `
+  create or replace function ${s}.next_gates(p_queue text, l ${s}.lane, p_most int) returns text[] language plpgsql as $$
+  declare
+    c_few   constant int := 200;
+    v_turns text[] collate "C" := array(select key from ${turnsFrom(s, gatesOf("l.name"), "l.gates")} limit c_few);
+  begin
+    if cardinality(v_turns) = c_few then return ${s}.next_keys(p_queue, ${gatesOf("l.name")}, l.last_gate, p_most); end if;
+    return array(select gate from unnest(v_turns) as gate group by gate order by gate <= l.last_gate, gate limit p_most);
   end $$`
 
 /** Limits a lane's room by the buckets that all its jobs share, then goes round its gates and lets jobs in. */
@@ -132,7 +183,9 @@ const openGates = (s: string): string => `
   create or replace function ${s}.open_gates(p_queue text, inout l ${s}.lane, out due timestamptz, out woken text[])
   language plpgsql as $$
   declare
-    v_running jsonb := ${s}.running_in_buckets();
+    v_running jsonb;
+    v_from    bigint[];
+    v_spans   ${s}.span[];
     v_left    int;
     v_gates   text[] := '{}';
     v_rooms   int[];
@@ -140,6 +193,13 @@ const openGates = (s: string): string => `
     v_free    record;
     v_in      record;
   begin
+    if l.limits ? 'shared' then
+      -- Jobs get their tokens under their limits' locks, so none of this lane's limits can turn up later with a lower one.
+      l.shared_token := coalesce(
+        (select token from ${s}.running where buckets is not null and token >= coalesce(l.shared_token, 0) order by token limit 1),
+        nextval('${s}.claim_token'));
+    end if;
+    v_running := ${s}.running_in_buckets(l.shared_token);
     for v_gate in select ${bucketOf("key", "''")} from jsonb_each(l.limits -> 'shared') where not value @> '{"by": true}' loop
       exit when l.room = 0;
       v_free := ${s}.room_in_turn(p_queue, l, v_gate, v_running);
@@ -150,9 +210,7 @@ const openGates = (s: string): string => `
     if not l.gated or l.room = 0 then return; end if;
 
     -- A gate that waits for a running job to end keeps its turn, so there are at most that many to pass over.
-    foreach v_gate in array ${s}.next_keys(
-      p_queue, ${gatesOf("l.name")}, l.last_gate, l.room + 8 + (select count(*)::int from jsonb_object_keys(v_running))
-    ) loop
+    foreach v_gate in array ${s}.next_gates(p_queue, l, l.room + 8 + (select count(*)::int from jsonb_object_keys(v_running))) loop
       exit when cardinality(v_gates) = l.room;
       l.last_gate := v_gate;
       continue when case when ${isVersionGate("v_gate")} then substr(v_gate, 2)::int > coalesce(l.version, 1) end;
@@ -162,13 +220,19 @@ const openGates = (s: string): string => `
       continue when v_free.room = 0 and v_free.opens_at is null;
 
       -- Turns go first, and jobs are read in a later statement: whatever added a deleted turn is then sure to be seen.
-      delete from ${s}.turn where ctid = any (array(
-        select ctid from ${s}.turn where queue = p_queue and name = ${gatesOf("l.name")} and key = v_gate limit 1000));
+      with used as (
+        delete from ${s}.turn where ctid = any (array(
+          select ctid from ${s}.turn
+          where queue = p_queue and name = ${gatesOf("l.name")} and key = v_gate and xid >= (l.gates).xid limit ${mostTurns}))
+        returning position
+      )
+      select ${positionOfTurns} into v_from from used;
+      perform ${s}.mark_gate(p_queue, l.name, v_gate, v_from, false);
       if v_free.room = 0 then
         -- The hold's end gives the gate its turn back.
         insert into ${s}.hold (until, queue, name, key, reason)
         select v_free.opens_at, p_queue, ${gatesOf("l.name")}, v_gate, 'throughput'
-        where not exists (select from ${s}.hold where name = ${gatesOf("l.name")} and key = v_gate);
+        where not exists (select from ${s}.hold where name = ${gatesOf("l.name")} and key = v_gate and until > (select ${s}.clock()));
       else
         v_gates := v_gates || v_gate;
         v_rooms := array_append(v_rooms, v_free.room);
@@ -181,11 +245,18 @@ const openGates = (s: string): string => `
     for n in 1 .. cardinality(v_gates) loop
       v_in := ${s}.let_in(p_queue, l, v_gates[n], least(v_rooms[n], ceil(v_left::float8 / (cardinality(v_gates) - n + 1))::int));
       v_left := v_left - v_in.count;
-      insert into ${s}.turn (queue, name, key) select p_queue, ${gatesOf("l.name")}, v_gates[n] where v_in.more;
-      -- They may be behind the lane's bookmark.
-      select true, -2147483648, '-infinity', 0 into l.ready, l.head_priority, l.head_run_at, l.head_id;
+      v_spans := v_spans || v_in.spans;
     end loop;
-    l.keyed := exists (select from ${s}.turn where queue = p_queue and name = l.name);
+    l.turns := ${s}.first_turn(p_queue, l.name, l.turns);
+    l.keyed := (l.turns).found;
+    if v_spans is null then return; end if;
+
+    -- The jobs that were let in may be behind the lane's bookmarks.
+    v_spans := array(select distinct on (priority) span from unnest(v_spans) as span order by priority, run_at, id);
+    select priority, run_at, id into l.head_priority, l.head_run_at, l.head_id
+    from unnest(array[least(v_spans[1], case when l.ready then l.spans[1] end)]);
+    l.spans := case when l.ready then array[row(l.head_priority, l.head_run_at, l.head_id, 2147483647)::${s}.span] else v_spans end;
+    l.ready := true;
   end $$`
 
 /** Sets locked jobs aside, each at its gate. An ordered one goes on holding up its key, and any other key gets its turn back. */
@@ -194,10 +265,12 @@ const setAside = (s: string): string => `
   begin
     with gated as (
       update ${s}.waiting set stage = 'blocked', gate = p_gates[array_position(p_rows, ctid)], ordered = ordered or p_ordered
-      where ctid = any (p_rows) returning queue, name, key, gate
+      where ctid = any (p_rows) returning queue, name, key, gate, priority, place, run_at, id
     )
-    insert into ${s}.turn (queue, name, key)
-    select queue, ${gatesOf("name")}, gate from gated union select queue, name, key from gated where key is not null;
+    insert into ${s}.turn (queue, name, key, position)
+    select queue, ${gatesOf("name")}, gate, min(${gatePosition("gated")}) from gated group by queue, name, gate
+    union all
+    select queue, name, key, min(array[priority, place]) from gated where key is not null group by queue, name, key;
   end $$`
 
 /**
@@ -210,7 +283,7 @@ const passGates = (s: string): string => `
   ) language plpgsql as $$
   declare
     v_shared  jsonb := l.limits -> 'shared';
-    v_running jsonb := ${s}.running_in_buckets();
+    v_running jsonb := ${s}.running_in_buckets(l.shared_token);
     v_rooms   jsonb := '{}';
     v_taken   text[] := '{}';
     v_picked  tid[] := rows;
@@ -243,7 +316,7 @@ const passGates = (s: string): string => `
         v_taken := v_taken || v_job.buckets;
       elsif v_shared -> split_part(v_gate, E'\\n', 1) @> '{"by": false}' then
         -- The whole name waits for this bucket, so the job stays in line.
-        insert into ${s}.turn (queue, name, key) select p_queue, l.name, v_job.key where v_job.key is not null;
+        insert into ${s}.turn (queue, name, key, position) select p_queue, l.name, v_job.key, null where v_job.key is not null;
       else
         v_aside := v_aside || v_job.ctid;
         v_gates := v_gates || v_gate;
@@ -273,7 +346,9 @@ export const gateRoutines = [
   runningInBuckets,
   bucketRoom,
   roomInTurn,
+  markGate,
   letIn,
+  nextGates,
   openGates,
   setAside,
   passGates

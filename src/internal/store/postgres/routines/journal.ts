@@ -5,7 +5,7 @@
  */
 import { batchBytes } from "../../constants.ts"
 import { maxEntries, maxJournalBytes } from "../../journal.ts"
-import { addQueue, boundIdleTime, fromEpochMillis, isLive, pinnedPlans, toEpochMillis } from "./fragments.ts"
+import { addQueue, addTurn, boundIdleTime, fromEpochMillis, isLive, pinnedPlans, toEpochMillis } from "./fragments.ts"
 
 /** Writes an entry that the run did not write itself, with a note to wake it. False if the name is taken. */
 const putEntry = (s: string): string => `
@@ -31,8 +31,8 @@ const resume = (s: string): string => `
     v_job record;
   begin
     update ${s}.waiting set stage = 'ready', run_at = ${s}.clock(), waits = null where id = p_id
-    returning queue, name, key into v_job;
-    insert into ${s}.turn (queue, name, key) select v_job.queue, v_job.name, v_job.key where v_job.key is not null;
+    returning queue, name, key, priority, place into v_job;
+    ${addTurn(s, "v_job")};
     return v_job.queue;
   end $$`
 
@@ -56,7 +56,7 @@ const suspend = (s: string): string => `
  * notes that are left should be tried.
  */
 const wakeRuns = (s: string): string => `
-  create or replace function ${s}.wake_runs(out woken text[], out told text[], out again_in float8)
+  create or replace function ${s}.wake_runs(p_from xid8, out woken text[], out told text[], out again_in float8)
   language plpgsql as $$
   declare
     v_done  int := 0;
@@ -64,7 +64,7 @@ const wakeRuns = (s: string): string => `
     v_waits text[];
     v_queue text;
   begin
-    for v_note in select ctid, job_id, name from ${s}.wake order by job_id, name for update skip locked loop
+    for v_note in select ctid, job_id, name from ${s}.wake where xid >= p_from order by xid for update skip locked loop
       select waits into v_waits from ${s}.waiting where id = v_note.job_id for no key update skip locked;
       if not found then
         perform from ${s}.running where id = v_note.job_id for key share skip locked;

@@ -62,25 +62,29 @@ const maintain = (s: string): string => `
 /** The tables with rows that last as long as their job. */
 const attached = ["journal", "run", "tag", "progress"]
 
-const hasAttached = (s: string): string =>
-  `(${attached.map((table) => `exists (select from ${s}.${table})`).join(" or ")})`
-
 /** Deletes the attached rows of those of these jobs that are gone. */
 const forgetJobs = (s: string): string => `
   create or replace function ${s}.forget_jobs(p_ids bigint[]) returns void language plpgsql as $$
+  declare
+    v_low  bigint;
+    v_high bigint;
   begin
     -- Jobs that are kept are the usual case, and they must not wait for a lock on a table that they do not use.
     perform from unnest(p_ids) as given
     where coalesce((select false from ${s}.history where id = given), ${isGone(s, "given offset 0")}) limit 1;
     if not found then return; end if;
-    if not ${hasAttached(s)} then return; end if;
-    p_ids := array(select given from unnest(p_ids) as given where ${isGone(s, "given offset 0")});
+    select min(given), max(given) into v_low, v_high from unnest(p_ids) as given;
     ${attached
       .map(
-        (table) => `delete from ${s}.${table} where ctid = any (array(
-          select ctid from ${s}.${table} where job_id = any (p_ids) order by job_id for update skip locked));`
+        // One probe of the range usually saves one for each job.
+        (table) => `
+          if (select true from ${s}.${table} where job_id between v_low and v_high order by job_id limit 1) then
+            delete from ${s}.${table} where ctid = any (array(
+              select ctid from ${s}.${table} where job_id = any (p_ids) and ${isGone(s, "job_id offset 0")}
+              order by job_id for update skip locked));
+          end if;`
       )
-      .join("\n")}
+      .join("")}
   end $$`
 
 const chunk = 1_000
@@ -194,6 +198,7 @@ const prune = (s: string): string => `
     ${pruneRows(s, "renewal", "until < v_cutoff")}
     ${pruneRows(s, "starts", `at < v_now - ${millis(minuteWindow)}`)}
     ${pruneRows(s, "contender", "since < v_now - interval '1 hour'")}
+    ${pruneRows(s, "key_bookmark", "at < v_now - interval '1 hour'")}
     ${pruneRows(s, "activity", `at < v_now - ${millis(activityKept)}`)}
     ${pruneRows(s, "worker", `seen_at < v_cutoff - ${millis(lostPoolKept)}`)}
     ${pruneRows(s, "loop", `until < v_cutoff - ${millis(idleLoopKept)}`)}

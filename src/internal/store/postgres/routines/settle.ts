@@ -4,6 +4,7 @@
  */
 import { errorsKept } from "../../constants.ts"
 import {
+  addTurn,
   boundIdleTime,
   carried,
   fieldsOf,
@@ -24,9 +25,8 @@ export const needsFollowUp = (job: string, isNeeded: string): string => `(
 
 const unchanged = "id, enqueued_at, started_at, token, priority, queue, name, key, payload, errors, version"
 
-/** The columns of `history` that a completed job fills, and their values from its running row. */
+/** The columns of `history` that a completed job fills. */
 const completed = `${unchanged}, attempts, finished_at`
-const completedFrom = (now: string): string => `${unchanged}, attempts + 1, ${now}`
 
 /** The common case, for many locked rows at once. `p_ids` is sorted, and `p_results` is in its order. */
 const completeJobs = (s: string): string => `
@@ -41,9 +41,9 @@ const completeJobs = (s: string): string => `
       returning ${unchanged}, attempts, dedupe_key, pending, (p_results ->> (width_bucket(id, p_ids) - 1))::json as result
     ), kept as (
       insert into ${s}.history (${completed}, result)
-      select ${completedFrom("v_now")}, result from job where p_keep
+      select ${unchanged}, attempts + 1, v_now, result from job where p_keep
     ), turns as (
-      insert into ${s}.turn (queue, name, key) select queue, name, key from job where key is not null
+      insert into ${s}.turn (queue, name, key, position) select queue, name, key, null from job where key is not null
     )
     insert into ${s}.ended (id, token, had_needs, state, name, dedupe_key, version, payload, result)
     select id, token, pending is not null, 'completed', name, dedupe_key, version, payload, result
@@ -61,7 +61,7 @@ const passOn = (s: string): string => `
   returns void language plpgsql as $$
   begin
     if p_job.key is not null then
-      insert into ${s}.turn (queue, name, key) values (p_job.queue, p_job.name, p_job.key);
+      insert into ${s}.turn (queue, name, key, position) values (p_job.queue, p_job.name, p_job.key, null);
     end if;
     if p_always or ${needsFollowUp("p_job", hasDependant(s, "p_job.id"))} then
       insert into ${s}.ended (id, token, had_needs, state, name, dedupe_key, payload, version, result, reason)
@@ -154,9 +154,7 @@ const applyOutcome = (s: string): string => `
       v_job.run_at := coalesce(v_until, v_job.run_at);
       insert into ${s}.waiting (${carried}, token, ordered, stage)
       values (${fieldsOf("v_job", `${carried}, token, ordered`)}, ${stageAt(s, "v_until", "v_now")});
-      if v_job.key is not null then
-        insert into ${s}.turn (queue, name, key) values (v_job.queue, v_job.name, v_job.key);
-      end if;
+      if v_job.key is not null then ${addTurn(s, "v_job")}; end if;
       if v_tag = 'Suspended' then
         perform ${s}.suspend(v_job.id, p_outcome);
       elsif p_outcome ->> 'hold' = 'job' then
@@ -237,18 +235,13 @@ const ack = (s: string): string => `
     p_id bigint, p_token bigint, p_result json, p_unstored text, p_keep boolean, p_max_idle int, p_again boolean
   ) returns void language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
   declare
-    v_job ${s}.running;
+    v_job   ${s}.running;
+    v_plain boolean;
   begin
-    with job as (
-      -- A handler that cancels its own job completes it: refusing would roll the cancel back, and run it again for ever.
-      delete from ${s}.running
-      where id = p_id and token = p_token and (not cancelled or cancel_xid = pg_current_xact_id()) returning *
-    ), kept as (
-      insert into ${s}.history (${completed}, result, unstored, expires)
-      select ${completedFrom(`${s}.clock()`)}, p_result, p_unstored, ${expires("keep")} from job where ${isKept("keep")}
-    )
-    select * into v_job from job
-    where ${boundIdleTime("p_max_idle")};
+    -- A handler that cancels its own job completes it: refusing would roll the cancel back, and run it again for ever.
+    delete from ${s}.running
+    where id = p_id and token = p_token and (not cancelled or cancel_xid = pg_current_xact_id()) and ${boundIdleTime("p_max_idle")}
+    returning * into v_job;
     if not found then
       if p_again and (exists (select from ${s}.history where id = p_id and token = p_token and not cancelled) or
                       exists (select from ${s}.ended where id = p_id and token = p_token and state = 'completed')) then
@@ -256,7 +249,11 @@ const ack = (s: string): string => `
       end if;
       raise exception 'millrace: the lease of job % was lost', p_id using errcode = '${raised.staleAck}';
     end if;
-    if v_job.key is not null or v_job.keep is not null or not p_keep or ${needsFollowUp("v_job", hasDependant(s, "p_id"))} then
+    insert into ${s}.history (${completed}, result, unstored, expires)
+    select ${fieldsOf("v_job", unchanged)}, v_job.attempts + 1, ${s}.clock(), p_result, p_unstored, ${expires("v_job.keep")}
+    where ${isKept("v_job.keep")}
+    returning key is null and v_job.keep is null and ${needsFollowUp("v_job", hasDependant(s, "p_id"))} is not true into v_plain;
+    if v_plain is not true then
       if v_job.keep is not null then perform ${s}.keep_until(v_job, true); end if;
       perform ${s}.pass_on(v_job, 'completed', p_unstored, p_result, not ${isKept("v_job.keep")});
       if not p_keep then perform ${s}.forget_jobs(array[p_id]); end if;

@@ -1,56 +1,96 @@
 /** What a claim does before it takes jobs: it finds which names have work and room, and shares the slots among them. */
 import { suspectAt } from "../../constants.ts"
 import { toEpochMillis } from "./fragments.ts"
-import { gatesOf, lookAgain } from "./gates.ts"
+import { gatePosition, gatesOf, lookAgain } from "./gates.ts"
+import { jobsOfKey, joinKeyState } from "./keys.ts"
 
 const isReady = `stage = 'ready' and key is null and crashes < ${suspectAt}`
 export const isSuspect = `stage = 'ready' and crashes >= ${suspectAt}`
 
-export const readyFrom = (s: string, lane: string): string => `
-  ${s}.waiting where queue = p_queue and name = ${lane}.name and ${isReady}
-    and (priority, run_at, id) >= (${lane}.head_priority, ${lane}.head_run_at, ${lane}.head_id)
-  order by priority, run_at, id`
+/** The `spans` of a lane that has no bookmarks. */
+const wholeIndex = `'{"(-2147483648,-infinity,0,2147483647)"}'`
+
+/** A lane's first `limit` ready jobs, in order. `locking` is a locking clause. */
+export const readyJobs = (s: string, limit: string, locking = ""): string => `
+  unnest(l.spans) with ordinality as span (first_priority, first_run_at, first_id, last_priority, n), lateral (
+    select ctid, priority, run_at, id from ${s}.waiting
+    where queue = p_queue and name = l.name and ${isReady}
+      and (priority, run_at, id) >= (first_priority, first_run_at, first_id) and priority <= last_priority
+    order by priority, run_at, id limit ${limit} ${locking}
+  ) as job limit ${limit}`
 
 const lock = (s: string, name: string): string => `pg_advisory_xact_lock(hashtextextended('${s}' || ${name}, 0))`
 
-/** Makes delayed jobs ready and ends holds. Returns when there will be more of either. */
+/**
+ * Makes delayed jobs ready and ends holds, and says in `due` when there will be more of either. It looks only between the
+ * bookmark `p_from`, which it moves on, and `p_until`. `searched` is how long the first look took.
+ */
 const promote = (s: string): string => `
-  create or replace function ${s}.promote(p_queue text, p_now timestamptz) returns timestamptz language plpgsql as $$
+  create or replace function ${s}.promote(
+    p_queue text, p_now timestamptz, inout p_from timestamptz, p_until timestamptz, out due timestamptz, out searched float8
+  ) language plpgsql as $$
   declare
-    c_most constant int := 5000;
-    v_next timestamptz;
-    v_done int;
+    c_most  constant int := 5000;
+    v_began timestamptz := clock_timestamp();
+    v_done  int;
   begin
     for round in 1 .. 2 loop
-      v_next := least(
-        (select run_at from ${s}.waiting where queue = p_queue and stage = 'delayed' order by run_at limit 1),
-        (select until from ${s}.hold where queue = p_queue order by until limit 1));
-      if v_next is null or v_next > p_now then return v_next; end if;
+      due := least(
+        (select run_at from ${s}.waiting where queue = p_queue and stage = 'delayed' and run_at between p_from and p_until
+         order by run_at limit 1),
+        (select until from ${s}.hold where queue = p_queue and until between p_from and p_until order by until limit 1));
+      searched := coalesce(searched, ${toEpochMillis("clock_timestamp() - v_began")});
+      p_from := least(due, p_now);
+      if due is null or due > p_now then return; end if;
       exit when round = 2;
 
-      with due as (
+      with promoted as (
         update ${s}.waiting set gate = ${s}.first_gate(buckets),
           stage = case when ${s}.first_gate(buckets) is null then 'ready' else 'blocked' end::${s}.stage
         where ctid = any (array(
-          select ctid from ${s}.waiting where queue = p_queue and stage = 'delayed' and run_at <= p_now
+          select ctid from ${s}.waiting where queue = p_queue and stage = 'delayed' and run_at between p_from and p_now
           order by run_at limit c_most for no key update skip locked))
-        returning name, key, gate
+        returning name, key, gate, priority, place, run_at, id
       ), freed as (
         delete from ${s}.hold where ctid = any (array(
-          select ctid from ${s}.hold where queue = p_queue and until <= p_now
+          select ctid from ${s}.hold where queue = p_queue and until between p_from and p_now
           order by until limit c_most for update skip locked))
         returning name, key
       ), turns as (
-        insert into ${s}.turn (queue, name, key)
-        select p_queue, name, key from (
-          select name, key from due where gate is null union select ${gatesOf("name")}, gate from due union table freed
-        ) as keys where key is not null
+        insert into ${s}.turn (queue, name, key, position)
+        select p_queue, name, key, min(position) from (
+          select name, key, array[priority, place] as position from promoted where gate is null
+          union all select ${gatesOf("name")}, gate, ${gatePosition("promoted")} from promoted
+          union all select name, key, null from freed
+        ) as keys where key is not null group by name, key
       )
-      select (select count(*) from due) + (select count(*) from freed) into v_done;
+      select (select count(*) from promoted) + (select count(*) from freed) into v_done;
     end loop;
     -- What is still due is past the batch, or locked by someone else.
-    return p_now + case when v_done >= c_most then interval '0' else interval '50 milliseconds' end;
+    due := p_now + case when v_done >= c_most then interval '0' else interval '50 milliseconds' end;
   end $$`
+
+/** Leaves out the lanes that have no work. It probes once for each name that has some, so the others cost nothing. */
+const busyLanes = (s: string): string => {
+  const namesIn = (rows: string): string => `(
+    with recursive step (name) as (
+      select '' collate "C"
+      union all
+      select (select name from ${rows} and queue = p_queue and name > step.name order by name limit 1)
+      from step where name is not null
+    ) select rtrim(name, E'\\n') from step where name <> '')`
+  return `
+  create or replace function ${s}.busy_lanes(p_queue text, inout lanes jsonb, out searched float8) language plpgsql as $$
+  declare
+    v_began timestamptz := clock_timestamp();
+    v_names text[] := array(
+      ${[`${s}.waiting where ${isReady}`, `${s}.waiting where ${isSuspect}`, `${s}.turn where true`].map(namesIn).join(" union ")});
+  begin
+    searched := ${toEpochMillis("clock_timestamp() - v_began")};
+    select coalesce(jsonb_agg(lane), '[]') into lanes from jsonb_array_elements(lanes) as lane
+    where lane ->> 'name' in (select unnest(v_names));
+  end $$`
+}
 
 /**
  * Gives each lane whose job has other names or queues its `root` and `names`. Then it takes the locks that lanes have in
@@ -80,38 +120,35 @@ const survey = (s: string): string => `
   create or replace function ${s}.survey(p_queue text, inout l ${s}.lane) language plpgsql as $$
   declare
     v_began timestamptz := clock_timestamp();
+    v_now   timestamptz := ${s}.clock();
     v_found record;
     v_rate  record;
     v_count int;
+    v_afresh boolean := (l.turns).xid is null;
   begin
+    l.spans := coalesce(l.spans, ${wholeIndex});
     select head.*,
-           -- One probe for both: no name sorts between a job's and that of its gates.
-           (select name from ${s}.turn where queue = p_queue and name between l.name and ${gatesOf("l.name")}
-            order by name desc limit 1) as turn,
+           l.limits ? 'shared' or exists (select from ${s}.turn where queue = p_queue and name = ${gatesOf("l.name")}) as gated,
            exists (select from ${s}.waiting where queue = p_queue and name = l.name and ${isSuspect}) as suspects,
            (select limits from ${s}.override where name = coalesce(l.root, l.name)) as override,
-           (select until from ${s}.hold where name = l.name and key is null order by key desc, until desc limit 1) as held
+           (select until from ${s}.hold where name = l.name and key is null and until > v_now order by key desc, until desc limit 1) as held
     into v_found
-    from (select) as one left join (
-      (select priority, run_at, id from ${s}.waiting
-       where queue = p_queue and name = l.name and ${isReady} and priority < l.head_priority
-       order by priority, run_at, id limit 1)
-      union all
-      (select priority, run_at, id from ${readyFrom(s, "l")} limit 1)
-      limit 1
-    ) as head on true;
+    from (select) as one left join (select priority, run_at, id, last_priority, n from ${readyJobs(s, "1")}) as head on true;
     l.searched := ${toEpochMillis("clock_timestamp() - v_began")};
     l.ready := v_found.id is not null;
-    l.keyed := v_found.turn is not null;
-    l.gated := coalesce(v_found.turn <> l.name, false);
+    l.turns := ${s}.first_turn(p_queue, l.name, l.turns);
+    if v_found.gated then l.gates := ${s}.first_turn(p_queue, ${gatesOf("l.name")}, l.gates); end if;
+    l.gated := v_found.gated and (l.gates).found;
+    l.keyed := l.gated or (l.turns).found;
     l.suspects := v_found.suspects;
     l.room := 0;
     if l.ready then
       l.head_priority := v_found.priority;
       l.head_run_at := v_found.run_at;
       l.head_id := v_found.id;
+      l.spans := row(l.head_priority, l.head_run_at, l.head_id, v_found.last_priority)::${s}.span || l.spans[v_found.n + 1:];
     end if;
-    if not (l.ready or l.keyed or l.suspects) or v_found.held > ${s}.clock() then return; end if;
+    if not (l.ready or l.keyed or l.suspects) or v_found.held is not null then return; end if;
 
     if l.root is not null then
       v_found.override := coalesce(v_found.override, (select limits from ${s}.override where name = any (l.names) order by name limit 1));
@@ -130,9 +167,23 @@ const survey = (s: string): string => `
     -- Everything is counted in later statements. In this one it would be counted as it stood before the lock.
     perform ${lock(s, "l.name")};
     l.names := coalesce(l.names, array[l.name]);
+    if l.root is not null or l.key_token is null then l.key_token := 0; end if;
+    if l.keyed and l.root is null then
+      -- Jobs with keys get their tokens under the lock, so none can turn up later with a lower one.
+      l.key_token := coalesce(
+        (select token from ${s}.running where name = l.name and token > 0 and token >= l.key_token order by token limit 1),
+        nextval('${s}.claim_token'));
+    end if;
+    -- After a restore, turns have another server's transaction ids, and could be last in line for ever.
+    if l.keyed and v_afresh then
+      update ${s}.turn set xid = default, id = default where ctid = any (array(
+        select ctid from ${s}.turn where queue = p_queue and name = l.name and id > 0
+          and xid >= pg_snapshot_xmax(pg_current_snapshot()) and xid is distinct from pg_current_xact_id_if_assigned()
+        order by xid, id limit 50000));
+    end if;
     if l.limits ? 'maxConcurrency' then
       select count(*), coalesce(min(token), nextval('${s}.claim_token')) into v_count, l.low_token
-      from (select token from ${s}.running where name = any (l.names) and token > 0 and token >= l.low_token) as live;
+      from (select token from ${s}.running where name = any (l.names) and token > 0 and token >= coalesce(l.low_token, 0)) as live;
       l.room := least(l.room, greatest((l.limits ->> 'maxConcurrency')::int - v_count, 0));
     end if;
     if l.throttled then
@@ -163,17 +214,14 @@ const shareSlots = (s: string): string => `
           from unnest(p_lanes) with ordinality as l, lateral (
             select priority, run_at, id, null::int as line from (
               select priority, run_at, id, row_number() over (rows unbounded preceding) as nth
-              from (select priority, run_at, id from ${readyFrom(s, "l")} limit least(l.room, p_slots * l.batch)) as job
+              from (select priority, run_at, id from ${readyJobs(s, "least(l.room, p_slots * l.batch)")}) as job
               where l.ready
             ) as numbered where (nth - 1) % l.batch = 0
             union all
             select coalesce((
-              select min((
-                select priority from ${s}.waiting
-                where queue = p_queue and name = l.name and key = upcoming.key and key is not null
-                  and (stage = 'ready' or ordered)
-                order by priority, place limit 1))
-              from unnest(${s}.next_keys(p_queue, l.name, l.last_key, 16)) as upcoming (key)), -2147483648),
+              select min((select priority from ${jobsOfKey(s, "upcoming.key", "search.from")} limit 1))
+              from unnest(${s}.upcoming_keys(p_queue, p_lanes[l.ordinality], 16)) as upcoming (key)
+              ${joinKeyState(s, "upcoming.key", "(l.turns).xid")}), -2147483648),
               null, null, l.rotation
             from generate_series(1, least(ceil(l.room::float8 / l.batch)::int, p_slots)) where l.keyed
           ) as candidate
@@ -184,4 +232,4 @@ const shareSlots = (s: string): string => `
       ) as shares);
   end $$`
 
-export const surveyRoutines = [promote, joinLanes, survey, shareSlots]
+export const surveyRoutines = [promote, busyLanes, joinLanes, survey, shareSlots]
