@@ -26,6 +26,35 @@ function heardBy(client) {
   return heard
 }
 
+describe("a session-level advisory lock", () => {
+  const gets = (client, name, key) => client.value(`select pg_try_advisory_${name}(${key})`)
+
+  it.for(["7", "-9223372036854775808", "-1, 2"])("on %s excludes others until each hold is released", async (key) => {
+    const [a, b] = await clients(2)
+    const notices = []
+    a.on("notice", ({ message }) => notices.push(message))
+    await a.query(`begin; select pg_advisory_lock(${key}); rollback`)
+    expect(await gets(a, "lock", key)).toBe(true)
+    await b.query("discard all")
+    for (const _ of [1, 2]) {
+      for (const name of ["lock", "lock_shared", "xact_lock"]) expect(await gets(b, name, key)).toBe(false)
+      await expect(b.query(`select pg_advisory_lock(${key})`)).rejects.toMatchObject({ code: "55P03" })
+      expect([await b.value(`select pg_advisory_unlock(${key})`), await gets(b, "xact_lock", 8)]).toEqual([false, true])
+      expect(await a.value(`select pg_advisory_unlock(${key})`)).toBe(true)
+    }
+    expect([await gets(b, "xact_lock", key), notices]).toEqual([true, []])
+  })
+
+  it("can be shared, is seen in a stored function, and goes with its connection", async () => {
+    const [a, b] = await clients(2)
+    await a.query("create function share_nine() returns void language sql as 'select pg_advisory_lock_shared(9)'")
+    await a.query("select share_nine()")
+    expect([await gets(b, "lock_shared", 9), await gets(b, "lock", 9)]).toEqual([true, false])
+    await a.end()
+    await until(() => gets(b, "lock", 9))
+  })
+})
+
 describe("statements", () => {
   it("gives each connection the answers to its own parameters, under the same statement name", async () => {
     const answers = (await clients(6)).map(async (client, index) => {

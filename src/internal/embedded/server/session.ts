@@ -1,5 +1,6 @@
 import { Backend } from "./backend.ts"
 import { Channels } from "./channels.ts"
+import { isLockNotice, type Lock, restoreLocks, saveLocks } from "./locks.ts"
 import { idleLimitMillis, resetSql, Settings } from "./settings.ts"
 import { Statements } from "./statements.ts"
 import { Turns } from "./turns.ts"
@@ -12,6 +13,8 @@ export class Guest {
   readonly channels = new Channels()
   readonly settings: Settings
   readonly statements: Statements
+  /** Its advisory locks, as of the end of its last turn. */
+  locks: ReadonlyArray<Lock> = []
   /** Set when the session has lost this guest's prepared statements. */
   mustPrepare = false
 
@@ -47,6 +50,8 @@ export class Session {
   #notifications: Array<Buffer> = []
   #closes: Array<Buffer> = []
   #channelsChanged = false
+  /** Whether this turn has put locks, or the list of other guests' locks, into the session. */
+  #hasLocks = false
   /** Grows with every request. */
   activity = 0
 
@@ -77,8 +82,9 @@ export class Session {
     guest.channels.observe(executed, tags)
     if (tags.includes("DISCARD ALL") || tags.includes("DEALLOCATE ALL")) this.#statementsLost(guest)
     this.#notifications = this.#notifications.concat(response.filter((bytes) => typeOf(bytes) === "A"))
+    this.#hasLocks ||= response.some(isLockNotice)
     // The invitation to send COPY data is dropped too: the COPY has already been refused.
-    return response.filter((bytes) => typeOf(bytes) !== "A" && typeOf(bytes) !== "G")
+    return response.filter((bytes) => typeOf(bytes) !== "A" && typeOf(bytes) !== "G" && !isLockNotice(bytes))
   }
 
   /** Ends a guest's turn, rolling back first if it has not finished. */
@@ -87,9 +93,11 @@ export class Session {
       if (!finished) await this.#backend.send(abandon)
       this.#channelsChanged = guest.channels.settle() || this.#channelsChanged
       this.#deliver(guest)
-      if (!guest.settings.mayHaveChanged) return
-      this.#furnishedFor = undefined
-      await guest.settings.save(this.#backend)
+      const hadLocks = this.#hasLocks
+      this.#hasLocks = false
+      if (hadLocks || guest.settings.mayHaveChanged) this.#furnishedFor = undefined
+      if (guest.settings.mayHaveChanged) await guest.settings.save(this.#backend)
+      if (hadLocks) guest.locks = await saveLocks(this.#backend)
     })
   }
 
@@ -120,7 +128,10 @@ export class Session {
 
   async #furnish(guest: Guest): Promise<void> {
     this.#furnishedFor = undefined
+    const others = [...this.#guests].flatMap((other) => (other === guest ? [] : other.locks))
+    this.#hasLocks = guest.locks.length + others.length > 0
     await guest.settings.apply(this.#backend)
+    if (this.#hasLocks) await restoreLocks(this.#backend, guest.locks, others)
     if (guest.mustPrepare) await this.#backend.send([...guest.statements.prepareAll(), sync])
     guest.mustPrepare = false
     this.#furnishedFor = guest
@@ -161,6 +172,7 @@ export class Session {
     await this.#backend.kill()
     this.#backend = await Backend.start()
     this.#furnishedFor = undefined
+    this.#hasLocks = false
     this.#channelsChanged = true
     this.#statementsLost()
     await this.#tidy()

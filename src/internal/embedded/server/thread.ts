@@ -1,9 +1,11 @@
 /** The thread that runs PGlite: bytes in, bytes out, and `null` to shut down. Its first message says it is ready. */
 import * as Fs from "node:fs"
 import { parentPort } from "node:worker_threads"
+import { installSql } from "./locks.ts"
 import { openPglite } from "./pglite.ts"
 
 const pglite = await openPglite()
+await pglite.exec(installSql)
 
 // PostgreSQL's timeouts are JavaScript timers here, so they can only fire between statements, where they would end the
 // session that everyone shares. The server enforces the one that matters, on idle transactions, itself.
