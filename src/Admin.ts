@@ -171,7 +171,7 @@ export class Admin extends Context.Service<Admin, Service>()("millrace/Admin") {
  */
 export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
   Admin,
-  Effect.map(JobStore, ({ admin: store, producer, journal, recurring, mailbox }): Service => ({
+  Effect.map(JobStore, ({ admin: store, producer, journal, recurring, mailbox, sql }): Service => ({
     now: store.now,
     status: status(store, mailbox),
     list: (filter = {}) => jobs.list(store, filter),
@@ -184,7 +184,7 @@ export const layer: Layer.Layer<Admin, never, JobStore> = Layer.effect(
     cancelAll: (filter) => bulk.cancelAll(store, filter),
     erase: (tagged) => bulk.erase({ admin: store, recurring }, tagged),
     promote: (id) => jobs.promote(store, id),
-    signal: (id, signal) => runs.signal(store, journal, id, signal),
+    signal: (id, signal) => runs.signal({ admin: store, journal, sql }, id, signal),
 
     deadGroups: (filter = {}) => Effect.map(dead.groups(store, filter), ({ groups }) => groups),
     listDeadGroups: (filter = {}) => dead.groups(store, filter),

@@ -227,6 +227,30 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
     expect(await dump(url)).not.toContain("hunter2")
   })
 
+  it.for([
+    ["encryption", [key], "ada", hidden],
+    ["a secret in the payload", [], secret, hidden],
+    ["no secret", [], "ada", "hunter2"]
+  ])("protects an operator's signal where it may be a secret: %s", async ([, keys, user, shown], context) => {
+    const url = await freshDatabase()
+    const payload = { user: user === secret ? Secret : Schema.String }
+    const Verify = Workflow.make("verify", { payload, success: Secret, idempotencyKey: () => "1" })
+    const typed = DurableDeferred.make("code", { success: Schema.String })
+    const body = () => Effect.map(DurableDeferred.await(typed), Redacted.make)
+    await runWith(
+      Layer.provideMerge(Verify.toLayer(body), Layer.provideMerge(Workflows.layer, withKeys(url, ...keys))),
+      function* () {
+        yield* Verify.execute({ user }, { discard: true })
+        yield* admin(({ signal }) => signal("1", { name: "code", value: "hunter2" }))
+        expect((yield* admin(({ job }) => job("1"))).steps).toMatchObject([{ result: JSON.stringify(shown) }])
+        yield* work(Workflows.worker(Verify))
+        expect(Redacted.value(yield* Verify.execute({ user }))).toBe("hunter2")
+      },
+      context
+    )
+    if (keys.length > 0) expect(await dump(url)).not.toContain("hunter2")
+  })
+
   it("hides a job file's secret paths, in threads, in its steps and signals, and in its log", async () => {
     const project = await projectWith(
       {

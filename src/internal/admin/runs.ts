@@ -6,7 +6,8 @@ import * as Struct from "effect/Struct"
 import type { AdminStore } from "../store/admin.ts"
 import { Signal, type Step, type StoredJob } from "../store/adminModel.ts"
 import type { Entry, JournalStore, StoredJournal } from "../store/journal.ts"
-import { masked } from "../store/secrets.ts"
+import { hasSecret, hidden, masked } from "../store/secrets.ts"
+import type { Store } from "../store/Store.ts"
 import { show } from "../util/options.ts"
 import {
   type ChildEnding,
@@ -106,14 +107,21 @@ export const detail = Effect.fnUntraced(function* (admin: AdminStore, journal: J
 
 const checkSignal = checker(Signal)
 
-export const signal = Effect.fnUntraced(function* (
-  admin: AdminStore,
-  journal: JournalStore,
-  id: string,
-  input: Signal
-) {
+type Parts = Pick<Store, "admin" | "journal" | "sql">
+
+/** Admin has no definitions to say which part of a signal is secret. Where secrets are in use, it takes the whole for one. */
+const usesSecrets = Effect.fnUntraced(function* ({ admin, journal, sql }: Parts, id: string) {
+  if (sql?.keys !== undefined) return true
+  const { payload = null } = yield* find(admin, id)
+  if (JSON.stringify(payload).includes(hidden)) return true
+  return (yield* journal.read(id)).entries.some(({ value }) => hasSecret(value))
+})
+
+export const signal = Effect.fnUntraced(function* (store: Parts, id: string, input: Signal) {
+  const { admin, journal } = store
   const { name, value, replace } = yield* checkSignal(input)
-  const entry = yield* Effect.mapError(toSignal(name, value), (message) => new InvalidInput({ message }))
+  const secrets = (value !== undefined && (yield* usesSecrets(store, id))) || undefined
+  const entry = yield* Effect.mapError(toSignal(name, value, secrets), (message) => new InvalidInput({ message }))
   const signalled = yield* Effect.catchTag(
     journal.signal(id, entry, { replace }),
     "ForeignTransaction",
