@@ -19,6 +19,14 @@ function makeGate() {
 const mentioning = (app, text) => app.logs.filter(({ message }) => String(message[0]).includes(text))
 const mentioned = (app, text, count = 1) => until(() => mentioning(app, text).length >= count && mentioning(app, text))
 
+it.runIf(needs("postgres"))("logs the job whose hook is cut off by the end of its thread", async () => {
+  const app = await startApp([{ ...slowHook, maxJobDuration: "1 hour" }, killing])
+  const id = await app.enqueue(slowHook, "")
+  await app.outcome(slowHook, id)
+  await app.enqueue(killing, "")
+  expect(await mentioned(app, "hook may not have finished")).toMatchObject([{ level: "Error", annotations: { id } }])
+})
+
 describe.runIf(needs("postgres"))("a time limit", () => {
   it.concurrent.for(["sleep", "block"])(
     "stops a handler that goes to %s before its next attempt starts",

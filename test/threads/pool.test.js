@@ -24,10 +24,10 @@ async function makePool({ grace = Infinity, ...limits } = {}) {
   const source = { key: "test", module, args: closed }
   const requestFor = (act, state) => ({ source, input: () => ({ act, state }), makeProgramPeer: () => ({}) })
 
-  async function submit(act, options) {
+  async function submit(act, { grace = terms.grace, ...options } = {}) {
     const state = cells(4)
     const submitting = pool.submit({ ...requestFor(act, state), ...options })
-    const { ending, interrupt } = await run(Effect.provideService(submitting, PoolTerms, terms))
+    const { ending, interrupt } = await run(Effect.provideService(submitting, PoolTerms, { ...terms, grace }))
     const task = {
       ended: false,
       ending: run(ending).finally(() => (task.ended = true)),
@@ -145,6 +145,18 @@ describe.concurrent("a timeout", () => {
       await until(() => neighbours.every((task) => task.runs() >= 2))
     }
     for (const task of neighbours) expect([(await task.release())._tag, task.runs()]).toEqual(["Returned", 2])
+  })
+
+  it("gives a neighbour's hook a grace period of its own before it terminates the thread", async () => {
+    const pool = await makePool({ grace: 0 })
+    const other = { source: { ...pool.source, key: "other" } }
+    const hook = await pool.start("windUp", { ...other, grace: Infinity })
+    const late = await pool.start("wait", { timeLimit: 50 })
+    // It has only the one seat of a program that runs alone, so the pool has given up on it.
+    await until(() => pool.room({ source: pool.source }, () => {}) === 1)
+    await pool.start("return", other)
+    expect([late.ended, (await hook.release())._tag, hook.runs()]).toEqual([false, "Returned", 1])
+    expect(await late.ending).toEqual({ _tag: "TimedOut" })
   })
 
   it("that was ignored makes the program run alone, on no more extra threads than the size", async () => {

@@ -101,16 +101,23 @@ const warmUpOf = ({ lease }: Handler, shared: Shared): Request => ({
   taskPeer: { answer: () => Effect.void, hear: () => {} }
 })
 
+const hookCutOff =
+  "The thread ended after the job had its outcome, so its hook may not have finished. It is not run again."
+
 const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor =>
   Effect.fnUntraced(function* (jobs, sink, onStart) {
     const { definition, hooks, lease, maxDuration } = handler
     const { decide, open, peer } = trackOutcomes(jobs, sink, onStart)
+    let offered = jobs
     const request: Request = {
       source: shared.source,
       holdsConnection: shared.holdsConnection,
       makeProgramPeer: shared.makeProgramPeer,
       warmUp: shared.warmUp,
-      input: (): Input => ({ jobs: open(), lease, maxDuration, hooksOnly: false, announce: onStart !== undefined }),
+      input: (): Input => {
+        offered = open()
+        return { jobs: offered, lease, maxDuration, hooksOnly: false, announce: onStart !== undefined }
+      },
       timeLimit: maxDuration,
       // So that the neighbours of a job that kills its thread stop sharing its crashes.
       alone: jobs.some((job) => job.crashes >= suspectAt),
@@ -118,6 +125,13 @@ const forwardTo = (pool: Pool.Pool, handler: Handler, shared: Shared): Executor 
     }
     const ending = yield* runTask(pool, request)
     const left = open()
+    if (hooks !== undefined) {
+      // These got their outcome in a thread that ended before the attempt did.
+      const unfinished = new Set(ending._tag === "Crashed" ? left : offered)
+      for (const { id } of jobs.filter((job) => !unfinished.has(job))) {
+        yield* Effect.annotateLogs(Effect.logError(hookCutOff), { job: definition.name, id })
+      }
+    }
     for (const job of left) {
       const outcome = yield* outcomeOf(handler, job, ending)
       yield* Effect.annotateLogs(decide(job.id, outcome), {

@@ -182,8 +182,15 @@ export class WorkerThread implements Rules.Load {
     }
     for (const { stop, task } of overdue) if (stop === "timeout") this.#pool.overran(task.request.source.key)
     // Tasks that have lost one thread to a neighbour are waited for, so that none loses two.
-    const pastGrace = this.kind !== "rerun" && overdue.some(({ deadline }) => deadline <= this.#pool.now())
+    const deadline = Math.min(...overdue.map((assigned) => assigned.deadline)) + this.#timeToWindUp()
+    const pastGrace = this.kind !== "rerun" && deadline <= this.#pool.now()
     if (overdue.length === running || pastGrace) this.#terminate("dismissed")
+  }
+
+  /** A handler that is cut off runs again, but a hook does not. So one that is under way gets a grace period of its own. */
+  #timeToWindUp(): number {
+    const windingUp = this.#assignedTasks().filter((assigned) => Seats.isWindingUp(this.#seats, assigned))
+    return Math.max(0, ...windingUp.map(({ task }) => Context.get(task.context, PoolTerms).grace))
   }
 
   #live(): Effect.Effect<void> {
