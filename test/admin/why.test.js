@@ -3,6 +3,7 @@ import { expect, it } from "vitest"
 import { completed, dead, onBothStores, retried } from "./support.js"
 
 const hour = 3_600_000
+const deadHolding = { ...dead("No"), holdsKey: true }
 
 onBothStores((fresh) => {
   /** A store with a worker for the job "a". `why` gives a job's reasons, with `until` in minutes from now. */
@@ -122,6 +123,38 @@ onBothStores((fresh) => {
     expect(await why(ids[2])).toMatchObject([{ kind: "ready", message: saying("behind 2 jobs") }])
     await start()
     expect(await why(ids[2])).toMatchObject([{ kind: "busy", message: saying("behind 1 job ") }])
+  })
+
+  it("finds the order, the dead job, the limits and the override of a job's former name", async () => {
+    const { why, add, admin, hold, settle, run, store } = await setUp()
+    const pool = (queue, name, declared) => ({
+      id: queue,
+      queue,
+      host: "h",
+      pid: 1,
+      concurrency: 9,
+      schedules: {},
+      jobs: { [name]: { ordered: true } },
+      declared: { [name]: { version: 1, ...declared } }
+    })
+    await run(store.worker.leave(["default"]))
+    await run(store.worker.announce([pool("default", "a", { hasFormer: true }), pool("r", "old", { root: "a" })], []))
+    const inKey = { key: "k", ordered: true }
+    const [first, id] = [await add("old", { ...inKey, queue: "r" }), await add("a", inKey)]
+    expect(await why(id)).toMatchObject([{ kind: "key-order", jobs: [first] }])
+
+    await admin.overrideLimits("old", { maxConcurrency: 1, maxPerMinute: 1 })
+    const [claim] = await hold("old", { queue: "r", limits: { ordered: true } })
+    expect(await why(id)).toMatchObject([
+      { kind: "key-order", jobs: [first] },
+      { kind: "concurrency", jobs: [first] },
+      { kind: "throughput" }
+    ])
+    await admin.overrideLimits("old", {})
+    await settle(claim, deadHolding)
+    expect(await why(id)).toMatchObject([{ kind: "dead-job", jobs: [first] }])
+    expect((await why(first))[1]).toMatchObject({ kind: "holding", jobs: [id] })
+    expect((await admin.status()).queues).toContainEqual(expect.objectContaining({ name: "default", heldByDead: 1 }))
   })
 
   it("answers for a job that is not waiting", async () => {

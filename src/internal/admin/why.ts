@@ -29,7 +29,8 @@ export const why = Effect.fnUntraced(function* (
       return { id, state: job.state, reasons: [running(job, worker, handler !== undefined)] }
     }
 
-    const override = controls.overrides.get(job.name) ?? {}
+    const names = yield* store.namesOf(job.name)
+    const override = names.map((name) => controls.overrides.get(name)).find(Boolean) ?? {}
     const limits = { ...handler?.limits, ...override }
     const obstacles = yield* store.obstacles(id, { ...limits, shared: handler?.shared })
     // It has started or ended since the first look.

@@ -163,6 +163,8 @@ export interface AdminStore {
   readonly relations: (id: string) => Answer<Relations>
   /** `undefined` unless the job is waiting. `limits` are those in force. */
   readonly obstacles: (id: string, limits: Limits) => Answer<Obstacles | undefined>
+  /** Every name that workers have declared for the job of this name: the present one, then the former ones in order. */
+  readonly namesOf: (name: string) => Answer<ReadonlyArray<string>>
   /** The waiting jobs that a dead job holds up directly. */
   readonly heldUpBy: (id: string) => Answer<Sample>
   /** Whether it was waiting for its time. */

@@ -14,6 +14,7 @@ import {
   timeOf
 } from "./adminJobs.ts"
 import * as overview from "./adminOverview.ts"
+import { namesOf } from "./limits.ts"
 import { change } from "./schedules.ts"
 import { cancel } from "./settle.ts"
 import { isLive, keyOf, type Row, type State } from "./state.ts"
@@ -127,6 +128,7 @@ export const makeAdmin = (state: State): AdminStore => ({
       const row = state.jobs.get(id)
       return row?.state === "waiting" ? obstaclesOf(state, row, limits) : undefined
     }),
+  namesOf: (name) => Effect.sync(() => namesOf(state, name)),
   heldUpBy: (id) =>
     Effect.sync(() =>
       sampleOf(

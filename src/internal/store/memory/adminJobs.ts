@@ -191,7 +191,11 @@ const aheadOf = (state: State, job: Row): Array<Row> => {
   const order = job.key === undefined ? byAge : (a: Row, b: Row) => a.priority - b.priority || a.place - b.place
   const isInLine = (row: Row) =>
     row.key === undefined ? row.stage === "ready" && row.crashes < suspectAt : row.stage === "ready" || row.ordered
-  return select(state, "waiting", { queue: job.queue, name: job.name })
+  const lines = job.ordered
+    ? namesOf(state, job.name).map((name) => ({ name }))
+    : [{ queue: job.queue, name: job.name }]
+  return lines
+    .flatMap((line) => select(state, "waiting", line))
     .filter((row) => row.key === job.key && isInLine(row) && order(row, job) < 0)
     .toSorted(order)
     .slice(0, aheadCounted)
@@ -200,12 +204,15 @@ const aheadOf = (state: State, job: Row): Array<Row> => {
 /** The dead jobs that hold a waiting job up directly, by rising id. */
 export const deadHoldersOf = (state: State, job: Row): Array<Row> => {
   const needed = job.needs.flatMap(({ id, outcome }) => (outcome ? [] : (state.jobs.get(String(id)) ?? [])))
-  const holders = new Set([...(state.deadHolders.get(keyOf(job.name, job.key)) ?? []), ...needed])
+  const ofKey = namesOf(state, job.name).flatMap((name) => [...(state.deadHolders.get(keyOf(name, job.key)) ?? [])])
+  const holders = new Set([...ofKey, ...needed])
   return [...holders].filter((row) => row.state === "dead").toSorted((a, b) => a.id - b.id)
 }
 
 export const obstaclesOf = (state: State, job: Row, limits: Limits): Obstacles => {
-  const { name, key } = job
+  const { key } = job
+  const names = namesOf(state, job.name)
+  const running = select(state, "running", {}).filter(({ name }) => names.includes(name))
   const needs = job.needs.filter(({ id, outcome }) => outcome === undefined && isLive(state.jobs.get(String(id))))
   return {
     deadJobs: sampleOf(deadHoldersOf(state, job)),
@@ -213,11 +220,15 @@ export const obstaclesOf = (state: State, job: Row, limits: Limits): Obstacles =
     dependencies: sampleOf(needs.filter(({ listed }) => listed)),
     predecessor: needs.find(({ listed, entry }) => !listed && entry === undefined)?.id.toString() ?? null,
     ahead: sampleOf(aheadOf(state, job)),
-    name: gateOf(state, nameRule(namesOf(state, name), limits), select(state, "running", { name })),
+    name: gateOf(state, nameRule(names, limits), running),
     key:
       key === undefined
         ? { running: sampleOf([]), heldUntil: null, opensAt: null }
-        : gateOf(state, keyRule(namesOf(state, name), key, limits), select(state, "running", { name, key })),
+        : gateOf(
+            state,
+            keyRule(names, key, limits),
+            running.filter((row) => row.key === key)
+          ),
     fullBuckets: bucketRules(state, limits, job)
       .filter((rule) => roomUnder(state, rule).room === 0)
       .map((rule) => ({ limit: rule.limit, key: rule.key, opensAt: gateOf(state, rule, []).opensAt })),

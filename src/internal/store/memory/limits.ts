@@ -33,12 +33,12 @@ export const keyRule = (names: ReadonlyArray<string>, key: string, limits: Limit
 export const namesOf = (state: State, name: string): Array<string> => {
   const root = rootOf(state, name)
   const former = [...state.declared.values()].filter((each) => root !== undefined && each.root === root)
-  return [...new Set([root ?? name, ...former.map((each) => each.name)])]
+  return [...new Set([root ?? name, ...former.map((each) => each.name).toSorted()])]
 }
 
 /** The override on a job's present name, or else one that was set on a former name. */
-export const overrideOf = (state: State, [present, ...former]: ReadonlyArray<string>): Limits | undefined =>
-  [present, ...former.toSorted()].map((name) => state.overrides.get(name)).find(Boolean)
+export const overrideOf = (state: State, names: ReadonlyArray<string>): Limits | undefined =>
+  names.map((name) => state.overrides.get(name)).find(Boolean)
 
 /** A job's key under each of the limits that a pool has for it. */
 export const bucketsUnder = ({ shared = {} }: Limits, { buckets }: Row): Record<string, string> =>

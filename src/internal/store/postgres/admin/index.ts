@@ -5,7 +5,7 @@ import { makeControls } from "./controls.ts"
 import { makeDead } from "./dead.ts"
 import { makeJobs } from "./jobs.ts"
 import { makeLimits } from "./limits.ts"
-import { makeHeldUpBy, makeObstacles, makeRelations } from "./obstacles.ts"
+import { makeHeldUpBy, makeNamesOf, makeObstacles, makeRelations } from "./obstacles.ts"
 import { makeOverview } from "./overview.ts"
 
 /** All on the application's pool, so that however much people look, a claim never waits for a connection. */
@@ -17,6 +17,7 @@ export const makeAdmin = (database: Database): AdminStore => ({
   ...makeControls(database),
   ...makeLimits(database),
   relations: makeRelations(database),
+  namesOf: makeNamesOf(database),
   heldUpBy: makeHeldUpBy(database),
   obstacles: makeObstacles(database)
 })

@@ -31,9 +31,14 @@ const sample = (ids: string): string => `(
 
 const gate = (s: string, of: { running: string; hold: string; subject: string; rates: string }): string => `
   json_build_object(
-    'running', ${sample(`select id from ${s}.running where name = job.name and ${of.running} order by id`)},
-    'heldUntil', (select max(until) from ${s}.hold where name = job.name and ${of.hold} and reason = 'nack' and until > now),
-    'opensAt', (${s}.throughput_room(job.name, ${of.subject}, ${of.rates}, now)).opens_at)`
+    'running', ${sample(`select id from ${s}.running where name = any (names) and ${of.running} order by id`)},
+    'heldUntil', (select max(until) from ${s}.hold where name = any (names) and ${of.hold} and reason = 'nack' and until > now),
+    'opensAt', (${s}.throughput_room(names[1], ${of.subject}, ${of.rates}, now)).opens_at)`
+
+/** Every name of the job, the present one first. They share their limits, their holds and the order of a key. */
+const namesOf = (s: string, name: string): string => `(
+  select present || array(select distinct name from ${s}.declared where root = present and name <> present order by 1)
+  from coalesce((select root from ${s}.declared where name = ${name} and root is not null limit 1), ${name}) as present)`
 
 /** The two lines that a claim takes from, each read through its own index. */
 const ahead = (s: string): string => `
@@ -43,9 +48,14 @@ const ahead = (s: string): string => `
      and (priority, run_at, id) < (job.priority, job.run_at, job.id)
    order by priority, run_at, id limit ${aheadCounted})
   union all
-  (select id from ${s}.waiting
-   where queue = job.queue and name = job.name and key = job.key and key is not null and (stage = 'ready' or ordered)
-     and (priority, place) < (job.priority, job.place)
+  (select id from (
+     select job.queue, job.name
+     union select queue, name from ${s}.declared where job.ordered and name = any (names)
+   ) as line, lateral (
+     select id, priority, place from ${s}.waiting
+     where queue = line.queue and name = line.name and key = job.key and key is not null and (stage = 'ready' or ordered)
+       and (priority, place) < (job.priority, job.place)
+     order by priority, place limit ${aheadCounted}) as earlier
    order by priority, place limit ${aheadCounted})`
 
 const needs = (s: string, listed: string): string => `
@@ -53,7 +63,7 @@ const needs = (s: string, listed: string): string => `
   where job_id = job.id and ${listed} and state is null and ${isLive(s, "needs_id")} order by needs_id`
 
 const deadJobs = (s: string): string => `
-  select id from ${s}.dead where holds = 'key' and name = job.name and key = job.key
+  select id from ${s}.dead where holds = 'key' and name = any (names) and key = job.key
   union
   select id from ${s}.dependency join ${s}.dead on id = needs_id where job_id = job.id and state is null and must_complete
   order by id`
@@ -71,7 +81,8 @@ const statement = (s: string): string => `
                     ${s}.bucket_room(own.key || E'\\n' || own.value, $6, ${s}.running_in_buckets()) as free
                where free.room = 0 order by own.key collate "C") as "fullBuckets",
          (select count(*) from ${s}.running where queue = job.queue) as "runningInQueue"
-  from ${s}.waiting as job, ${s}.clock() as now where job.id = $1`
+  from ${s}.waiting as job, ${s}.clock() as now, lateral ${namesOf(s, "job.name")} as every (names)
+  where job.id = $1`
 
 export const makeObstacles =
   ({ s, app }: Database): AdminStore["obstacles"] =>
@@ -81,6 +92,14 @@ export const makeObstacles =
       readRows(app, Obstacles, statement(s), [toId(id), ...rates, JSON.stringify(limits.shared ?? {})]),
       (rows) => rows.at(0)
     )
+  }
+
+export const makeNamesOf =
+  ({ s, app }: Database): AdminStore["namesOf"] =>
+  (name) => {
+    const Names = Schema.Struct({ names: Schema.Array(Schema.String) })
+    const rows = readRows(app, Names, `select ${namesOf(s, '$1::text collate "C"')} as names`, [name])
+    return Effect.map(rows, ([row]) => row.names)
   }
 
 export const makeHeldUpBy =

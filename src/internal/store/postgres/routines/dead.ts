@@ -2,11 +2,17 @@
 import { fieldsOf, hasDependant, pinnedPlans, retriable } from "./fragments.ts"
 import { needsFollowUp } from "./settle.ts"
 
-/** The ids of the waiting jobs that a row `dead` holds up directly, by its key or as their dependency. */
+/** The ids of the waiting jobs that a row `dead` holds up directly, by its key under any of its names, or as their dependency. */
 export const heldUpBy = (s: string): string => `
-  select id from ${s}.waiting
-  where dead.holds = 'key' and (queue, name, key) = (dead.queue, dead.name, dead.key)
-    and key is not null and (stage = 'ready' or ordered)
+  select id from (
+    select dead.queue, dead.name
+    union select queue, name from ${s}.declared
+    where coalesce(root, name) = coalesce((select root from ${s}.declared where name = dead.name and root is not null limit 1), dead.name)
+  ) as line, lateral (
+    select id from ${s}.waiting
+    where (queue, name, key) = (line.queue, line.name, dead.key) and key is not null and (stage = 'ready' or ordered) offset 0
+  ) as behind
+  where dead.holds = 'key'
   union
   select job_id from ${s}.dependency
   where needs_id = dead.id and state is null and must_complete and exists (select from ${s}.waiting where id = job_id)`
