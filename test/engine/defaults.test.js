@@ -6,18 +6,18 @@ import { TestJobs } from "millrace/testing"
 import { describe, expect, it } from "vitest"
 import { sql } from "../store/backends.js"
 import { freshDatabase, needs } from "../support/index.js"
-import { memoryTest, onPostgres, runWith } from "./support.js"
+import { eventually, memoryTest, onPostgres, runWith } from "./support.js"
 
 const admin = (use) => Effect.provide(Admin.Admin.use(use), Admin.layer)
 const pool = (configs, queue = "default") => [WorkerPool.named(queue, configs)]
 const states = (job) => Effect.map(TestJobs.list(job), (jobs) => jobs.map(({ state }) => state))
 
 describe("after a dead job", () => {
-  const events = Effect.fnUntraced(function* (onFailure) {
+  const events = Effect.fnUntraced(function* (options) {
     const job = Job.make("event", {
       payload: Schema.String,
       retries: 0,
-      perKey: { key: () => "17", ordered: true, onFailure }
+      perKey: { key: () => "17", ordered: true, ...options }
     })
     const [seen, failing] = [[], new Set(["paid"])]
     const handler = (event) =>
@@ -42,19 +42,22 @@ describe("after a dead job", () => {
   })
 
   memoryTest("a key that was told to continue does", function* () {
-    expect((yield* events("continue")).seen).toEqual(["placed", "shipped"])
+    expect((yield* events({ onFailure: "continue" })).seen).toEqual(["placed", "shipped"])
   })
 
-  memoryTest("a job that is after it waits, unless it was told to continue", function* () {
-    const [backup, cleanup] = [Job.make("backup", { retries: 0 }), Job.make("cleanup")]
-    const after = [(yield* backup.enqueue()).id]
-    yield* cleanup.enqueue(undefined, { after })
-    yield* cleanup.enqueue(undefined, { after, onFailure: "continue" })
-    yield* TestJobs.drain(
-      pool([WorkerConfig.make(backup, () => Effect.fail("No")), WorkerConfig.make(cleanup, () => Effect.void)])
-    )
-    expect(yield* states(cleanup)).toEqual(["waiting", "completed"])
-  })
+  for (const [what, options, state] of [
+    ["waits", {}, "waiting"],
+    ["runs if it was told to continue", { onFailure: "continue" }, "completed"]
+  ]) {
+    memoryTest(`a job that is after it ${what}`, function* () {
+      const [backup, cleanup] = [Job.make("backup", { retries: 0 }), Job.make("cleanup")]
+      yield* cleanup.enqueue(undefined, { after: [(yield* backup.enqueue()).id], ...options })
+      yield* TestJobs.drain(
+        pool([WorkerConfig.make(backup, () => Effect.fail("No")), WorkerConfig.make(cleanup, () => Effect.void)])
+      )
+      expect(yield* states(cleanup)).toEqual([state])
+    })
+  }
 
   memoryTest("onFailure is refused where it would do nothing", function* () {
     expect(() => Job.make("a", { perKey: { key: String, onFailure: "hold" } })).toThrow("needs perKey.ordered")
@@ -127,19 +130,27 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
     })
   })
 
-  const cancelledUnseen = async (config) => {
+  const cancelledUnseen = async (config, lastLine) => {
     return runWith(onPostgres(await freshDatabase()), function* (logs) {
       const job = Job.make("slow")
-      // In SQL, so that no signal interrupts the handler before it ends.
+      // In SQL, and with renewals that report nothing, so that the handler is not interrupted before it ends.
+      const store = yield* JobStore.JobStore
+      const unaware = { ...store, worker: { ...store.worker, renew: () => Effect.succeed([]) } }
       const cancel = (id) => sql("select was from millrace.cancel($1, null, true)", [id])
       const other = yield* Effect.context()
       yield* Layer.build(
         WorkerPool.layer(pool([config(job, (id) => Effect.promise(() => Effect.runPromiseWith(other)(cancel(id))))]))
-      )
+      ).pipe(Effect.provideService(JobStore.JobStore, unaware))
       expect(yield* Effect.flip(job.await((yield* job.enqueue()).id))).toMatchObject({ state: "cancelled" })
+      if (lastLine) yield* eventually(() => logs.some(({ text }) => text.includes(lastLine)))
       return logs.map(({ text }) => text)
     })
   }
+
+  it("a transactional job that returns after its cancel logs no retry", async () => {
+    const config = (job, cancel) => WorkerConfig.transactional(job, (_, { id }) => Effect.asVoid(cancel(id)))
+    expect(await cancelledUnseen(config)).toEqual([])
+  })
 
   it("a job that was cancelled before the ack in its own transaction logs no retry", async () => {
     const config = (job, cancel) =>
@@ -152,6 +163,7 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
   it("a job that fails before it learns of its cancel says that no retry comes", async () => {
     const config = (job, cancel) =>
       WorkerConfig.transactional(job, (_, { id }) => Effect.andThen(cancel(id), Effect.fail("No")))
-    expect((await cancelledUnseen(config)).at(-1)).toContain("cancelled, so it is neither retried")
+    const lastLine = "cancelled, so it is neither retried"
+    expect((await cancelledUnseen(config, lastLine)).at(-1)).toContain(lastLine)
   })
 })

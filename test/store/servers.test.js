@@ -152,6 +152,7 @@ describe.runIf(needs("postgres", "postgres-server", "openssl"))("a database", ()
     it.for([
       ["sslrootcert alone", (url) => at(url, `sslrootcert=${certificate}`), tls],
       ["require and a private authority", (url) => at(url, `sslmode=require&sslrootcert=${certificate}`), tls],
+      ["verify-full and a private authority", (url) => at(url, `sslmode=verify-full&sslrootcert=${certificate}`), tls],
       ["no-verify", (url) => at(url, "sslmode=no-verify"), tls],
       ["ssl=true", (url) => at(url, "ssl=true"), tls, () => ({ PGSSLROOTCERT: certificate })],
       ["PGSSLMODE", (url) => at(url, ""), tls, () => ({ PGSSLMODE: "require", PGSSLROOTCERT: certificate })],
@@ -170,6 +171,16 @@ describe.runIf(needs("postgres", "postgres-server", "openssl"))("a database", ()
         [all.database]
       )
       expect(engine).toEqual([{ ssl: all.ssl }])
+    })
+
+    it.for([
+      ["schema", (url) => `${url}?schema=app`],
+      ["channel_binding", (url) => `${url}?channel_binding=require`],
+      ["several hosts", (url) => url.replace(/@[^/]*/, (host) => `${host},${host.slice(1)}`)]
+    ])("with %s, which is refused by name", async ([name, change]) => {
+      const connection = change(server.url)
+      await expect(openApp(start, await projectWith(jobs, { database: { connection } }))).rejects.toThrow(name)
+      await expect(askSession(PgStore.layerUrl(connection))).rejects.toThrow(name)
     })
 
     it("with prefer, on a server that has no TLS", async () => {
