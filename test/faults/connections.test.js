@@ -78,12 +78,12 @@ describe.runIf(needs("postgres")).concurrent("over a faulty network", () => {
       yield* job.enqueue("a")
       yield* eventually(Effect.map(stored(job), ([{ state }]) => state === "running" || started.length > 0))
       proxy.stall()
-      // On a machine so busy that the answer got through first, there is nothing late to see.
-      const expected = started.length > 0 ? ["late"] : []
       yield* work(WorkerConfig.make(job, () => Effect.never))
       const passedOn = `select from millrace.running where crashes = 1
         union all select from millrace.history where name = 'work'`
       yield* eventually(Effect.promise(async () => (await query(url, passedOn))[0]))
+      // On a machine so busy that the answer got through first, there is nothing late to see.
+      const expected = started.length > 0 ? ["late"] : []
       proxy.delay(0)
       proxy.resume()
       yield* through(WorkerPool.shutdown(late))
@@ -97,8 +97,8 @@ describe.runIf(needs("postgres")).concurrent("over a faulty network", () => {
       const job = makeJob()
       const events = []
       const handler = () => Effect.sync(() => (events.push("run"), proxy.refuse(), "done"))
-      const { id } = yield* job.enqueue("a", { delay: 500 })
       const pools = yield* through(work(modes[mode](job, handler, { hooks: recordingHooks(events) })))
+      const { id } = yield* job.enqueue("a")
       yield* through(health({ live: true, ready: false }))
       expect(events).toEqual(["run"])
       proxy.resume()

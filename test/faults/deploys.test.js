@@ -10,7 +10,7 @@ describe.runIf(needs("postgres")).concurrent("SIGTERM", () => {
   it("hands back a claim in flight, and lets a job outlast its lease within the grace period", async () => {
     const cluster = await makeCluster()
     const proxy = await startProxy(cluster.url)
-    await cluster.enqueue({ long: ["wait", "write"] })
+    await cluster.enqueue({ long: ["tellOfDrain", "wait", "write"] })
     const config = { visibilityTimeout: 3_000, hooks: true }
     const worker = cluster.start("old", { url: proxy.url, mode: "transactional", config, pool: { pollInterval: 100 } })
     await worker.waitForMessage("start")
@@ -20,7 +20,7 @@ describe.runIf(needs("postgres")).concurrent("SIGTERM", () => {
     await Promise.race([proxy.nextStatement("exchange"), cluster.rows("select pg_sleep(0.5)")])
     worker.process.kill("SIGTERM")
     await cluster.rows("select millrace.enqueue('script', $1)", [{ name: "late", steps: [] }])
-    await cluster.rows("select pg_sleep(0.3)")
+    await worker.waitForMessage("draining")
     proxy.resume()
 
     await until(async () => {

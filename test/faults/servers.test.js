@@ -57,7 +57,9 @@ describe.runIf(needs("postgres")).concurrent("on a server with no connection lef
       yield* admin(`alter role ${name} connection limit 0`)
       const renewing = `from pg_stat_activity where usename = '${name}' and query ~ 'renew\\(|with taken'`
       // Until both have been renewed, which tells their connections from the others.
-      yield* Effect.sleep(3_000)
+      const [{ until }] = yield* admin("select until::text from millrace.loop")
+      const renewed = admin(`select from millrace.renewal, millrace.loop where loop.until > '${until}'`)
+      yield* eventually(Effect.map(renewed, (rows) => rows.length > 0))
       yield* admin(`select pg_terminate_backend(pid, 5000) ${renewing}`)
       yield* job.enqueue("second", { delay: 200 })
       yield* Effect.sleep("10 seconds")

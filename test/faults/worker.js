@@ -9,6 +9,7 @@ import * as Redacted from "effect/Redacted"
 import * as SqlClient from "effect/sql/SqlClient"
 import { Job, Recurring, WorkerConfig, WorkerPool } from "millrace"
 import { PgStore } from "millrace/postgres"
+import { PoolTerms } from "#internal/engine/pool/terms.js"
 import { makeScript } from "./jobs.js"
 
 const {
@@ -36,6 +37,7 @@ const actions = {
   sleep: (millis) => Effect.sleep(Number(millis)),
   /** Until the test sends a message. */
   wait: () => go.await,
+  tellOfDrain: () => Effect.map(PoolTerms, ({ drain }) => drain.watch(() => Effect.runSync(tell("draining")))),
   write: (_, { name }) => SqlClient.SqlClient.use((sql) => sql`insert into writes values (${name}, ${label})`),
   ack: (_, { claim }) => claim.ack(label),
   tryAck: (_, { claim }) => Effect.catch(claim.ack(label), (error) => tell(error._tag)),

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto"
 import { Effect, Layer } from "effect"
 import { Job, WorkerConfig, WorkerPool } from "millrace"
 import { describe, expect, it } from "vitest"
-import { connect, freshDatabase, needs, query } from "../support/index.js"
+import { connect, freshDatabase, needs, query, until } from "../support/index.js"
 import { pgStore, sql } from "./backends.js"
 import * as op from "./operations.js"
 
@@ -179,14 +179,16 @@ describe.runIf(needs("postgres"))("pruning", () => {
   it("that is stuck keeps no job from being recovered and run", async () => {
     const url = await freshDatabase()
     await run(pgStore(url), function* () {
-      const { id } = yield* op.running(null, {}, { names: { a: { lease: 300 } } })
+      const { id } = yield* op.running(null)
       const locker = yield* Effect.promise(() => connect(url))
       yield* Effect.promise(() => locker.query("begin; lock millrace.cache"))
       const job = Job.make("a", { queue: "q" })
       const config = WorkerConfig.make(job, () => Effect.void, { visibilityTimeout: "2 seconds" })
       yield* Layer.build(WorkerPool.layer([WorkerPool.named("q", [config])]))
-      yield* job.await(id)
       const waiting = "select from pg_stat_activity where datname = current_database() and wait_event = 'relation'"
+      yield* Effect.promise(() => until(async () => (await query(url, waiting)).length))
+      yield* sql("update millrace.running set lease_until = now()")
+      yield* job.await(id)
       expect(yield* Effect.promise(() => query(url, waiting))).toHaveLength(1)
     })
   })

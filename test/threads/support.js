@@ -20,8 +20,8 @@ export async function startApp(configs, { store, client, threads, pool, around =
   if (url) await query(url, "create table marks (mark_text text)")
   const queues = new Set(configs.map(queueOf))
   const logs = []
-  const logger = Logger.make(({ cause, fiber, logLevel, message }) => {
-    logs.push({ level: logLevel, message, cause, annotations: fiber.getRef(References.CurrentLogAnnotations) })
+  const logger = Logger.make(({ cause, date, fiber, logLevel, message }) => {
+    logs.push({ level: logLevel, message, cause, date, annotations: fiber.getRef(References.CurrentLogAnnotations) })
   })
   const runtime = ManagedRuntime.make(
     WorkerPool.layer(

@@ -202,11 +202,14 @@ for (const [where, setup] of Object.entries(setups)) {
     })
 
     it("give a race to the earlier signal on every replay, and let its winner work", async () => {
-      const id = await push("raced", undefined, { delayMs: 200 })
+      const id = await push("raced")
       await app.queue.signal(id, "no", "first")
       await waitingFor(id, "signal/on")
-      await app.queue.signal(id, "yes", "second")
-      await app.queue.signal(id, "on")
+      // Together, since each would otherwise resume the run.
+      await app.db.transaction(async () => {
+        await app.queue.signal(id, "yes", "second")
+        await app.queue.signal(id, "on")
+      })
       expect([await app.queue.wait(id), ...notes(id)]).toEqual(["first", "first", "first"])
     })
 
