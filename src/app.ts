@@ -1,13 +1,11 @@
 /** Millrace for plain JavaScript and TypeScript: job files, and the web server beside them. It needs no Effect. */
+import type { AppOptions } from "./internal/jobFiles/configTypes.ts"
 import type { App, JobDefinition } from "./internal/jobFiles/types.ts"
 
 export { DeadLetter, Nack, Retry } from "./internal/jobFiles/outcomes.ts"
+export type * from "./internal/jobFiles/configTypes.ts"
+export type * from "./internal/jobFiles/jobTypes.ts"
 export type * from "./internal/jobFiles/types.ts"
-
-export interface AppOptions {
-  /** The project's folder, or any folder inside it. Default: the current folder. */
-  readonly root?: string | undefined
-}
 
 /**
  * Defines a job file's default export, so that an editor knows its types. The payload's type comes from its schema. It
@@ -24,13 +22,13 @@ export interface AppOptions {
  * })
  * ```
  */
-export const defineJob = <Payload = unknown, Result = unknown>(
-  job: JobDefinition<Payload, Result>
-): JobDefinition<Payload, Result> => job
+export const defineJob = <Payload = unknown, Result = unknown, Input = Payload>(
+  job: JobDefinition<Payload, Result, Input>
+): JobDefinition<Payload, Result, Input> => job
 
 /**
  * Opens a project for a program that pushes jobs and runs none, such as a web server. Returns the services of `ctx`, and
- * `stop`. Rejects if an option or the project's config is bad, or the database cannot be opened.
+ * `stop`, which a script need not call. Rejects if an option or the project's config is bad, or the database cannot be opened.
  *
  * **Example**
  *
@@ -68,8 +66,8 @@ export const start = (options: AppOptions = {}): Promise<App> => open("start", o
 
 const open = async (call: "connect" | "start", options: AppOptions): Promise<App> => {
   // Loaded on demand, so that a job file that imports this module does not pay for the engine.
-  const { checkCall, refusingOptions, someText } = await import("./internal/jobFiles/checks.ts")
-  const { root = "." } = checkCall(call, { root: someText }, options)
-  const app = await (await import("./internal/jobFiles/app.ts"))[call](root)
+  const { anObject, checkCall, refusingOptions, someText } = await import("./internal/jobFiles/checks.ts")
+  const checked = checkCall(call, { root: someText, jobs: anObject, config: anObject }, options)
+  const app = await (await import("./internal/jobFiles/app.ts"))[call](checked)
   return Object.assign(app, { stop: refusingOptions("app.stop", app.stop) })
 }

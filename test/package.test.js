@@ -60,8 +60,8 @@ describe("importing an entry", () => {
     "node_modules/effect/dist/testing/": ["./testing"],
     "dist/internal/dashboard/": ["./dashboard"],
     "dist/internal/jobFiles/": ["./app"],
-    "node_modules/jiti/": ["./app"],
     // These wait until something uses them, or belong to another process.
+    "node_modules/tsx/": [],
     "node_modules/knex/": [],
     "node_modules/pg/": [],
     "node_modules/nodemailer/": [],

@@ -2,7 +2,7 @@ import { availableParallelism } from "node:os"
 import { setTimeout as sleep } from "node:timers/promises"
 import { startNode } from "../../test/support/processes.js"
 
-const server = new URL("../../examples/web-server/server.js", import.meta.url)
+const server = new URL("../../examples/web-server/src/server.ts", import.meta.url)
 const threads = Math.max(1, availableParallelism() - 1)
 const intervalMs = 10
 
@@ -25,6 +25,8 @@ export default {
 async function measure(url, workerPoolSize, jobs) {
   const child = startNode(server, [], {
     ipc: false,
+    cwd: new URL("..", server),
+    execArgv: ["--import", "tsx"],
     env: { DATABASE_URL: url, PORT: "0", WORKER_POOL_SIZE: `${workerPoolSize}` }
   })
   const [origin] = /http:[^"]+/.exec(await child.waitForLine("Listening on"))

@@ -4,11 +4,12 @@ import { symlinkSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { tempProject } from "../support/index.js"
-import { jobFiles } from "./support.js"
+import { jobFiles, projectAt } from "./support.js"
 
 const job = "export default { handler: () => 1 }"
-const namesIn = async (folder) => (await Effect.runPromise(loadJobFiles(folder))).map(({ name }) => name)
-const problemsOf = async (files) => (await Effect.runPromise(Effect.flip(loadJobFiles(tempProject(files))))).problems
+const namesIn = async (folder) => (await Effect.runPromise(loadJobFiles(projectAt(folder)))).map(({ name }) => name)
+const problemsOf = async (files) =>
+  (await Effect.runPromise(Effect.flip(loadJobFiles(projectAt(tempProject(files)))))).problems
 
 describe("discovery", () => {
   it("names a job by its path without the extension, unless it names itself", async () => {
@@ -16,9 +17,10 @@ describe("discovery", () => {
       "jobs/send-receipt.js": job,
       "jobs/billing/close-month.ts": job,
       "jobs/cafe\u0301.v2.mjs": job,
+      "jobs/digest.tsx": job,
       "jobs/x.js": 'export default { name: "own", handler: () => 1 }'
     })
-    expect(await namesIn(folder)).toEqual(["billing/close-month", "caf\u00e9.v2", "send-receipt", "own"])
+    expect(await namesIn(folder)).toEqual(["billing/close-month", "caf\u00e9.v2", "digest", "send-receipt", "own"])
   })
 
   it("leaves out hidden files, tests, declarations and what is not a script", async () => {
@@ -50,7 +52,7 @@ describe("bad job files", () => {
     const problems = await problemsOf({
       "jobs/a-syntax.js": "export default {\n  handler: () => {,\n}",
       "jobs/b-import.js": `import "no-such-package"\n${job}`,
-      "jobs/c-throws.ts": `\n\nthrow new Error("API_KEY is not set")\n${job}`,
+      "jobs/c-throws.js": `\n\nthrow new Error("API_KEY is not set")\n${job}`,
       "jobs/d-helper.js": "export const add = (a, b) => a + b",
       "jobs/e-function.js": "export default async () => {}",
       "jobs/f-options.js": 'export default { handle() {}, retrys: 3, backoffMs: "1s", schedule: "61 * * * *" }',
@@ -60,7 +62,7 @@ describe("bad job files", () => {
     expect(problems).toEqual([
       expect.stringMatching(/^jobs\/a-syntax.js:2 does not load: .*Unexpected token/),
       expect.stringMatching(/^jobs\/b-import.js(:1)? does not load: Cannot find .*no-such-package/),
-      "jobs/c-throws.ts:3 does not load: API_KEY is not set",
+      "jobs/c-throws.js:3 does not load: API_KEY is not set",
       expect.stringMatching(/^jobs\/d-helper.js exports no job.*start its name with "_"/),
       expect.stringMatching(/^jobs\/e-function.js exports no job. Write export default { handler/),
       "jobs/f-options.js: handle is not an option. Did you mean handler?",
@@ -76,6 +78,10 @@ describe("bad job files", () => {
   it.each([
     ["throughput: { perSecond: 1 }", "throughput.perSecond is not an option. Did you mean throughput.maxPerSecond?"],
     ["throughput: 5", "throughput must be an object: { maxPerSecond, maxPerMinute }"],
+    ["concurrency: 5", "is jobs.concurrency in the config. maxConcurrency here is different"],
+    ["attempts: 3", "Use retries, which is one less"],
+    ["catchUp: 'all'", "catchUp is for a cron schedule"],
+    ["schedule: '@daily', overlap: 'never'", "overlap must be"],
     ["maxConcurrency: 0", "maxConcurrency must be a whole number from 1"],
     ["staleTimeout: 0", "staleTimeout must be a number of milliseconds, 1 or more"],
     ["staleTimeout: Infinity", "staleTimeout must be at most 24 days"],

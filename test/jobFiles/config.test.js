@@ -34,7 +34,7 @@ describe("the config", () => {
       "millrace.config.js": "export default { jobs: { pollIntervalMs: 250 } }",
       "jobs/a.js": "export default { handler() {} }"
     })
-    const pools = poolsOf({ settings }, await Effect.runPromise(loadJobFiles(settings.root)), true)
+    const pools = poolsOf({ settings }, await Effect.runPromise(loadJobFiles(settings)), true)
     expect(await Effect.runPromise(resolvePools(pools))).toMatchObject([{ pollInterval: 250 }])
   })
 
@@ -108,7 +108,7 @@ describe("the config", () => {
     expect((await failure(configured(config))).problems).toEqual([
       "millrace.config.js: databse is not an option. Did you mean database?",
       "millrace.config.js: jobs.workerPoolsize is not an option. Did you mean jobs.workerPoolSize?",
-      "millrace.config.js: server is not an option; the options are database, jobs, limits, mail, redis, files.",
+      "millrace.config.js: server is not an option; the options are database, jobs, limits, mail, redis, files, setup, teardown, around, logger.",
       `millrace.config.js: jobs.driver must be "knex" or "memory", but is 'redis'.`,
       "millrace.config.js: jobs.concurrency must be a whole number from 1 to 2147483647, but is '5'."
     ])

@@ -64,15 +64,15 @@ describe.runIf(needs("postgres"))("connect", () => {
     [["send-receipt", 1, { delay: 5 }], "delay is not an option. Did you mean delayMs?"],
     [["send-receipt", 1, { runAt: "01/02/2030" }], "an ISO 8601 time with its offset"],
     [["send-receipt", 1, { runAt: "2030-01-02T09:00" }], "an ISO 8601 time with its offset"],
-    [["send-receipt", 1, { trx: {} }], "trx must be a Knex transaction"],
+    [["send-receipt", 1, { trx: {} }], "trx must be a transaction of Knex"],
     [["send-receipt", "x".repeat(2 ** 20)], "the limit is 1 MiB"]
   ])("refuses a bad push (%#)", async (push, message) => {
     await expect(app.queue.push(...push)).rejects.toThrow(message)
   })
 
   it.each([
-    ["queue.wait", ["1", { x: 1 }], "queue.wait takes (id)"],
-    ["queue.wait", ["1", 5000], "queue.wait takes (id)"],
+    ["queue.wait", ["1", { x: 1 }], "x is not an option"],
+    ["queue.wait", ["1", 5000], "the options must be an object"],
     ["queue.push", ["send-receipt", 1, {}, { x: 1 }], "queue.push takes (name, payload, options)"],
     ["queue.push", ["send-receipt", 1, new Date()], "the options must be an object"],
     ["queue.pushAll", ["send-receipt", [1], { x: 1 }], "x is not an option"],

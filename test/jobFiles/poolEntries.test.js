@@ -6,6 +6,7 @@ import { makeResources } from "#internal/jobFiles/ctx/resources.js"
 import { fromDefinition } from "#internal/job/client.js"
 import { describe, expect, it } from "@effect/vitest"
 import { Clock, Effect, Logger } from "effect"
+import { TestClock } from "effect/testing"
 import { TestJobs } from "millrace/testing"
 import { tempProject } from "../support/index.js"
 import { configFile, jobFiles } from "./support.js"
@@ -24,9 +25,10 @@ const setUp = Effect.fnUntraced(function* (options, work = () => {}, config = {}
     starts.push(clock.currentTimeMillisUnsafe())
     return work(ctx, starts.length)
   }
-  const [file] = yield* loadJobFiles(folder)
+  const settings = yield* loadSettings(folder, {})
+  const [file] = yield* loadJobFiles(settings)
   const jobs = [{ ...file, options: { ...file.options, handler } }]
-  const pools = poolsOf(yield* makeResources(yield* loadSettings(folder, {}), catalogOf(folder, jobs)), jobs, true)
+  const pools = poolsOf(yield* makeResources(settings, catalogOf(settings, jobs)), jobs, true)
   const job = fromDefinition(file.definition)
   return {
     starts,
@@ -129,6 +131,23 @@ describe("schedule", () => {
     yield* utc.drain(2 * hour)
     yield* oslo.drain(hour)
     expect([utc.starts, oslo.starts]).toEqual([[1.5 * hour], [2.5 * hour]])
+  })
+
+  test("gives a tick a job while the last one's has not ended, only with overlap", function* () {
+    const options = "schedule: '* * * * *', retries: 1, backoffMs: 3_600_000,"
+    const skipping = yield* setUp(options, () => Promise.reject(new Error("later")))
+    const allowing = yield* setUp(`name: 'b', overlap: 'allow', ${options}`, () => Promise.reject(new Error("later")))
+    yield* skipping.drain(3 * minute)
+    yield* allowing.drain(3 * minute)
+    expect([skipping.starts.length, allowing.starts.length]).toEqual([1, 3])
+  })
+
+  test("runs the ticks that were missed as catchUp says", function* () {
+    const { starts, drain } = yield* setUp("schedule: '* * * * *', catchUp: 'all', overlap: 'allow',")
+    yield* drain(0)
+    yield* TestClock.adjust(3 * minute)
+    yield* drain(0)
+    expect(starts).toHaveLength(3)
   })
 
   test("runs one continuous loop, a second from start to start, with no time limit", function* () {

@@ -2,6 +2,8 @@ import { join } from "node:path"
 import { vi } from "vitest"
 import { defer, freshDatabase, query, root, runNode, startNode, tempProject, writeFiles } from "../support/index.js"
 
+export const tsx = join(root, "node_modules/tsx/dist/cli.mjs")
+
 export const bin = join(root, "dist/bin.js")
 
 /** Whatever the machine has set, a test's project starts from none of these. */
@@ -25,9 +27,14 @@ export function makeProject(files = {}, env = {}) {
     cli: (args, options) => runNode(bin, args, optionsOf(options)),
     spawn: (args, options) => startNode(bin, args, { ipc: false, ...optionsOf(options) }),
     /** Runs one of the project's own scripts to its end. */
-    node: (script, options) => runNode(join(folder, script), [], optionsOf(options))
+    node: (script, options) => runNode(join(folder, script), [], optionsOf(options)),
+    tsx: (script, options) => runNode(tsx, [script], optionsOf(options)),
+    startNode: (script, options) => startNode(join(folder, script), [], { ipc: false, ...optionsOf(options) })
   }
 }
+
+/** What loading job files needs of a project's settings, for a folder with no config. */
+export const projectAt = (folder) => ({ root: folder, jobsDir: "jobs", limits: {}, configName: "millrace.config.js" })
 
 export const jsonLines = (text) =>
   text

@@ -15,12 +15,13 @@ const run = Command.make(
   "run",
   {
     drain: toggle("drain", "Start no schedules, and exit when no job is left to work"),
+    watch: toggle("watch", "Drain and start again whenever a script of the project changes"),
     json: toggle("json", "Log as JSON even on a terminal"),
     healthPort: optional(Flag.Int("health-port"), "Serve health checks and metrics on this port"),
     healthHost: optional(Flag.String("health-host"), "The address for --health-port; the default is every interface")
   },
   lazily(async () => (await import("./run.ts")).run)
-).pipe(Command.withDescription("Work the jobs in jobs/"))
+).pipe(Command.withDescription("Work the project's jobs"))
 
 const push = Command.make(
   "push",
@@ -59,4 +60,10 @@ const migrate = Command.make(
   lazily(async () => (await import("./migrate.ts")).migrate)
 ).pipe(Command.withDescription("Create or update Millrace's tables"))
 
-export const commands = [init, run, push, migrate] as const
+const types = Command.make(
+  "types",
+  {},
+  lazily(async () => (await import("./types.ts")).types)
+).pipe(Command.withDescription("Write the declarations with which TypeScript checks job names, payloads and results"))
+
+export const commands = [init, run, push, migrate, types] as const

@@ -1,9 +1,13 @@
 import * as Effect from "effect/Effect"
 import { existsSync, mkdirSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
+import { loadJobFiles } from "../jobFiles/catalog.ts"
+import { loadSettings } from "../jobFiles/config.ts"
 import { messageOf } from "../jobFiles/error.ts"
-import { configFilesIn, findJobFiles } from "../jobFiles/loader.ts"
+import { configFilesIn, defaultName, findJobFiles, jobsFolder } from "../jobFiles/loader.ts"
+import { printableLines } from "../util/printable.ts"
 import { CommandError, print } from "./output.ts"
+import { writeTypes } from "./types.ts"
 
 const sampleJob = `// Each file in jobs/ is a job, named after the file. Run this one with:
 //   npx millrace push hello '{"name":"Ada"}'
@@ -34,17 +38,29 @@ And in another terminal:  npx millrace push hello '{"name":"Ada"}'`
 
 export const init = Effect.fnUntraced(function* () {
   const folder = process.cwd()
-  const lines = yield* Effect.try({
-    try: () => [
-      create(folder, "millrace.config.js", sampleConfig, configFilesIn(folder)),
-      create(folder, "jobs/hello.js", sampleJob, findJobFiles(folder).filter(isHello))
-    ],
-    catch: (error) => new CommandError({ message: `Cannot create the project: ${messageOf(error)}` })
-  })
-  yield* print([...lines, nextSteps].join("\n"))
+  const config = yield* creating(() => create(folder, "millrace.config.js", sampleConfig, configFilesIn(folder)))
+  // A project that was here already may not load, and still gets its sample.
+  const settings = yield* Effect.result(loadSettings(folder))
+  const jobsDir = settings._tag === "Success" ? settings.success.jobsDir : jobsFolder
+  const isHello = (file: string) => defaultName(jobsDir, file) === "hello"
+  const job = yield* creating(() =>
+    create(folder, `${jobsDir}/hello.js`, sampleJob, findJobFiles(folder, jobsDir).filter(isHello))
+  )
+  const types = yield* Effect.fromResult(settings).pipe(
+    Effect.flatMap((project) => Effect.flatMap(loadJobFiles(project), (jobs) => writeTypes(project, jobs))),
+    Effect.match({
+      onSuccess: (file) => `Wrote    ${file}`,
+      onFailure: ({ message }) => `Wrote no types: ${printableLines(message)}`
+    })
+  )
+  yield* print([config, job, types, nextSteps].join("\n"))
 })
 
-const isHello = (file: string) => file.startsWith("jobs/hello.")
+const creating = (write: () => string) =>
+  Effect.try({
+    try: write,
+    catch: (error) => new CommandError({ message: `Cannot create the project: ${messageOf(error)}` })
+  })
 
 /** `rivals` are files that already do this one's job under another extension. */
 const create = (folder: string, file: string, content: string, rivals: ReadonlyArray<string>): string => {

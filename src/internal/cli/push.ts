@@ -7,7 +7,7 @@ import { plural } from "../admin/words.ts"
 import { fromDefinition } from "../job/client.ts"
 import type { Definition } from "../job/definition.ts"
 import { toNewJob, toPlacement } from "../job/enqueue.ts"
-import { catalogOf, loadJobFiles } from "../jobFiles/catalog.ts"
+import { lazyCatalog, listJobFiles } from "../jobFiles/catalog.ts"
 import { findSettings, type Settings } from "../jobFiles/config.ts"
 import { awaitResult } from "../jobFiles/ctx/queue.ts"
 import { messageOf } from "../jobFiles/error.ts"
@@ -36,9 +36,7 @@ export const push = Effect.fnUntraced(function* (input: PushInput) {
     })
   }
   const settings = yield* findSettings(process.cwd())
-  const { definition } = yield* catalogOf(settings.root, yield* loadJobFiles(settings.root, settings.limits)).named(
-    input.name
-  )
+  const definition = yield* lazyCatalog(settings, yield* listJobFiles(settings)).definitionOf(input.name)
   const { delayMs: delay, priority, tags, after, onFailure } = input
   const options = { delay, priority, tags, after: after.length > 0 ? after : undefined, onFailure }
   yield* (input.payload === "-" ? pushLines : pushOne)(settings, definition, options, input)

@@ -7,18 +7,19 @@ import * as WorkerPool from "../../WorkerPool.ts"
 import { plural } from "../admin/words.ts"
 import { type ResolvedPool, resolvePools } from "../engine/config.ts"
 import { FiresSchedules } from "../engine/recurring/Scheduler.ts"
-import { catalogOf } from "../jobFiles/catalog.ts"
 import { findSettings, type Settings } from "../jobFiles/config.ts"
-import { makeResources } from "../jobFiles/ctx/resources.ts"
 import type { JobFile } from "../jobFiles/jobFile.ts"
-import { loggerLayer, logLevelLayer, logStrayRejections } from "../jobFiles/logger.ts"
-import { announce, loadJobsToWork, poolsOf, threadsLayer } from "../jobFiles/pools.ts"
+import { configuredLogger, loggerLayer, logLevelLayer, logStrayRejections } from "../jobFiles/logger.ts"
+import { announce, loadJobsToWork, poolsOf, resourcesToWork, threadsLayer } from "../jobFiles/pools.ts"
 import { reportLeftBehind, storeLayer } from "../jobFiles/store.ts"
 import { reportDrain, untilDrained } from "./drain.ts"
 import { Signals } from "./signals.ts"
+import { writeTypes } from "./types.ts"
+import { isWatched, watch } from "./watch.ts"
 
 export interface RunInput {
   readonly drain: boolean
+  readonly watch: boolean
   readonly json: boolean
   readonly healthPort: number | undefined
   readonly healthHost: string | undefined
@@ -26,12 +27,16 @@ export interface RunInput {
 
 export const run = Effect.fnUntraced(
   function* (input: RunInput) {
+    if (input.watch && !isWatched) return yield* watch(input)
     const settings = yield* findSettings(process.cwd())
     const services = Layer.provideMerge(threadsLayer(settings), storeLayer(settings))
     yield* loadJobsToWork(settings).pipe(
+      Effect.tap((jobs) =>
+        isWatched ? Effect.catch(writeTypes(settings, jobs), ({ message }) => Effect.logWarning(message)) : Effect.void
+      ),
       Effect.flatMap((jobs) => Effect.provide(work(settings, jobs, input), services)),
       // These read the environment, which the config may have added to.
-      Effect.provide(Layer.provideMerge(telemetry, logLevel))
+      Effect.provide(Layer.provideMerge(telemetry, Layer.merge(logLevel, configuredLogger(settings))))
     )
   },
   (effect, { json }) => Effect.provide(effect, loggerLayer(process.stdout, json))
@@ -55,7 +60,7 @@ const telemetry = Layer.unwrap(
 )
 
 const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArray<JobFile>, input: RunInput) {
-  const resources = yield* makeResources(settings, catalogOf(settings.root, jobs))
+  const resources = yield* resourcesToWork(settings, jobs)
   const pools = poolsOf(resources, jobs, !input.drain)
   const resolved = yield* resolvePools(pools)
   const readable = process.stdout.isTTY && !input.json

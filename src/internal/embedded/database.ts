@@ -27,6 +27,8 @@ export interface Database {
 export interface OpenOptions {
   /** Abandons the wait for the server. */
   readonly signal?: AbortSignal
+  /** Whether the process may end while it has the hold, or a connection on which `ref` has not been called. */
+  readonly unref?: boolean
   /** Shorter limits, for tests. They apply only to servers that this handle starts. */
   readonly limits?: Partial<Limits>
 }
@@ -53,14 +55,15 @@ const hold = async (directory: string, options: OpenOptions): Promise<Database> 
   const reach = async (create: boolean) => {
     const fresh = await connectKeeper(directory, { create, limits }, closed.signal)
     keeper?.destroy()
-    keeper = fresh
+    keeper = options.unref ? fresh.unref() : fresh
     if (closed.signal.aborted) close()
   }
   const stream = () => {
     reaching ??= reach(false)
       .catch((cause) => Promise.reject(cannotOpen(directory, cause)))
       .finally(() => (reaching = undefined))
-    return deferredSocket(directory, reaching)
+    const socket = deferredSocket(directory, reaching)
+    return options.unref ? socket.unref() : socket
   }
 
   options.signal?.addEventListener("abort", close)

@@ -14,10 +14,10 @@ const HeldTransactions = Context.Reference<ReadonlyArray<Held>>("millrace/embedd
 })
 
 /** Holds the folder's server open for the life of the scope. */
-export const acquire = (directory: string): Effect.Effect<Database, SqlError, Scope.Scope> =>
+export const acquire = (directory: string, unref = false): Effect.Effect<Database, SqlError, Scope.Scope> =>
   Effect.acquireRelease(
     Effect.tryPromise({
-      try: (signal) => open(directory, { signal }),
+      try: (signal) => open(directory, { signal, unref }),
       catch: (cause) => {
         const message = cause instanceof Error ? cause.message : String(cause)
         return new SqlError({ reason: new ConnectionError({ cause, message, operation: "connect" }) })
@@ -71,4 +71,5 @@ export const layerOn = (database: Database): ClientLayer =>
   )
 
 /** A `PgClient` and `SqlClient` on the folder's database. */
-export const layer = (directory: string): ClientLayer => Layer.unwrap(Effect.map(acquire(directory), layerOn))
+export const layer = (directory: string, unref = false): ClientLayer =>
+  Layer.unwrap(Effect.map(acquire(directory, unref), layerOn))

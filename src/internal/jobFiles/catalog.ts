@@ -1,33 +1,45 @@
 /** The jobs of a project, by name and by event. */
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as Result from "effect/Result"
-import * as Semaphore from "effect/Semaphore"
-import { InvalidPayload } from "../../Errors.ts"
+import { type ForeignTransaction, InvalidPayload, type StoreError } from "../../Errors.ts"
+import type { Definition } from "../job/definition.ts"
 import { toNewJob } from "../job/enqueue.ts"
 import { show } from "../util/options.ts"
+import type { Settings } from "./config.ts"
 import { messageOf, ProjectError, refusal } from "./error.ts"
-import { cronOf, type JobFile, type Known, type Listing, readJobFile } from "./jobFile.ts"
-import { findJobFiles } from "./loader.ts"
+import { cronOf, type JobFile, type Listing, type Read, readJob, readJobFile } from "./jobFile.ts"
+import { defaultName, findJobFiles } from "./loader.ts"
 import { nearest, respelt } from "./nearest.ts"
 
-/** Loads every job file, and fails with all their problems at once. */
-export const loadJobFiles = Effect.fnUntraced(function* (root: string, limits?: Known) {
-  const files = yield* Effect.try({
-    try: () => findJobFiles(root),
+/** What job files need of the settings. */
+export type Project = Pick<Settings, "root" | "jobsDir" | "limits" | "configName">
+
+export const listJobFiles = ({ root, jobsDir }: Project): Effect.Effect<ReadonlyArray<string>, ProjectError> =>
+  Effect.try({
+    try: () => findJobFiles(root, jobsDir),
     catch: (error) => refusal(`The jobs folder cannot be read: ${messageOf(error)}`)
   })
+
+/** Loads every job file, and fails with all their problems at once. */
+export const loadJobFiles = (project: Project): Effect.Effect<ReadonlyArray<JobFile>, ProjectError> =>
+  Effect.flatMap(listJobFiles(project), (files) => checkAll(files.map((file) => readJobFile(project, file))))
+
+/** Checks definitions that a program gives by name, as it would the files that hold them. */
+export const readJobs = (project: Project, jobs: object): Effect.Effect<ReadonlyArray<JobFile>, ProjectError> =>
+  checkAll(Object.entries(jobs).map(([name, job]) => readJob(project, `jobs[${show(name)}]`, name, job)))
+
+const checkAll = Effect.fnUntraced(function* (reads: ReadonlyArray<Effect.Effect<Read, ProjectError>>) {
   const jobs: Array<JobFile> = []
   const problems: Array<string> = []
   const fileByName = new Map<string, string>()
-  for (const file of files) {
-    const read = yield* Effect.result(readJobFile(root, file, limits))
+  for (const reading of reads) {
+    const read = yield* Effect.result(reading)
     const job = Result.flatMap(read, ({ job }) => job)
     if (Result.isFailure(job)) problems.push(...job.failure.problems)
     else problems.push(...(yield* tickProblems(job.success)))
     if (Result.isSuccess(job)) jobs.push(job.success)
     if (Result.isFailure(read)) continue
-    const { name } = read.success
+    const { file, name } = read.success
     const other = fileByName.get(name)
     if (other === undefined) fileByName.set(name, file)
     else problems.push(`${file}: the name ${show(name)} is also that of ${other}. Rename one.`)
@@ -47,77 +59,102 @@ const tickProblems = ({ file, options, definition }: JobFile): Effect.Effect<Rea
         ]
       })
 
-export interface Catalog {
-  /** A job that can be pushed. */
-  readonly named: (name: string) => Effect.Effect<JobFile, InvalidPayload | ProjectError>
-  /** Fails for an unknown event that differs from a known one only in case or separators. */
-  readonly listeningTo: (event: string) => Effect.Effect<ReadonlyArray<JobFile>, InvalidPayload | ProjectError>
+/** What a push has to say itself where there is no job file to say it. */
+export interface Stated {
+  readonly key?: string | number | undefined
+  readonly version?: number | undefined
 }
+
+type Found<A> = Effect.Effect<A, InvalidPayload | ProjectError | StoreError | ForeignTransaction>
+
+export interface Catalog {
+  /** A job that can be pushed. `stated` is given when a payload goes with it. */
+  readonly definitionOf: (name: string, stated?: Stated) => Found<Definition>
+  /** Fails for an unknown event that differs from a known one only in case or separators. */
+  readonly listeningTo: (event: string) => Found<ReadonlyArray<JobFile>>
+}
+
+export interface FileCatalog extends Catalog {
+  readonly named: (name: string) => Found<JobFile>
+}
+
+const refuse = (message: string) => Effect.fail(new InvalidPayload({ message }))
+
+const fromFiles = (named: FileCatalog["named"], listeningTo: Catalog["listeningTo"]): FileCatalog => ({
+  named,
+  listeningTo,
+  definitionOf: (name, stated) =>
+    Effect.flatMap(named(name), ({ file, definition }) =>
+      (stated?.key ?? stated?.version) === undefined
+        ? Effect.succeed(definition)
+        : refuse(`key and version are for a program with no job files. Here they come from ${file}: remove them.`)
+    )
+})
 
 /** Loads a file when its job is first asked for, unless it is among `loaded`. */
 export const makeCatalog = (
-  root: string,
+  project: Project,
   listings: ReadonlyArray<Listing>,
-  loaded: ReadonlyArray<JobFile>,
-  limits?: Known
-): Catalog => {
+  loaded: ReadonlyArray<JobFile>
+): FileCatalog => {
   const byName = new Map(listings.map((listing) => [listing.name, listing]))
   const byFile = new Map(loaded.map((job) => [job.file, job]))
   const knownEvents = listings.flatMap(({ events }) => events)
-  // Files that load together would each evaluate a TypeScript module that they share.
-  const oneAtATime = Semaphore.makeUnsafe(1)
 
   const load = ({ file }: Listing): Effect.Effect<JobFile, ProjectError> => {
     const known = byFile.get(file)
     if (known !== undefined) return Effect.succeed(known)
-    return readJobFile(root, file, limits).pipe(
+    return readJobFile(project, file).pipe(
       Effect.flatMap(({ job }) => Effect.fromResult(job)),
-      Effect.tap((job) => Effect.sync(() => byFile.set(file, job))),
-      oneAtATime.withPermit
+      Effect.tap((job) => Effect.sync(() => byFile.set(file, job)))
     )
   }
 
-  return {
-    named: (name) => {
+  return fromFiles(
+    (name) => {
       const listing = byName.get(name)
-      if (listing?.continuous === false) return load(listing)
-      const message = listing
-        ? `${show(name)} is a continuous job, which runs by itself and cannot be pushed.`
-        : unknown(name, listings)
-      return Effect.fail(new InvalidPayload({ message }))
+      if (listing === undefined) return refuse(unknown(project, name, listings))
+      if (!listing.continuous) return load(listing)
+      return refuse(`${show(name)} is a continuous job, which runs by itself and cannot be pushed.`)
     },
-    listeningTo: (event) => {
+    (event) => {
       const listeners = listings.filter(({ events }) => events.includes(event))
       const meant = listeners.length > 0 ? undefined : respelt(event, knownEvents)
       if (meant === undefined) return Effect.forEach(listeners, load)
-      const message = `No job listens to the event ${show(event)}. Did you mean ${show(meant)}?`
-      return Effect.fail(new InvalidPayload({ message }))
+      return refuse(`No job listens to the event ${show(event)}. Did you mean ${show(meant)}?`)
     }
-  }
+  )
 }
 
-export const catalogOf = (root: string, jobs: ReadonlyArray<JobFile>): Catalog => makeCatalog(root, jobs, jobs)
+export const catalogOf = (project: Project, jobs: ReadonlyArray<JobFile>): FileCatalog =>
+  makeCatalog(project, jobs, jobs)
 
-/**
- * Loads the files without waiting for them. A job file may import the very module that is awaiting `connect()`, and
- * neither could finish while it waited for the other.
- */
-export const catalogInBackground = Effect.fnUntraced(function* (root: string, limits: Known) {
-  const loading = yield* loadJobFiles(root, limits).pipe(
-    Effect.map((jobs) => catalogOf(root, jobs)),
-    Effect.tapError(({ message }) => Effect.logError(`Nothing can be pushed. ${message}`)),
-    Effect.forkScoped
+/** Loads only the file whose path is the job's name. An event, or a name that is no file's, has them all loaded. */
+export const lazyCatalog = (project: Project, files: ReadonlyArray<string>): FileCatalog => {
+  const found = new Map<string, JobFile>()
+  let whole: FileCatalog | undefined
+  const all = Effect.suspend(() =>
+    whole ? Effect.succeed(whole) : Effect.map(loadJobFiles(project), (jobs) => (whole ??= catalogOf(project, jobs)))
   )
-  const catalog: Catalog = {
-    named: (name) => Effect.flatMap(Fiber.join(loading), ({ named }) => named(name)),
-    listeningTo: (event) => Effect.flatMap(Fiber.join(loading), ({ listeningTo }) => listeningTo(event))
-  }
-  return catalog
-})
+  const find = Effect.fnUntraced(function* (name: string) {
+    const atPath = whole ? [] : files.filter((file) => defaultName(project.jobsDir, file) === name)
+    const jobs = yield* checkAll(atPath.map((file) => readJobFile(project, file)))
+    const job = yield* (jobs.some((each) => each.name === name) ? catalogOf(project, jobs) : yield* all).named(name)
+    found.set(name, job)
+    return job
+  })
+  return fromFiles(
+    (name) => {
+      const job = found.get(name)
+      return job ? Effect.succeed(job) : find(name)
+    },
+    (event) => Effect.flatMap(all, ({ listeningTo }) => listeningTo(event))
+  )
+}
 
-const unknown = (name: string, listings: ReadonlyArray<Listing>): string => {
+const unknown = ({ jobsDir }: Project, name: string, listings: ReadonlyArray<Listing>): string => {
   const names = listings.filter(({ continuous }) => !continuous).map((listing) => listing.name)
   const meant = nearest(String(name), names)
-  const hint = meant === undefined ? "Add a file for it to jobs/." : `The nearest is ${show(meant)}.`
+  const hint = meant === undefined ? `Add a file for it to ${jobsDir}/.` : `The nearest is ${show(meant)}.`
   return `There is no job named ${show(name)}. ${hint}`
 }

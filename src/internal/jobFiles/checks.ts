@@ -7,6 +7,8 @@ export const isText = (value: unknown): value is string => Predicate.isString(va
 
 export const someText = must("a string that is not empty", isText)
 
+export const anObject = must("an object", Predicate.isObject)
+
 const day = 24 * 60 * 60_000
 
 export const millisecondsFrom = (least: number, most = maxDelay): Check => {
@@ -33,13 +35,22 @@ export interface Checked {
   readonly problems: ReadonlyArray<string>
 }
 
-/** `onForeign` takes the path of an unknown option that resembles no known one, which is then no problem. */
-export const check = (shape: Shape, given: object, onForeign?: (path: string) => void): Checked => {
+/**
+ * `onForeign` takes the path of an unknown option that resembles no known one, which is then no problem. `hints` has the
+ * problem of some unknown options, by path, in place of a guess.
+ */
+export const check = (
+  shape: Shape,
+  given: object,
+  onForeign?: (path: string) => void,
+  hints: Readonly<Record<string, string>> = {}
+): Checked => {
   const problems: Array<string> = []
 
   const reject = (name: string, known: ReadonlyArray<string>, prefix: string) => {
     const meant = misspelt(name, known)
-    if (meant !== undefined) problems.push(`${prefix}${name} is not an option. Did you mean ${prefix}${meant}?`)
+    if (Object.hasOwn(hints, prefix + name)) problems.push(hints[prefix + name])
+    else if (meant !== undefined) problems.push(`${prefix}${name} is not an option. Did you mean ${prefix}${meant}?`)
     else if (onForeign !== undefined) onForeign(prefix + name)
     else problems.push(`${prefix}${name} is not an option; the options are ${known.join(", ")}`)
   }

@@ -2,18 +2,18 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import { availableParallelism } from "node:os"
-import { join, resolve } from "node:path"
+import { join, relative, resolve, sep } from "node:path"
 import * as Limit from "../../Limit.ts"
 import { limitsShape } from "../job/limits.ts"
 import { anEncryption, type Encryption } from "../store/encryption.ts"
 import { aPostgresUrl, readServer, type Server } from "../store/postgres/url.ts"
 import { maxTasksPerThread } from "../threads/share.ts"
-import { aBoolean, aName, type Check, oneOf, problemsOf, show, wholeFrom } from "../util/options.ts"
+import { aBoolean, aFunction, aName, type Check, oneOf, problemsOf, show, wholeFrom } from "../util/options.ts"
 import { aTimeout, check, millisecondsFrom, secretly, someText } from "./checks.ts"
+import type { Config, ConnectionObject } from "./configTypes.ts"
 import { readEnvFile } from "./envFile.ts"
 import { problemsIn, type ProjectError, refusal } from "./error.ts"
-import { configFilesIn, embeddedFolder, findRoot, loadDefault } from "./loader.ts"
-import type { Config, ConnectionObject } from "./types.ts"
+import { configFilesIn, embeddedFolder, findRoot, jobsFolder, loadDefault } from "./loader.ts"
 
 export interface Postgres {
   readonly _tag: "Postgres"
@@ -29,9 +29,15 @@ export type Database =
   /** There is none, and whatever needs one fails with `problem`. */
   | { readonly _tag: "Unnamed"; readonly problem: string }
 
-/** A project's config with the environment and the defaults applied, and every path absolute. */
-export interface Settings {
+/** A project's config with the environment and the defaults applied, and every path absolute unless it says otherwise. */
+export interface Settings extends Pick<Config, "setup" | "teardown" | "around" | "logger"> {
   readonly root: string
+  /** The config file in `root`, if one is in use. */
+  readonly configFile: string | undefined
+  /** What messages call the config: the one in use, or else the file to create. */
+  readonly configName: string
+  /** From `root`, with forward slashes. */
+  readonly jobsDir: string
   readonly database: Database
   readonly schema: string
   readonly migrate: boolean
@@ -64,8 +70,8 @@ const isDevelopment = ({ NODE_ENV }: NodeJS.ProcessEnv): boolean =>
 
 const inEnvironment = ({ NODE_ENV }: NodeJS.ProcessEnv): string => `NODE_ENV is ${show(NODE_ENV)}`
 
-const toChooseEmbedded =
-  'to keep jobs on this machine\'s disk, say database: { embedded: "folder" } in millrace.config.js.'
+const toChooseEmbedded = (configName: string): string =>
+  `to keep jobs on this machine's disk, say database: { embedded: "folder" } in ${configName}.`
 
 /** A bare `/`, `?` or `#` in a password moves the `@` past the host, and the password's parts would pass for an address. */
 const isWhole = ({ pathname, searchParams, hash }: URL): boolean =>
@@ -114,6 +120,7 @@ const shape = {
     maxConnections: wholeFrom(2)
   },
   jobs: {
+    dir: someText,
     driver: oneOf("knex", "memory"),
     workerPoolSize: wholeFrom(0),
     concurrency: wholeFrom(1),
@@ -126,14 +133,26 @@ const shape = {
   limits: someLimits,
   mail: { url: aUrl("smtp", "smtps"), outbox: someText, from: someText },
   redis: { url: aUrl("redis", "rediss") },
-  files: { root: someText }
+  files: { root: someText },
+  setup: aFunction,
+  teardown: aFunction,
+  around: aFunction,
+  logger: aFunction
+}
+
+interface Given {
+  /** In place of the config file. */
+  readonly config?: object | undefined
+  /** The program has its jobs, so the folder need not hold a project. */
+  readonly needsNoFiles?: boolean
 }
 
 /** The settings of the project around `folder`. With no project there, `DATABASE_URL` alone will do. */
-export const findSettings = (folder: string): Effect.Effect<Settings, ProjectError> =>
+export const findSettings = (folder: string, given: Given = {}): Effect.Effect<Settings, ProjectError> =>
   Effect.suspend(() => {
-    const root = findRoot(folder) ?? (process.env.DATABASE_URL ? resolve(folder) : undefined)
-    if (root !== undefined) return loadSettings(root)
+    const { config, needsNoFiles } = given
+    const root = findRoot(folder) ?? (process.env.DATABASE_URL || config || needsNoFiles ? resolve(folder) : undefined)
+    if (root !== undefined) return config ? settingsFrom(root, config) : loadSettings(root)
     return Effect.fail(
       refusal(
         `There is no jobs folder or millrace.config.js in ${resolve(folder)} or above it, and DATABASE_URL is not set. ` +
@@ -146,11 +165,19 @@ export const findSettings = (folder: string): Effect.Effect<Settings, ProjectErr
 export const loadSettings = Effect.fnUntraced(function* (root: string, env: NodeJS.ProcessEnv = process.env) {
   const files = configFilesIn(root)
   if (files.length > 1) return yield* refusal(`${files.join(" and ")} are both in ${root}. Keep one.`)
-  const read = files.length === 0 ? { config: {}, ignored: [], empty: [] } : yield* readConfig(root, files[0])
+  const file = files.at(0)
+  const read = yield* readConfig(root, file ?? "millrace.config.js", file ? yield* loadDefault(root, file) : {})
+  return { ...settingsOf(root, read, yield* databaseOf(root, read, env), env), configFile: file }
+})
+
+/** The settings for a config that a program gives. */
+export const settingsFrom = Effect.fnUntraced(function* (root: string, config: object, env = process.env) {
+  const read = yield* readConfig(root, "the config option", config)
   return settingsOf(root, read, yield* databaseOf(root, read, env), env)
 })
 
 interface ConfigFile {
+  readonly name: string
   readonly config: Config
   readonly ignored: ReadonlyArray<string>
   /** The addresses that it names and gives no value, as `url: process.env.SMTP_URL` does with that variable unset. */
@@ -171,8 +198,7 @@ const emptyAddresses = (exported: Record<string, unknown>): Array<string> =>
     })
     .map((path) => path.join("."))
 
-const readConfig = Effect.fnUntraced(function* (root: string, file: string) {
-  const exported = yield* loadDefault(root, file)
+const readConfig = Effect.fnUntraced(function* (root: string, file: string, exported: unknown) {
   if (!Predicate.isObject(exported)) {
     return yield* refusal(`${file} must export an object: export default { database, jobs, mail, redis, files }.`)
   }
@@ -182,22 +208,29 @@ const readConfig = Effect.fnUntraced(function* (root: string, file: string) {
     : check(shape, exported)
   if (problems.length > 0) return yield* problemsIn(file, problems)
   // The shape above mirrors the type.
-  return { config: options as Config, ignored, empty: emptyAddresses(exported) }
+  const config = options as Config
+  if (`${root}${sep}`.startsWith(join(resolve(root, config.jobs?.dir ?? jobsFolder), sep))) {
+    return yield* problemsIn(file, ["jobs.dir must be a folder of its own, or every script would be loaded as a job"])
+  }
+  return { name: file, config, ignored, empty: emptyAddresses(exported) }
 })
 
+/** Arcway may have another meaning for a name such as `logger`. */
+const arcwaySections = new Set(["database", "jobs", "limits", "mail", "redis", "files"])
+
 const ourSections = (config: object) =>
-  Object.fromEntries(Object.entries(config).filter(([name]) => Object.hasOwn(shape, name)))
+  Object.fromEntries(Object.entries(config).filter(([name]) => arcwaySections.has(name)))
 
 const databaseOf = Effect.fnUntraced(function* (
   root: string,
-  { config, empty }: ConfigFile,
+  { name, config, empty }: ConfigFile,
   env: NodeJS.ProcessEnv
 ): Effect.fn.Return<Database, ProjectError> {
   const { connection, embedded } = config.database ?? {}
   if (connection) return yield* postgres(connection, env)
   const isEmpty = empty.includes("database.connection")
   if (embedded !== undefined) {
-    if (isEmpty && !isDevelopment(env)) return yield* refusal(namedButEmpty("database.connection", env))
+    if (isEmpty && !isDevelopment(env)) return yield* refusal(namedButEmpty(name, "database.connection", env))
     return { _tag: "Embedded", directory: resolve(root, embedded), implicit: false }
   }
   if (env.DATABASE_URL?.trim()) {
@@ -205,8 +238,8 @@ const databaseOf = Effect.fnUntraced(function* (
     return yield* problem ? refusal(`DATABASE_URL ${problem}.`) : postgres(env.DATABASE_URL, env)
   }
   const problem = isDevelopment(env)
-    ? yield* unloadedDatabase(root, isEmpty, env)
-    : `${inEnvironment(env)} and no database is named. Set DATABASE_URL or database.connection; or, ${toChooseEmbedded}`
+    ? yield* unloadedDatabase(root, name, isEmpty, env)
+    : `${inEnvironment(env)} and no database is named. Set DATABASE_URL or database.connection; or, ${toChooseEmbedded(name)}`
   if (problem === undefined) return { _tag: "Embedded", directory: resolve(root, embeddedFolder), implicit: true }
   // Jobs in memory need no database until a handler asks for one.
   return config.jobs?.driver === "memory" ? { _tag: "Unnamed", problem } : yield* refusal(problem)
@@ -216,7 +249,12 @@ const databaseOf = Effect.fnUntraced(function* (
  * The command line loads `.env`, so a program that has not would push to a database that no worker reads. A config
  * with an empty `connection` may be reading a variable of any name.
  */
-const unloadedDatabase = Effect.fnUntraced(function* (root: string, anyName: boolean, env: NodeJS.ProcessEnv) {
+const unloadedDatabase = Effect.fnUntraced(function* (
+  root: string,
+  configName: string,
+  anyName: boolean,
+  env: NodeJS.ProcessEnv
+) {
   if (env.NODE_ENV === "test") return undefined
   const found = Object.entries(yield* readEnvFile(root)).find(
     ([name, value = ""]) =>
@@ -225,7 +263,7 @@ const unloadedDatabase = Effect.fnUntraced(function* (root: string, anyName: boo
   return (
     found &&
     `${join(root, ".env")} sets ${found[0]}, but this process's environment does not. Load the file first, with ` +
-      `node --env-file=.env or process.loadEnvFile(); or, ${toChooseEmbedded}`
+      `node --env-file=.env or process.loadEnvFile(); or, ${toChooseEmbedded(configName)}`
   )
 })
 
@@ -237,16 +275,23 @@ const postgres = (given: string | ConnectionObject, env: NodeJS.ProcessEnv): Eff
   })
 }
 
-const namedButEmpty = (path: string, env: NodeJS.ProcessEnv): string =>
-  `${inEnvironment(env)} and the config's ${path} is empty. Set the variable that it reads, or remove the option.`
+const namedButEmpty = (configName: string, path: string, env: NodeJS.ProcessEnv): string =>
+  `${inEnvironment(env)} and ${path} is empty in ${configName}. Set the variable that it reads, or remove the option.`
 
 const settingsOf = (
   root: string,
-  { config, ignored, empty }: ConfigFile,
+  { name: configName, config, ignored, empty }: ConfigFile,
   database: Database,
   env: NodeJS.ProcessEnv
 ): Settings => ({
   root,
+  configFile: undefined,
+  configName,
+  jobsDir: relative(root, resolve(root, config.jobs?.dir ?? jobsFolder)).replaceAll(sep, "/"),
+  setup: config.setup,
+  teardown: config.teardown,
+  around: config.around,
+  logger: config.logger,
   database,
   schema: config.database?.schema ?? "millrace",
   migrate: config.database?.migrate ?? true,
@@ -272,9 +317,9 @@ const settingsOf = (
   filesRefusal:
     isDevelopment(env) || config.files?.root !== undefined
       ? undefined
-      : `files: ${inEnvironment(env)} and the config has no files.root. Set it to a folder that outlives this process.`,
+      : `files: ${inEnvironment(env)} and ${configName} has no files.root. Set it to a folder that outlives this process.`,
   serviceProblems: isDevelopment(env)
     ? []
-    : empty.filter((path) => path !== "database.connection").map((path) => namedButEmpty(path, env)),
+    : empty.filter((path) => path !== "database.connection").map((path) => namedButEmpty(configName, path, env)),
   ignored
 })

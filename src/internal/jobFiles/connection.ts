@@ -1,23 +1,29 @@
 /** A project's PostgreSQL server as settings for each driver: Effect's for the store, and `pg` for `ctx.db`. */
 import type * as PgClient from "@effect/sql-pg/PgClient"
 import * as Predicate from "effect/Predicate"
-import type { Socket } from "node:net"
+import { Socket } from "node:net"
 import type { ClientConfig } from "pg"
 import { toClientConfig } from "../store/postgres/url.ts"
 import { ownInEachThread } from "../threads/clientSettings.ts"
 import type { Postgres } from "./config.ts"
 
-export const storeConnection = ({ connection: { stream }, server }: Postgres, root: string): PgClient.PgPoolConfig => {
-  if (!Predicate.isFunction(stream)) return toClientConfig(server)
+/** With `unref`, its sockets keep no process alive. */
+export const storeConnection = (
+  { connection: { stream }, server }: Postgres,
+  root: string,
+  unref = false
+): PgClient.PgPoolConfig => {
+  if (!Predicate.isFunction(stream) && !unref) return toClientConfig(server)
   // `pg` connects the socket that it is given, and Effect's driver expects that to have been done.
   const open = () => {
-    const socket: Socket = stream({ ssl: server.tls })
+    const socket: Socket = Predicate.isFunction(stream) ? stream({ ssl: server.tls }) : new Socket()
     socket.setNoDelay(true)
     if (server.host.startsWith("/")) socket.connect(`${server.host}/.s.PGSQL.${server.port}`)
     else socket.connect(server.port, server.host)
+    if (unref) socket.unref?.()
     return socket
   }
-  return { ...toClientConfig(server), stream: ownInEachThread(root, open) }
+  return { ...toClientConfig(server), stream: unref ? open : ownInEachThread(root, open) }
 }
 
 export const knexConnection = async ({ connection, server }: Postgres): Promise<ClientConfig> => {

@@ -9,10 +9,12 @@ import { makeTimetable } from "../engine/recurring/timetable.ts"
 import { withSecrets } from "../job/codec.ts"
 import { define, type Definition, type DefinitionOptions, definitionProblems } from "../job/definition.ts"
 import type { Shared, SharedUse } from "../job/limits.ts"
+import { tickShape } from "../job/schedule.ts"
 import { secretsAt } from "../job/secrets.ts"
 import { anything, must, required, show } from "../util/options.ts"
 import { aTimeout, check, isText, millisecondsFrom } from "./checks.ts"
-import { problemsIn, refusal } from "./error.ts"
+import type { Project } from "./catalog.ts"
+import { problemsIn, type ProjectError, refusal } from "./error.ts"
 import { defaultName, loadDefault } from "./loader.ts"
 import { misspelt } from "./nearest.ts"
 import { type Payload, payloadCodec, resultCodec } from "./payload.ts"
@@ -39,7 +41,7 @@ const shape = {
   handler: required(must("a function, async (ctx) => { … }", Predicate.isFunction)),
   name: anything,
   schedule: must('a cron expression such as "0 9 * * *", or "continuous"', isText),
-  timeZone: anything,
+  ...tickShape,
   retries: anything,
   backoffMs: millisecondsFrom(0),
   cooldownMs: millisecondsFrom(0),
@@ -68,10 +70,24 @@ const shape = {
   )
 }
 
+/** Options of other queues, whose nearest name here means something else. */
+const hints = {
+  concurrency:
+    "concurrency is not an option of a job. How many jobs of a queue each process runs at once is jobs.concurrency in " +
+    "the config. maxConcurrency here is different: a limit on this job across all processes together",
+  attempts: "attempts is not an option. Use retries, which is one less: it does not count the first attempt"
+}
+
 const isContinuous = ({ schedule }: JobDefinition): boolean => schedule === "continuous"
 
 export const cronOf = (options: JobDefinition): string | undefined =>
   isContinuous(options) || !isText(options.schedule) ? undefined : options.schedule
+
+const ofCron = [
+  ["timeZone", "the zone of a cron schedule"],
+  ["catchUp", "for a cron schedule"],
+  ["overlap", "for a cron schedule"]
+] as const
 
 const scheduleProblems = (options: JobDefinition): ReadonlyArray<string> => {
   if (isContinuous(options)) {
@@ -81,6 +97,8 @@ const scheduleProblems = (options: JobDefinition): ReadonlyArray<string> => {
         "perKey",
         "payload",
         "timeZone",
+        "catchUp",
+        "overlap",
         "limits",
         "version",
         "formerly",
@@ -94,7 +112,9 @@ const scheduleProblems = (options: JobDefinition): ReadonlyArray<string> => {
   }
   const cron = cronOf(options)
   if (cron === undefined) {
-    return options.timeZone === undefined ? [] : ["timeZone is the zone of a cron schedule: add one, or remove it"]
+    return ofCron.flatMap(([name, is]) =>
+      options[name] === undefined ? [] : `${name} is ${is}: add one, or remove it`
+    )
   }
   if (misspelt(cron, ["continuous"])) return [`schedule is ${show(cron)}. Did you mean "continuous"?`]
   const timetable = makeTimetable(cron, options.timeZone)
@@ -135,7 +155,7 @@ const engineOptions = ({
   perKey: perKey as DefinitionOptions["perKey"]
 })
 
-export type Known = Readonly<Record<string, Shared>>
+type Known = Readonly<Record<string, Shared>>
 
 type Use = NonNullable<JobDefinition["limits"]>[number]
 
@@ -144,10 +164,10 @@ const nameOf = (use: Use): string => (Predicate.isString(use) ? use : use?.limit
 const usesOf = ({ limits: uses }: JobDefinition): ReadonlyArray<Use> =>
   Array.isArray(uses) ? uses.filter((use) => isText(nameOf(use))) : []
 
-export const unknownLimit = (name: string, known: Known): string | undefined =>
+export const unknownLimit = (name: string, { limits: known, configName }: Project): string | undefined =>
   Object.hasOwn(known, name)
     ? undefined
-    : `there is no limit ${show(name)} under limits in the config, which has: ${Object.keys(known).join(", ") || "none"}`
+    : `there is no limit ${show(name)} under limits in ${configName}, which has: ${Object.keys(known).join(", ") || "none"}`
 
 const sharedOf = (options: JobDefinition, known: Known): Array<SharedUse> =>
   usesOf(options)
@@ -179,23 +199,44 @@ const toDefinition = (name: string, options: JobDefinition, known: Known): Defin
 /** Ids are often numbers. Anything else but a string is left for the engine to refuse. */
 export const asKey = (key: string | number): string => (Number.isFinite(key) ? String(key) : (key as string))
 
-/** Fails only if the file gives no options at all. Bad ones still tell its name, which may be another file's too. */
-export const readJobFile = Effect.fnUntraced(function* (root: string, file: string, known: Known = {}) {
-  const exported = yield* loadDefault(root, file)
-  if (!Predicate.isObject(exported) || !Object.keys(exported).some((key) => misspelt(key, Object.keys(shape)))) {
-    return yield* refusal(
-      `${file} exports no job. Write export default { handler: async (ctx) => { … } }, ` +
-        'or, if it is not a job, start its name with "_".'
-    )
-  }
-  const checked = check(shape, exported)
+/** Bad options still tell the job's name, which may be another file's too. */
+export interface Read {
+  readonly file: string
+  readonly name: string
+  readonly job: Result.Result<JobFile, ProjectError>
+}
+
+const isJobLike = (exported: unknown): exported is object =>
+  Predicate.isObject(exported) && Object.keys(exported).some((key) => misspelt(key, Object.keys(shape)))
+
+const jobForm = "{ handler: async (ctx) => { … } }"
+
+export const readJobFile = (project: Project, file: string): Effect.Effect<Read, ProjectError> =>
+  Effect.flatMap(loadDefault(project.root, file), (exported) =>
+    isJobLike(exported)
+      ? readJob(project, file, defaultName(project.jobsDir, file), exported)
+      : refusal(
+          `${file} exports no job. Write export default ${jobForm}, or, if it is not a job, start its name with "_".`
+        )
+  )
+
+/** Fails only if it is given no options at all. Messages call the definition `file`. */
+export const readJob = Effect.fnUntraced(function* (
+  project: Project,
+  file: string,
+  nameByDefault: string,
+  exported: unknown
+): Effect.fn.Return<Read, ProjectError> {
+  if (!isJobLike(exported)) return yield* refusal(`${file} is no job. Give a job file's default export: ${jobForm}.`)
+  const known = project.limits
+  const checked = check(shape, exported, undefined, hints)
   // The shape mirrors the type. Until it has passed, these are read only to find more problems.
   const options = checked.options as unknown as JobDefinition
-  const name = options.name ?? defaultName(file)
+  const name = options.name ?? nameByDefault
   const problems = [
     ...checked.problems,
     ...definitionProblems(name, { ...engineOptions(options), limits: sharedOf(options, known) }),
-    ...usesOf(options).flatMap((use) => unknownLimit(nameOf(use), known) ?? []),
+    ...usesOf(options).flatMap((use) => unknownLimit(nameOf(use), project) ?? []),
     ...scheduleProblems(options)
   ]
   const toJobFile = (): JobFile => ({
@@ -207,5 +248,9 @@ export const readJobFile = Effect.fnUntraced(function* (root: string, file: stri
     options: { ...options, handler: options.handler.bind(exported) },
     definition: toDefinition(name, options, known)
   })
-  return { name, job: problems.length > 0 ? Result.fail(problemsIn(file, problems)) : Result.succeed(toJobFile()) }
+  return {
+    file,
+    name,
+    job: problems.length > 0 ? Result.fail(problemsIn(file, problems)) : Result.succeed(toJobFile())
+  }
 })

@@ -1,11 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as Predicate from "effect/Predicate"
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs"
 import { dirname, join, resolve } from "node:path"
-import { stripVTControlCharacters } from "node:util"
 import { loadModule } from "../threads/load.ts"
-import { messageOf, refusal } from "./error.ts"
+import { refusal } from "./error.ts"
+import { loadProblem } from "./loadError.ts"
 
 export const jobsFolder = "jobs"
 
@@ -40,13 +39,13 @@ const upToPackage = (folder: string): ReadonlyArray<string> =>
 
 export const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory()
 
-const script = /\.[cm]?[jt]s$/i
-const notAJob = /\.(test|spec)\.|\.d\.[cm]?ts$/i
+export const script = /\.([cm]?[jt]s|[jt]sx)$/i
+export const notAJob = /\.(test|spec)\.|\.d\.[cm]?ts$/i
 const isHidden = (name: string) => name.startsWith("_") || name.startsWith(".") || name === "node_modules"
 
 /** The job files of a project, as sorted paths from its root with forward slashes. */
-export const findJobFiles = (root: string): Array<string> =>
-  isFolder(join(root, jobsFolder)) ? walk(root, jobsFolder, []).toSorted() : []
+export const findJobFiles = (root: string, jobsDir: string): Array<string> =>
+  isFolder(join(root, jobsDir)) ? walk(root, jobsDir, []).toSorted() : []
 
 /** Follows links, but never into a folder that it is already inside. */
 const walk = (root: string, folder: string, above: ReadonlyArray<string>): Array<string> => {
@@ -61,9 +60,9 @@ const walk = (root: string, folder: string, above: ReadonlyArray<string>): Array
 }
 
 /** Composed Unicode, so that a name is the same whichever way the file system spells it. */
-export const defaultName = (file: string): string =>
+export const defaultName = (jobsDir: string, file: string): string =>
   file
-    .slice(jobsFolder.length + 1)
+    .slice(jobsDir.length + 1)
     .replace(script, "")
     .normalize()
 
@@ -72,10 +71,10 @@ export const loadDefault = (root: string, file: string) => {
   const path = join(root, file)
   const load = Effect.tryPromise({
     try: async () => (await loadModule(path)).default,
-    catch: (error) => refusal(`${file}${lineIn(path, error)} does not load: ${firstLine(messageOf(error))}`)
+    catch: (error) => refusal(loadProblem(root, file, error))
   })
   const hint = Effect.logWarning(
-    `${file} is still loading. If it imports the module that awaits start(), each waits for the other for ever: ` +
+    `${file} is still loading. If it imports the module that awaits start() or a push of this job, each waits for the other for ever: ` +
       "use ctx in the job instead."
   )
   return Effect.acquireUseRelease(
@@ -84,12 +83,3 @@ export const loadDefault = (root: string, file: string) => {
     Fiber.interrupt
   )
 }
-
-/** Both a stack trace and the loader's syntax errors give a place as `path:line:column`. */
-const lineIn = (path: string, error: unknown): string => {
-  const stack = Predicate.isError(error) ? (error.stack ?? "") : ""
-  const line = /^\d+/.exec(stack.split(`${path}:`)[1] ?? "")
-  return line === null ? "" : `:${line[0]}`
-}
-
-const firstLine = (message: string): string => stripVTControlCharacters(message).trim().split("\n")[0].trim()

@@ -11,7 +11,9 @@ import { inspect, styleText } from "node:util"
 import { pack, packCause, packRecord, unpack, unpackCause, unpackRecord } from "../threads/portable.ts"
 import { oneOf } from "../util/options.ts"
 import { printable, printableLines } from "../util/printable.ts"
-import { type ProjectError, refusal } from "./error.ts"
+import type { Settings } from "./config.ts"
+import type { AppLogger } from "./configTypes.ts"
+import { messageOf, type ProjectError, refusal } from "./error.ts"
 
 interface Entry {
   readonly time: Date
@@ -50,8 +52,41 @@ const neverThrowing = (logger: Logger.Logger<unknown, void>): Logger.Logger<unkn
     }
   })
 
+const layerOf = (logger: Logger.Logger<unknown, void>): Layer.Layer<never> =>
+  Logger.layer([logger, Logger.tracerLogger].map(neverThrowing))
+
 export const loggerLayer = (stream: WriteStream, forceJson = false): Layer.Layer<never> =>
-  Logger.layer([makeLogger(stream, forceJson), Logger.tracerLogger].map(neverThrowing))
+  layerOf(makeLogger(stream, forceJson))
+
+const methods = ["debug", "info", "warn", "error"] as const
+
+const methodOf = (level: string): (typeof methods)[number] =>
+  methods.find((method) => method === level) ?? (level === "fatal" ? "error" : "debug")
+
+const forwardingTo = (target: AppLogger): Logger.Logger<unknown, void> => {
+  const write = ({ level, message, fields }: Entry, cause: Cause.Cause<unknown>) =>
+    target[methodOf(level)](cause.reasons.length > 0 ? { ...fields, err: Cause.squash(cause) } : { ...fields }, message)
+  return Logger.make((options) => {
+    try {
+      write(entryOf(options), options.cause)
+    } catch {
+      write(readableEntryOf(options), unpackCause(packCause(options.cause)))
+    }
+  })
+}
+
+/** Replaces the logger with the config's, if it has one. Threads send their entries to the main thread's. */
+export const configuredLogger = ({ logger, configName }: Settings): Layer.Layer<never, ProjectError> => {
+  if (logger === undefined) return Layer.empty
+  const make = async () => {
+    const target = await logger()
+    if (methods.every((method) => Predicate.isFunction(target?.[method]))) return layerOf(forwardingTo(target))
+    throw new TypeError(`it must return an object with the methods ${methods.join(", ")}.`)
+  }
+  return Layer.unwrap(
+    Effect.tryPromise({ try: make, catch: (error) => refusal(`logger of ${configName} failed: ${messageOf(error)}`) })
+  )
+}
 
 const levels: Readonly<Record<string, LogLevel.LogLevel>> = {
   debug: "Debug",

@@ -1,6 +1,4 @@
 /** What a job file becomes in a pool: a handler, with its schedule if it has one, or a continuous loop. */
-import { joining, trxShape } from "./ctx/trx.ts"
-import { checkCall } from "./checks.ts"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
@@ -12,17 +10,21 @@ import { fromDefinition } from "../job/client.ts"
 import { secretTexts } from "../job/secrets.ts"
 import { minuteWindow, secondWindow } from "../store/limits.ts"
 import { stoppable } from "../threads/stoppable.ts"
+import { checkCall } from "./checks.ts"
 import { type Caller, makeCaller } from "./ctx/caller.ts"
 import { endTransactions, type Holder } from "./ctx/db.ts"
 import { lazyProperties } from "./ctx/lazy.ts"
+import { outcomesOf } from "./ctx/outcomes.ts"
 import { Replay, type Settled } from "./ctx/replay.ts"
 import type { Resources } from "./ctx/resources.ts"
 import { withServices } from "./ctx/services.ts"
 import { isInStep, makeStep, noStep } from "./ctx/step.ts"
 import * as Transactions from "./ctx/transactions.ts"
+import { joining, trxShape } from "./ctx/trx.ts"
+import { callAround } from "./hooks.ts"
 import type { JobFile } from "./jobFile.ts"
 import type { Payload } from "./payload.ts"
-import type { CompleteOptions, JobContext, Step } from "./types.ts"
+import type { CompleteOptions, JobContext, Outcome, Step } from "./types.ts"
 
 /** Runs a handler, and ends the transactions that it has left open. */
 const settle = async (handler: () => unknown, holder: Holder): Promise<Settled> => {
@@ -91,6 +93,10 @@ const callHandler = (
             payload,
             job,
             signal,
+            services: resources.services,
+            // The name says what the jobs took and returned.
+            outcomes: <Name extends string>(name?: Name) =>
+              outcomesOf(makeCaller(resources, context, signal), attempt?.id, name) as AsyncIterable<Outcome<Name>>,
             progress: (value: unknown) => reportProgress(attempt, value),
             complete: (result?: unknown, given?: CompleteOptions) =>
               complete(makeCaller(resources, context, signal), attempt, result, given)
@@ -103,9 +109,9 @@ const callHandler = (
             holder,
             secrets
           })
-          void settle(() => options.handler(ctx), holder).then((result) =>
-            replay ? replay.finish(result) : leave(result)
-          )
+          const { around } = resources.settings
+          const call = () => (around ? callAround(around, ctx, options.handler) : options.handler(ctx))
+          void settle(call, holder).then((result) => (replay ? replay.finish(result) : leave(result)))
         })
     )
   )
@@ -119,7 +125,12 @@ const leaseFor = (staleTimeout: number): number => {
   return Math.max(recovery - Math.min(recovery / 5, 5_000), 1_000)
 }
 
-export const handlerOf = (resources: Resources, file: JobFile): WorkerConfig.WorkerConfig => {
+/** `onThrow` is told what ended an attempt, also if that was a step and not the handler. */
+export const handlerOf = (
+  resources: Resources,
+  file: JobFile,
+  onThrow?: (id: string, error: unknown) => void
+): WorkerConfig.WorkerConfig => {
   const staleTimeout = file.options.staleTimeout ?? resources.settings.staleTimeoutMs
   return WorkerConfig.make(
     fromDefinition(file.definition),
@@ -127,7 +138,8 @@ export const handlerOf = (resources: Resources, file: JobFile): WorkerConfig.Wor
     (payload, attempt) => {
       const { id, idempotencyKey, number } = attempt
       const job = { id, idempotencyKey, name: file.name, attempt: number }
-      return callHandler(resources, file, (payload as Payload).value, job, attempt as JobAttempt)
+      const call = callHandler(resources, file, (payload as Payload).value, job, attempt as JobAttempt)
+      return onThrow ? Effect.tapError(call, (error) => Effect.sync(() => onThrow(id, error))) : call
     },
     { maxJobDuration: staleTimeout, visibilityTimeout: leaseFor(staleTimeout) }
   )
@@ -159,4 +171,9 @@ export const loopOf = (resources: Resources, file: JobFile): WorkerConfig.Worker
 }
 
 export const scheduleOf = ({ definition, options }: JobFile, cron: string): WorkerConfig.WorkerConfig =>
-  Recurring.cron(fromDefinition(definition), { cron, timeZone: options.timeZone })
+  Recurring.cron(fromDefinition(definition), {
+    cron,
+    timeZone: options.timeZone,
+    catchUp: options.catchUp,
+    overlap: options.overlap
+  })

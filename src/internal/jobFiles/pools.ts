@@ -1,18 +1,22 @@
 /** A project's job files as the engine's pools, one for each queue. */
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import { join } from "node:path"
 import * as Threads from "../../Threads.ts"
 import * as WorkerPool from "../../WorkerPool.ts"
 import { fromDefinition } from "../job/client.ts"
 import { inThread } from "../threads/inThread.ts"
-import { loadJobFiles } from "./catalog.ts"
+import { isBundled } from "../threads/load/scan.ts"
+import { pinLoaded } from "../threads/load.ts"
+import { checkAddons } from "./addons.ts"
+import { catalogOf, loadJobFiles } from "./catalog.ts"
 import type { Settings } from "./config.ts"
-import type { Resources } from "./ctx/resources.ts"
-import { type ProjectError, refusal } from "./error.ts"
+import { makeResources, type Resources } from "./ctx/resources.ts"
+import { refusal } from "./error.ts"
+import { setUp } from "./hooks.ts"
 import { cronOf, idleOptions, type JobFile } from "./jobFile.ts"
-import { jobsFolder } from "./loader.ts"
 import { handlerOf, loopOf, scheduleOf } from "./poolEntries.ts"
-import { describeStore } from "./store.ts"
+import { describeStore, reportLeftBehind } from "./store.ts"
 import type { ThreadArgs } from "./thread.ts"
 
 const threadModule = new URL("./thread.js", import.meta.url).href
@@ -50,18 +54,39 @@ const storeConnections = 6
 export const threadsLayer = ({ workerPoolSize, tasksPerThread, maxConnections }: Settings) =>
   Threads.layer({ size: workerPoolSize, tasksPerThread, maxConnections: Math.min(maxConnections, storeConnections) })
 
-export const loadJobsToWork = ({ root, limits }: Settings): Effect.Effect<ReadonlyArray<JobFile>, ProjectError> =>
-  Effect.filterOrFail(
-    loadJobFiles(root, limits),
-    (jobs) => jobs.length > 0,
-    () => refusal(`There is no job file in ${join(root, jobsFolder)}. Add one, or run "millrace init".`)
-  )
+export const loadJobsToWork = Effect.fnUntraced(function* (settings: Settings) {
+  const jobs = yield* loadJobFiles(settings)
+  if (jobs.length === 0) {
+    return yield* refusal(
+      `There is no job file in ${join(settings.root, settings.jobsDir)}. Add one, or run "millrace init".`
+    )
+  }
+  if (settings.workerPoolSize > 0 && !isBundled()) {
+    yield* Effect.promise(pinLoaded)
+    yield* checkAddons(settings, jobs)
+  }
+  return jobs
+})
+
+/** `setup` runs on the main thread even if no handler does, so that its failure stops the start. */
+export const resourcesToWork = (settings: Settings, jobs: ReadonlyArray<JobFile>) =>
+  Effect.flatMap(setUp(settings), (services) => makeResources(settings, catalogOf(settings, jobs), { services }))
+
+/** Works the jobs until the scope closes. */
+export const startPools = Effect.fnUntraced(function* (resources: Resources, jobs: ReadonlyArray<JobFile>) {
+  const { settings } = resources
+  yield* announce(settings, jobs)
+  yield* reportLeftBehind(settings)
+  yield* Layer.build(Layer.provide(WorkerPool.layer(poolsOf(resources, jobs, true)), threadsLayer(settings)))
+})
 
 /** Says where the jobs are kept, and which options do nothing. */
 export const announce = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArray<JobFile>) {
   yield* Effect.logInfo(`Jobs are kept in ${describeStore(settings)}`)
   if (settings.ignored.length > 0) {
-    yield* Effect.logWarning(`Millrace does not use these options of the config: ${settings.ignored.join(", ")}`)
+    yield* Effect.logWarning(
+      `Millrace does not use these options of ${settings.configName}: ${settings.ignored.join(", ")}`
+    )
   }
   for (const { file, continuous, options } of jobs) {
     for (const name of idleOptions(options)) {

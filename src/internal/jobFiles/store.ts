@@ -6,32 +6,54 @@ import * as SqlClient from "effect/sql/SqlClient"
 import { existsSync } from "node:fs"
 import { join } from "node:path"
 import { JobStore } from "../../JobStore.ts"
-import * as MemoryStore from "../../MemoryStore.ts"
 import { plural } from "../admin/words.ts"
 import { files } from "../embedded/protocol.ts"
 import * as EmbeddedClient from "../embedded/sqlClient.ts"
+import { migrate as migrateSchema } from "../store/postgres/migrator.ts"
+import { jobSchema } from "../store/postgres/schema.ts"
 import { makeClient } from "../store/postgres/pooler.ts"
-import { makePgStore } from "../store/postgres/store.ts"
+import { makePgStore, type Options } from "../store/postgres/store.ts"
 import { withCertificateAdvice } from "../store/postgres/url.ts"
-import { toStoreError } from "../store/sqlError.ts"
+import { isOutage, toStoreError } from "../store/sqlError.ts"
 import type { Database, Settings } from "./config.ts"
 import { storeConnection } from "./connection.ts"
 import { type ProjectError, refusal } from "./error.ts"
 import { embeddedFolder } from "./loader.ts"
 
-export const storeLayer = (settings: Settings): Layer.Layer<JobStore, ProjectError> =>
-  settings.driver === "memory" ? MemoryStore.layerWith({ retention: settings.retentionMs }) : databaseLayer(settings)
+/** A producer works no jobs. It opens as few connections as it can, and they keep no process alive. */
+type Role = "worker" | "producer"
+
+export const storeLayer = (settings: Settings, role?: Role): Layer.Layer<JobStore, ProjectError> => {
+  if (settings.driver !== "memory") return databaseLayer(settings, role)
+  const retention = settings.retentionMs
+  return Layer.unwrap(Effect.promise(async () => (await import("../../MemoryStore.ts")).layerWith({ retention })))
+}
+
+/** A schema that is up to date shows that the database has passed its checks, which would take a second connection. */
+const openAsProducer = Effect.fnUntraced(function* (options: Options & { readonly schema: string }) {
+  const check = migrateSchema(yield* SqlClient.SqlClient, { schema: options.schema, migrate: false }, jobSchema)
+  const checked = yield* Effect.catchIf(
+    Effect.as(check, true),
+    (error) => !isOutage(error),
+    () => Effect.succeed(false)
+  )
+  return yield* makePgStore({ ...options, checked })
+})
 
 /** The store in the project's database, whichever driver holds its jobs. */
-export const databaseLayer = (settings: Settings): Layer.Layer<JobStore, ProjectError> => {
-  const { root, database, schema, migrate, prepare, encryption, retentionMs: retention } = settings
+export const databaseLayer = (settings: Settings, role: Role = "worker"): Layer.Layer<JobStore, ProjectError> => {
+  const { root, database, schema, migrate, encryption, retentionMs: retention } = settings
   if (database._tag === "Unnamed") return Layer.effect(JobStore, Effect.fail(refusal(database.problem)))
   const directory = database._tag === "Embedded" ? database.directory : undefined
+  const isProducer = role === "producer"
+  // To find out whether a pooler would lose prepared statements takes a connection too.
+  const prepare = settings.prepare ?? (isProducer ? false : undefined)
   const client =
     database._tag === "Embedded"
-      ? EmbeddedClient.layer(database.directory)
-      : PgClient.layerFrom(makeClient({ ...storeConnection(database, root), prepare }))
-  return Layer.effect(JobStore, makePgStore({ schema, migrate, retention, encryption, directory })).pipe(
+      ? EmbeddedClient.layer(database.directory, isProducer)
+      : PgClient.layerFrom(makeClient({ ...storeConnection(database, root, isProducer), prepare }))
+  const open = isProducer ? openAsProducer : makePgStore
+  return Layer.effect(JobStore, open({ schema, migrate, retention, encryption, directory })).pipe(
     Layer.provide(client),
     Layer.catch((error) => {
       const { message } = withCertificateAdvice(toStoreError(error))

@@ -1,9 +1,10 @@
 /** What a worker thread loads to run job files. Module state here is the thread's own. */
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
-import { makeCatalog } from "./catalog.ts"
+import { type FileCatalog, makeCatalog } from "./catalog.ts"
 import { loadSettings } from "./config.ts"
 import { makeResources, type Resources } from "./ctx/resources.ts"
+import { setUp } from "./hooks.ts"
 import type { Listing } from "./jobFile.ts"
 import { logStrayRejections } from "./logger.ts"
 import { handlerOf } from "./poolEntries.ts"
@@ -16,7 +17,7 @@ export interface ThreadArgs {
   readonly slots: number
 }
 
-let shared: Resources | undefined
+let shared: { readonly resources: Resources; readonly catalog: FileCatalog } | undefined
 
 const oneAtATime = Semaphore.makeUnsafe(1)
 
@@ -26,12 +27,13 @@ const sharedResources = Effect.fnUntraced(function* ({ root, listings, slots }: 
   const settings = yield* loadSettings(root)
   // The `db` pool may grow until each job in the thread has a transaction.
   const tasksPerThread = Math.min(settings.tasksPerThread ?? slots, slots)
-  shared = yield* makeResources({ ...settings, tasksPerThread }, makeCatalog(root, listings, [], settings.limits))
+  const catalog = makeCatalog(settings, listings, [])
+  const resources = yield* makeResources({ ...settings, tasksPerThread }, catalog, { services: yield* setUp(settings) })
   yield* logStrayRejections
-  return shared
+  return (shared = { resources, catalog })
 }, oneAtATime.withPermit)
 
 export default Effect.fnUntraced(function* (args: ThreadArgs) {
-  const resources = yield* sharedResources(args)
-  return handlerOf(resources, yield* resources.catalog.named(args.name))
+  const { resources, catalog } = yield* sharedResources(args)
+  return handlerOf(resources, yield* catalog.named(args.name))
 })

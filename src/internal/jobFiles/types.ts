@@ -3,9 +3,10 @@ import type { StandardSchemaV1 } from "@standard-schema/spec"
 import type { Knex } from "knex"
 import type { SendMailOptions } from "nodemailer"
 import type { RedisClientType } from "redis"
+import type { AsJson, JobId, JobName, JobPayload, JobResult, JobServices } from "./jobTypes.ts"
 
 /** The default export of a file in `jobs/`. */
-export interface JobDefinition<Payload = unknown, Result = unknown> extends Limits {
+export interface JobDefinition<Payload = unknown, Result = unknown, Input = Payload> extends Limits {
   /** Does the work. What it returns is stored as the job's result. */
   readonly handler: (ctx: JobContext<Payload>) => Result | PromiseLike<Result>
   /** Default: the file's path under `jobs/`, without the extension. */
@@ -14,6 +15,10 @@ export interface JobDefinition<Payload = unknown, Result = unknown> extends Limi
   readonly schedule?: string | undefined
   /** The IANA zone of a cron schedule. Default: UTC. */
   readonly timeZone?: string | undefined
+  /** Which of the ticks missed while no worker ran get a job. Default: `"latest"`; `"all"` is the last 100. */
+  readonly catchUp?: ScheduleOptions["catchUp"]
+  /** Whether a tick gets a job while the last one's has not ended. Default: `"skip"`. */
+  readonly overlap?: ScheduleOptions["overlap"]
   /** Attempts after the first. Default: 0. */
   readonly retries?: number | undefined
   /** Retry N waits `backoffMs * 2^(N-1)`, at most an hour. Default: 1000. */
@@ -49,7 +54,15 @@ export interface JobDefinition<Payload = unknown, Result = unknown> extends Limi
   /** The events that enqueue this job. `"millrace.dead"` is the death of any other job. */
   readonly on?: string | ReadonlyArray<string> | undefined
   /** Checked at push and before the handler, which gets the schema's output. */
-  readonly payload?: StandardSchemaV1<unknown, Payload> | undefined
+  readonly payload?: StandardSchemaV1<Input, Payload> | StandardSchemaV1<unknown, Payload> | undefined
+  /** Never set. It carries the type that a push takes. */
+  readonly "~input"?: [Input]
+}
+
+/** A definition with any payload and any result. */
+export type AnyJob = Omit<JobDefinition<never>, "payload" | "handler" | "~input"> & {
+  readonly payload?: StandardSchemaV1 | undefined
+  readonly handler: { run(ctx: JobContext): unknown }["run"]
 }
 
 export interface Limits {
@@ -67,68 +80,6 @@ export interface PerKey<Payload> extends Limits {
   readonly ordered?: boolean | undefined
   /** With `ordered`: `"hold"` (default) stops the key at a dead job until that is retried or purged. */
   readonly onFailure?: "hold" | "continue" | undefined
-}
-
-/** The default export of `millrace.config.js`. Paths are relative to that file. */
-export interface Config {
-  /** Limits that job files can share, by name. */
-  readonly limits?: Readonly<Record<string, Limits>> | undefined
-  readonly database?: {
-    /** A PostgreSQL URL, or Knex's object form. Default: `DATABASE_URL`, else the embedded database. */
-    readonly connection?: string | ConnectionObject | undefined
-    /** The embedded database's folder, used when there is no `connection`. Default: `.millrace`. */
-    readonly embedded?: string | undefined
-    /** Encrypts the fields that job files list under `secret`. The first key encrypts, and all of them decrypt. */
-    readonly encryption?: { readonly keys: ReadonlyArray<string> } | undefined
-    /** The PostgreSQL schema of Millrace's tables. Default: `millrace`. */
-    readonly schema?: string | undefined
-    /** Whether to create and update those tables at start. Default: true. */
-    readonly migrate?: boolean | undefined
-    /** Whether to prepare statements. Default: true, but false behind a pooler, which may lose them. */
-    readonly prepare?: boolean | undefined
-    /** The size of the `db` pool on the main thread, and of the worker threads' pools together. Default: 20. */
-    readonly maxConnections?: number | undefined
-  }
-  readonly jobs?: {
-    /** `"knex"` (default) keeps jobs in the database; `"memory"` keeps them in one process and loses them on exit. */
-    readonly driver?: "knex" | "memory" | undefined
-    /** Worker threads; 0 runs handlers inline. Default: one less than the machine's cores, at least 1. */
-    readonly workerPoolSize?: number | undefined
-    /** Jobs of one queue that this process runs at once. Default: 10. */
-    readonly concurrency?: number | undefined
-    /** Jobs that one thread runs at once. Default: as many as all the queues have slots. */
-    readonly tasksPerThread?: number | undefined
-    /** The `staleTimeout` of jobs that set none. Default: 5 minutes. */
-    readonly staleTimeoutMs?: number | undefined
-    /** How long running jobs may take to finish at shutdown. Default: 25 seconds. */
-    readonly shutdownTimeoutMs?: number | undefined
-    /** How long a job can wait if its wake-up is lost, as it is behind a pooler. Default: 5 seconds. */
-    readonly pollIntervalMs?: number | undefined
-    /** How long completed and cancelled jobs are kept. Default: 7 days. */
-    readonly retentionMs?: number | undefined
-  }
-  readonly mail?: {
-    /** An `smtp://` or `smtps://` URL. */
-    readonly url?: string | undefined
-    /** A folder for `.eml` files, used when there is no `url`. */
-    readonly outbox?: string | undefined
-    readonly from?: string | undefined
-  }
-  readonly redis?: { readonly url?: string | undefined }
-  /** Default root: `storage`. */
-  readonly files?: { readonly root?: string | undefined }
-}
-
-export interface ConnectionObject {
-  readonly connectionString?: string | undefined
-  readonly host?: string | undefined
-  readonly port?: number | string | undefined
-  readonly user?: string | undefined
-  readonly password?: string | (() => string | Promise<string>) | undefined
-  readonly database?: string | undefined
-  readonly ssl?: boolean | import("node:tls").ConnectionOptions | undefined
-  /** Anything else goes to `pg` for `ctx.db`. */
-  readonly [option: string]: unknown
 }
 
 /** What handlers and web servers share. Each is loaded when it is first used. */
@@ -159,6 +110,10 @@ export interface JobContext<Payload = unknown> extends Services {
   /** Aborts when a shutdown begins, while the services still work. Throwing its abort uses no retry. */
   readonly stopping: AbortSignal
   readonly step: Step
+  /** What the config's `setup` has returned in this thread. */
+  readonly services: JobServices
+  /** How the jobs that this one was pushed `after` have ended: all of them, or those of one name. */
+  outcomes<Name extends JobName = JobName>(name?: Name): AsyncIterable<Outcome<Name>>
   /** Reports how far the job has come, as JSON of at most 16 KiB. It need not be awaited. The latest wins. */
   progress(value: unknown): void
   /**
@@ -167,6 +122,19 @@ export interface JobContext<Payload = unknown> extends Services {
    */
   complete(result?: unknown, options?: CompleteOptions): Promise<void>
 }
+
+/** `payload` is what was pushed. A job that was erased has none. */
+export type Outcome<Name extends JobName = JobName> = Name extends unknown
+  ? { readonly id: string; readonly name: Name } & (
+      | { readonly state: "completed"; readonly payload: AsJson<JobPayload<Name>>; readonly result: JobResult<Name> }
+      | {
+          readonly state: "dead" | "cancelled" | "no-result"
+          readonly payload: AsJson<JobPayload<Name>>
+          readonly reason: string
+        }
+      | { readonly state: "erased"; readonly payload: undefined; readonly reason: string }
+    )
+  : never
 
 export type CompleteOptions = Pick<PushOptions, "trx">
 
@@ -184,13 +152,6 @@ export type Transaction =
   /** Prisma. */
   | { readonly $queryRawUnsafe: unknown }
 
-/** A value as it comes back from JSON: a `Date` is a string. */
-export type AsJson<Value> = Value extends { toJSON(): infer Json }
-  ? Json
-  : Value extends object
-    ? { [Key in keyof Value]: AsJson<Value[Key]> }
-    : Value
-
 /** Steps whose results are stored. After a wait, a retry or a crash the handler runs again, and finished steps do not. */
 export interface Step {
   /** Returns the result in its JSON form. A throw uses a retry, and only the last one reaches the handler. */
@@ -205,7 +166,7 @@ export interface Step {
     options?: { readonly timeoutMs?: number | undefined }
   ): Promise<Value | undefined>
   /** Pushes a job, once, and waits for its result. Rejects if that job is cancelled, or is purged after it died. */
-  invoke<Result = unknown>(name: string, job: string, payload?: unknown): Promise<Result>
+  invoke<Result = unknown>(name: string, job: JobName, payload?: unknown): Promise<Result>
 }
 
 export interface App extends Services {
@@ -214,13 +175,27 @@ export interface App extends Services {
 }
 
 export interface Queue {
-  push(name: string, payload?: unknown, options?: PushOptions): Promise<Pushed>
-  /** All or nothing. Returns the jobs in the order given. */
-  pushAll(name: string, payloads: Iterable<unknown>, options?: PushOptions): Promise<Array<Pushed>>
+  push<Name extends JobName>(
+    name: Name,
+    ...rest: undefined extends JobPayload<Name>
+      ? [payload?: JobPayload<Name>, options?: PushOptions]
+      : [payload: JobPayload<Name>, options?: PushOptions]
+  ): Promise<Pushed<JobResult<Name>>>
+  /** All or nothing. Returns the jobs in the order given. A function gives each its own options, with one `trx` for all. */
+  pushAll<Name extends JobName, Payload extends JobPayload<Name>>(
+    name: Name,
+    payloads: Iterable<Payload>,
+    options?: PushOptions | ((payload: Payload, index: number) => PushOptions | undefined)
+  ): Promise<Array<Pushed<JobResult<Name>>>>
   /** Stores a schedule that pushes the job at each tick until it is removed, or replaces the one that has this key. */
-  schedule(name: string, key: string, options: ScheduleOptions): Promise<void>
+  schedule<Name extends JobName>(
+    name: Name,
+    key: string,
+    options: ScheduleOptions<JobPayload<Name>> &
+      (undefined extends JobPayload<Name> ? unknown : { readonly payload: unknown })
+  ): Promise<void>
   /** Removes the job's schedule that has this key, if there is one. Jobs that it has pushed stay. */
-  unschedule(name: string, key: string, options?: Pick<PushOptions, "trx">): Promise<void>
+  unschedule(name: JobName, key: string, options?: Pick<PushOptions, "trx">): Promise<void>
   /** False if the job had already ended. A running handler gets its `signal`, and is stopped. */
   cancel(id: string, options?: Pick<PushOptions, "trx">): Promise<boolean>
   /** Stores limits for one key of a limit of the config. With `null`, the key has the config's again. */
@@ -236,13 +211,21 @@ export interface Queue {
   erase(filter: { readonly tag: string }): Promise<{ erased: number }>
   count(filter?: JobFilter): Promise<Record<JobStatus["state"], number>>
   /** `undefined` if there is no such job. */
-  get<Result = unknown>(id: string): Promise<JobStatus<Result> | undefined>
+  get<Result = unknown>(id: JobId<Result>): Promise<JobStatus<Result> | undefined>
   /** The job's status as it changes, until it has ended. */
-  watch<Result = unknown>(id: string): AsyncIterable<JobStatus<Result>>
+  watch<Result = unknown>(id: JobId<Result>): AsyncIterable<JobStatus<Result>>
   /** Ends that job's `step.waitFor`, now or when it gets there. False if the job has ended, or has had this signal. */
   signal(id: string, name: string, value?: unknown, options?: Pick<PushOptions, "trx">): Promise<boolean>
   /** The job's result, once it has completed. Rejects if it is dead, cancelled or unknown. */
-  wait<Result = unknown>(id: string): Promise<Result>
+  wait<Result = unknown>(id: JobId<Result>, options?: WaitOptions): Promise<Result>
+}
+
+/** Either ends the wait, and leaves the job as it is. */
+export interface WaitOptions {
+  /** Rejects with a `TimeoutError` after this long. Default: no time limit. */
+  readonly timeoutMs?: number | undefined
+  /** Rejects with the signal's reason. */
+  readonly signal?: AbortSignal | undefined
 }
 
 export interface JobFilter {
@@ -288,25 +271,29 @@ export interface PushOptions {
    * purged. `"continue"` runs however they end.
    */
   readonly onFailure?: "hold" | "continue" | undefined
+  /** Only where there are no job files: what the job's `perKey.key` would give for this payload. */
+  readonly key?: string | number | undefined
+  /** Only where there are no job files: the version of this payload. Required once a worker has declared one above 1. */
+  readonly version?: number | undefined
   /** Default: the transaction whose `db.transaction` callback is running. */
   readonly trx?: Transaction | undefined
 }
 
-export interface ScheduleOptions extends Pick<PushOptions, "tags" | "trx"> {
+export interface ScheduleOptions<Payload = unknown> extends Pick<PushOptions, "tags" | "key" | "version" | "trx"> {
   /** Five fields, six with seconds first, or a macro such as `@daily`. */
   readonly cron: string
   /** An IANA name. Default: UTC. */
   readonly timeZone?: string | undefined
   /** The same for every tick. */
-  readonly payload?: unknown
+  readonly payload?: Payload
   /** Which of the ticks missed while no worker ran get a job. Default: `"latest"`; `"all"` is the last 100. */
   readonly catchUp?: "latest" | "none" | "all" | undefined
   /** Whether a tick gets a job while the last one's has not ended. Default: `"skip"`. */
   readonly overlap?: "skip" | "allow" | undefined
 }
 
-export interface Pushed {
-  readonly id: string
+export interface Pushed<Result = unknown> {
+  readonly id: JobId<Result>
   readonly status: "inserted" | "duplicate" | "replaced"
 }
 

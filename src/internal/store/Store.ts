@@ -94,10 +94,10 @@ export interface ProducerStore {
    * likely to work it, so the store need not ask the database at first.
    */
   readonly awaitEnd: (id: string, expectHere?: boolean) => Effect.Effect<Ending | undefined, StoreError>
-  /** One page, by rising id, of the ended jobs of one name that job `id` was enqueued after. Empty at the end. */
+  /** One page, by rising id, of the ended jobs (of one name, if given) that job `id` was enqueued after. Empty at the end. */
   readonly outcomes: (
     id: string,
-    name: string,
+    name: string | undefined,
     afterId: string | undefined
   ) => Effect.Effect<ReadonlyArray<Ending & StoredPayload>, StoreError>
   /** Stores the limits of one bucket of a shared limit, or removes them. Joins the open transaction. */

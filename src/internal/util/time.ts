@@ -29,7 +29,7 @@ export const monotonic = (clock: Clock.Clock): number => Number(clock.monotonicT
 /** Gives a function that reads the fiber's `Clock` in monotonic milliseconds, for code that runs outside any effect. */
 export const stopwatch: Effect.Effect<() => number> = Effect.map(Clock.Clock, (clock) => () => monotonic(clock))
 
-/** The clock that `TestClock` does not replace. Only a simulation does, since it has no real database. */
+/** The clock that `TestClock` does not replace. A simulation does, and so does an app that keeps no process alive. */
 export const RealClock = Context.Reference<Clock.Clock>("millrace/RealClock", {
   defaultValue: Clock.Clock.defaultValue
 })

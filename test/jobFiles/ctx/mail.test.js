@@ -9,11 +9,13 @@ import { startSmtp } from "../smtp.js"
 const { signal } = new AbortController()
 const from = "app@example.com"
 
+const mailOf = (mail, signal) => makeMail({ mail, configName: "millrace.config.ts" }, signal)
+
 describe("mail", () => {
   it("sends over SMTP, and reports who was refused", async () => {
     const smtp = await startSmtp()
     const to = ["a@example.com", "nobody@example.com"]
-    const sent = await makeMail({ url: smtp.url, from }, signal).send({ to, subject: "Receipt", html: "<p>Hi</p>" })
+    const sent = await mailOf({ url: smtp.url, from }, signal).send({ to, subject: "Receipt", html: "<p>Hi</p>" })
     expect(sent).toMatchObject({ accepted: ["a@example.com"], rejected: ["nobody@example.com"] })
     expect(smtp.received).toEqual([{ from, to: ["a@example.com"], text: expect.stringContaining("<p>Hi</p>") }])
     expect(smtp.received[0].text).toContain(`Message-ID: ${sent.messageId}`)
@@ -26,7 +28,7 @@ describe("mail", () => {
     { to: "a@b@example.com", bcc: "archive@example.com" }
   ])("rejects when only a copy is accepted (%#)", async (recipients) => {
     const smtp = await startSmtp()
-    await expect(makeMail({ url: smtp.url, from }, signal).send(recipients)).rejects.toMatchObject({
+    await expect(mailOf({ url: smtp.url, from }, signal).send(recipients)).rejects.toMatchObject({
       message: expect.stringContaining("recipient was refused"),
       accepted: ["archive@example.com"]
     })
@@ -36,7 +38,7 @@ describe("mail", () => {
     { to: "A <a@EXAMPLE.com>", bcc: "nobody@example.com" },
     { to: "undisclosed-recipients:;", bcc: ["a@example.com", "nobody@example.com"] }
   ])("succeeds when only a copy is refused (%#)", async (recipients) => {
-    const sent = await makeMail({ url: (await startSmtp()).url, from }, signal).send(recipients)
+    const sent = await mailOf({ url: (await startSmtp()).url, from }, signal).send(recipients)
     expect(sent).toMatchObject({ accepted: ["a@example.com"], rejected: ["nobody@example.com"] })
   })
 
@@ -51,7 +53,7 @@ describe("mail", () => {
         done()
       }
       const smtp = await startSmtp({ onRcptTo, onClose })
-      const sending = makeMail({ url: smtp.url, from }, stop.signal).send({ to: "a@example.com", signal: own })
+      const sending = mailOf({ url: smtp.url, from }, stop.signal).send({ to: "a@example.com", signal: own })
       await expect(sending).rejects.toThrow(/abort/i)
       await closed
       expect(smtp.received).toEqual([])
@@ -66,7 +68,7 @@ describe("mail", () => {
       return url.replace("127.0.0.1", "mail.test")
     }
     const signedIn = (url) => url.replace("//", "//app:secret@")
-    const send = (url, more) => makeMail({ url, from }, signal).send({ to: "a@example.com", ...more })
+    const send = (url, more) => mailOf({ url, from }, signal).send({ to: "a@example.com", ...more })
 
     it("refuses another machine that has no STARTTLS, whatever the URL says", async () => {
       const smtp = await startSmtp()
@@ -95,14 +97,14 @@ describe("mail", () => {
 
   it("keeps a line break in a subject from starting a header", async () => {
     const smtp = await startSmtp()
-    await makeMail({ url: smtp.url, from }, signal).send({ to: "a@example.com", subject: "Hi\r\nBcc: b@example.com" })
+    await mailOf({ url: smtp.url, from }, signal).send({ to: "a@example.com", subject: "Hi\r\nBcc: b@example.com" })
     expect(smtp.received[0].to).toEqual(["a@example.com"])
     expect(smtp.received[0].text).not.toMatch(/^Bcc:/m)
   })
 
   it("writes one .eml file a message to the outbox", async () => {
     const outbox = join(tempFolder(), "outbox")
-    const mail = makeMail({ outbox, from }, signal)
+    const mail = mailOf({ outbox, from }, signal)
     await Promise.all([1, 2].map(() => mail.send({ to: "a@example.com", subject: "Receipt", text: "Thanks" })))
     const names = readdirSync(outbox)
     expect(names).toEqual([expect.stringMatching(/\.eml$/), expect.stringMatching(/\.eml$/)])
@@ -111,8 +113,10 @@ describe("mail", () => {
 
   it("fails, saying what is missing, without a transport, a sender or a recipient", async () => {
     const outbox = tempFolder()
-    await expect(makeMail({ from }, signal).send({ to: from })).rejects.toThrow("no transport is configured")
-    await expect(makeMail({ outbox }, signal).send({ to: from })).rejects.toThrow("no sender")
-    await expect(makeMail({ outbox, from }, signal).send({ to: undefined })).rejects.toThrow("no recipient")
+    await expect(mailOf({ from }, signal).send({ to: from })).rejects.toThrow(
+      "no transport is configured. In millrace.config.ts"
+    )
+    await expect(mailOf({ outbox }, signal).send({ to: from })).rejects.toThrow("no sender")
+    await expect(mailOf({ outbox, from }, signal).send({ to: undefined })).rejects.toThrow("no recipient")
   })
 })

@@ -1,6 +1,7 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { JobStore } from "../../../JobStore.ts"
+import { busy } from "../idle.ts"
 import type { Resources } from "./resources.ts"
 
 /** One user of the services, a task or a web server's `app`: where their promises meet the engine's effects. */
@@ -16,8 +17,8 @@ export const makeCaller = (resources: Resources, context: Context.Context<JobSto
   const runPromise = Effect.runPromiseWith(context)
   return {
     resources,
-    run: (effect) => (signal.aborted ? Promise.reject(signal.reason) : runPromise(effect)),
+    run: (effect) => (signal.aborted ? Promise.reject(signal.reason) : busy(runPromise(effect))),
     runUntilAborted: (effect) =>
-      runPromise(effect, { signal }).catch((error) => Promise.reject(signal.aborted ? signal.reason : error))
+      busy(runPromise(effect, { signal })).catch((error) => Promise.reject(signal.aborted ? signal.reason : error))
   }
 }

@@ -52,24 +52,37 @@ const messageShape: Record<Exclude<keyof SendMailOptions, "_dkim" | "ses">, Chec
   auth: anything
 }
 
-export const makeMail = ({ url, outbox, from }: Settings["mail"], signal: AbortSignal): Mail => ({
+export const makeMail = ({ mail: { url, outbox, from }, configName }: Settings, signal: AbortSignal): Mail => ({
   send: async (given) => {
     signal.throwIfAborted()
     const options = checkCall("mail.send", messageShape, given)
     const stop = options.signal === undefined ? signal : AbortSignal.any([signal, options.signal])
-    const message = () => ({ ...addressed(options, from), signal: stop })
+    const message = () => ({ ...addressed(options, from, configName), signal: stop })
     if (url !== undefined) return overSmtp(url, message())
     if (outbox !== undefined) return intoOutbox(outbox, message(), stop)
     throw new Error(
-      'mail.send: no transport is configured. In millrace.config.js set mail: { url: "smtp://…" }, ' +
+      `mail.send: no transport is configured. In ${configName} set mail: { url: "smtp://…" }, ` +
         'or mail: { outbox: "folder" } to write .eml files.'
     )
   }
 })
 
-const addressed = (message: SendMailOptions, defaultFrom: string | undefined): SendMailOptions => {
+/** Checks messages as `makeMail` does, but needs no sender, and only collects them. */
+export const mailInto = (sent: Array<SendMailOptions>): Mail => ({
+  send: async (given) => {
+    const options = checkCall("mail.send", messageShape, given)
+    const { createTransport } = await import("nodemailer")
+    const { messageId, envelope } = await createTransport({ jsonTransport: true }).sendMail(
+      addressed(options, "test@localhost", "")
+    )
+    sent.push(options)
+    return { messageId, accepted: envelope.to, rejected: [] }
+  }
+})
+
+const addressed = (message: SendMailOptions, defaultFrom: string | undefined, configName: string): SendMailOptions => {
   const from = message.from ?? defaultFrom
-  if (!from) throw new Error('mail.send: the message has no sender. Give "from", or set mail.from in the config.')
+  if (!from) throw new Error(`mail.send: the message has no sender. Give "from", or set mail.from in ${configName}.`)
   if ([message.to, message.cc, message.bcc].flat().every((recipient) => !recipient)) {
     throw new Error('mail.send: the message has no recipient. Give "to", "cc" or "bcc".')
   }

@@ -9,21 +9,30 @@ import type { EnqueueOptions, Status } from "../../../Job.ts"
 import { JobStore } from "../../../JobStore.ts"
 import * as bulk from "../../admin/bulk.ts"
 import { fromDefinition } from "../../job/client.ts"
-import { toNewJob } from "../../job/enqueue.ts"
+import { toNewJob, toPlacement, traced } from "../../job/enqueue.ts"
 import { setBucket } from "../../job/limits.ts"
 import { jsonProblem } from "../../job/plainJson.ts"
 import { resultOf } from "../../job/result.ts"
 import { statusOf, watch } from "../../job/status.ts"
-import { anything, must, show } from "../../util/options.ts"
+import { anything, must, show, wholeFrom } from "../../util/options.ts"
 import { toTraceparent } from "../../util/tracing.ts"
 import { toSignal } from "../../workflows/entries.ts"
-import { checkCall, isText, millisecondsFrom } from "../checks.ts"
+import type { Stated } from "../catalog.ts"
+import { aTimeout, checkCall, isText, millisecondsFrom } from "../checks.ts"
+import { busy } from "../idle.ts"
 import { asKey, unknownLimit } from "../jobFile.ts"
 import { resultCodec } from "../payload.ts"
-import type { Events, JobStatus, PushOptions, Queue } from "../types.ts"
+import type { Events, JobStatus, PushOptions, Queue, WaitOptions } from "../types.ts"
 import type { Caller } from "./caller.ts"
 import * as Transactions from "./transactions.ts"
 import { joining, trxShape } from "./trx.ts"
+
+const statedShape = {
+  key: must("a string or a number", (value) => Predicate.isString(value) || Number.isFinite(value)),
+  version: wholeFrom(1)
+}
+
+const waitShape = { timeoutMs: aTimeout, signal: must("an AbortSignal", (value) => value instanceof AbortSignal) }
 
 /** The engine checks the values of those marked `anything`. */
 const pushShape = {
@@ -37,6 +46,7 @@ const pushShape = {
   tags: anything,
   after: anything,
   onFailure: anything,
+  ...statedShape,
   ...trxShape
 }
 
@@ -47,11 +57,12 @@ const scheduleShape = {
   catchUp: anything,
   overlap: anything,
   tags: anything,
+  ...statedShape,
   ...trxShape
 }
 
 const toEnqueueOptions = (call: string, given: PushOptions | undefined) => {
-  const { trx, delayMs, dedupe, ...rest } = given === undefined ? {} : checkCall(call, pushShape, given)
+  const { trx, key, version, delayMs, dedupe, ...rest } = given === undefined ? {} : checkCall(call, pushShape, given)
   const options: EnqueueOptions | undefined = given && {
     ...rest,
     delay: delayMs,
@@ -62,7 +73,44 @@ const toEnqueueOptions = (call: string, given: PushOptions | undefined) => {
       keepFor: dedupe.keepForMs
     }
   }
-  return { trx, options }
+  return { trx, options, stated: { key, version } }
+}
+
+type Item = ReturnType<typeof toEnqueueOptions>
+
+/** As a job's `enqueueAll`, but the payloads may differ in their key or version, and so in their definition. */
+const pushEach = Effect.fnUntraced(function* (
+  { resources: { catalog } }: Caller,
+  name: string,
+  payloads: ReadonlyArray<unknown>,
+  items: ReadonlyArray<Item>
+) {
+  const { producer } = yield* JobStore
+  const toJob = Effect.fnUntraced(function* (index: number, trace: string | undefined) {
+    const definition = yield* catalog.definitionOf(name, items[index].stated)
+    return yield* toNewJob(
+      definition,
+      payloads[index],
+      yield* toPlacement(definition, items[index].options),
+      trace,
+      index
+    )
+  })
+  return yield* traced(yield* catalog.definitionOf(name), (trace) =>
+    Effect.flatMap(
+      Effect.forEach(items, (_, index) => toJob(index, trace)),
+      producer.enqueue
+    )
+  )
+})
+
+/** Fails when the wait should end. */
+const givingUp = (id: string, { timeoutMs = Infinity, signal }: WaitOptions): Effect.Effect<never, unknown> => {
+  const timeout = () => new DOMException(`Job ${id} has not ended within ${timeoutMs} ms.`, "TimeoutError")
+  const aborted = Effect.callback<never, unknown>((resume, unneeded) =>
+    signal?.addEventListener("abort", () => resume(Effect.fail(signal.reason)), { once: true, signal: unneeded })
+  )
+  return Effect.raceFirst(aborted, Effect.delay(Effect.failSync(timeout), timeoutMs))
 }
 
 const checkId = (call: string, id: unknown): void => {
@@ -78,8 +126,8 @@ const withDates = <Result>({ errors, runAt, result, ...status }: Status<unknown>
 })
 
 export const makeQueue = (caller: Caller): Queue => {
-  const jobNamed = (name: string) =>
-    Effect.map(caller.resources.catalog.named(name), ({ definition }) => fromDefinition(definition))
+  const jobNamed = (name: string, stated?: Stated) =>
+    Effect.map(caller.resources.catalog.definitionOf(name, stated), fromDefinition)
   /** For what cannot join a transaction. A change would outlast its rollback, and on the embedded database a read would wait for its end. */
   const apart = <A, E>(call: string, kind: "read" | "change", effect: Effect.Effect<A, E, JobStore>): Promise<A> =>
     Transactions.currentIfOpen(caller.resources) &&
@@ -87,33 +135,43 @@ export const makeQueue = (caller: Caller): Queue => {
       ? Promise.reject(new Error(`queue.${call} cannot join a transaction. Call it before or after db.transaction.`))
       : caller.run(effect)
   return {
-    push: async (name, payload, given) => {
-      const { trx, options } = toEnqueueOptions("queue.push", given)
+    push: async (name: string, payload?: unknown, given?: PushOptions) => {
+      const { trx, options, stated } = toEnqueueOptions("queue.push", given)
       return joining(
         caller,
         trx,
-        Effect.flatMap(jobNamed(name), (job) => job.enqueue(payload, options))
+        Effect.flatMap(jobNamed(name, stated), (job) => job.enqueue(payload, options))
       )
     },
     pushAll: async (name, payloads, given) => {
       if (!Predicate.isIterable(payloads) || Predicate.isString(payloads)) {
         throw new TypeError(`queue.pushAll takes a job's name and an array of payloads, not ${show(payloads)}.`)
       }
-      const { trx, options } = toEnqueueOptions("queue.pushAll", given)
+      if (Predicate.isFunction(given)) {
+        const all = [...payloads]
+        const items = all.map((payload, index) => toEnqueueOptions("queue.pushAll", given(payload, index)))
+        const trx = items[0]?.trx
+        if (items.some((item) => item.trx !== trx))
+          throw new TypeError("queue.pushAll: every payload must have the same trx.")
+        return [...(await joining(caller, trx, pushEach(caller, name, all, items)))]
+      }
+      const { trx, options, stated } = toEnqueueOptions("queue.pushAll", given)
       return [
         ...(await joining(
           caller,
           trx,
-          Effect.flatMap(jobNamed(name), (job) => job.enqueueAll(payloads, options))
+          Effect.flatMap(jobNamed(name, stated), (job) => job.enqueueAll(payloads, options))
         ))
       ]
     },
     schedule: async (name, key, given) => {
-      const { trx, ...options } = checkCall("queue.schedule", scheduleShape, given)
+      const { trx, key: jobKey, version, ...options } = checkCall("queue.schedule", scheduleShape, given)
       return joining(
         caller,
         trx,
-        Effect.flatMap(jobNamed(name), (job) => job.schedule(key, { ...options, cron: given.cron }))
+        Effect.flatMap(jobNamed(name, { key: jobKey, version }), (job) =>
+          job.schedule(key, { ...options, cron: given.cron })
+        )
       )
     },
     unschedule: async (name, key, given = {}) => {
@@ -134,7 +192,7 @@ export const makeQueue = (caller: Caller): Queue => {
       )
     },
     setLimit: async (limit, key, limits, given = {}) => {
-      const problem = unknownLimit(limit, caller.resources.settings.limits)
+      const problem = unknownLimit(limit, caller.resources.settings)
       if (problem) throw new TypeError(`queue.setLimit: ${problem}.`)
       if (limits === undefined) throw new TypeError("queue.setLimit takes the key's limits, or null to remove them.")
       const { trx } = checkCall("queue.setLimit", trxShape, given)
@@ -166,7 +224,10 @@ export const makeQueue = (caller: Caller): Queue => {
     watch: async function* (id) {
       checkId("queue.watch", id)
       const statuses = await apart("watch", "read", Stream.toAsyncIterableEffect(watch(id, resultCodec)))
-      for await (const status of statuses) yield withDates(status)
+      const iterator = statuses[Symbol.asyncIterator]()
+      const next = () => busy(iterator.next())
+      for await (const status of { [Symbol.asyncIterator]: () => ({ next, return: iterator.return?.bind(iterator) }) })
+        yield withDates(status)
     },
     signal: async (id, name, value, given = {}) => {
       checkId("queue.signal", id)
@@ -174,13 +235,17 @@ export const makeQueue = (caller: Caller): Queue => {
       const { trx } = checkCall("queue.signal", trxShape, given)
       return joining(caller, trx, signal(caller, id, name, value))
     },
-    wait: async <Result>(id: string) => {
+    wait: async <Result>(id: string, given: WaitOptions = {}) => {
       checkId("queue.wait", id)
+      const options = checkCall("queue.wait", waitShape, given)
+      options.signal?.throwIfAborted()
       if (Transactions.currentIfOpen(caller.resources)) {
         throw new Error("queue.wait was called inside a transaction, and the job may not start until that commits.")
       }
+      const isBounded = Object.keys(options).length > 0
+      const waiting = isBounded ? Effect.raceFirst(awaitResult(id), givingUp(id, options)) : awaitResult(id)
       // The caller says what the job returns.
-      return (await caller.runUntilAborted(awaitResult(id))) as Result
+      return (await caller.runUntilAborted(waiting)) as Result
     }
   }
 }
@@ -197,12 +262,16 @@ const signal = Effect.fnUntraced(function* ({ resources }: Caller, id: string, n
   const job = yield* journal.nameOf(id)
   if (job === undefined) return yield* notFound(id)
   // A job that this project has no file for can be signalled too.
-  const file = yield* Effect.catchTag(resources.catalog.named(job), "InvalidPayload", () => Effect.undefined)
+  const definition = yield* Effect.catchTag(
+    resources.catalog.definitionOf(job),
+    "InvalidPayload",
+    () => Effect.undefined
+  )
   const problem = jsonProblem(value)
   const entry = yield* Effect.mapError(
     problem
       ? Effect.fail(`The value of the signal ${show(name)} cannot be stored: ${problem}`)
-      : toSignal(name, value, file?.definition.result.secrets),
+      : toSignal(name, value, definition?.result.secrets),
     (message) => new InvalidPayload({ message })
   )
   const signalled = yield* journal.signal(id, entry)

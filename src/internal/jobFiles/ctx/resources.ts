@@ -15,6 +15,8 @@ import type { Catalog } from "../catalog.ts"
 import type { Settings } from "../config.ts"
 import { knexConnection, storeConnection } from "../connection.ts"
 import { ProjectError } from "../error.ts"
+import { idling } from "../idle.ts"
+import type { JobServices } from "../jobTypes.ts"
 import { databaseLayer } from "../store.ts"
 import { openPool } from "./db.ts"
 import { makeLog } from "./log.ts"
@@ -25,13 +27,19 @@ export interface Resources {
   readonly catalog: Catalog
   /** Why nothing can be pushed from here, if that is so. */
   readonly pushRefusal: string | undefined
+  /** What the config's `setup` has returned in this thread. */
+  readonly services: JobServices
   readonly pool: () => Knex
   readonly redis: () => RedisClientType | undefined
   /** Statements on Millrace's own tables, apart from `pool`, which handlers' transactions may have emptied. */
   readonly query: Effect.Effect<Query, ProjectError>
 }
 
-export const makeResources = Effect.fnUntraced(function* (settings: Settings, catalog: Catalog, pushRefusal?: string) {
+export const makeResources = Effect.fnUntraced(function* (
+  settings: Settings,
+  catalog: Catalog,
+  { pushRefusal, services = {} }: Partial<Pick<Resources, "pushRefusal" | "services">> = {}
+) {
   const { database, redisUrl, serviceProblems } = settings
   if (serviceProblems.length > 0) return yield* new ProjectError({ problems: serviceProblems })
   // A thread's copy of the store's client takes its `stream` from the thread's own reading of the config.
@@ -45,7 +53,7 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
   const connection = async (): Promise<object> => {
     if (database._tag === "Unnamed") throw new Error(database.problem)
     if (database._tag === "Postgres") return knexConnection(database)
-    const opened = await open(database.directory)
+    const opened = await open(database.directory, { unref: true })
     // Knex asks once for each of its first connections that start together.
     if (embedded !== undefined) opened.close()
     return (embedded ??= opened).pg
@@ -68,7 +76,8 @@ export const makeResources = Effect.fnUntraced(function* (settings: Settings, ca
     settings,
     catalog,
     pushRefusal,
-    pool: () => (pool ??= openPool({ database: resources, connection, ...size, singleSession, log })),
+    services,
+    pool: () => (pool ??= idling(openPool({ database: resources, connection, ...size, singleSession, log }))),
     redis: () => (redisUrl === undefined ? undefined : (redis ??= openRedis(redisUrl, log)).client),
     query: Effect.flatMap(Effect.scoped(RcRef.get(sqlStore)), ({ sql }) =>
       sql === undefined ? Effect.die("The database's store has no SQL") : Effect.succeed(queryOn(sql.client))

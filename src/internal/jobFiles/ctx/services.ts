@@ -43,7 +43,7 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
       get: ["id"],
       watch: ["id"],
       signal: ["id", "name", "value", "options"],
-      wait: ["id"]
+      wait: ["id", "options"]
     }),
   events: (source) => withParameters("events", makeEvents(callerOf(source)), { emit: ["name", "payload", "options"] }),
   cache: (source) =>
@@ -61,7 +61,7 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
       delete: ["path"]
     }),
   mail: ({ resources, holder }) =>
-    withParameters("mail", makeMail(resources.settings.mail, holder.signal), { send: ["message"] }),
+    withParameters("mail", makeMail(resources.settings, holder.signal), { send: ["message"] }),
   log: ({ context, secrets }) => makeLog(context, secrets?.()),
   redis: ({ resources, holder }) => resources.redis()?.withAbortSignal(holder.signal)
 }

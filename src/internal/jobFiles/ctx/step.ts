@@ -211,8 +211,8 @@ export const makeStep = ({ caller, attempt, result, db, replay, isStop }: StepSo
       const n = count("child", name)
       const entry = Entries.endedEntry(name, n)
       return replay().call(async (journal, call) => {
-        const start = Effect.matchEffect(caller.resources.catalog.named(job), {
-          onSuccess: ({ definition }) => childJob(definition, payload),
+        const start = Effect.matchEffect(caller.resources.catalog.definitionOf(job, {}), {
+          onSuccess: (definition) => childJob(definition, payload),
           onFailure: ({ message }) => Effect.fail(new DeadLetter({ reason: message }))
         })
         const id = await caller.runUntilAborted(journal.startChild(name, n, start))

@@ -44,7 +44,7 @@ export const makeResults = (state: State): Pick<ProducerStore, "awaitEnd" | "out
         at++
       ) {
         const { listed, outcome } = row.needs[at]
-        if (listed && outcome?.name === name) page.push(outcome)
+        if (listed && outcome && (name === undefined || outcome.name === name)) page.push(outcome)
       }
       return page
     }),

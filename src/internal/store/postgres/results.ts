@@ -185,12 +185,12 @@ export const makeEndings = Effect.fnUntraced(function* ({
 export const makeResults = ({ s, app }: Database): Pick<ProducerStore, "outcomes" | "list"> => ({
   outcomes: (id, name, afterId) =>
     Effect.map(
-      app<[string, Ending["state"], string | null, string | null, string | null, number | null]>(
-        `select needs_id::text, state, payload::text, result::text, reason, version from ${s}.outcomes($1, $2, $3)`,
-        [toId(id), name, afterId ?? "0"]
+      app<[string, Ending["state"], string | null, string | null, string | null, number | null, string]>(
+        `select needs_id::text, state, payload::text, result::text, reason, version, name from ${s}.outcomes($1, $2, $3)`,
+        [toId(id), name ?? null, afterId ?? "0"]
       ),
       (rows) =>
-        rows.map(([id, state, payload, result, reason, version]) => ({
+        rows.map(([id, state, payload, result, reason, version, name]) => ({
           id,
           name,
           state,

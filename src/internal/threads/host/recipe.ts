@@ -9,6 +9,7 @@ import { isPgClient } from "../../store/postgres/connections.ts"
 import type { Store } from "../../store/Store.ts"
 import { toSettings } from "../clientSettings.ts"
 import { type Placement, refuse } from "../inThread.ts"
+import { isBundled } from "../load/scan.ts"
 import type { ProgramQuestion, StoreRecipe } from "../protocol.ts"
 import * as RemoteStore from "../remoteStore.ts"
 import type { Peer } from "./task.ts"
@@ -19,6 +20,13 @@ let lastStoreId = 0
 const idOf = (store: Store): number => storeIds.get(store) ?? (storeIds.set(store, ++lastStoreId), lastStoreId)
 
 export const makeRecipe = Effect.fnUntraced(function* (handler: Handler, placement: Placement) {
+  if (isBundled()) {
+    return yield* refuse(
+      handler,
+      'Millrace is inside a bundle, where a thread cannot load it. Mark "millrace" as external in the bundler, or run ' +
+        "handlers inline: with start({ jobs }) or jobs.workerPoolSize: 0 for job files, else with Threads.layer({ size: 0 })."
+    )
+  }
   const context = yield* Effect.context<JobStore>()
   const store = Context.get(context, JobStore)
   const { sql } = store

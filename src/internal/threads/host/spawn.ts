@@ -65,7 +65,9 @@ export const spawn = Effect.fnUntraced(function* (options: Options) {
     send: (message) => Effect.catch(port.send(message), (error) => Effect.die(error.reason.cause))
   }).pipe(Effect.provide(handlers))
 
-  const receive = (message: Link.Message | Note): Effect.Effect<void> => {
+  const receive = (message: Link.Message | Note | undefined): Effect.Effect<void> => {
+    // Others write to the thread's port too: under `--watch`, Node reports each import there.
+    if (message?._tag === undefined) return Effect.void
     switch (message._tag) {
       case "Logged":
       case "SpanStarted":

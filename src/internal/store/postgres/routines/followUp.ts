@@ -256,7 +256,7 @@ const outcomes = (s: string): string => `
     v_bytes bigint := 0;
   begin
     for v_edge in
-      select * from ${s}.dependency where job_id = p_id and needs_id > p_after and name = p_name and listed
+      select * from ${s}.dependency where job_id = p_id and needs_id > p_after and name = coalesce(p_name, name) and listed
       order by needs_id limit ${outcomesPage}
     loop
       if v_edge.outcome_id is not null then
