@@ -1,34 +1,20 @@
 import { Effect, Schema } from "effect"
 import { Job, MemoryStore, Recurring, WorkerConfig, WorkerPool } from "millrace"
-import { chromium } from "playwright-core"
 import { beforeAll, describe, expect, it } from "vitest"
 import { completed, dead, onPostgres, retried } from "../admin/support.js"
-import { chromiumOptions, defer, freshDatabase, needs, until } from "../support/index.js"
+import { freshDatabase, needs, until } from "../support/index.js"
 import { listen, serve, token } from "./support.js"
+import { hasFocus, launch, visit } from "./page/browser.js"
+import changes from "./page/changes.js"
+import finding from "./page/finding.js"
+import health from "./page/health.js"
 
 describe.runIf(needs("chromium", "postgres"))("the page", () => {
-  let browser
-  beforeAll(async () => {
-    browser = await chromium.launch(chromiumOptions())
-    defer(() => browser.close())
-  })
+  beforeAll(launch)
 
-  /** `problems` gathers script errors and whatever the content security policy had to stop. */
-  async function visit(url, options) {
-    const page = await browser.newPage(options)
-    defer(() => page.close())
-    const problems = []
-    page.on("pageerror", (error) => problems.push(error.message))
-    page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && problems.push(message.text()))
-    const response = await page.goto(url)
-    const click = (role, name) =>
-      page
-        .getByRole(role, { name, exact: typeof name === "string" })
-        .first()
-        .click()
-    const sees = (text) => page.getByText(text).first().waitFor()
-    return { page, response, problems, click, sees }
-  }
+  describe("destroys only what it showed", changes)
+  describe("does not look well when things are not", health)
+  describe("finds things", finding)
 
   it("finds a dead job, reads its error, retries it and sees it complete; then shows a pause as a job's why", async () => {
     const { url, run, work, reaches } = await serve({ store: onPostgres(await freshDatabase()), prefix: "/admin/jobs" })
@@ -62,7 +48,7 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
     expect(problems).toEqual([])
   })
 
-  it("shows what a dead job holds up", async () => {
+  it("shows what a dead job holds up, from both sides", async () => {
     const { url, run, addEnded } = await serve()
     const backup = await addEnded("backup", dead("The disk is full"))
     await run(Job.make("cleanup").enqueue(undefined, { after: [backup] }))
@@ -71,6 +57,8 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
     await click("link", "1 job waiting")
     await click("link", /^cleanup #/)
     await page.getByRole("region", { name: "Why it is waiting" }).getByText("held up by 1 dead job").waitFor()
+    await click("link", `#${backup}`)
+    await Promise.all([sees("It holds up 1 job"), sees("Dependants")])
   })
 
   it("shows markup in every field as text, under a strict policy, and fits a phone", async () => {
@@ -81,7 +69,9 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
     const died = await addEnded(name, dead(marked("reason"), marked("stack")), job)
     const done = await addEnded(name, completed(marked("result")), job)
     const waiting = await addEnded(name, retried(marked("error")), job)
-    await add(marked("orphan"), { queue })
+    await add(marked("orphan"), { queue, tags: [marked("tag")] })
+    await addEnded(marked("held"), { _tag: "Nack", delay: 600_000, hold: "key" }, { queue, key })
+    await run(store.mailbox.send({ key: `cart/${marked("actor")}`, tag: marked("message"), payload: "7" }))
     const schedule = {
       name: marked("schedule"),
       queue,
@@ -109,7 +99,11 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
       [`jobs?id=${waiting}`, "error", "queue"],
       [`jobs?state=dead&group=${encodeURIComponent(marked("filter"))}`, "filter"],
       ["schedules", "schedule", "stored", "cron", "zone", "loop"],
-      ["workers", "host", "name"]
+      ["workers", "host", "name"],
+      [`search?text=${encodeURIComponent(marked("tag"))}`, "tag", "orphan"],
+      ["limits", "held", "key"],
+      ["actors?name=cart", "actor"],
+      [`actors?name=cart&id=${encodeURIComponent(marked("actor"))}`, "message"]
     ]) {
       await page.goto(`${url}/#/${path}`)
       for (const field of fields) await page.getByText(`'<b>${field}`).filter({ visible: true }).first().waitFor()
@@ -131,16 +125,24 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
   })
 
   it("pages, searches and removes stored schedules", async () => {
-    const { url, admin, run } = await serve()
+    const { url, admin, run, announce } = await serve()
     const Digest = Job.make("digest", {})
-    for (let user = 100; user <= 150; user++) await run(Digest.schedule(`user:${user}`, { cron: "@daily" }))
-    const { page, problems, sees } = await visit(`${url}/#token=${token}`)
+    for (let user = 100; user <= 150; user++)
+      await run(Digest.schedule(`user:${user}`, { cron: "0 8 * * *", timeZone: "Asia/Tokyo" }))
+    await announce({ digest: {} })
+    const { page, problems, sees, row } = await visit(`${url}/#token=${token}`)
     await page.getByRole("link", { name: "Schedules" }).click()
     await page.getByRole("link", { name: "Next page" }).click()
-    await sees("user:150")
+    await Promise.all([sees("user:150"), sees("51 schedules")])
     await page.getByLabel("Name or key").fill("user:123")
     await page.keyboard.press("Enter")
-    await sees("user:123")
+    await Promise.all([
+      sees(/^1 schedule$/),
+      row("user:123")
+        .getByText(/ 08:00/)
+        .waitFor()
+    ])
+    await hasFocus(page.getByLabel("Name or key"))
     await page.getByRole("button", { name: "Remove" }).click()
     await page.getByRole("dialog").getByRole("button", { name: "Remove" }).click()
     await sees("No schedule matches")
@@ -169,7 +171,10 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
       await page.keyboard.type(text)
       await page.keyboard.press("Enter")
     }
+    await hasFocus(page.getByLabel("Token"))
     await enter(page.getByLabel("Token"), token)
+    await enter(page.getByRole("button", { name: "Skip to content" }))
+    await hasFocus(page.getByRole("main"))
     await enter(page.getByLabel("Limits of digest"))
     await enter(page.getByLabel("At once", { exact: true }), "3")
     await sees("3 at once (override)")
@@ -180,8 +185,10 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
     await page.keyboard.press("Escape")
     expect(await admin.countDead()).toBe(1)
     await enter(page.getByRole("button", { name: "Purge all" }))
-    await enter(page.getByRole("dialog").getByRole("button", { name: "Purge all" }))
+    await sees("Purge 1 dead job?")
+    await enter(page.getByRole("dialog").getByRole("button", { name: "Purge" }))
     await sees("No dead letters")
+    await until(() => page.evaluate(() => document.activeElement.closest("main") !== null))
 
     await enter(page.getByRole("link", { name: "Schedules" }))
     await enter(page.getByRole("button", { name: "Run now" }))
@@ -202,5 +209,33 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
     expect(await admin.countDead()).toBe(1)
     await page.goto(`${url}/#/dead`)
     await sees("List every dead job")
+  })
+
+  it("stays signed in when an old link is opened", async () => {
+    const served = await serve()
+    const { page, click, sees } = await visit(`${served.url}/#token=${token}`)
+    await sees("No queues yet")
+    const refused = page.waitForResponse((response) => response.status() === 401)
+    await Promise.all([refused, page.goto(`${served.url}/#token=a-token-of-an-earlier-start`)])
+    await click("link", "Workers")
+    await sees("No live workers")
+  })
+
+  it("works under a prefix for those whom the application lets in", async () => {
+    const served = await serve({
+      prefix: "/admin/jobs",
+      auth: { authorize: ({ cookies }) => cookies.session === "yes" }
+    })
+    await served.add("a")
+    const { page, problems, click, sees, poll } = await visit(served.url)
+    await sees("Sign in to the application")
+    await page.context().addCookies([{ name: "session", value: "yes", url: served.origin }])
+    await poll()
+    await click("button", "Pause")
+    await sees("Paused default.")
+    await page.context().clearCookies()
+    await poll()
+    await sees("Sign in to the application")
+    expect(problems).toEqual([])
   })
 })

@@ -13,30 +13,42 @@ export interface Live<A> {
   readonly error?: ApiError
 }
 
+interface Options<A> {
+  /** The pause after an answer, in milliseconds. With `Infinity` it loads again only on a `refresh`. */
+  readonly every?: number | ((data: A) => number)
+  /** How long a request may take before it counts as unanswered. */
+  readonly patience?: number
+}
+
 /** Keeps an answer of the API fresh while the tab is visible. A slow answer is asked for less often. */
-export const useLive = <A>(path: string, everyMs = 2000): Live<A> => {
-  const [state, setState] = useState<Live<A> & { path: string }>({ path })
+export const useLive = <A>(path: string | undefined, { every = 2000, patience = 30_000 }: Options<A> = {}): Live<A> => {
+  const [state, setState] = useState<Live<A> & { path?: string }>({})
   useEffect(() => {
+    if (path === undefined) return undefined
     let timer: number | undefined
     let loading: AbortController | undefined
     const stop = () => {
       clearTimeout(timer)
       loading?.abort()
+      loading = undefined
     }
     const load = async () => {
       stop()
-      const { signal } = (loading = new AbortController())
+      const own = (loading = new AbortController())
       const started = performance.now()
-      const next = await request<A>("GET", path, undefined, signal).then(
+      timer = window.setTimeout(() => own.abort(), patience)
+      const next: Live<A> = await request<A>("GET", path, undefined, { signal: own.signal }).then(
         (data) => ({ data }),
         (error: ApiError) => ({ error })
       )
-      if (signal.aborted) return
+      if (loading !== own) return
+      clearTimeout(timer)
       // Through an outage the last answer stays on show, but a job that has gone does not.
-      const keep = "error" in next && next.error.status !== 404
+      const keep = next.error !== undefined && next.error.status !== 404
       setState((last) => ({ path, data: keep && last.path === path ? last.data : undefined, ...next }))
-      const wait = Math.min(30_000, Math.max(everyMs, 5 * (performance.now() - started)))
-      if (!document.hidden) timer = window.setTimeout(load, wait)
+      const pause = next.data === undefined ? 2000 : typeof every === "number" ? every : every(next.data)
+      const forLoad = next.error ? 0 : Math.min(patience / 2, 5 * (performance.now() - started))
+      if (!document.hidden && pause < Infinity) timer = window.setTimeout(load, Math.max(pause, forLoad))
     }
     void load()
     refreshes.addEventListener("refresh", load)
@@ -44,15 +56,14 @@ export const useLive = <A>(path: string, everyMs = 2000): Live<A> => {
       stop()
       refreshes.removeEventListener("refresh", load)
     }
-  }, [path, everyMs])
+  }, [path])
   return state.path === path ? state : {}
 }
 
-let skewMs: number | undefined
+let skewMs = 0
 
 /** Ages are told by the database's clock, which the browser's may not match. */
 export const clock = {
-  // An answer may be some seconds old, and never early.
-  set: (now: string) => void (skewMs = Math.max(skewMs ?? -Infinity, Date.parse(now) - Date.now())),
-  now: () => Date.now() + (skewMs ?? 0)
+  set: (now: string) => void (skewMs = Date.parse(now) - Date.now()),
+  now: () => Date.now() + skewMs
 }

@@ -15,6 +15,7 @@ const paths = {
   cross: "M6.5 6.5l11 11M17.5 6.5l-11 11",
   sliders: "M4 8h16M4 16h16M9 5.5v5M15 13.5v5",
   theme: `${ring}M12 3v18M12 8l4.5-3.5M12 13l7.5-5.5M12 18l8.8-6.5`,
+  mail: "M4 6h16v12H4zM4 7l8 6 8-6",
   exit: "M10 5H5v14h5M10 12h10M16.5 8.5 20 12l-3.5 3.5"
 }
 

@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact"
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks"
 import { refresh } from "../live.ts"
-import { submitted } from "./basics.tsx"
 import { Icon, type IconName } from "./Icon.tsx"
+import { type Fields, submitted } from "./inputs.tsx"
 
 interface Toast {
   readonly tone: "good" | "bad"
@@ -30,78 +30,113 @@ export const Toasts = () => {
   )
 }
 
-/** Makes a change, says how it went, and shows its effect. */
-export const perform = async (change: () => Promise<string>): Promise<void> => {
-  await change().then(
-    (text) => show({ tone: "good", text }),
-    (error: Error) => show({ tone: "bad", text: error.message })
-  )
-  refresh()
+const complain = (text: string) => show({ tone: "bad", text })
+
+/** Makes one change at a time, says how it went, and shows its effect. A change returns what to tell the user. */
+const useChange = () => {
+  const [busy, setBusy] = useState(false)
+  // Two clicks can come before one render.
+  const pending = useRef(false)
+  const perform = async (change: () => Promise<string>, onError = complain) => {
+    if (pending.current) return
+    setBusy((pending.current = true))
+    await change().then(
+      (text) => show({ tone: "good", text }),
+      (error: Error) => onError(error.message)
+    )
+    setBusy((pending.current = false))
+    refresh()
+  }
+  return { busy, perform }
 }
 
+/** The second click of a double click would land on whatever the first has put there. */
+const isRepeat = (click: MouseEvent) => click.detail > 1
+
+/** Stays open until its change is made, so that a refusal loses nothing typed. Without `run` it cannot be sent. */
 export const Dialog = (props: {
   title: string
   submit: string
   danger?: boolean | undefined
-  onSubmit: (field: (name: string) => string) => void
+  run: ((field: Fields) => Promise<string>) | undefined
   onClose: () => void
   children: ComponentChildren
 }) => {
   const dialog = useRef<HTMLDialogElement>(null)
+  const [problem, setProblem] = useState<string>()
+  const { busy, perform } = useChange()
   useLayoutEffect(() => dialog.current?.showModal(), [])
   const close = () => dialog.current?.close()
   const submit = submitted((field) => {
-    close()
-    props.onSubmit(field)
+    const { run } = props
+    if (run === undefined) return
+    void perform(
+      () => run(field).then((text) => (close(), text)),
+      (text) => (dialog.current?.open ? setProblem(text) : complain(text))
+    )
   })
   return (
     <dialog ref={dialog} aria-label={props.title} onClose={props.onClose}>
-      <form onSubmit={submit}>
+      <form onSubmit={submit} onClick={(click) => isRepeat(click) && click.preventDefault()}>
         <h2>{props.title}</h2>
         {props.children}
+        {problem && (
+          <p class="error" role="alert">
+            {problem}
+          </p>
+        )}
         <div class="controls">
-          <button type="button" onClick={close}>
+          <button type="button" onClick={(click) => isRepeat(click) || close()}>
             Back
           </button>
-          <button class={props.danger ? "solid danger" : "solid"}>{props.submit}</button>
+          <button class={props.danger ? "solid danger" : "solid"} aria-busy={busy} disabled={!props.run}>
+            {props.submit}
+          </button>
         </div>
       </form>
     </dialog>
   )
 }
 
-/** A button that makes a change, after asking if it has a question. `run` answers with what to tell the user. */
-export const Action = (props: {
-  label: string
-  icon: IconName
-  look?: "solid" | "danger"
-  ask?: { title: string; detail: string }
-  run: () => Promise<string>
-}) => {
-  const [asking, setAsking] = useState(false)
-  const [busy, setBusy] = useState(false)
-  const run = () => {
-    if (busy) return
-    setBusy(true)
-    void perform(props.run).finally(() => setBusy(false))
-  }
+interface Look {
+  readonly label: string
+  readonly icon: IconName
+  readonly look?: "solid" | "danger" | "plain" | undefined
+  /** For a screen reader, where the label does not say enough. */
+  readonly name?: string
+}
+
+const Button = ({ label, icon, look, name, busy, onClick }: Look & { busy?: boolean; onClick: () => void }) => (
+  <button class={look} aria-label={name} aria-busy={busy} onClick={(click) => isRepeat(click) || onClick()}>
+    <Icon name={icon} />
+    {label}
+  </button>
+)
+
+/** A button that makes a change at once. */
+export const Action = ({ run, ...look }: Look & { run: () => Promise<string> }) => {
+  const { busy, perform } = useChange()
+  return <Button {...look} busy={busy} onClick={() => void perform(run)} />
+}
+
+/** A button that opens a dialog. */
+export const Opener = ({ children, ...look }: Look & { children: (close: () => void) => ComponentChildren }) => {
+  const [open, setOpen] = useState(false)
   return (
     <>
-      <button class={props.look} aria-busy={busy} onClick={props.ask ? () => setAsking(true) : run}>
-        <Icon name={props.icon} />
-        {props.label}
-      </button>
-      {asking && props.ask && (
-        <Dialog
-          title={props.ask.title}
-          submit={props.label}
-          danger={props.look === "danger"}
-          onSubmit={run}
-          onClose={() => setAsking(false)}
-        >
-          <p>{props.ask.detail}</p>
-        </Dialog>
-      )}
+      <Button {...look} onClick={() => setOpen(true)} />
+      {open && children(() => setOpen(false))}
     </>
   )
 }
+
+/** A button that asks before it destroys. If the question changes, the dialog closes: it must not become another. */
+export const Confirm = (props: Look & { question: string; detail: string; run: () => Promise<string> }) => (
+  <Opener key={props.question} label={props.label} icon={props.icon} look="danger">
+    {(close) => (
+      <Dialog title={props.question} submit={props.label} danger run={props.run} onClose={close}>
+        <p>{props.detail}</p>
+      </Dialog>
+    )}
+  </Opener>
+)

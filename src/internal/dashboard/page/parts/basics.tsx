@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact"
 import type { State } from "../../../store/adminModel.ts"
 import { relative } from "../../../admin/words.ts"
-import type { JobSummary } from "../api.ts"
+import type { JobSummary, Params } from "../api.ts"
 import { clock, type Live } from "../live.ts"
 import { link } from "../route.ts"
 import { Icon, type IconName } from "./Icon.tsx"
@@ -35,7 +35,11 @@ export const Badge = ({ tone, children }: Parent & { tone: Tone }) => <span clas
 export const StateBadge = ({ job }: { job: JobSummary }) => {
   const retrying = job.stage === "delayed" && job.error !== null
   const stage = retrying ? "retrying" : job.stage === "ready" ? null : job.stage
-  return <Badge tone={stateTones[job.state]}>{capital(stage ?? job.state)}</Badge>
+  return (
+    <Badge tone={job.cancelling ? "warn" : stateTones[job.state]}>
+      {capital(job.cancelling ? "cancelling" : (stage ?? job.state))}
+    </Badge>
+  )
 }
 
 export const Time = ({ at }: { at: string }) => (
@@ -82,12 +86,19 @@ export const Empty = ({ icon, title, children }: Parent & { icon: IconName; titl
 export const Notice = ({ tone, children }: Parent & { tone: Tone }) => (
   <div class={`notice ${tone}`} role="status">
     <Icon name="alert" />
-    <p>{children}</p>
+    <div>{children}</div>
   </div>
 )
 
 export const Loaded = <A,>({ live, children }: { live: Live<A>; children: (data: A) => ComponentChildren }) => {
-  if (live.data !== undefined) return <>{children(live.data)}</>
+  if (live.data !== undefined) {
+    return (
+      <>
+        {live.error && <p class="stale error body">This is out of date. {live.error.message}</p>}
+        {children(live.data)}
+      </>
+    )
+  }
   if (live.error === undefined) return <div class="loading" role="progressbar" aria-label="Loading" />
   return (
     <Empty icon="search" title={live.error.status === 404 ? "Not found" : "This could not be loaded"}>
@@ -96,32 +107,28 @@ export const Loaded = <A,>({ live, children }: { live: Live<A>; children: (data:
   )
 }
 
-/** Chooses one of some names, or all of them. */
-export const Choice = (props: {
-  label: string
-  all: string
-  names: ReadonlyArray<string>
-  value: string | undefined
-  onChange: (value: string | undefined) => void
-}) => (
-  <select
-    aria-label={props.label}
-    value={props.value ?? ""}
-    onChange={(event) => props.onChange(event.currentTarget.value || undefined)}
-  >
-    <option value="">{props.all}</option>
-    {[...new Set(props.names.concat(props.value ?? []))].map((name) => (
-      <option key={name} value={name}>
-        {name}
-      </option>
-    ))}
-  </select>
+/** Text as it is, such as JSON or a stack. */
+export const Verbatim = ({ title, text }: { title: string; text: string | undefined }) => (
+  <Card title={title}>{text === undefined ? <p class="muted body">None</p> : <pre tabIndex={0}>{text}</pre>}</Card>
 )
 
-/** Calls `use` with the form's fields in place of sending it. */
-export const submitted =
-  (use: (field: (name: string) => string) => void) => (event: Event & { currentTarget: HTMLFormElement }) => {
-    event.preventDefault()
-    const fields = new FormData(event.currentTarget)
-    use((name) => String(fields.get(name) ?? "").trim())
-  }
+export const indented = (value: unknown): string | undefined => JSON.stringify(value, null, 2)
+
+export const Dash = () => <span class="faint">–</span>
+
+/** The address holds the cursors of all the pages so far, so that each page knows the one before. */
+export const lastCursor = (trail: string | undefined): string | undefined => trail?.split(",").at(-1) || undefined
+
+export const Pager = (props: Parent & { page: string; params: Params; next: string | null | undefined }) => {
+  const trail = props.params.cursor ? props.params.cursor.split(",") : []
+  const to = (cursors: ReadonlyArray<string>) =>
+    link(props.page, { ...props.params, cursor: cursors.join() || undefined })
+  return (
+    <nav class="controls pager" aria-label="Pages">
+      <span class="muted">{props.children}</span>
+      {trail.length > 1 && <a href={to([])}>First page</a>}
+      {trail.length > 0 && <a href={to(trail.slice(0, -1))}>Previous page</a>}
+      {props.next && <a href={to([...trail, props.next])}>Next page</a>}
+    </nav>
+  )
+}

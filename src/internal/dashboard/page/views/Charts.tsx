@@ -1,7 +1,7 @@
 import { numeral, span } from "../../../admin/words.ts"
-import { type Activity, withParams } from "../api.ts"
+import { type Activity, type Params, withParams } from "../api.ts"
 import { useLive } from "../live.ts"
-import { compact, total } from "../parts/basics.tsx"
+import { compact, Loaded, total } from "../parts/basics.tsx"
 import { Chart } from "../parts/Chart.tsx"
 
 const rateSteps = [0.01, 0.1, 1, 10, 100, 1000, 1e4, 1e5, 1e6, 1e7].flatMap((step) => [step, 2 * step, 5 * step])
@@ -11,14 +11,29 @@ const timeSteps = [
   ...[1, 2, 6, 12, 24, 72, 240, 720, 2400].map((hours) => hours * 3_600_000)
 ]
 
-export const Charts = ({ minutes, queue }: { minutes: string; queue: string | undefined }) => {
-  const { data } = useLive<Activity>(withParams("/activity", { minutes, queue }), 5000)
-  const { points = [], stepSeconds = 60 } = data ?? {}
+const percentiles = [
+  { label: "p50", tone: "info" },
+  { label: "p95", tone: "warn" }
+] as const
+
+const Plots = ({ activity, isOneJob }: { activity: Activity; isOneJob: boolean }) => {
+  const { points, stepSeconds } = activity
   const times = points.map(({ at }) => Date.parse(at) / 1000)
   const perMinute = (field: "completed" | "retried" | "dead") => points.map((at) => (at[field] * 60) / stepSeconds)
   const waits = points.flatMap(({ waitMs }) => waitMs ?? [])
+  const durations = (title: string, field: "wait" | "run", overall = activity[field]) => (
+    <Chart
+      key={field}
+      title={title}
+      summary={overall ? `p50 ${span(overall.p50)} · p95 ${span(overall.p95)}` : "No job in this period"}
+      times={times}
+      lines={percentiles.map((line) => ({ ...line, values: points.map((at) => at[field]?.[line.label] ?? null) }))}
+      format={span}
+      steps={timeSteps}
+    />
+  )
   return (
-    <div class="charts">
+    <div class={isOneJob ? "charts four" : "charts"}>
       <Chart
         title="Throughput"
         summary={`Jobs a minute · ${numeral(total(points, "completed"))} completed`}
@@ -38,14 +53,25 @@ export const Charts = ({ minutes, queue }: { minutes: string; queue: string | un
         format={compact}
         steps={rateSteps}
       />
-      <Chart
-        title="Waiting time"
-        summary={`Mean from due to started${waits.length > 0 ? ` · peak ${span(Math.max(...waits))}` : ""}`}
-        times={times}
-        lines={[{ label: "wait", tone: "info", values: points.map(({ waitMs }) => waitMs) }]}
-        format={span}
-        steps={timeSteps}
-      />
+      {isOneJob ? (
+        [durations("Waiting time", "wait"), durations("Run time", "run")]
+      ) : (
+        <Chart
+          title="Waiting time"
+          summary={`Mean from due to started${waits.length > 0 ? ` · peak ${span(Math.max(...waits))}` : ""}`}
+          times={times}
+          lines={[{ label: "wait", tone: "info", values: points.map(({ waitMs }) => waitMs) }]}
+          format={span}
+          steps={timeSteps}
+        />
+      )}
     </div>
   )
 }
+
+/** With a job's name in the filter, it has that job's percentiles too. */
+export const Charts = ({ filter }: { filter: Params }) => (
+  <Loaded live={useLive<Activity>(withParams("/activity", filter), { every: 5000 })}>
+    {(activity) => <Plots activity={activity} isOneJob={filter.name !== undefined} />}
+  </Loaded>
+)

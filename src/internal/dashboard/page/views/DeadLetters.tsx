@@ -1,7 +1,7 @@
 import { headline, numeral, plural } from "../../../admin/words.ts"
-import type { DeadGroup, Status } from "../api.ts"
+import { type DeadGroup, type DeadGroups, type Params, type Status, withParams } from "../api.ts"
 import { useLive } from "../live.ts"
-import { Card, Empty, Heading, Loaded, Time, total } from "../parts/basics.tsx"
+import { Card, Empty, Heading, lastCursor, Loaded, Pager, Time, total } from "../parts/basics.tsx"
 import { DeadButtons } from "../parts/changes.tsx"
 import { type Column, Table } from "../parts/Table.tsx"
 import { link } from "../route.ts"
@@ -10,13 +10,14 @@ const columns: ReadonlyArray<Column<DeadGroup>> = [
   {
     label: "Error",
     kind: "wide",
-    cell: ({ queue, name, group, example }) => (
+    cell: ({ queue, name, group, example, varied }) => (
       <>
         <a class="strong lines" href={link("jobs", { state: "dead", queue, name, group })}>
           {headline(example).slice(0, 200) || "No message"}
         </a>
         <span class="clip muted small">
           {name} in {queue}
+          {varied && " · the latest of errors that differ in detail"}
         </span>
       </>
     )
@@ -27,21 +28,24 @@ const columns: ReadonlyArray<Column<DeadGroup>> = [
   {
     label: "Actions",
     kind: "actions",
-    cell: ({ queue, name, group, count }) => (
-      <DeadButtons filter={{ queue, name, group }} what={`${plural(count, "job")} with this error`} />
-    )
+    cell: ({ queue, name, group }) => <DeadButtons filter={{ queue, name, group }} />
   }
 ]
 
-export const DeadLetters = ({ status }: { status: Status }) => {
+const pageSize = 50
+
+export const DeadLetters = ({ status, params: { cursor } }: { status: Status; params: Params }) => {
+  const offset = Number(lastCursor(cursor)) || 0
+  const live = useLive<DeadGroups>(withParams("/dead", { offset: String(offset), limit: String(pageSize) }))
+  const groupCount = live.data?.total ?? 0
   const dead = total(status.queues, "dead")
   return (
     <>
       <Heading title="Dead letters" about="Jobs that have failed for good, grouped by error. They stay until you act.">
-        {dead > 0 && <DeadButtons filter={{}} what={`every dead job (${numeral(dead)})`} suffix=" all" />}
+        {dead > 0 && <DeadButtons filter={{}} suffix=" all" />}
       </Heading>
       <Card>
-        <Loaded live={useLive<{ groups: ReadonlyArray<DeadGroup> }>("/dead")}>
+        <Loaded live={live}>
           {({ groups }) =>
             groups.length > 0 ? (
               <Table
@@ -50,16 +54,16 @@ export const DeadLetters = ({ status }: { status: Status }) => {
                 keyOf={(row) => JSON.stringify([row.queue, row.name, row.group])}
               />
             ) : (
-              <Empty icon="check" title="No dead letters">
+              <Empty icon="check" title={groupCount > 0 ? "No more groups" : "No dead letters"}>
                 A job that runs out of retries lands here, with its payload and its errors.
               </Empty>
             )
           }
         </Loaded>
-        {dead > 0 && (
-          <div class="controls pager">
-            <a href={link("jobs", { state: "dead" })}>List every dead job</a>
-          </div>
+        {(groupCount > 0 || cursor) && (
+          <Pager page="dead" params={{ cursor }} next={offset + pageSize < groupCount ? `${offset + pageSize}` : null}>
+            {plural(groupCount, "group")} · <a href={link("jobs", { state: "dead" })}>List every dead job</a>
+          </Pager>
         )}
       </Card>
     </>

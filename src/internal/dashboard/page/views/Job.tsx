@@ -1,55 +1,65 @@
 import type { ComponentChildren } from "preact"
-import { headline, timeLabels } from "../../../admin/words.ts"
+import { useEffect } from "preact/hooks"
+import { describeProcess, headline, numeral, payloadOf, timeLabels, wholeError } from "../../../admin/words.ts"
 import { type JobDetail, jobPath, request, type Why } from "../api.ts"
-import { useLive } from "../live.ts"
-import { Action } from "../parts/actions.tsx"
-import { Card, Heading, JobLink, Loaded, StateBadge, Time } from "../parts/basics.tsx"
+import { refresh, useLive } from "../live.ts"
+import { Action, Confirm } from "../parts/actions.tsx"
+import { Badge, Card, Empty, Heading, indented, JobLink, Loaded, StateBadge, Time, Verbatim } from "../parts/basics.tsx"
 import { PauseButton } from "../parts/changes.tsx"
 import { Icon } from "../parts/Icon.tsx"
-import { go, link } from "../route.ts"
+import { go, lastList, link } from "../route.ts"
+import { SignalButton, Timeline } from "./Timeline.tsx"
 
-const Actions = ({ job: { id, state, stage } }: { job: JobDetail }) => {
+const isLive = ({ state }: JobDetail) => state === "waiting" || state === "running"
+
+const Actions = ({ job }: { job: JobDetail }) => {
+  const { id, state, stage, steps, cancelling } = job
   const post = (verb: string, done: string) => () => request("POST", `${jobPath(id)}/${verb}`).then(() => done)
-  if (state === "completed" || state === "failed" || state === "cancelled") return null
+  const isSuspended = steps?.some((step) => step.state === "waiting")
   if (state === "dead") {
     return (
       <>
         <Action label="Retry" icon="retry" look="solid" run={post("retry", "The job is back in its queue.")} />
-        <Action
+        <Confirm
           label="Purge"
           icon="trash"
-          look="danger"
-          ask={{ title: `Purge job ${id}?`, detail: "It is deleted, with its payload. This cannot be undone." }}
-          run={async () => {
-            const done = await post("purge", `Purged job ${id}.`)()
-            go("dead")
-            return done
-          }}
+          question={`Purge job ${id}?`}
+          detail="It is deleted, and jobs that wait to run after it are cancelled. This cannot be undone."
+          run={() => post("purge", `Purged job ${id}.`)().then((done) => (go("dead"), done))}
         />
       </>
     )
   }
+  if (!isLive(job) || cancelling) return null
   return (
     <>
-      {stage === "delayed" && <Action label="Run now" icon="play" run={post("promote", "The job is due now.")} />}
-      <Action
+      {steps && <SignalButton id={id} steps={steps} />}
+      {stage === "delayed" && !isSuspended && (
+        <Action label="Run now" icon="play" run={post("promote", "The job is due now.")} />
+      )}
+      <Confirm
         label="Cancel job"
         icon="cross"
-        look="danger"
-        ask={{ title: `Cancel job ${id}?`, detail: "It will not run again. If it is running, it is interrupted." }}
-        run={post("cancel", `Cancelled job ${id}.`)}
+        question={`Cancel job ${id}?`}
+        detail="It will not run again, nor will jobs that wait to run after it. If it is running, it is interrupted."
+        run={post("cancel", state === "running" ? `Asked job ${id} to stop.` : `Cancelled job ${id}.`)}
       />
     </>
   )
 }
 
 const Reasons = ({ job }: { job: JobDetail }) => {
-  const { data } = useLive<Why>(`${jobPath(job.id)}/why`, 1000)
-  if (data?.state !== job.state) return null
+  const { data, error } = useLive<Why>(`${jobPath(job.id)}/why`, { every: job.state === "dead" ? 5000 : 1000 })
+  // A dead job is not loaded again, so this is how a retry or a purge from elsewhere shows.
+  const isOutdated = error?.status === 404 || (data !== undefined && data.state !== job.state)
+  useEffect(() => void (isOutdated && refresh()), [isOutdated])
+  const reasons = data?.reasons.filter(({ kind }) => kind !== "ended") ?? []
+  if (isOutdated || reasons.length === 0) return null
+  const titles: Partial<Record<string, string>> = { waiting: "Why it is waiting", running: "Where it is running" }
   return (
-    <Card title={job.state === "waiting" ? "Why it is waiting" : "Where it is running"}>
+    <Card title={titles[job.state] ?? "What it holds up"}>
       <ul class="reasons">
-        {data.reasons.map(({ kind, message, until, jobs }, index) => (
+        {reasons.map(({ kind, message, until, jobs }, index) => (
           <li key={index} class={kind === "running" || kind === "ready" ? "info" : "warn"}>
             <Icon
               name={kind === "paused" ? "pause" : kind === "no-worker" || kind === "running" ? "server" : "clock"}
@@ -84,27 +94,44 @@ const Errors = ({ errors }: Pick<JobDetail, "errors">) => (
           <span class="clip error">{headline(message)}</span>
           <Time at={at} />
         </summary>
-        <pre tabIndex={0}>{stack ?? message}</pre>
+        <pre tabIndex={0}>{wholeError({ message, stack })}</pre>
       </details>
     ))}
   </Card>
 )
 
-const Json = ({ title, value }: { title: string; value: unknown }) => (
-  <Card title={title}>
-    {value === undefined ? <p class="muted body">None</p> : <pre tabIndex={0}>{JSON.stringify(value, null, 2)}</pre>}
-  </Card>
+const Logs = ({ logs }: { logs: NonNullable<JobDetail["logs"]> }) => (
+  <Verbatim title="Logs" text={logs.map(({ at, level, message }) => `${at} ${level} ${message}`).join("\n")} />
 )
 
 const Facts = ({ job }: { job: JobDetail }) => {
-  const { queue, name, key } = job
+  const { queue, name, key, dependants, worker } = job
   const facts: Record<string, ComponentChildren> = {
     Queue: <a href={link("jobs", { queue })}>{queue}</a>,
     Job: <a href={link("jobs", { queue, name })}>{name}</a>,
     Key: key === null ? null : <a href={link("jobs", { queue, name, key })}>{key}</a>,
     "Dedupe key": job.dedupeKey,
+    Tags: job.tags?.map((tag) => (
+      <a key={tag} class="tag" href={link("jobs", { tag })}>
+        {tag}
+      </a>
+    )),
+    Parent: job.parent && <JobLink id={job.parent} />,
+    Dependants: dependants && [
+      ...dependants.ids.map((id) => <JobLink key={id} id={id} />),
+      dependants.count > dependants.ids.length && `${numeral(dependants.count)} in all`
+    ],
+    Worker: worker && [
+      describeProcess(worker),
+      worker.lost && (
+        <Badge key="lost" tone="bad">
+          Lost
+        </Badge>
+      )
+    ],
+    Version: job.version > 1 ? job.version : null,
     Priority: job.priority,
-    Attempts: job.attempts,
+    Attempts: job.lastAttempt,
     Crashes: job.crashes > 0 ? job.crashes : null,
     Enqueued: <Time at={job.enqueuedAt} />,
     [timeLabels[job.state]]: <Time at={job.at} />
@@ -113,7 +140,7 @@ const Facts = ({ job }: { job: JobDetail }) => {
     <Card title="Details">
       <dl>
         {Object.entries(facts)
-          .filter(([, value]) => value !== null)
+          .filter(([, value]) => value != null)
           .map(([label, value]) => (
             <div key={label}>
               <dt>{label}</dt>
@@ -125,39 +152,49 @@ const Facts = ({ job }: { job: JobDetail }) => {
   )
 }
 
-export const Job = ({ id }: { id: string }) => (
-  <Loaded live={useLive<JobDetail>(jobPath(id), 1000)}>
-    {(job) => (
-      <>
-        <Heading
-          title={
-            <>
-              {job.name} <StateBadge job={job} />
-            </>
-          }
-          about={
-            <>
-              <a href={link("jobs")}>Jobs</a> / <span class="mono">#{job.id}</span>
-            </>
-          }
-        >
-          <Actions job={job} />
-        </Heading>
-        <div class="split">
-          <div class="stack">
-            {(job.state === "waiting" || job.state === "running") && <Reasons job={job} />}
-            {(job.state === "dead" || job.state === "failed") && (
-              <Card title={job.state === "dead" ? "Why it died" : "Why it failed"}>
-                <p class="body error lines">{job.error}</p>
-              </Card>
-            )}
-            <Json title="Payload" value={job.payload} />
-            {job.state === "completed" && <Json title="Result" value={job.result} />}
-            {job.errors.length > 0 && <Errors errors={job.errors} />}
-          </div>
-          <Facts job={job} />
-        </div>
-      </>
-    )}
-  </Loaded>
+const Details = ({ job }: { job: JobDetail }) => (
+  <>
+    <Heading
+      title={
+        <>
+          {job.name} <StateBadge job={job} />
+        </>
+      }
+      about={
+        <>
+          <a href={lastList}>Back to the list</a> · <span class="mono">#{job.id}</span>
+        </>
+      }
+    >
+      <Actions job={job} />
+    </Heading>
+    <div class="split">
+      <div class="stack">
+        {(job.state === "dead" || job.state === "failed") && (
+          <Card title={job.state === "dead" ? "Why it died" : "Why it failed"}>
+            <p class="body error lines">{job.error}</p>
+          </Card>
+        )}
+        {(isLive(job) || job.state === "dead") && <Reasons key={job.state} job={job} />}
+        {job.progress !== undefined && <Verbatim title="Progress" text={indented(job.progress)} />}
+        {job.steps && <Timeline job={job} steps={job.steps} />}
+        <Verbatim title="Payload" text={payloadOf(job)} />
+        {job.state === "completed" && <Verbatim title="Result" text={indented(job.result)} />}
+        {job.errors.length > 0 && <Errors errors={job.errors} />}
+        {job.logs?.length ? <Logs logs={job.logs} /> : null}
+      </div>
+      <Facts job={job} />
+    </div>
+  </>
 )
+
+export const Job = ({ id }: { id: string }) => {
+  const path = /^\d{1,19}$/.test(id) ? jobPath(id) : undefined
+  const live = useLive<JobDetail>(path, { every: (job) => (isLive(job) ? 1000 : Infinity) })
+  if (path) return <Loaded live={live}>{(job) => <Details job={job} />}</Loaded>
+  return (
+    <Empty icon="search" title="Not found">
+      No job has the id “{id}”. <a href={link("search", { text: id })}>Search for it</a>
+    </Empty>
+  )
+}

@@ -1,75 +1,23 @@
-import type { State } from "../../../store/adminModel.ts"
-import { headline, numeral, timeLabels } from "../../../admin/words.ts"
-import { type JobPage, type JobSummary, type Params, type Status, withParams } from "../api.ts"
+import { plural } from "../../../admin/words.ts"
+import type { State, StateCounts } from "../../../store/adminModel.ts"
+import { type JobPage, type Params, type Status, withParams } from "../api.ts"
 import { useLive } from "../live.ts"
-import {
-  capital,
-  Card,
-  Choice,
-  compact,
-  Empty,
-  Heading,
-  Loaded,
-  StateBadge,
-  submitted,
-  Time,
-  total
-} from "../parts/basics.tsx"
-import { DeadButtons } from "../parts/changes.tsx"
+import { capital, Card, compact, Empty, Heading, lastCursor, Loaded, Pager, Time, total } from "../parts/basics.tsx"
+import { BulkButton, DeadButtons } from "../parts/changes.tsx"
 import { Icon } from "../parts/Icon.tsx"
-import { type Column, Table } from "../parts/Table.tsx"
+import { Choice, TextFilter } from "../parts/inputs.tsx"
+import { JobTable } from "../parts/JobTable.tsx"
 import { go, link } from "../route.ts"
 
 const tabs: ReadonlyArray<State> = ["waiting", "running", "completed", "failed", "cancelled", "dead"]
 
-const columnsOf = (state: State | undefined): ReadonlyArray<Column<JobSummary>> => [
-  {
-    label: "Job",
-    kind: "lead",
-    cell: ({ id, name }) => (
-      <a href={link("jobs", { id })}>
-        {name} <span class="mono muted">#{id}</span>
-      </a>
-    )
-  },
-  { label: "State", cell: (job) => <StateBadge job={job} /> },
-  { label: "Queue", cell: ({ queue }) => <span class="clip short">{queue}</span> },
-  {
-    label: "Payload",
-    kind: "wide",
-    cell: ({ preview, error }) => (
-      <>
-        <span class="clip mono muted">{preview}</span>
-        {error !== null && <span class="clip error small">{headline(error)}</span>}
-      </>
-    )
-  },
-  { label: "Attempts", kind: "number", cell: ({ attempts }) => numeral(attempts) },
-  { label: state ? timeLabels[state] : "When", kind: "number", cell: ({ at }) => <Time at={at} /> }
-]
+const isLive = (state: string | undefined) => state === "waiting" || state === "running"
 
-export const Search = (props: {
-  label: string
-  value?: string | undefined
-  onSearch: (text: string | undefined) => void
-}) => (
-  <form class="search" onSubmit={submitted((field) => props.onSearch(field("text") || undefined))}>
-    <Icon name="search" />
-    <input
-      key={props.value}
-      name="text"
-      aria-label={props.label}
-      placeholder={props.label}
-      defaultValue={props.value}
-    />
-  </form>
-)
-
-const Filters = ({ status, filter }: { status: Status; filter: Params }) => {
-  const change = (params: Params) => go("jobs", { ...filter, ...params })
-  const queues = status.queues.filter(({ name }) => filter.queue === undefined || name === filter.queue)
+export const QueueAndJob = (props: { status: Status; filter: Params; change: (params: Params) => void }) => {
+  const { status, filter, change } = props
+  const queues = status.queues.filter(({ name }) => name === (filter.queue ?? name))
   return (
-    <div class="controls filters">
+    <>
       <Choice
         label="Queue"
         all="All queues"
@@ -84,9 +32,19 @@ const Filters = ({ status, filter }: { status: Status; filter: Params }) => {
         value={filter.name}
         onChange={(name) => change({ name })}
       />
-      <Search label="Key" value={filter.key} onSearch={(key) => change({ key })} />
-      {filter.state === "dead" && (
-        <Search label="Error contains" value={filter.error} onSearch={(error) => change({ error })} />
+    </>
+  )
+}
+
+const Filters = ({ status, state, filter }: { status: Status; state: State | undefined; filter: Params }) => {
+  const change = (params: Params) => go("jobs", { state, ...filter, ...params })
+  return (
+    <div class="controls filters">
+      <QueueAndJob status={status} filter={filter} change={change} />
+      <TextFilter label="Tag" value={filter.tag} onChange={(tag) => change({ tag })} />
+      <TextFilter label="Key" value={filter.key} onChange={(key) => change({ key })} />
+      {state === "dead" && (
+        <TextFilter label="Error contains" value={filter.error} onChange={(error) => change({ error })} />
       )}
       {filter.group !== undefined && (
         <button title="Remove this filter" onClick={() => change({ group: undefined })}>
@@ -98,64 +56,78 @@ const Filters = ({ status, filter }: { status: Status; filter: Params }) => {
   )
 }
 
-const Tabs = ({ status, filter: { state, queue, name, key } }: { status: Status; filter: Params }) => {
-  const counted = status.queues
-    .filter((each) => queue === undefined || each.name === queue)
-    .flatMap(({ jobs }) => jobs.filter((job) => name === undefined || job.name === name))
-  return (
-    <nav class="tabs" aria-label="States">
-      <a href={link("jobs", { queue, name, key })} aria-current={state === undefined}>
-        All
-      </a>
-      {tabs.map((tab) => (
-        <a key={tab} href={link("jobs", { state: tab, queue, name, key })} aria-current={tab === state}>
-          {capital(tab)}
-          {key === undefined && <span class="pill">{compact(total(counted, tab))}</span>}
-        </a>
-      ))}
-    </nav>
-  )
+/** The counts of the tabs, and of the list. History cannot be counted by key. */
+const useCounts = (status: Status, state: State | undefined, filter: Params) => {
+  const { queue, name, tag, key, error, group } = filter
+  const jobs = status.queues
+    .flatMap((each) => (each.name === (queue ?? each.name) ? each.jobs : []))
+    .filter((job) => job.name === (name ?? job.name))
+  const tagged = useLive<StateCounts>(tag && withParams("/count", { queue, name, tag })).data
+  const ofTab = (tab: State) => (key ? undefined : tag ? tagged?.[tab] : total(jobs, tab))
+
+  const isNarrower = (key ?? error ?? group) !== undefined
+  const path = state === "dead" ? withParams("/count/dead", filter) : withParams("/count/live", { state, ...filter })
+  const narrow = useLive<{ count: number }>(isNarrower && (state === "dead" || isLive(state)) ? path : undefined).data
+  const ofAll = tag && !tagged ? undefined : tabs.reduce((sum, tab) => sum + (ofTab(tab) ?? 0), 0)
+  return { ofTab, ofList: isNarrower ? narrow?.count : state ? ofTab(state) : ofAll }
 }
 
 export const Jobs = ({ status, params }: { status: Status; params: Params }) => {
-  const { cursor, ...filter } = params
-  const { queue, name, key, error, group } = filter
-  const state = tabs.find((tab) => tab === filter.state)
-  const page = useLive<JobPage>(withParams("/jobs", params))
-  const filtered = [queue, name, key, error, group].some((value) => value !== undefined)
-  const next = page.data?.next ?? undefined
+  const state = tabs.find((tab) => tab === params.state)
+  const [queue, name, key, tag, error] = ["queue", "name", "key", "tag", "error"].map((n) => params[n] || undefined)
+  const selection = { queue, name, key, tag }
+  const filter = state === "dead" ? { ...selection, error, group: params.group } : selection
+  const filtered = Object.values(filter).some((value) => value !== undefined)
+
+  // A tag or a key can be spread over all history, and an empty search reads that for a bounded time.
+  const search = (tag ?? key) !== undefined && state !== "dead" && !isLive(state) ? "" : undefined
+  const page = useLive<JobPage>(withParams("/jobs", { state, ...filter, search, cursor: lastCursor(params.cursor) }))
+  const { ofTab, ofList } = useCounts(status, state, filter)
+  const { next, searchedTo } = page.data ?? {}
   return (
     <>
       <Heading title="Jobs" about="Open one to see its errors and what it waits for.">
-        {state === "dead" && Boolean(page.data?.jobs.length) && (
-          <DeadButtons
-            filter={{ queue, name, key, error, group }}
-            what={filtered ? "every dead job that matches these filters" : "every dead job"}
-            suffix={filtered ? " these" : " all"}
-          />
+        {state === "dead" && <DeadButtons filter={filter} suffix={filtered ? " these" : " all"} />}
+        {filtered && (state === undefined || isLive(state)) && (
+          <BulkButton verb="Cancel" filter={{ state, ...selection }} suffix=" these" />
         )}
-        <Search label="Go to a job's id" onSearch={(id) => id && go("jobs", { id: id.replace(/^#/, "") })} />
+        {tag && (state ?? queue ?? name ?? key) === undefined && (
+          <BulkButton verb="Erase" filter={{ tag }} suffix=" this tag" />
+        )}
       </Heading>
       <Card>
-        <Tabs status={status} filter={filter} />
-        <Filters status={status} filter={filter} />
+        <nav class="tabs" aria-label="States">
+          {[undefined, ...tabs].map((tab) => {
+            const count = tab && ofTab(tab)
+            return (
+              <a key={tab} href={link("jobs", { state: tab, ...selection })} aria-current={tab === state}>
+                {capital(tab ?? "all")}
+                {count !== undefined && <span class="pill">{compact(count)}</span>}
+              </a>
+            )
+          })}
+        </nav>
+        <Filters status={status} state={state} filter={filter} />
         <Loaded live={page}>
           {({ jobs }) =>
             jobs.length > 0 ? (
-              <Table columns={columnsOf(state)} rows={jobs} keyOf={({ id }) => id} />
+              <JobTable jobs={jobs} state={state} />
             ) : (
-              <Empty icon="list" title={`No ${cursor ? "more " : ""}${state ?? ""} jobs`}>
+              <Empty icon="list" title={next ? "None so far" : `No ${params.cursor ? "more " : ""}${state ?? ""} jobs`}>
                 {filtered ? <a href={link("jobs", { state })}>Clear the filters</a> : "They appear here as they come."}
               </Empty>
             )
           }
         </Loaded>
-        {(cursor ?? next) !== undefined && (
-          <nav class="controls pager" aria-label="Pages">
-            {cursor !== undefined && <a href={link("jobs", filter)}>First page</a>}
-            {next !== undefined && <a href={link("jobs", { ...filter, cursor: next })}>Next page</a>}
-          </nav>
-        )}
+        <Pager page="jobs" params={{ state, ...filter, cursor: params.cursor }} next={next}>
+          {ofList !== undefined
+            ? plural(ofList, "job")
+            : searchedTo && (
+                <>
+                  Read back to jobs enqueued <Time at={searchedTo} />
+                </>
+              )}
+        </Pager>
       </Card>
     </>
   )

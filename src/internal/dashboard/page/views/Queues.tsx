@@ -1,12 +1,11 @@
-import { useState } from "preact/hooks"
 import type { State } from "../../../store/adminModel.ts"
-import { describeLimits, numeral, span } from "../../../admin/words.ts"
+import { describeLimits, limitProblem, numeral, span } from "../../../admin/words.ts"
 import { limitNames, limitUnits } from "../../../store/limits.ts"
 import { type JobCounts, type Queue, request } from "../api.ts"
-import { Dialog, perform } from "../parts/actions.tsx"
-import { Badge, capital } from "../parts/basics.tsx"
+import { Dialog, Opener } from "../parts/actions.tsx"
+import { Badge, capital, Dash } from "../parts/basics.tsx"
 import { PauseButton } from "../parts/changes.tsx"
-import { Icon } from "../parts/Icon.tsx"
+import { Field, type Fields } from "../parts/inputs.tsx"
 import { type Column, Table } from "../parts/Table.tsx"
 import { link } from "../route.ts"
 
@@ -16,43 +15,35 @@ interface Row {
   readonly job?: JobCounts
 }
 
-const toLimit = (text: string) => (text === "none" ? null : Number(text))
+const toLimit = (text: string) =>
+  text === "" ? undefined : text === "none" ? null : /^\d+$/.test(text) ? Number(text) : NaN
 
 const LimitsButton = ({ job }: { job: JobCounts }) => {
-  const [open, setOpen] = useState(false)
-  const save = (field: (name: string) => string) =>
-    perform(async () => {
-      const given = limitNames.filter((name) => field(name) !== "").map((name) => [name, toLimit(field(name))])
-      await request("PUT", "/limits", { name: job.name, override: Object.fromEntries(given) })
-      return given.length > 0 ? `Overrode the limits of ${job.name}.` : `${job.name} has its own limits again.`
-    })
+  const save = async (field: Fields) => {
+    const given = limitNames.filter((name) => field(name) !== "").map((name) => [name, toLimit(field(name))])
+    await request("PUT", "/limits", { name: job.name, override: Object.fromEntries(given) })
+    return given.length > 0 ? `Overrode the limits of ${job.name}.` : `${job.name} has its own limits again.`
+  }
   return (
-    <>
-      <button class="plain" aria-label={`Limits of ${job.name}`} onClick={() => setOpen(true)}>
-        <Icon name="sliders" />
-        Limits
-      </button>
-      {open && (
-        <Dialog title={`Limits of ${job.name}`} submit="Save" onSubmit={save} onClose={() => setOpen(false)}>
+    <Opener label="Limits" name={`Limits of ${job.name}`} icon="sliders" look="plain">
+      {(close) => (
+        <Dialog title={`Limits of ${job.name}`} submit="Save" run={save} onClose={close}>
           <p>A number, or “none”, overrides the job's own limit on every worker. Empty a field to go back.</p>
           <div class="fields">
             {limitNames.map((name) => (
-              <label key={name}>
-                {capital(limitUnits[name])}
-                <input
-                  name={name}
-                  pattern="\s*([1-9][0-9]*|none)\s*"
-                  title="A whole number, or none"
-                  autocomplete="off"
-                  defaultValue={job.override[name] === null ? "none" : job.override[name]?.toString()}
-                  placeholder={job.limits[name]?.toString() ?? "none"}
-                />
-              </label>
+              <Field
+                key={name}
+                name={name}
+                label={capital(limitUnits[name])}
+                initial={job.override[name] === null ? "none" : job.override[name]?.toString()}
+                hint={job.limits[name]?.toString() ?? "none"}
+                check={(text) => limitProblem(job, name, toLimit(text))}
+              />
             ))}
           </div>
         </Dialog>
       )}
-    </>
+    </Opener>
   )
 }
 
@@ -60,7 +51,7 @@ const Name = ({ queue, job }: Row) => (
   <div class="name">
     <a href={link("jobs", { queue: queue.name, name: job?.name })}>{(job ?? queue).name}</a>
     {job === undefined && queue.paused && <Badge tone="warn">Paused</Badge>}
-    {job && job.workers === 0 && job.waiting > 0 && <Badge tone="bad">No worker</Badge>}
+    {job && job.workers === 0 && job.waiting + job.running > 0 && <Badge tone="bad">No worker</Badge>}
     {job && job.failed > 0 && <Badge tone="bad">{numeral(job.failed)} failed</Badge>}
     {job && job.heldByDead > 0 && <Badge tone="bad">{numeral(job.heldByDead)} held up by a dead job</Badge>}
     {job && <span class="muted small">{describeLimits(job.limits, job.override).join(" · ")}</span>}
@@ -89,7 +80,7 @@ const columns: ReadonlyArray<Column<Row>> = [
     kind: "number",
     cell: ({ queue, job }) => {
       const { oldestWaitingMs } = job ?? queue
-      return oldestWaitingMs === null ? <span class="faint">–</span> : span(oldestWaitingMs)
+      return oldestWaitingMs === null ? <Dash /> : span(oldestWaitingMs)
     }
   },
   {

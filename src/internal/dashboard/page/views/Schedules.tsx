@@ -1,38 +1,54 @@
+import { schedulesCounted } from "../../../store/admin.ts"
 import type { Loop } from "../../../store/adminModel.ts"
-import { numeral, skipReasons } from "../../../admin/words.ts"
+import { headline, inZone, loopStates, numeral, plural, skipReasons } from "../../../admin/words.ts"
 import { type Params, type Recurring, request, type Schedule, withParams } from "../api.ts"
 import { useLive } from "../live.ts"
-import { Action } from "../parts/actions.tsx"
-import { Badge, capital, Card, Empty, Heading, Loaded, stateTones, Time } from "../parts/basics.tsx"
+import { Action, Confirm } from "../parts/actions.tsx"
+import {
+  Badge,
+  capital,
+  Card,
+  Dash,
+  Empty,
+  Heading,
+  lastCursor,
+  Loaded,
+  Pager,
+  stateTones,
+  Time
+} from "../parts/basics.tsx"
+import { TextFilter } from "../parts/inputs.tsx"
 import { type Column, Table } from "../parts/Table.tsx"
 import { go, link } from "../route.ts"
-import { Search } from "./Jobs.tsx"
 
-const titleOf = ({ name, key }: Schedule): string => (key === null ? name : `${name} (${key})`)
+type Named = Pick<Schedule, "name" | "key">
+
+const titleOf = ({ name, key }: Named): string => (key === null ? name : `${name} (${key})`)
 
 const runNow = async (schedule: Schedule) => {
   await request("POST", "/schedules/run", { name: schedule.name, key: schedule.key })
   return `Asked a worker to run ${titleOf(schedule)} now.`
 }
 
-const remove = async (schedule: Schedule) => {
-  await request("POST", "/schedules/remove", { name: schedule.name, key: schedule.key })
-  return `Removed ${titleOf(schedule)}.`
-}
+const RemoveButton = ({ named }: { named: Named }) => (
+  <Confirm
+    label="Remove"
+    icon="trash"
+    question={`Remove ${titleOf(named)}?`}
+    detail={
+      named.key === null
+        ? "No live worker has it. One that starts with it adds it again."
+        : "It will enqueue no more jobs."
+    }
+    run={() => request("POST", "/schedules/remove", named).then(() => `Removed ${titleOf(named)}.`)}
+  />
+)
 
 const Actions = ({ schedule }: { schedule: Schedule }) => (
-  <div class="controls">
+  <>
     {schedule.active && <Action label="Run now" icon="play" run={() => runNow(schedule)} />}
-    {(schedule.key !== null || !schedule.active) && (
-      <Action
-        label="Remove"
-        icon="trash"
-        look="danger"
-        ask={{ title: "Remove this schedule?", detail: `${titleOf(schedule)} will enqueue no more jobs.` }}
-        run={() => remove(schedule)}
-      />
-    )}
-  </div>
+    {(schedule.key !== null || !schedule.active) && <RemoveButton named={{ name: schedule.name, key: schedule.key }} />}
+  </>
 )
 
 const scheduleColumns: ReadonlyArray<Column<Schedule>> = [
@@ -70,16 +86,29 @@ const scheduleColumns: ReadonlyArray<Column<Schedule>> = [
   },
   {
     label: "Next",
-    cell: ({ active, nextAt }) => (active && nextAt ? <Time at={nextAt} /> : <span class="faint">–</span>)
+    cell: ({ active, nextAt, timeZone }) =>
+      active && nextAt ? (
+        <>
+          {inZone(Date.parse(nextAt), timeZone)}
+          <span class="line muted small">
+            <Time at={nextAt} />
+          </span>
+        </>
+      ) : (
+        <Dash />
+      )
   },
   {
     label: "Last",
     cell: ({ lastJob }) =>
       lastJob === null ? (
-        <span class="faint">–</span>
+        <Dash />
       ) : (
         <a href={link("jobs", { id: lastJob.id })}>
-          <Badge tone={stateTones[lastJob.state]}>{capital(lastJob.state)}</Badge> <Time at={lastJob.enqueuedAt} />
+          <Badge tone={stateTones[lastJob.state]}>{capital(lastJob.state)}</Badge>
+          <span class="line muted small">
+            <Time at={lastJob.enqueuedAt} />
+          </span>
         </a>
       )
   },
@@ -103,20 +132,46 @@ const scheduleColumns: ReadonlyArray<Column<Schedule>> = [
   }
 ]
 
+const loopTones = { running: "good", failing: "bad", paused: "warn", "no-worker": "bad" } as const
+
 const loopColumns: ReadonlyArray<Column<Loop>> = [
-  { label: "Continuous job", kind: "wide", cell: ({ name }) => <span class="strong lines">{name}</span> },
+  {
+    label: "Continuous job",
+    kind: "wide",
+    cell: ({ name, failure }) => (
+      <>
+        <span class="strong lines">{name}</span>
+        {failure && (
+          <span class="line lines error small" title={failure.message}>
+            {plural(failure.count, "failure")} in a row: {headline(failure.message)}
+          </span>
+        )}
+      </>
+    )
+  },
+  { label: "State", cell: ({ state }) => <Badge tone={loopTones[state]}>{capital(loopStates[state])}</Badge> },
   { label: "Queue", cell: ({ queue }) => <span class="clip short">{queue}</span> },
-  { label: "Loops running", kind: "number", cell: ({ running }) => numeral(running) }
+  { label: "Loops", kind: "number", cell: ({ running }) => numeral(running) },
+  {
+    label: "Actions",
+    kind: "actions",
+    cell: ({ name, running }) => running === 0 && <RemoveButton named={{ name, key: null }} />
+  }
 ]
 
 export const Schedules = ({ params: { search, cursor } }: { params: Params }) => (
   <>
     <Heading title="Schedules" about="Each tick is enqueued once, however many workers run.">
-      <Search label="Name or key" value={search} onSearch={(text) => go("schedules", { search: text })} />
+      <TextFilter label="Name or key" value={search} onChange={(text) => go("schedules", { search: text })} />
     </Heading>
-    <Loaded live={useLive<Recurring>(withParams("/schedules", { search, cursor, limit: "50" }))}>
-      {({ schedules, next, loops }) => (
+    <Loaded live={useLive<Recurring>(withParams("/schedules", { search, cursor: lastCursor(cursor), limit: "50" }))}>
+      {({ schedules, next, total, loops }) => (
         <>
+          {loops.length > 0 && (
+            <Card>
+              <Table columns={loopColumns} rows={loops} keyOf={({ name }) => name} />
+            </Card>
+          )}
           <Card>
             {schedules.length > 0 ? (
               <Table
@@ -133,18 +188,11 @@ export const Schedules = ({ params: { search, cursor } }: { params: Params }) =>
                 <a href={link("schedules")}>Show all</a>
               </Empty>
             )}
-            {(cursor !== undefined || next !== null) && (
-              <nav class="controls pager" aria-label="Pages">
-                {cursor !== undefined && <a href={link("schedules", { search })}>First page</a>}
-                {next !== null && <a href={link("schedules", { search, cursor: next })}>Next page</a>}
-              </nav>
-            )}
+            <Pager page="schedules" params={{ search, cursor }} next={next}>
+              {plural(total, "schedule")}
+              {total >= schedulesCounted && " or more"}
+            </Pager>
           </Card>
-          {loops.length > 0 && (
-            <Card>
-              <Table columns={loopColumns} rows={loops} keyOf={({ name }) => name} />
-            </Card>
-          )}
         </>
       )}
     </Loaded>

@@ -1,12 +1,12 @@
 import { token } from "../api.ts"
-import { refresh } from "../live.ts"
-import { Notice, submitted } from "../parts/basics.tsx"
+import { Notice } from "../parts/basics.tsx"
 import { Logo } from "../parts/Icon.tsx"
+import { submitted } from "../parts/inputs.tsx"
 
-const signIn = submitted((field) => {
-  token.set(field("token"))
-  refresh()
-})
+const signIn = submitted((field) => token.set(field("token")))
+
+// `autofocus` works only once in a page's life.
+const focus = (input: HTMLInputElement | null) => queueMicrotask(() => input?.focus())
 
 export const SignIn = ({ wantsToken }: { wantsToken: boolean }) => (
   <main class="gate">
@@ -20,6 +20,7 @@ export const SignIn = ({ wantsToken }: { wantsToken: boolean }) => (
           </p>
           {token.get() !== null && <Notice tone="bad">That token is wrong, or from an earlier start.</Notice>}
           <input
+            ref={focus}
             name="token"
             type="password"
             autocomplete="current-password"
