@@ -18,7 +18,7 @@ it("answers and steers on the embedded database", async () => {
   expect((await admin.job(done)).result).toBe("fine")
   expect((await admin.why(later)).reasons).toMatchObject([{ kind: "paused" }, { kind: "delay" }])
   expect(await admin.deadGroups()).toMatchObject([{ group: "Order # is missing", count: 2 }])
-  expect(await admin.schedules()).toEqual({ schedules: [], next: null, loops: [] })
+  expect(await admin.schedules()).toEqual({ schedules: [], next: null, loops: [], total: 0 })
   expect((await admin.activity()).points).toHaveLength(90)
 
   await admin.promote(later)
