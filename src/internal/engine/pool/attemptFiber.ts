@@ -73,6 +73,8 @@ export class AttemptFiber implements OutcomeSink {
       held.runBy(undefined)
       if (held.isOpen) host.settler.submit(held, outcomeWhenStopped(this.reason))
     }
+    // V8 may have put what refers to this attempt in its old heap, and the fiber would follow.
+    this.fiber = this.onResume = undefined
     host.onEnd(this)
   }
 

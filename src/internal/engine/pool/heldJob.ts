@@ -79,6 +79,8 @@ export class HeldJob {
     this.settledAs = settledAs
     this.onClose(this, settledAs)
     this.listeners?.forEach((listener) => listener(settledAs))
+    // This job may be in V8's old heap by now, and would take the listeners' fibers there.
+    this.listeners = undefined
   }
 
   /** Calls `listener` when it is closed, or at once if it is. */

@@ -38,6 +38,9 @@ const entryModule = new URL(
   `data:text/javascript,${encodeURIComponent(`import ${JSON.stringify(new URL("../worker/entry.js", import.meta.url))}`)}`
 )
 
+/** Left to itself, V8 keeps up to 128 MB of room for new objects in each busy thread. The heap's limit is unchanged. */
+const resourceLimits = { maxYoungGenerationSizeMb: 24 }
+
 const asError = (cause: Cause.Cause<unknown>): Error => Cause.prettyErrors(cause)[0] ?? new Error("It was interrupted")
 
 export const spawn = Effect.fnUntraced(function* (options: Options) {
@@ -47,7 +50,7 @@ export const spawn = Effect.fnUntraced(function* (options: Options) {
   let exitReason: Error | undefined
 
   const start = () => {
-    worker = new Worker(entryModule, { name: "millrace", workerData: options.setup })
+    worker = new Worker(entryModule, { name: "millrace", resourceLimits, workerData: options.setup })
     worker.once("error", (error) => (exitReason ??= asError(Cause.die(error))))
     worker.once("exit", (code) => (exitReason ??= new Error(`It exited with code ${code}`)))
     return worker

@@ -5,6 +5,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import { PoolTerms } from "../../engine/pool/terms.ts"
+import { Roster } from "../../util/roster.ts"
 import { unpackCause } from "../portable.ts"
 import type { Answer, Offer } from "../protocol.ts"
 import * as Seats from "../seats.ts"
@@ -62,7 +63,7 @@ export class WorkerThread implements Rules.Load {
   readonly #seats: Seats.Seats
   /** Seats that have been used and are free again. */
   readonly #freeSeats: Array<number> = []
-  readonly #assigned = new Map<number, AssignedTask>()
+  readonly #assigned = new Roster<number, AssignedTask>()
   readonly #programPeers = new Map<string, Peer>()
   /** The offers that go out together, at the end of this turn or ahead of the next call. */
   readonly #unsent: Array<Offer> = []
@@ -117,12 +118,12 @@ export class WorkerThread implements Rules.Load {
       interrupted: false,
       unwatchDrain: drain.watch(() => this.#call((thread) => thread.client.Drain(id)))
     }
-    this.#assigned.set(id, assigned)
+    this.#assigned.add(id, assigned)
   }
 
   /** Interrupts the task if it is in this thread. It ends once it has really stopped. */
   interrupt(task: Task): void {
-    const assigned = this.#assignedTasks().find((other) => other.task === task)
+    const assigned = this.#assigned.values().find((other) => other.task === task)
     if (assigned === undefined) return
     if (Seats.withdraw(this.#seats, assigned)) return this.#finish(assigned, { _tag: "Stopped" })
     assigned.interrupted = true
@@ -143,13 +144,13 @@ export class WorkerThread implements Rules.Load {
   close(): void {
     this.#closing = true
     this.retire()
-    for (const { task } of this.#assignedTasks()) this.interrupt(task)
+    for (const { task } of this.#assigned.values()) this.interrupt(task)
   }
 
   tick(): void {
     if (this.#end !== undefined) return
     if (this.#silence !== undefined) this.#silence++
-    for (const assigned of this.#assignedTasks()) this.#inspect(assigned)
+    for (const assigned of this.#assigned.values()) this.#inspect(assigned)
     if (this.busy) this.#withdrawOffers()
     const running = this.#running()
     const stopping = running.filter((assigned) => this.#isStopping(assigned))
@@ -189,7 +190,7 @@ export class WorkerThread implements Rules.Load {
 
   /** A handler that is cut off runs again, but a hook does not. So one that is under way gets a grace period of its own. */
   #timeToWindUp(): number {
-    const windingUp = this.#assignedTasks().filter((assigned) => Seats.isWindingUp(this.#seats, assigned))
+    const windingUp = this.#assigned.values().filter((assigned) => Seats.isWindingUp(this.#seats, assigned))
     return Math.max(0, ...windingUp.map(({ task }) => Context.get(task.context, PoolTerms).grace))
   }
 
@@ -218,7 +219,7 @@ export class WorkerThread implements Rules.Load {
     const unnoticed = end === "died" && this.tasks === 0
     this.retired = true
     let others = 0
-    for (const assigned of this.#assignedTasks()) {
+    for (const assigned of this.#assigned.values()) {
       const { stop, task } = assigned
       const fate = Rules.fate({ taken: Seats.isTaken(this.#seats, assigned), stop, kind: task.kind }, end, running)
       if (fate === "againAlone") task.kind = "alone"
@@ -285,7 +286,7 @@ export class WorkerThread implements Rules.Load {
 
   #withdrawOffers(): void {
     // Last first, since each goes to the head of the queue.
-    for (const assigned of this.#assignedTasks().toReversed()) {
+    for (const assigned of this.#assigned.values().toReversed()) {
       if (Seats.withdraw(this.#seats, assigned)) this.#requeue(assigned)
     }
   }
@@ -342,11 +343,7 @@ export class WorkerThread implements Rules.Load {
     return id === undefined ? undefined : this.#assigned.get(id)?.task
   }
 
-  #assignedTasks(): Array<AssignedTask> {
-    return Array.from(this.#assigned.values())
-  }
-
   #running(): Array<AssignedTask> {
-    return this.#assignedTasks().filter((assigned) => Seats.isTaken(this.#seats, assigned))
+    return this.#assigned.values().filter((assigned) => Seats.isTaken(this.#seats, assigned))
   }
 }

@@ -6,6 +6,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import { Drain, PoolTerms } from "../../engine/pool/terms.ts"
+import { Roster } from "../../util/roster.ts"
 import { loadModule } from "../load.ts"
 import { packCause } from "../portable.ts"
 import type { Address, Answer, Note, Offer, Source } from "../protocol.ts"
@@ -64,9 +65,9 @@ export const make = (options: {
 }) => {
   const scope = Scope.makeUnsafe()
   const programs = new Map<string, Fiber.Fiber<RunTask<unknown>, unknown>>()
-  const running = new Map<number, Fiber.Fiber<unknown, unknown>>()
+  const running = new Roster<number, Fiber.Fiber<unknown, unknown>>()
   /** From the offer on, since a drain can begin before the task is taken. */
-  const drains = new Map<number, Drain>()
+  const drains = new Roster<number, Drain>()
   const inTurn = makeTurnstile()
 
   const start = Effect.fnUntraced(function* ({ args, key, module }: Source) {
@@ -105,7 +106,7 @@ export const make = (options: {
     const context = inherit(options.context, id, origin, options.send)
     const { concurrency, grace } = terms
     const fiber = Effect.runForkWith(Context.add(context, PoolTerms, { concurrency, grace, drain }))(task)
-    running.set(id, fiber)
+    running.add(id, fiber)
     fiber.addObserver((exit) =>
       end(
         Exit.isSuccess(exit)
@@ -118,7 +119,7 @@ export const make = (options: {
   const offer = (offers: ReadonlyArray<Offer>): void => {
     for (const offered of offers) {
       const drain = new Drain()
-      drains.set(offered.id, drain)
+      drains.add(offered.id, drain)
       programOf(offered.source).addObserver((program) => {
         if (Exit.isSuccess(program)) inTurn((onEnd) => take(offered, drain, program.value, onEnd))
         else answer(offered.id, { _tag: "LoadFailed", cause: packCause(program.cause) })
