@@ -17,6 +17,7 @@ export const measure = (cell, { postgres, scale, profileFolder }) =>
       ...cell,
       scale,
       jobs: Math.ceil(cell.jobs * scale),
+      warmUp: Math.ceil(cell.warmUp * scale),
       backlog: Math.ceil((cell.backlog ?? cell.jobs) * scale),
       url: proxy?.url ?? server.url,
       directUrl: server.url,

@@ -12,7 +12,7 @@ const pgBossTuned = (options, work) =>
 const bullmqRedis = { ...peer("bullmq", "BullMQ on Redis"), store: "redis" }
 
 const drain = { workload: "drain", jobs: 200_000, concurrency: 24 }
-const latency = { workload: "latency", jobs: 300, concurrency: 24 }
+const latency = { workload: "latency", jobs: 300, warmUp: 30, concurrency: 24 }
 const nearby = { networkDelay: 1.5 }
 
 const group = (name, shape, members) =>
@@ -75,6 +75,7 @@ export const cells = [
     }
   ),
   ...group("latency", latency, { millrace: millrace(), graphile, "bullmq-redis": bullmqRedis }),
+  ...group("warm-latency", { ...latency, warmUp: 3000 }, { millrace: millrace(), graphile }),
   ...group("await", { ...latency, awaits: true }, { millrace: millrace() }),
   ...group(
     "network-drain",
@@ -115,6 +116,7 @@ export const comparisons = [
   enqueue("in bulk", "bulk jobs/s", atLeast(2, 3)),
   enqueue("one at a time", "serial jobs/s", atLeast(1, 1.1)),
   median("Enqueue to start, median", "latency/millrace", "latency/graphile", atMost(1, 0.85)),
+  median("Enqueue to start, after 3,000 jobs", "warm-latency/millrace", "warm-latency/graphile"),
   median("Enqueue to result, beside enqueue to start", "await/millrace", "latency/millrace", atMost(2.5, 2)),
   rate("Drain with a hook", "features/hook", "drain/millrace", atLeast(0.5, 0.8)),
   rate("Drain with limits that do not bind", "features/limits", "drain/millrace", atLeast(0.5, 0.8)),

@@ -105,16 +105,19 @@ function percentiles(waits) {
   return { "p50 ms": sorted[Math.ceil(jobs * 0.5) - 1], "p99 ms": sorted[Math.ceil(jobs * 0.99) - 1] }
 }
 
-/** Enqueues for `latency`, a job every 4 to 12 ms, and with `awaits` times each result. Those below 0 are the warm-up. */
+/**
+ * Enqueues for `latency`, a job every 4 to 12 ms, and with `awaits` times each result. Those below 0 are the warm-up, of
+ * which only the last 30 are paced.
+ */
 async function produce() {
   const queue = await open()
   const waits = []
-  for (let n = -30; n < jobs; n++) {
+  for (let n = -cell.warmUp; n < jobs; n++) {
     const sentAt = now()
     const enqueued = await queue.enqueue({ ...payload(n), sentAt })
     if (cell.awaits) await queue.result(enqueued)
     if (n >= 0) waits.push(now() - sentAt)
-    await sleep(4 + Math.random() * 8)
+    if (n >= -30) await sleep(4 + Math.random() * 8)
   }
   return percentiles(waits)
 }
