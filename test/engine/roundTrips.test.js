@@ -116,6 +116,17 @@ describe.runIf(needs("postgres"))("a pool", () => {
     expect(hooked.toSorted()).toEqual(completed.map(({ id }) => id).toSorted())
   })
 
+  test("writes every outcome of a backlog that mixes completions with retries", function* () {
+    const job = makeJob()
+    const payloads = Array.from({ length: 6000 }, (_, index) => (index % 1500 === 700 ? "retry" : "a"))
+    const handler = (text, { number }) => (text === "retry" && number === 1 ? Effect.fail("No") : Effect.succeed(text))
+    let calls = 0
+    yield* job.enqueueAll(payloads)
+    yield* work(WorkerConfig.make(job, (...given) => (calls++, handler(...given))))
+    yield* eventually(() => calls >= payloads.length)
+    expect(yield* ended(job)).toEqual(payloads.map((text) => (text === "retry" ? "completed/2" : "completed/1")))
+  })
+
   it("finds that its connection is direct with one statement", async () => {
     const proxy = await startProxy(await freshDatabase())
     await runWith(onPostgres(proxy.url), function* () {

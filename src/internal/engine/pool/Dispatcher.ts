@@ -57,6 +57,8 @@ const make = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArr
   const flushed = Latch.makeUnsafe(true)
   let suspectsWaiting = false
   let freedLimit = false
+  /** The last claim got all that it asked for, under no limit. So the next does not depend on the outcomes. */
+  let hasBacklog = false
   let sentAt: number | undefined
   let failures = 0
 
@@ -90,6 +92,7 @@ const make = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArr
       request.names.some((asked) => asked.name === name && jobs.length >= asked.slots * asked.batchSize)
     const isFull = taken >= request.slots || answer.batches.some(filled)
     if (isFull) next.at = -Infinity
+    hasBacklog = isFull && !answer.batches.some(({ limited }) => limited)
     if (answer.suspectsWaiting && !request.suspect) {
       next.at = Math.min(next.at, suspectsWaiting ? now() + permitRetry : -Infinity)
     }
@@ -100,7 +103,7 @@ const make = Effect.fnUntraced(function* (pool: ResolvedPool, lanes: ReadonlyArr
   }
 
   const settleAndClaim = Effect.fnUntraced(function* (room: Omit<ClaimRequest, "suspect"> | undefined) {
-    const entries = settler.take()
+    const entries = room && hasBacklog && settler.leaveSurplus() ? [] : settler.take()
     const request = room && { ...room, suspect: suspectsWaiting && suspectPermit.take(next) }
     const askedAt = now()
     if (request) next.at = Infinity

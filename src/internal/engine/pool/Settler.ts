@@ -28,6 +28,8 @@ interface Service {
   readonly take: () => Array<Entry>
   /** Takes nothing unless there are enough outcomes to be worth a statement of their own, and all are completions. */
   readonly takeSurplus: () => Array<Entry>
+  /** Whether the outcomes can be left for `takeSurplus`, whose caller is then woken. Not once that has fallen behind. */
+  readonly leaveSurplus: () => boolean
   /** Waits until `takeSurplus` may find something. */
   readonly awaitSurplus: Effect.Effect<void>
   /** Closes the held jobs of entries that were written. An entry whose row was locked is sent again later. */
@@ -141,6 +143,10 @@ const make = Effect.fnUntraced(function* ({ queue, alerts }: ResolvedPool, onDue
     return pending.splice(0, count)
   }
 
+  // Only completions: a nack may ask for a hold, which a claim that is already under way would not see.
+  const hasSurplus = (): boolean =>
+    pending.length >= surplusAt && pending.every(({ outcome }) => outcome._tag === "Completed")
+
   const service: Service = {
     answered,
     write,
@@ -163,9 +169,12 @@ const make = Effect.fnUntraced(function* ({ queue, alerts }: ResolvedPool, onDue
     },
     take,
     awaitSurplus: surplus.wait(),
-    // Only completions: a nack may ask for a hold, which a claim that is already under way would not see.
-    takeSurplus: () =>
-      pending.length >= surplusAt && pending.every(({ outcome }) => outcome._tag === "Completed") ? take() : [],
+    takeSurplus: () => (hasSurplus() ? take() : []),
+    leaveSurplus: () => {
+      if (pending.length >= 2 * maxEntries || !hasSurplus()) return false
+      surplus.ring()
+      return true
+    },
     hurry: () => {
       hurried = pending.length > 0
       onDue()

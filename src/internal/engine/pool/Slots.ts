@@ -44,7 +44,7 @@ const handBackAfter = 250
 /** Under a throughput limit a job was counted when it was claimed, so it must start within the window's padding. */
 const handBackThrottledAfter = 20
 
-const maxClaimAhead = 1_000
+const maxClaimAhead = 2_000
 
 /** How long handlers that never wait may keep the event loop, before renewals and I/O get a turn. */
 const timeSlice = 5

@@ -30,7 +30,7 @@ export const startsBefore = (a: Batch, b: Batch): boolean =>
  */
 export const period = 25
 
-const maxAheadJobs = 2_000
+const maxAheadJobs = 4_000
 const maxAheadCharacters = 16_000_000
 
 /**
