@@ -219,6 +219,47 @@ export class Driver {
     return found.flat().map((outcome) => ({ ...outcome, id: this.numberOf(outcome.id) }))
   }
 
+  /** Stores, replaces or removes a schedule. */
+  *schedule() {
+    const { pick, oneIn } = this.random
+    const { dedupe: _, after: __, delay: ___, ...template } = this.newJob()
+    const [name, version, now] = [`${template.name}\n${pick(["s", "t"])}`, pick(["1", "1", "2"]), yield* op.now]
+    const timetable = { name, version, expression: version, zone: "UTC", first: { after: now, at: now + 200 } }
+    const schedule = { ...timetable, template, catchUp: "all", overlap: pick(["skip", "allow"]) }
+    const removes = oneIn(5)
+    const write = op.store(({ recurring }) => (removes ? recurring.remove(name) : recurring.put(schedule)))
+    yield* oneIn(8) ? op.rolledBack(write) : oneIn(3) ? op.transaction(write) : write
+  }
+
+  /** Enqueues ticks for the schedules that are due, now and then as a worker that has read an old cursor. */
+  *tick() {
+    const { below, oneIn } = this.random
+    const { queue } = this
+    const jobs = Object.keys(this.names)
+    const { recurring } = yield* op.store(Effect.succeed)
+    const { now, nextAt, schedules } = yield* recurring.due({ jobs, queue, limit: 100, moveTicks: oneIn(2) })
+    const due = schedules.toSorted((a, b) => (a.name < b.name ? -1 : 1))
+    const answers = yield* recurring.advance(
+      due.map(({ name, version, cursor, overlap, handover }) => ({
+        name,
+        version,
+        queue,
+        overlap,
+        from: oneIn(6) ? cursor - 1 : cursor,
+        to: now,
+        nextAt: now + 1_000,
+        ticks: Array.from({ length: below(3) }, () => ({ at: now })),
+        skips: [],
+        requested: false,
+        handover: Boolean(handover)
+      }))
+    )
+    const ids = (yield* Effect.forEach(jobs, (name) => op.list(name))).flat().map(({ id }) => id)
+    for (const id of ids.toSorted((a, b) => a - b)) this.numberOf(id)
+    const seen = due.map(({ name, version, cursor, handover }) => [name, version, now - cursor, handover?.expression])
+    return { seen, answers, dueIn: nextAt === undefined ? undefined : nextAt - now }
+  }
+
   /** In steps that never land on the end of a window, where the SQL store is a microsecond stricter. */
   *advance(millis = this.random.pick([200, 200, 400, 1_200])) {
     this.now += millis
@@ -252,6 +293,8 @@ export class Driver {
       checkpoint: 2,
       signal: 4,
       read: 3,
+      schedule: 2,
+      tick: 2,
       erase: 1,
       release: 1,
       report: 1

@@ -80,4 +80,14 @@ export default (test) => {
       expect(yield* fromBoth(limits)).toHaveLength(3)
     })
   }
+
+  for (const limits of [{ maxPerMinute: 3 }, { keyMaxPerMinute: 3 }]) {
+    test(`what started before a rename still counts against ${Object.keys(limits)}`, function* () {
+      yield* op.enqueueAll(op.many(2, { key: "k", ...old }))
+      expect(yield* fromBoth(limits)).toHaveLength(2)
+      yield* renamed
+      yield* op.enqueueAll(op.many(2, { key: "k" }))
+      expect(yield* fromBoth(limits)).toHaveLength(1)
+    })
+  }
 }

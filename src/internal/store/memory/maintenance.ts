@@ -72,11 +72,22 @@ export const idleUntil = (state: State): number => {
   ].reduce<number>((first, at = Infinity) => (at >= now ? Math.min(first, at) : first), isThrottled ? now : Infinity)
 }
 
+/** What has just started under a former name still counts against the job's rates. */
+const moveStarts = ({ starts }: State, former: string, root: string): void => {
+  const logsOf = (name: string) => [...starts].filter(([subject]) => subject.split("\n", 1)[0] === name)
+  if (logsOf(root).length > 0) return
+  for (const [subject, log] of logsOf(former)) {
+    starts.delete(subject)
+    starts.set(root + subject.slice(former.length), log)
+  }
+}
+
 /** A name or queue that a job has left is forgotten once nothing is waiting there and no worker takes it. */
 const declare = (state: State, { queue, declared = {} }: LivePool): void => {
   for (const [name, { root, hasFormer }] of Object.entries(declared)) {
     const lane = keyOf(queue, name)
     state.declared.set(lane, { queue, name, root: root ?? state.declared.get(lane)?.root })
+    if (root !== undefined) moveStarts(state, name, root)
     if (root !== undefined || hasFormer) continue
     deleteWhere(
       state.declared,
