@@ -5,15 +5,19 @@ import { faults } from "./faults.js"
 
 describe.runIf(needs("postgres-server"))("a chaos run", { timeout: 300_000 }, () => {
   it("keeps every promise through each kind of fault", async () => {
-    const { breaches, counts } = await runChaos({ seed: 1, jobs: 26_000, faultCount: Object.keys(faults).length })
+    const { breaches, counts } = await runChaos({ seed: 1, jobs: 15_000, faultCount: Object.keys(faults).length })
     expect(Object.values(breaches).flat()).toEqual([])
-    expect(counts.accepted).toBeGreaterThanOrEqual(26_000)
+    expect(counts.jobs).toBeGreaterThanOrEqual(15_000)
+    for (const kind of ["workflows", "messages", "storedSchedules", "completedByJobFiles", "tenantStarts"]) {
+      expect(counts[kind], kind).toBeGreaterThan(0)
+    }
   })
 
   it("reports doubled effects once acks are not fenced", async () => {
     const { breaches } = await runChaos({
       seed: 1,
-      jobs: 12_000,
+      jobs: 4_800,
+      mix: { transactional: 400 },
       faultCount: 6,
       kinds: ["end leases early"],
       without: "fencing"
@@ -24,7 +28,8 @@ describe.runIf(needs("postgres-server"))("a chaos run", { timeout: 300_000 }, ()
   it("reports a broken limit once claims take no lock", async () => {
     const { breaches } = await runChaos({
       seed: 1,
-      jobs: 20_000,
+      jobs: 1_000,
+      mix: { limited: 150, throttled: 100 },
       faultCount: 2,
       kinds: ["end leases early"],
       without: "lock"

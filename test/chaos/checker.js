@@ -1,6 +1,6 @@
-// Judges a chaos run by the journals and by the rows that handlers wrote. All that it takes from the store is the list
-// of dead letters, since the DLQ is where a job that cannot complete is promised to be.
-import { exactlyOnce, isDoomed, limits } from "./jobs.js"
+// Judges a chaos run or a simulated one by the journals and by the effects that handlers wrote. All else that it takes from
+// the store is the list of dead letters, since the DLQ is where a job that cannot complete is promised to be.
+import { actorOf, atLeastOnce, isDoomed, limits as defined, ringsPerAlarm } from "./jobs.js"
 
 const groupBy = (items, keyOf) => {
   const groups = new Map()
@@ -30,15 +30,37 @@ function* overlaps(spans, most) {
   }
 }
 
+function* bursts(spans, most) {
+  const starts = spans.map(({ calledAt }) => calledAt).toSorted((a, b) => a - b)
+  for (let index = most; index < starts.length; index++) {
+    const took = starts[index] - starts[index - most]
+    if (took < 1000) yield `${most + 1} ${spans[0].kind} jobs started in ${Math.round(took)} ms`
+  }
+}
+
+const byKey = (records = []) => groupBy(records, ({ key }) => key).values()
+
+/** Each key's accepted work must come in the order of `n`. A call that failed may have committed late, so it has no place. */
+function* overtaken(records, accepted, kind) {
+  const placed = new Set(accepted.filter((one) => one.kind === kind).map(({ n }) => n))
+  const latest = new Map()
+  for (const { key, n } of records.filter((record) => placed.has(record.n))) {
+    if (n < latest.get(key)) yield `${kind} ${n} of key ${key} ran after ${latest.get(key)}`
+    latest.set(key, n)
+  }
+}
+
 function* lost({ accepted, done, written, dead }) {
   for (const { kind, n } of accepted) {
     if (kind === "deduped" || dead.has(n)) continue
-    if (!(exactlyOnce.includes(kind) ? written : done).has(n)) yield `${kind} job ${n} neither completed nor is dead`
+    if (!(atLeastOnce.includes(kind) ? done : written).has(n)) yield `${kind} ${n} neither completed nor is dead`
   }
 }
 
 function* doubled({ written }) {
-  for (const [n, rows] of written) if (rows.length > 1) yield `${rows[0].kind} job ${n} committed ${rows.length} times`
+  for (const [n, [{ kind }, ...more]] of written) {
+    if (more.length >= (kind === "alarm" ? ringsPerAlarm : 1)) yield `${kind} ${n} committed ${more.length + 1} times`
+  }
 }
 
 function* uncalledFor({ events, written, dead }) {
@@ -51,31 +73,19 @@ function* uncalledFor({ events, written, dead }) {
   }
 }
 
-function* concurrency({ spans }) {
+function* concurrency({ spans, limits }) {
   yield* overlaps(spans.get("limited") ?? [], limits.concurrency)
-  for (const kind of ["ordered", "deduped"]) {
-    for (const ofKey of groupBy(spans.get(kind) ?? [], ({ key }) => key).values()) yield* overlaps(ofKey, 1)
-  }
+  for (const ofKey of byKey(spans.get("tenant"))) yield* overlaps(ofKey, limits.tenant.concurrency)
+  for (const kind of ["ordered", "deduped"]) for (const ofKey of byKey(spans.get(kind))) yield* overlaps(ofKey, 1)
 }
 
-function* throughput({ spans }) {
-  const starts = spans.get("throttled") ?? []
-  for (let index = limits.perSecond; index < starts.length; index++) {
-    const took = starts[index].at - starts[index - limits.perSecond].at
-    if (took < 1000) yield `${limits.perSecond + 1} jobs started in ${Math.round(took)} ms`
-  }
+function* throughput({ spans, limits }) {
+  yield* bursts(spans.get("throttled") ?? [], limits.perSecond)
+  for (const ofKey of byKey(spans.get("tenant"))) yield* bursts(ofKey, limits.tenant.perSecond)
 }
 
 function* order({ spans, effects, accepted }) {
-  // A call that failed may have committed late, so only the accepted jobs have a known place.
-  const placed = new Set(accepted.filter(({ kind }) => kind === "ordered").map(({ n }) => n))
-  for (const records of [spans.get("ordered") ?? [], effects.filter(({ kind }) => kind === "ordered")]) {
-    const latest = new Map()
-    for (const { key, n } of records.filter((record) => placed.has(record.n))) {
-      if (n < latest.get(key)) yield `job ${n} of key ${key} ran after job ${latest.get(key)}`
-      latest.set(key, n)
-    }
-  }
+  for (const records of [spans.get("ordered") ?? [], effects]) yield* overtaken(records, accepted, "ordered")
 }
 
 function* dedupe({ accepted, events, dead }) {
@@ -103,9 +113,40 @@ function* ticks({ effects, dead }) {
   }
 }
 
+function* alarms({ events, written }) {
+  for (const { n } of events("set")) {
+    const rings = written.get(n)?.length ?? 0
+    if (rings < ringsPerAlarm) yield `stored schedule ${n} had ${rings} of its ${ringsPerAlarm} ticks`
+  }
+}
+
+/** A step may run again until it is stored. Once the run has gone past it, every replay must get the same result. */
+function* steps({ events, written }) {
+  for (const [n, replays] of groupBy(events("passed"), (event) => event.n)) {
+    if (replays.some(({ result }) => result !== replays[0].result)) yield `a finished step of trip ${n} ran again`
+    const [last] = written.get(n) ?? []
+    if (last === undefined) continue
+    if (!written.has(n + 1) || !written.has(n + 2)) yield `trip ${n} ended without its first step or its child`
+    if (last.value !== n + (n + 2)) yield `trip ${n} summed its signal and its child's result to ${last.value}`
+  }
+}
+
+function* turns({ events, effects, accepted, written }) {
+  const handled = effects.filter(({ kind }) => kind === "message").toSorted((a, b) => a.value - b.value)
+  for (const [actor, rows] of groupBy(handled, ({ key }) => actorOf(key))) {
+    const place = rows.findIndex(({ value }, index) => value !== index)
+    if (place >= 0) yield `actor ${actor} had the state ${rows[place].value} after ${place} messages`
+  }
+  yield* overtaken(handled, accepted, "tell")
+  for (const { n, reply } of events("reply")) {
+    if (written.get(n)?.[0].value !== reply) yield `ask ${n} got the reply ${reply} from a turn that did not commit`
+  }
+}
+
 /** Gives the breaches of each rule, and what was counted on the way. */
-export function check({ events, effects, deadLetters, absences }) {
+export function check({ events, effects, deadLetters, absences, limits = defined }) {
   const run = {
+    limits,
     events,
     effects,
     accepted: events("accepted").flatMap(({ kind, payloads }) => payloads.map((payload) => ({ kind, ...payload }))),
@@ -114,11 +155,30 @@ export function check({ events, effects, deadLetters, absences }) {
     dead: new Map(deadLetters.map(({ n, reason }) => [n, reason])),
     spans: groupBy(spansOf(events, absences), ({ kind }) => kind)
   }
-  const rules = { lost, doubled, uncalledFor, concurrency, throughput, order, dedupe, fanIn, ticks }
+  const rules = {
+    lost,
+    doubled,
+    uncalledFor,
+    concurrency,
+    throughput,
+    order,
+    dedupe,
+    fanIn,
+    ticks,
+    alarms,
+    steps,
+    turns
+  }
+  const count = (...kinds) => run.accepted.filter(({ kind }) => kinds.includes(kind)).length
+  const [workflows, messages] = [count("trip"), count("tell", "ask", "timer")]
   return {
     breaches: Object.fromEntries(Object.entries(rules).map(([name, rule]) => [name, [...rule(run)]])),
     counts: {
-      accepted: run.accepted.length,
+      jobs: run.accepted.length - workflows - messages,
+      workflows,
+      messages,
+      storedSchedules: events("set").length,
+      completedByJobFiles: count("file"),
       transactionalEffects: effects.length,
       plainJobsRunAgain: [...run.done.values()].filter((runs) => runs.length > 1).length,
       deadAsMeant: deadLetters.filter(({ n }) => isDoomed(n)).length,

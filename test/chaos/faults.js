@@ -1,6 +1,6 @@
 // What a chaos run does to its fleet. Each fault has ended when its function returns.
 import { setTimeout as sleep } from "node:timers/promises"
-import { query } from "../support/postgres.js"
+import { fillConnections, query } from "../support/postgres.js"
 
 /** A seeded generator of numbers from 0 up to 1. */
 export function randomFrom(seed) {
@@ -38,13 +38,27 @@ export const faults = {
     await server.crash()
     await server.start()
   },
+  // Clients reach the replica while it is still read-only.
+  "fail over to a replica": ({ server, proxies, pause }) =>
+    server.failOver(async () => {
+      for (const proxy of proxies) proxy.retarget(server.url)
+      await pause()
+    }),
+  "run out of connections": async ({ server, worker, producer, pause }) => {
+    for (const { proxy } of [worker, producer]) proxy.refuse()
+    await fillConnections(server.url, async () => {
+      for (const { proxy } of [worker, producer]) proxy.resume()
+      await pause()
+    })
+  },
   // As when the server's clock jumps: the workers cannot know, so only fencing stands between this and a second commit.
   "end leases early": ({ server }) =>
     query(
       server.url,
       `with ended as (
          update millrace.running set lease_until = '-infinity'
-         where id in (select id from millrace.running where queue <> 'rules' and crashes = 0 for update skip locked)
+         where id in (
+           select id from millrace.running where queue not in ('rules', 'tenants') and crashes = 0 for update skip locked)
        ) select`
     ).then(() => query(server.url, "select millrace.maintain(1e9, null)"))
 }

@@ -1,5 +1,6 @@
 // The processes of a chaos run, each behind a proxy of its own.
 import { startNode } from "../support/processes.js"
+import { freePort } from "../support/programs.js"
 import { startProxy } from "../support/proxy.js"
 import { now } from "./journal.js"
 
@@ -18,7 +19,7 @@ class Member {
   }
 
   async start() {
-    this.child = startNode(this.#script, [this.proxy.url, ...this.#args], { env: this.#env })
+    this.child = startNode(this.#script, [this.proxy.url, ...this.#args, await freePort()], { env: this.#env })
     await this.child.waitForMessage("started", { timeout: 120_000 })
     return this
   }

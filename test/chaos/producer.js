@@ -1,92 +1,51 @@
 // A producer process of a chaos run: `node producer.js DATABASE_URL INDEX`. Asked for so many jobs, it answers once it
 // has had that many accepted.
-import { Effect, ManagedRuntime } from "effect"
-import { JobStore } from "millrace"
-import { jobs, storeAt } from "./jobs.js"
+import { Effect, Layer, ManagedRuntime, Scope } from "effect"
+import { Actor } from "millrace/cluster"
+import { Workflows } from "millrace/workflow"
+import { storeAt } from "./jobs.js"
 import { note } from "./journal.js"
+import { makeLoad } from "./load.js"
 
 const [url, index] = process.argv.slice(2)
-// Far above any tick, whose number is its second.
-let lastN = Number(index) * 1e10
-let accepted = 0
 
-const payloads = (count, keyOf) =>
-  Array.from({ length: count }, () => ({ n: ++lastN, ...(keyOf && { key: `${index}-${keyOf(lastN)}` }) }))
-
-/** A call that fails may have committed all the same, so its jobs may run, but not twice. */
-const offer = (kind, given, enqueue = jobs[kind].enqueueAll(given)) =>
-  Effect.matchCauseEffect(enqueue, {
-    onSuccess: () =>
-      Effect.sync(() => {
-        note("accepted", { kind, payloads: given })
-        accepted += given.length
-      }),
-    onFailure: () => Effect.sleep("100 millis")
-  })
-
-const oneByOne = (kind, given, options = () => undefined, concurrency = "unbounded") =>
-  Effect.forEach(given, (payload) => offer(kind, [payload], jobs[kind].enqueue(payload, options(payload))), {
-    concurrency
-  })
-
-const inSlowTransaction = (kind, given) =>
-  offer(kind, given, JobStore.withTransaction(Effect.andThen(jobs[kind].enqueueAll(given), Effect.sleep("20 millis"))))
-
-const rolledBack = (kind, given) => {
-  note("rolledBack", { payloads: given })
-  return Effect.ignoreCause(JobStore.withTransaction(Effect.andThen(jobs[kind].enqueueAll(given), Effect.fail("no"))))
+/** A thousand jobs, with over 20 workflows and 200 messages. */
+const everything = {
+  plain: 750,
+  delayed: 20,
+  batched: 80,
+  transactional: 25,
+  manual: 10,
+  threaded: 10,
+  file: 10,
+  child: 10,
+  limited: 12,
+  throttled: 20,
+  pull: 10,
+  push: 10,
+  ordered: 24,
+  deduped: 8,
+  trip: 21,
+  toldTogether: 190,
+  toldApart: 10,
+  timer: 5,
+  ask: 10
 }
+const mix = process.env.CHAOS_MIX ? JSON.parse(process.env.CHAOS_MIX) : everything
+const keys = { tenants: 40, ordered: 6, actors: 30 }
 
-/** The children are already being worked when the parent is enqueued. */
-const fanIn = Effect.fnUntraced(function* (children, [parent]) {
-  const enqueued = []
-  yield* offer(
-    "child",
-    children,
-    Effect.map(jobs.child.enqueueAll(children), (all) => enqueued.push(...all))
-  )
-  if (enqueued.length === 0) return
-  note("family", { parent: parent.n, children: children.map(({ n }) => n) })
-  yield* offer(
-    "parent",
-    [parent],
-    jobs.parent.enqueue(parent, { after: enqueued.map(({ id }) => id), onFailure: "continue" })
-  )
-})
-
-/** About a thousand jobs. The calls for one key follow one another, so their order is that of `n`. */
-const round = Effect.suspend(() =>
-  Effect.all(
-    [
-      offer("plain", payloads(780)),
-      oneByOne("plain", payloads(20), ({ n }) => ({ delay: n % 500 })),
-      offer("batched", payloads(80)),
-      inSlowTransaction("transactional", payloads(25)),
-      rolledBack("transactional", payloads(3)),
-      offer("manual", payloads(10)),
-      offer("threaded", payloads(10)),
-      fanIn(payloads(10), payloads(1)),
-      offer("limited", payloads(12)),
-      offer("throttled", payloads(20)),
-      inSlowTransaction(
-        "ordered",
-        payloads(24, (n) => n % 6)
-      ),
-      oneByOne(
-        "deduped",
-        payloads(8, (n) => n % 2),
-        ({ key }) => ({ dedupe: { key, onConflict: "replace" } }),
-        1
-      )
-    ],
-    { concurrency: "unbounded", discard: true }
-  )
+const runtime = ManagedRuntime.make(
+  Layer.provideMerge(Layer.merge(Workflows.layer, Actor.layer({ mode: "client" })), storeAt(url))
 )
+// Far above any tick, whose number is its second.
+const firstN = Number(index) * 1e10
+const load = await runtime.runPromise(Scope.provide(makeLoad({ note, index, firstN, mix, keys }), runtime.scope))
 
-const runtime = ManagedRuntime.make(storeAt(url))
-process.on("message", async ({ total }) => {
-  await runtime.runPromise(Effect.whileLoop({ while: () => accepted < total, body: () => round, step: () => {} }))
+process.on("message", async ({ total, isLast }) => {
+  await runtime.runPromise(
+    Effect.whileLoop({ while: () => load.accepted() < total, body: () => load.round, step: () => {} })
+  )
+  if (isLast) await runtime.runPromise(load.finish)
   process.send({ total })
 })
-await runtime.runPromise(Effect.void)
 process.send("started")

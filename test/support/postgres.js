@@ -1,11 +1,13 @@
 import { randomBytes } from "node:crypto"
-import { chownSync } from "node:fs"
-import { join } from "node:path"
+import { chownSync, realpathSync, rmSync } from "node:fs"
+import { dirname, join } from "node:path"
+import { setTimeout as sleep } from "node:timers/promises"
 import { Client } from "pg"
 import { defer, inThisScope } from "./cleanup.js"
 import { tempFolder } from "./folders.js"
 import { run, startProcess } from "./processes.js"
 import { findPostgres, freePort, unprivileged } from "./programs.js"
+import { until } from "./until.js"
 
 /** Runs one statement on a connection of its own, and gives the rows. */
 export async function query(url, text, values) {
@@ -44,28 +46,62 @@ export async function freshDatabase() {
   return url.href
 }
 
+/** Takes every free connection of the server, and each that becomes free, until `during` has ended. */
+export async function fillConnections(url, during) {
+  const held = []
+  const fill = async () => {
+    try {
+      while (true) held.push(await open(url))
+    } catch (error) {
+      if (error.code !== "53300") throw error
+    }
+  }
+  const stop = new AbortController()
+  const keepFull = async () => {
+    while (!stop.signal.aborted) await sleep(20).then(fill)
+  }
+  try {
+    await fill()
+    await Promise.all([keepFull(), during().finally(() => stop.abort())])
+  } finally {
+    await Promise.all(held.map((client) => client.end()))
+  }
+}
+
 /**
- * A PostgreSQL server of the caller's own, at its default settings but for `settings`.
- * Gives `{ url, port, directory, pid, log, stop, crash, start, restart }`; the URL outlives a restart.
+ * A PostgreSQL server of the caller's own, at its default settings but for `settings`. Gives
+ * `{ url, port, directory, pid, log, stop, crash, start, restart, failOver }`; the URL outlives a restart.
  */
 export async function startPostgres(settings = {}) {
   const bin = findPostgres()
   if (!bin) throw new Error("PostgreSQL is not installed. Install it, or set MILLRACE_TEST_POSTGRES_BIN.")
   const user = unprivileged()
-  const directory = tempFolder()
-  if (user.uid !== undefined) chownSync(directory, user.uid, user.gid)
-  const options = { ...user, cwd: directory, env: { LC_ALL: "C" } }
-  const init = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
-  await run(join(bin, "initdb"), [...init, directory], options)
+  const optionsIn = (directory) => ({ ...user, cwd: directory, env: { LC_ALL: "C" } })
 
-  const port = await freePort()
-  const all = { port, listen_addresses: "127.0.0.1", unix_socket_directories: "", ...settings }
-  const args = ["-D", directory, ...Object.entries(all).map(([name, value]) => `--${name}=${value}`)]
+  /** Has a program of PostgreSQL's fill a new data folder. `bin` may have links to only some of them. */
+  const create = inThisScope(async (program, args) => {
+    const directory = tempFolder()
+    if (user.uid !== undefined) chownSync(directory, user.uid, user.gid)
+    await run(
+      join(dirname(realpathSync(join(bin, "initdb"))), program),
+      [...args, "--no-sync", `--pgdata=${directory}`],
+      optionsIn(directory)
+    )
+    const port = await freePort()
+    return { url: `postgres://postgres@127.0.0.1:${port}/postgres`, port, directory }
+  })
+  const launch = inThisScope(async ({ port, directory }, ready = "ready to accept connections") => {
+    const all = { port, listen_addresses: "127.0.0.1", unix_socket_directories: "", ...settings }
+    const args = ["-D", directory, ...Object.entries(all).map(([name, value]) => `--${name}=${value}`)]
+    // Unlike SIGKILL, SIGQUIT takes the backends and the shared memory with it.
+    const started = startProcess(join(bin, "postgres"), args, { ...optionsIn(directory), stopSignal: "SIGQUIT" })
+    await started.waitForLine(ready, { timeout: 120_000 })
+    return started
+  })
+
   let child
   const server = {
-    url: `postgres://postgres@127.0.0.1:${port}/postgres`,
-    port,
-    directory,
+    ...(await create("initdb", ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C"])),
     get pid() {
       return child.pid
     },
@@ -73,11 +109,7 @@ export async function startPostgres(settings = {}) {
     get log() {
       return child.output
     },
-    start: inThisScope(async () => {
-      // Unlike SIGKILL, SIGQUIT takes the backends and the shared memory with it.
-      child = startProcess(join(bin, "postgres"), args, { ...options, stopSignal: "SIGQUIT" })
-      await child.waitForLine("ready to accept connections", { timeout: 120_000 })
-    }),
+    start: async () => void (child = await launch(server)),
     /** A fast shutdown: clients are told, and a checkpoint is written. */
     stop: () => child.kill("SIGINT"),
     /** Ends every process at once with no checkpoint, so the next start recovers from the write-ahead log. */
@@ -85,6 +117,27 @@ export async function startPostgres(settings = {}) {
     async restart() {
       await server.stop()
       await server.start()
+    },
+    /** Makes a synchronous replica, and crashes. `url` is then the replica's, which is promoted after `whileReadOnly`. */
+    async failOver(whileReadOnly) {
+      const backup = ["--checkpoint=fast", "--write-recovery-conf", "--create-slot", "--slot=replica"]
+      const replica = await create("pg_basebackup", [`--dbname=${server.url}`, ...backup])
+      await query(server.url, "alter system set synchronous_standby_names = '*'")
+      await query(server.url, "select pg_reload_conf()")
+      // The setting takes effect in its own time. A commit that waits for the replica shows that it has.
+      const commit = () => query(server.url, "select pg_logical_emit_message(true, 'failover', '')")
+      const waiting = "select from pg_stat_activity where wait_event = 'SyncRep'"
+      const commits = []
+      await until(async () => commits.push(commit()) && (await query(server.url, waiting)).length > 0, { interval: 50 })
+      const standby = await launch(replica, /ready to accept read.only connections/)
+      await Promise.all([...commits, commit()])
+
+      await server.crash()
+      rmSync(server.directory, { recursive: true })
+      child = standby
+      Object.assign(server, replica)
+      await whileReadOnly()
+      await query(server.url, "select pg_promote(wait_seconds => 120)")
     }
   }
   await server.start()

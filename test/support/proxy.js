@@ -75,6 +75,11 @@ class FaultyProxy {
     for (const link of this.#links) link.resume()
   }
 
+  /** Sends new connections to another server. */
+  retarget(target) {
+    this.#target = new URL(target)
+  }
+
   /** Holds all traffic this long in each direction, so a round trip takes twice as much longer. */
   delay(milliseconds) {
     this.#delay = milliseconds

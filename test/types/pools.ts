@@ -41,6 +41,13 @@ declare const others: Layer.Layer<Secrets | Inbox>
 Effect.runFork(Effect.provide(WorkerPool.run(pools), Layer.mergeAll(MemoryStore.layer, storage, others)))
 // @ts-expect-error: one handler's service is missing
 Effect.runFork(Effect.provide(WorkerPool.run(pools), Layer.merge(MemoryStore.layer, others)))
+
+// A simulation has its own store, and needs what its `layer` and `services` leave out.
+const steps = { setup: TestJobs.list(SendEmail), check: TestJobs.list(SendEmail) }
+const partly = TestJobs.simulate({ pools, layer: storage, ...steps })
+expectTypeOf<Effect.Services<typeof partly>>().toEqualTypeOf<Secrets | Inbox>()
+Effect.runFork(TestJobs.simulate({ pools, layer: storage, services: others, ...steps }))
+
 // @ts-expect-error: the store is missing
 Effect.runFork(Effect.provide(WorkerPool.run(pools), Layer.merge(storage, others)))
 

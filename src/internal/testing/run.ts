@@ -110,7 +110,9 @@ export class SimulatedRun {
   /** Only once every poller has looked and found nothing, with no handler running and no message waiting. */
   private idleUntil(): number {
     if (this.world.now - this.world.activeAt <= this.scenario.poll || this.outage.isOpen()) return 0
-    return this.workers.some(({ state, calls }) => state === "up" && calls.size > 0) ? 0 : idleUntil(this.state)
+    if (this.workers.some(({ state, calls }) => state === "up" && calls.size > 0)) return 0
+    const queues = this.scenario.pools.map(({ queue }) => queue)
+    return idleUntil(this.state, queues)
   }
 
   /** Counts a visit, and returns the fault that is planned for it. */

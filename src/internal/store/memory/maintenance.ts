@@ -55,12 +55,13 @@ const prune = (state: State): number => {
   return dueAt - now
 }
 
-/** The first time at which the store may have new work for its workers, if nobody writes to it. */
-export const idleUntil = (state: State): number => {
+/** The first time at which the store may have new work for the workers of these queues, if nobody writes to it. */
+export const idleUntil = (state: State, queues: ReadonlyArray<string>): number => {
   const now = state.now()
   if (state.mailboxes.size > 0 || state.loops.size > 0) return now
-  const isQueued = [...state.lanes.values()].some(
-    ({ ready, suspects, keys }) => ready.size + suspects.size + keys.size > 0
+  const isQueued = [...state.lanes].some(
+    ([lane, { ready, suspects, keys }]) =>
+      ready.size + suspects.size + keys.size > 0 && queues.some((queue) => lane.startsWith(keyOf(queue, "")))
   )
   const isThrottled = isQueued && [...state.starts.values()].some((starts) => starts.at(-1)! > now - minuteWindow)
   // A time that has passed with nothing done is that of a job or a schedule which no worker takes.

@@ -1,0 +1,1 @@
+export default { jobs: { workerPoolSize: 1, concurrency: 4, shutdownTimeoutMs: 1000, pollIntervalMs: 1000 } }
