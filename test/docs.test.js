@@ -22,7 +22,7 @@ import * as support from "./support/index.js"
 
 const { needs, root, tempProject } = support
 
-const packages = ["effect", "@effect", "@types", "knex", "pg", "vitest", "zod"]
+const packages = ["effect", "@effect", "@types", "@sentry", "drizzle-orm", "knex", "pg", "pino", "vitest", "zod"]
 const docs = existsSync(join(root, "docs")) ? readdirSync(join(root, "docs")).map((name) => `docs/${name}`) : []
 const modules = readdirSync(join(root, "src"))
   .filter((name) => name.endsWith(".ts"))

@@ -42,6 +42,24 @@ async function runNewProject(cwd) {
   assert.match(await millrace("run", "--drain"), /Hello, installer/)
 }
 
+/** tsx and its compiler have to be found from the installed package, on the main thread and in a worker. */
+async function runTypeScript(cwd) {
+  const millrace = (...args) => run("npx", ["--no", "--", "millrace", ...args], { cwd, env })
+  writeFiles(cwd, {
+    "tsconfig.json": JSON.stringify({ compilerOptions: { paths: { "@/*": ["./src/*"] } } }),
+    "src/words.ts": 'export enum Word { Typed = "compiled" }',
+    "jobs/typed.ts": `import { defineJob } from "millrace/app"
+      import { Word } from "@/words"
+      export default defineJob({ handler: ({ log }) => log.info(\`It was \${Word.Typed}\`) })`,
+    "push.mjs": `import { connect } from "millrace/app"
+      import { runJob } from "millrace/app/testing"
+      await (await connect()).queue.push("typed")
+      console.log((await runJob({ handler() {} })).state)`
+  })
+  assert.match(await run("node", ["push.mjs"], { cwd, env }), /completed/)
+  assert.match(await millrace("run", "--drain"), /It was compiled/)
+}
+
 await scoped(async () => {
   const clone = await cloneLastCommit()
   for (const source of [await pack(clone), `git+${pathToFileURL(clone)}`]) {
@@ -49,6 +67,7 @@ await scoped(async () => {
     await npm(project, "install", source)
     await followReadme(project)
     await runNewProject(project)
+    await runTypeScript(project)
     console.log(`Installed from ${source} on Node ${process.versions.node}: the README's steps and a new project ran.`)
   }
 })

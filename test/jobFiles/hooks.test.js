@@ -1,7 +1,7 @@
 /* The config's setup, teardown, around and logger, and start({ jobs }). */
 import { start } from "millrace/app"
 import { describe, expect, it, vi } from "vitest"
-import { defer, tempFolder } from "../support/index.js"
+import { defer, tempFolder, until } from "../support/index.js"
 import { call, jsonLines, makeProject } from "./support.js"
 
 vi.mock("./smtp.js", () => ({ startSmtp: () => "mocked" }))
@@ -87,6 +87,20 @@ describe("around", () => {
     const app = await startWith(jobs, { around })
     return Promise.all(["ok", "bad"].map((name) => call(app, name).catch(({ reason }) => reason)))
   }
+  it("sees the end of each attempt of a job with steps, also one that is suspended or fails in a step", async () => {
+    const seen = []
+    const around = async (_, next) => seen.push(await next().catch(({ message }) => message))
+    const handler = async ({ step }) => {
+      await step.run("flaky", () => (seen.length === 0 ? Promise.reject(new Error("again")) : 1))
+      return step.waitFor("go")
+    }
+    const { queue } = await startWith({ steps: { retries: 1, backoffMs: 0, handler } }, { around })
+    const { id } = await queue.push("steps")
+    await until(() => seen.length === 2)
+    await queue.signal(id, "go", "done")
+    expect([await queue.wait(id), seen]).toEqual(["done", ["again", undefined, "done"]])
+  })
+
   const having = (text) => expect.stringContaining(text)
 
   it.each([

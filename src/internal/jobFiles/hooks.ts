@@ -2,8 +2,10 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { Chosen } from "../engine/attempt/outcome.ts"
 import type { Settings } from "./config.ts"
 import type { Config } from "./configTypes.ts"
+import type { Settled } from "./ctx/replay.ts"
 import { messageOf, type ProjectError, refusal } from "./error.ts"
 import type { JobServices } from "./jobTypes.ts"
 import type { JobContext } from "./types.ts"
@@ -32,28 +34,43 @@ export const setUp = ({
   )
 
 /**
- * Calls a handler inside `around`. The handler's outcome stands unless `around` throws, so a wrapper that reports an
- * error and forgets to throw it again, or forgets to await `next()`, cannot complete a job whose work is not done.
+ * One call of a handler inside `around`. The handler's outcome stands unless `around` throws, so a wrapper that reports
+ * an error and forgets to throw it again, or forgets to await `next()`, cannot complete a job whose work is not done.
  */
-export const callAround = async (
-  around: NonNullable<Config["around"]>,
-  ctx: JobContext,
-  handler: (ctx: JobContext) => unknown
-): Promise<unknown> => {
+export const makeAround = (around: NonNullable<Config["around"]>, handler: (ctx: JobContext) => unknown) => {
   let running: Promise<unknown> | undefined
-  const next = () => {
-    running ??= new Promise((resolve) => resolve(handler(ctx)))
-    // It is awaited below, which may be later than its failure.
-    running.catch(() => {})
+  let endEarly: ((result: Settled) => void) | undefined
+  let wrapping: Promise<unknown> | undefined
+
+  const call = async (ctx: JobContext): Promise<unknown> => {
+    const next = () => {
+      running ??= new Promise((resolve, reject) => {
+        // A `Chosen` is no failure, and is only for the engine.
+        endEarly = (result) =>
+          "error" in result && !(result.error instanceof Chosen) ? reject(result.error) : resolve(undefined)
+        Promise.resolve(handler(ctx)).then(resolve, reject)
+      })
+      // It is awaited below, which may be later than its failure.
+      running.catch(() => {})
+      return running
+    }
+    try {
+      await (wrapping = Promise.resolve(around(ctx, next)))
+    } catch (error) {
+      // No outcome is recorded while the handler still runs.
+      await Promise.allSettled([running])
+      throw error
+    }
+    if (running === undefined)
+      throw new TypeError("around returned without calling next(), so the handler has not run.")
     return running
   }
-  try {
-    await around(ctx, next)
-  } catch (error) {
-    // No outcome is recorded while the handler still runs.
-    await Promise.allSettled([running])
-    throw error
+
+  /** A step can end the attempt and leave the handler pending for ever. This settles `next()`, and waits for `around`. */
+  const end = async (result: Settled): Promise<void> => {
+    endEarly?.(result)
+    await Promise.allSettled([wrapping])
   }
-  if (running === undefined) throw new TypeError("around returned without calling next(), so the handler has not run.")
-  return running
+
+  return { call, end }
 }

@@ -21,7 +21,7 @@ import { withServices } from "./ctx/services.ts"
 import { isInStep, makeStep, noStep } from "./ctx/step.ts"
 import * as Transactions from "./ctx/transactions.ts"
 import { joining, trxShape } from "./ctx/trx.ts"
-import { callAround } from "./hooks.ts"
+import { makeAround } from "./hooks.ts"
 import type { JobFile } from "./jobFile.ts"
 import type { Payload } from "./payload.ts"
 import type { CompleteOptions, JobContext, Outcome, Step } from "./types.ts"
@@ -79,6 +79,8 @@ const callHandler = (
         new Promise((resolve, reject) => {
           const holder: Holder = { signal, transactions: new Set() }
           const leave = (result: Settled) => ("value" in result ? resolve(result.value) : reject(result.error))
+          const around = resources.settings.around && makeAround(resources.settings.around, options.handler)
+          const leaveSteps = around ? (result: Settled) => void around.end(result).then(() => leave(result)) : leave
           let replay: Replay | undefined
           const stepsOf = (attempt: JobAttempt): Step =>
             makeStep({
@@ -86,7 +88,7 @@ const callHandler = (
               caller: makeCaller(resources, context, signal),
               result: definition.result,
               db: () => ctx.db,
-              replay: () => (replay ??= new Replay({ context, attempt, signal, control, leave })),
+              replay: () => (replay ??= new Replay({ context, attempt, signal, control, leave: leaveSteps })),
               isStop: control.isStop
             })
           const own = {
@@ -109,8 +111,7 @@ const callHandler = (
             holder,
             secrets
           })
-          const { around } = resources.settings
-          const call = () => (around ? callAround(around, ctx, options.handler) : options.handler(ctx))
+          const call = () => (around ? around.call(ctx) : options.handler(ctx))
           void settle(call, holder).then((result) => (replay ? replay.finish(result) : leave(result)))
         })
     )

@@ -15,8 +15,7 @@ describe.runIf(needs("postgres", "redis")).each(["the database", "Redis"])("cach
     const redis = place === "Redis" ? { url: (await startRedis()).url } : undefined
     const reader = `import { connect } from "millrace/app"
       const app = await connect()
-      console.log(await app.cache.get("from a thread"))
-      await app.stop()`
+      console.log(await app.cache.get("from a thread"))`
     project = await projectWith(jobs, { redis }, { "reader.js": reader })
     app = await openApp(start, project)
     cache = app.cache

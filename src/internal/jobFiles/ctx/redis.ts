@@ -25,6 +25,8 @@ export const openRedis = (url: string, log: Log): Redis => {
       log.warn(`Redis at ${new URL(url).host} cannot be reached: ${error.message || error.code}`)
     reported = true
   })
+  // The cache's time limit keeps a process alive during its commands.
+  client.unref()
   // Every failure to connect is also an "error" event, and the client keeps trying.
   client.connect().catch(() => {})
   const close = client.destroy.bind(client)

@@ -63,7 +63,11 @@ const builders: { readonly [Name in keyof Services]: (source: Source) => Service
   mail: ({ resources, holder }) =>
     withParameters("mail", makeMail(resources.settings, holder.signal), { send: ["message"] }),
   log: ({ context, secrets }) => makeLog(context, secrets?.()),
-  redis: ({ resources, holder }) => resources.redis()?.withAbortSignal(holder.signal)
+  redis: ({ resources, holder }) => {
+    // Nothing tells us when its commands, or subscriptions, are over.
+    resources.redis()?.ref()
+    return resources.redis()?.withAbortSignal(holder.signal)
+  }
 }
 
 const backendOf = ({ resources, run }: Caller): CacheBackend => {
