@@ -17,17 +17,23 @@ await app.queue.push("job-0", { user: "ada" })
 await app.stop()
 ${report}`
 
-const projects = {
-  "1 JavaScript file": { "jobs/job-0.js": "export default { handler() {} }" },
-  "20 TypeScript files with Zod": Object.fromEntries(
+/** The pushed job, which is the first, imports only Zod. */
+const twentyFiles = (othersImport) =>
+  Object.fromEntries(
     Array.from({ length: 20 }, (_, n) => [
       `jobs/job-${n}.ts`,
       `import { defineJob } from "millrace/app"
       import { z } from "zod"
+      ${n === 0 ? "" : othersImport.map((name) => `import "${name}"`).join("\n")}
       enum Kind { Job = ${n} }
       export default defineJob({ payload: z.object({ user: z.string() }), handler: (): number => Kind.Job })`
     ])
   )
+
+const projects = {
+  "1 JavaScript file": { "jobs/job-0.js": "export default { handler() {} }" },
+  "20 TypeScript files": twentyFiles([]),
+  "20 with Drizzle and Sentry": twentyFiles(["drizzle-orm/node-postgres", "@sentry/node"])
 }
 
 export default {
@@ -61,7 +67,7 @@ export default {
       }
     }
     const [{ count }] = await query(url, "select count(*)::int from millrace.jobs")
-    if (count !== 4 * (runs + 1)) throw new Error(`${count} jobs were stored`)
+    if (count !== 2 * Object.keys(projects).length * (runs + 1)) throw new Error(`${count} jobs were stored`)
     return figures
   }
 }
