@@ -164,8 +164,9 @@ export const makeOverview = ({ s, app }: Database): Pick<AdminStore, Overview> =
   activity: ({ from, to, step }, { queue, name }) => {
     const params = makeParams()
     const [start, end] = [params.add(from), params.add(to)]
+    // A day has a row for each name every 10 seconds, and `extract` would do this arithmetic in `numeric`, which is slow.
     const sums = `
-      select floor((${toEpochMillis("at")} - ${start}) / ${params.add(step)}) as step, sum(started) as started,
+      select floor((date_part('epoch', at) * 1000 - ${start}) / ${params.add(step)}) as step, sum(started) as started,
              sum(waited) as waited, sum(completed) as completed, sum(retried) as retried, sum(dead) as dead
              ${name === undefined ? "" : ", json_agg(waits) as waits, json_agg(runs) as runs"}
       from ${s}.activity
