@@ -182,6 +182,12 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
     await enter(page.getByRole("link", { name: /Dead letters/ }))
     await enter(page.getByRole("button", { name: "Purge all" }))
     await sees("This cannot be undone")
+    await page.getByRole("dialog").evaluate((dialog) => {
+      // Within one frame, as a quick Escape and Enter are on a busy machine.
+      dialog.close()
+      document.activeElement.click()
+    })
+    await sees("Purge 1 dead job?")
     await page.keyboard.press("Escape")
     expect(await admin.countDead()).toBe(1)
     await enter(page.getByRole("button", { name: "Purge all" }))

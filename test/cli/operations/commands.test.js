@@ -1,10 +1,11 @@
-import { Effect } from "effect"
+import { Effect, Layer } from "effect"
 import { Job, Recurring, WorkerConfig, WorkerPool } from "millrace"
+import { Actor } from "millrace/cluster"
 import { describe, expect, it } from "vitest"
 import { completed, dead, onPostgres, open } from "../../admin/support.js"
 import { bin, cleanEnv, makeProject } from "../../jobFiles/support.js"
 import { findProgram } from "../../support/programs.js"
-import { freshDatabase, needs, startProcess, until } from "../../support/index.js"
+import { freshDatabase, needs, query, startProcess, until } from "../../support/index.js"
 
 /** A folder with no project in it, and only DATABASE_URL. */
 async function setUp() {
@@ -45,6 +46,22 @@ describe.runIf(needs("postgres"))("the operator's commands", () => {
     expect(why).toMatch(/No live worker.*run later\.\n {2}Until \S+Z \(in 59m/s)
     expect(groups).toMatch(/1 +default +mail .*Refused/)
     expect(page + show + groups).not.toMatch(/[\x1b\x9b]/)
+  })
+
+  it("warn of a lost worker, and list holds and an actor's mailboxes", async () => {
+    const { url, run, store, addEnded, announce, text } = await setUp()
+    await addEnded("call", { _tag: "Nack", delay: 3_600_000, hold: "key" }, { key: "acme" })
+    await announce({ call: {} })
+    await query(url, "update millrace.worker set seen_at = now() - interval '1 minute'")
+    await run(Effect.scoped(Layer.build(Actor.layer({ mode: "single" }))))
+    await run(store.mailbox.send({ key: "cart/ada", tag: "Add", payload: "7" }))
+    expect(
+      await Promise.all([text("status"), text("workers"), text("limits"), text("actors", "list", "cart")])
+    ).toEqual(
+      [/^! The worker host-1 \(pid 42\) is lost/m, /LOST.*\nhost-1 +42 +default/, /call +acme +in /, /^ada +1 /m].map(
+        (pattern) => expect.stringMatching(pattern)
+      )
+    )
   })
 
   it("page, search and remove stored schedules", async () => {

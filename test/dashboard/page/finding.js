@@ -30,8 +30,11 @@ export default () => {
     await box.fill("#")
     await box.press("Enter")
     await sees("No job has this text")
+    await served.add("late", { payload: "#7" })
+    await page.getByRole("button", { name: "Search again" }).click()
+    await page.getByRole("link", { name: /^late #/ }).waitFor()
     for (const [path, text] of [
-      ["jobs?utm_source=mail&state=stuck&id=", "3 jobs"],
+      ["jobs?utm_source=mail&state=stuck&id=", "4 jobs"],
       ["jobs?id=.", "Not found"],
       ["?minutes=soon", "0 completed"]
     ]) {

@@ -56,7 +56,7 @@ history.scrollRestoration = "manual"
 /** Does on each new page what a browser does on loading one: it moves the focus, and on the way back the scroll. */
 export const useArrival = ({ hash, page, params }: Route, main: RefObject<HTMLElement | null>) => {
   const from = useRef<Params | undefined>(undefined)
-  useEffect(() => {
+  useLayoutEffect(() => {
     const [element, last] = [main.current, from.current]
     from.current = params
     if (element === null || last === undefined) return undefined

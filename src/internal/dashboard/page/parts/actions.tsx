@@ -1,4 +1,4 @@
-import type { ComponentChildren } from "preact"
+import { type ComponentChildren, Fragment } from "preact"
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks"
 import { refresh } from "../live.ts"
 import { Icon, type IconName } from "./Icon.tsx"
@@ -121,11 +121,13 @@ export const Action = ({ run, ...look }: Look & { run: () => Promise<string> }) 
 
 /** A button that opens a dialog. */
 export const Opener = ({ children, ...look }: Look & { children: (close: () => void) => ComponentChildren }) => {
-  const [open, setOpen] = useState(false)
+  // A dialog reports its closing a frame late, when the next one may be open already.
+  const [open, setOpen] = useState<symbol>()
+  const close = () => setOpen((latest) => (latest === open ? undefined : latest))
   return (
     <>
-      <Button {...look} onClick={() => setOpen(true)} />
-      {open && children(() => setOpen(false))}
+      <Button {...look} onClick={() => setOpen(Symbol())} />
+      {open && <Fragment key={open}>{children(close)}</Fragment>}
     </>
   )
 }

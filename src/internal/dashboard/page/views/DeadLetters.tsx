@@ -17,7 +17,7 @@ const columns: ReadonlyArray<Column<DeadGroup>> = [
         </a>
         <span class="clip muted small">
           {name} in {queue}
-          {varied && " · the latest of errors that differ in detail"}
+          {varied && " · details vary"}
         </span>
       </>
     )

@@ -134,7 +134,7 @@ const Facts = ({ job }: { job: JobDetail }) => {
     Attempts: job.lastAttempt,
     Crashes: job.crashes > 0 ? job.crashes : null,
     Enqueued: <Time at={job.enqueuedAt} />,
-    [timeLabels[job.state]]: <Time at={job.at} />
+    [timeLabels[job.state]]: job.stage === "blocked" ? null : <Time at={job.at} />
   }
   return (
     <Card title="Details">

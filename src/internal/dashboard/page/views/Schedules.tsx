@@ -140,7 +140,7 @@ const loopColumns: ReadonlyArray<Column<Loop>> = [
     kind: "wide",
     cell: ({ name, failure }) => (
       <>
-        <span class="strong lines">{name}</span>
+        <span class="strong lines">{name}</span> <span class="muted small">continuous</span>
         {failure && (
           <span class="line lines error small" title={failure.message}>
             {plural(failure.count, "failure")} in a row: {headline(failure.message)}

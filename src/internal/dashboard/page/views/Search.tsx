@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks"
 import { plural } from "../../../admin/words.ts"
 import { type ApiError, type JobPage, type JobSummary, request, withParams } from "../api.ts"
-import { type Live, useLive } from "../live.ts"
+import { type Live, refresh, useLive } from "../live.ts"
 import { Card, Empty, Heading, lastCursor, Loaded, Pager, Time } from "../parts/basics.tsx"
 import { JobTable } from "../parts/JobTable.tsx"
 import { link } from "../route.ts"
@@ -12,7 +12,7 @@ const pageSize = 50
 const answersAPage = 30
 
 /** Reads back until it has a page of jobs, and shows them as they come. */
-const useScan = (search: string, start: string | undefined): Live<JobPage & { reading: boolean }> => {
+const useScan = (search: string, start: string | undefined, round: number): Live<JobPage & { reading: boolean }> => {
   const [state, setState] = useState<ReturnType<typeof useScan>>({})
   useEffect(() => {
     const stop = new AbortController()
@@ -29,7 +29,7 @@ const useScan = (search: string, start: string | undefined): Live<JobPage & { re
       if (!stop.signal.aborted) setState(({ data }) => ({ data: data && { ...data, reading: false }, error }))
     })
     return () => stop.abort()
-  }, [search, start])
+  }, [search, start, round])
   return state
 }
 
@@ -38,7 +38,12 @@ export const Search = ({ text, cursor }: { text: string; cursor: string | undefi
   const exact = useLive<Pick<JobPage, "jobs">>(cursor ? undefined : withParams("/lookup", { text }), {
     every: Infinity
   })
-  const scan = useScan(text, lastCursor(cursor))
+  const [round, setRound] = useState(0)
+  const scan = useScan(text, lastCursor(cursor), round)
+  const again = () => {
+    setRound(round + 1)
+    refresh()
+  }
   const named = exact.data?.jobs ?? []
   return (
     <>
@@ -48,6 +53,7 @@ export const Search = ({ text, cursor }: { text: string; cursor: string | undefi
             All jobs with this tag
           </a>
         )}
+        <button onClick={again}>Search again</button>
       </Heading>
       {(named.length > 0 || exact.error) && (
         <Card title="As their id, tag or key">
