@@ -143,7 +143,7 @@ const pickKeyed = (s: string): string => `
              case when v_concurrency is not null then v_concurrency - (
                select count(*) from unnest(l.names) as own, lateral (
                  select from ${s}.running where name = own and key = k.key and token >= l.key_token offset 0) as job) end as free,
-             exists (select from ${s}.hold where name = any (l.names) and key = k.key and until > p_now)
+             exists (select from ${s}.hold where name = any (l.names) and key = k.key and until > p_now offset 0)
                or v_ordered and l.root is not null and ${s}.is_behind(p_queue, l.name, l.names, k.key)
                or (v_ordered and exists (select from ${s}.dead where name = any (l.names) and holds = 'key') and exists (
                  select from ${s}.dead where name = any (l.names) and key = k.key and holds = 'key' offset 0)) as held,

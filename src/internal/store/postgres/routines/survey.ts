@@ -119,45 +119,45 @@ const joinLanes = (s: string): string => `
 const survey = (s: string): string => `
   create or replace function ${s}.survey(p_queue text, inout l ${s}.lane) language plpgsql as $$
   declare
-    v_began timestamptz := clock_timestamp();
-    v_now   timestamptz := ${s}.clock();
-    v_found record;
-    v_rate  record;
-    v_count int;
-    v_afresh boolean := (l.turns).xid is null;
+    v_began    timestamptz := clock_timestamp();
+    v_afresh   boolean := (l.turns).xid is null;
+    -- Horizons cost a little, so a name has none until it has had a turn or a slow search.
+    v_follow   boolean := not v_afresh or l.spans is not null;
+    v_held     boolean;
+    v_override jsonb;
+    v_rate     record;
+    v_count    int;
   begin
     l.spans := coalesce(l.spans, ${wholeIndex});
-    select head.*,
-           l.limits ? 'shared' or exists (select from ${s}.turn where queue = p_queue and name = ${gatesOf("l.name")}) as gated,
-           exists (select from ${s}.waiting where queue = p_queue and name = l.name and ${isSuspect}) as suspects,
-           (select limits from ${s}.override where name = coalesce(l.root, l.name)) as override,
-           (select until from ${s}.hold where name = l.name and key is null and until > v_now order by key desc, until desc limit 1) as held
-    into v_found
+    -- PL/pgSQL prepares each expression anew in every transaction, so this sets all that it can.
+    select id is not null, priority, run_at, id, row(priority, run_at, id, last_priority)::${s}.span || l.spans[n + 1:], 0,
+           -- One probe for both: no name sorts between a job's and that of its gates.
+           v_follow or exists (select from ${s}.turn where queue = p_queue and name between l.name and ${gatesOf("l.name")}),
+           exists (select from ${s}.waiting where queue = p_queue and name = l.name and ${isSuspect}),
+           (select limits from ${s}.override where name = coalesce(l.root, l.name)),
+           (select true from ${s}.hold where name = l.name and key is null and until > (select ${s}.clock())
+            order by key desc, until desc limit 1),
+           false, false
+    into l.ready, l.head_priority, l.head_run_at, l.head_id, l.spans, l.room, v_follow, l.suspects, v_override, v_held,
+         l.gated, l.keyed
     from (select) as one left join (select priority, run_at, id, last_priority, n from ${readyJobs(s, "1")}) as head on true;
     l.searched := ${toEpochMillis("clock_timestamp() - v_began")};
-    l.ready := v_found.id is not null;
-    l.turns := ${s}.first_turn(p_queue, l.name, l.turns);
-    if v_found.gated then l.gates := ${s}.first_turn(p_queue, ${gatesOf("l.name")}, l.gates); end if;
-    l.gated := v_found.gated and (l.gates).found;
-    l.keyed := l.gated or (l.turns).found;
-    l.suspects := v_found.suspects;
-    l.room := 0;
-    if l.ready then
-      l.head_priority := v_found.priority;
-      l.head_run_at := v_found.run_at;
-      l.head_id := v_found.id;
-      l.spans := row(l.head_priority, l.head_run_at, l.head_id, v_found.last_priority)::${s}.span || l.spans[v_found.n + 1:];
+    if v_follow then
+      l.turns := ${s}.first_turn(p_queue, l.name, l.turns);
+      l.gates := ${s}.first_turn(p_queue, ${gatesOf("l.name")}, l.gates);
+      l.gated := (l.gates).found;
+      l.keyed := l.gated or (l.turns).found;
     end if;
-    if not (l.ready or l.keyed or l.suspects) or v_found.held is not null then return; end if;
+    if not (l.ready or l.keyed or l.suspects) or v_held then return; end if;
 
     if l.root is not null then
-      v_found.override := coalesce(v_found.override, (select limits from ${s}.override where name = any (l.names) order by name limit 1));
+      v_override := coalesce(v_override, (select limits from ${s}.override where name = any (l.names) order by name limit 1));
       if exists (select from ${s}.hold where name = any (l.names) and key is null and until > ${s}.clock()) then
         l.opens_at := ${s}.clock() + interval '1 second';
         return;
       end if;
     end if;
-    l.limits := jsonb_strip_nulls(l.limits || coalesce(v_found.override, '{}'));
+    l.limits := jsonb_strip_nulls(l.limits || coalesce(v_override, '{}'));
     l.limited := l.limits <> '{}';
     l.throttled := l.limits ?| '{maxPerSecond,maxPerMinute,keyMaxPerSecond,keyMaxPerMinute}';
     -- Room under a shared limit is never taken ahead, since another name may be able to use it now.
