@@ -56,33 +56,19 @@ export const makeProtect =
   ({ id, token, payload }) =>
     Effect.asVoid(app(`update ${s}.running set payload = $3 where id = $1 and token = $2`, [id, token, payload]))
 
-/** Some are enough: a claim in any queue follows up every dependant, and wakes the queues of the others. */
-const queuesOfDependants = (s: string): string => `
-  select distinct queue
-  from (select job_id from ${s}.dependency where needs_id = $1 and state is null order by needs_id limit 100) as edge,
-       lateral (select queue from ${s}.jobs where id = job_id offset 0) as job`
-
 export const makeCancel = ({ s, app, origin, signals, transactions }: Database): ProducerStore["cancel"] =>
   Effect.fnUntraced(function* (id, name) {
     const transaction = yield* transactions.current
     const query = transaction?.query ?? app
-    const [[was, queue]] = yield* query<["waiting" | "running" | null, string]>(
-      `select was, in_queue from ${s}.cancel($1, $2, $3)`,
+    const [[was, queue, others]] = yield* query<["waiting" | "running" | null, string, string]>(
+      `select was, in_queue, to_json(others)::text from ${s}.cancel($1, $2, $3)`,
       [toId(id), name ?? null, String(origin.retention !== 0)]
     )
     if (was === null) return false
-    // A later statement, so that it shows a dependant whose enqueue the cancel had to wait for.
-    const others =
-      was === "running"
-        ? []
-        : yield* query<[string]>(queuesOfDependants(s), [toId(id)]).pipe(
-            // Outside a transaction the cancel has committed, whatever becomes of this.
-            Effect.catch((error) => (transaction ? Effect.fail(error) : Effect.succeed([])))
-          )
     const tell = Effect.sync(() => {
       if (was === "running") return signals.send({ topic: "cancel", subject: queue })
       // It may have held up its key, or its dependants.
-      for (const subject of new Set([queue, ...others.flat()])) signals.send({ topic: "jobs", subject })
+      for (const subject of new Set<string>([queue, ...JSON.parse(others)])) signals.send({ topic: "jobs", subject })
       signals.send({ topic: "ended", subject: toId(id) })
     })
     yield* transaction?.afterCommit(tell) ?? tell

@@ -273,15 +273,24 @@ const cancelWaiting = (s: string): string => `
     return v_job.queue;
   end $$`
 
-/** Returns the state and queue that the job was found in, or with nulls. */
+/**
+ * Returns the state and queue that the job was found in, or nulls. `others` are the queues of a waiting job's first dependants.
+ * Some are enough: a claim in any queue follows up every dependant, and wakes the queues of the others.
+ */
 const cancel = (s: string): string => `
-  create or replace function ${s}.cancel(p_id bigint, p_name text, p_keep boolean, out was text, out in_queue text)
-  language plpgsql ${pinnedPlans} as $$
+  create or replace function ${s}.cancel(
+    p_id bigint, p_name text, p_keep boolean, out was text, out in_queue text, out others text[]
+  ) language plpgsql ${pinnedPlans} as $$
   begin
     loop
       in_queue := ${s}.cancel_waiting(p_id, p_name, null, p_keep);
       if in_queue is not null then
         was := 'waiting';
+        -- A later statement, so that it shows a dependant whose enqueue the cancel had to wait for.
+        others := array(
+          select distinct queue
+          from (select job_id from ${s}.dependency where needs_id = p_id and state is null order by needs_id limit 100) as edge,
+               lateral (select queue from ${s}.jobs where id = job_id offset 0) as job);
         return;
       end if;
 
