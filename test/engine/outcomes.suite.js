@@ -236,7 +236,7 @@ export function outcomes(test, kind) {
     yield* work(WorkerConfig.batched(job, handler, { batchSize: 3 }))
     yield* eventually(() => batches.length === 1)
     yield* job.cancel(second.id)
-    expect(yield* ended(job)).toEqual(["completed/1", "cancelled/0", "completed/1"])
+    expect(yield* ended(job)).toEqual(["completed/1", "cancelled/1", "completed/1"])
     expect(batches.map((batch) => batch.join(""))).toEqual(["abc", "ac"])
   })
 

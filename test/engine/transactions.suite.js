@@ -190,7 +190,7 @@ export function transactions(test, kind) {
     yield* job.enqueue("a")
     yield* work(WorkerConfig.manual(job, handler))
     expect(yield* eventually(() => seen)).toEqual(["LeaseLost", "Failure"])
-    expect([yield* ended(job), yield* written]).toEqual([["cancelled/0"], []])
+    expect([yield* ended(job), yield* written]).toEqual([["cancelled/1"], []])
   })
 
   describe.runIf(kind !== "memory")("a transaction that cannot commit", () => {
