@@ -1,5 +1,4 @@
 /** The config's `setup`, `teardown` and `around`. */
-import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { Chosen } from "../engine/attempt/outcome.ts"
@@ -25,10 +24,10 @@ export const setUp = ({
       catch: (error) => refusal(`setup of ${configName} failed: ${messageOf(error)}`)
     }),
     (services) =>
-      Effect.tryPromise({ try: async () => teardown?.(services), catch: (error) => error }).pipe(
+      Effect.promise(async () => teardown?.(services)).pipe(
         Effect.interruptible,
         Effect.timeout(teardownLimit),
-        Effect.catch((error) => Effect.logError(`teardown of ${configName} failed`, Cause.fail(error)))
+        Effect.catchCause((cause) => Effect.logError(`teardown of ${configName} failed`, cause))
       ),
     { interruptible: true }
   )

@@ -110,7 +110,7 @@ const givingUp = (id: string, { timeoutMs = Infinity, signal }: WaitOptions): Ef
   const aborted = Effect.callback<never, unknown>((resume, unneeded) =>
     signal?.addEventListener("abort", () => resume(Effect.fail(signal.reason)), { once: true, signal: unneeded })
   )
-  return Effect.raceFirst(aborted, Effect.delay(Effect.failSync(timeout), timeoutMs))
+  return Effect.timeoutOrElse(aborted, { duration: timeoutMs, orElse: () => Effect.fail(timeout()) })
 }
 
 const checkId = (call: string, id: unknown): void => {
