@@ -26,7 +26,7 @@ const everything = {
   ordered: 24,
   deduped: 8,
   trip: 21,
-  toldTogether: 190,
+  toldTogether: 205,
   toldApart: 10,
   timer: 5,
   ask: 10

@@ -7,6 +7,9 @@ import { mixed } from "./mixed.js"
 describe("a simulation of the mixed load", () => {
   it("keeps every promise", () => Effect.runPromise(TestJobs.simulate({ ...mixed, runs: 20 })))
 
+  it("passes seed 812, which once froze a worker between the check of its lease and its commit", () =>
+    Effect.runPromise(TestJobs.simulate({ ...mixed, seed: 812, runs: 1 })))
+
   it.each([
     ["fencing", "committed 2 times"],
     ["wake-up", "neither completed nor is dead"]

@@ -122,15 +122,16 @@ export const makeLink = (ends: Ends): Store => {
     Effect.uninterruptibleMask((restore) =>
       Effect.withFiber((fiber) => {
         const open: Open = { fences: [], callbacks: [] }
-        // PostgreSQL keeps a claim's row locked until the commit, or else ends the transaction.
-        const commit = Effect.flatMap(request(write), () =>
-          open.fences.every((fence) => heldBy(state, fence)) ? Effect.void : leaseEnded
-        )
-        const inProcess = Effect.tap(restore(body), commit).pipe(
+        const inProcess = Effect.tap(restore(body), request(write)).pipe(
           Effect.provideService(OpenTransaction, open),
           Effect.provideService(Scheduler, fiber.getRef(Scheduler))
         )
-        return Effect.andThen(reach, onServer(run(inProcess))).pipe(
+        // PostgreSQL keeps a claim's row locked until the commit, or else ends the transaction. So this check is the
+        // server's, and no freeze can come between it and the commit.
+        const checked = Effect.tap(inProcess, () =>
+          open.fences.every((fence) => heldBy(state, fence)) ? Effect.void : leaseEnded
+        )
+        return Effect.andThen(reach, onServer(run(checked))).pipe(
           Effect.flatMap((answer) => reply(write, answer)),
           Effect.tap(() => Effect.all(open.callbacks, { discard: true }))
         )
