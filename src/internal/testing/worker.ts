@@ -7,7 +7,7 @@ import type { Attempt } from "../../WorkerConfig.ts"
 import type { ResolvedPool } from "../engine/config.ts"
 import type { Handler, Hooks, UserEffect } from "../engine/poolEntry.ts"
 import { Threads } from "../threads/inThread.ts"
-import { CurrentRun, InActivity } from "../workflows/run.ts"
+import { CurrentRun, InActivity } from "../workflows/current.ts"
 import { type AnyFiber, Process } from "./process.ts"
 import type { World } from "./world.ts"
 

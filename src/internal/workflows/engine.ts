@@ -23,11 +23,12 @@ import type { Store } from "../store/Store.ts"
 import { show } from "../util/options.ts"
 import { permanentError } from "../util/problems.ts"
 import { inRealTime } from "../util/time.ts"
+import { CurrentRun } from "./current.ts"
 import { definitionOf, exitCodec, type Schemas } from "./definition.ts"
 import { interruptEntry, nameProblem, signalEntry } from "./entries.ts"
 import { openJournal } from "./journal.ts"
 import * as operations from "./operations.ts"
-import { CurrentRun, Run } from "./run.ts"
+import { Run } from "./run.ts"
 
 type Result = Workflow.Result<unknown, unknown>
 

@@ -15,6 +15,7 @@ import { Chosen, lostAtCommit } from "../engine/attempt/outcome.ts"
 import type { Definition } from "../job/definition.ts"
 import { isOutage } from "../store/sqlError.ts"
 import { aKey, problemsOf, required, show } from "../util/options.ts"
+import { InActivity } from "./current.ts"
 import { type AnyExit, definitionOf, type Schemas } from "./definition.ts"
 import {
   type ChildEnding,
@@ -27,7 +28,7 @@ import {
   timerEntry
 } from "./entries.ts"
 import { childJob } from "./journal.ts"
-import { InActivity, type Run } from "./run.ts"
+import type { Run } from "./run.ts"
 
 type Result = Workflow.Result<unknown, unknown>
 

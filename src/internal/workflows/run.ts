@@ -16,17 +16,12 @@ import { toStoreError } from "../store/sqlError.ts"
 import type { Store } from "../store/Store.ts"
 import { describe } from "../util/failure.ts"
 import { show } from "../util/options.ts"
+import { CurrentRun, InActivity } from "./current.ts"
 import { type AnyExit, exitCodec, type Schemas } from "./definition.ts"
 import { interruptEntry, nameProblem } from "./entries.ts"
 import { type Journal, suspendedOn, type Wait } from "./journal.ts"
 
 type Instance = WorkflowInstance["Service"]
-
-export const CurrentRun = Context.Reference<Run | undefined>("millrace/Workflows/CurrentRun", {
-  defaultValue: () => undefined
-})
-
-export const InActivity = Context.Reference<boolean>("millrace/Workflows/InActivity", { defaultValue: () => false })
 
 /** The store's error, or a passing one of a database. It says nothing about the work, so it must not become a result. */
 const isFault = (defect: unknown): boolean =>

@@ -46,7 +46,7 @@ const isDirect = (config: PgClient.PgPoolConfig): Effect.Effect<boolean, SqlErro
     const connection = yield* pool.get
     const [[session]] = yield* connection.queryValues(selectSession)
     return session === connection.processId
-  }).pipe(Effect.scoped, inRealTime)
+  }).pipe(Effect.scoped, Effect.withTracerEnabled(false), inRealTime)
 
 /** A client that, unless `prepare` is set, prepares statements only where no pooler could lose them. */
 export const makeClient = (config: PgClient.PgPoolConfig) =>
