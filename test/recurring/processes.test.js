@@ -135,7 +135,9 @@ describe.runIf(needs("postgres"))("across processes", () => {
     const stop = await fleet.run({ name: "double", loop: { cooldown: 0, maxConcurrency: 2 }, report: true })
     await more(40, started)
     expect(peak(await stop())).toBeLessThanOrEqual(2)
-    expect(await query(fleet.url, "select from millrace.loop where name = 'double loop' and until > now()")).toEqual([])
+    expect(
+      await query(fleet.url, "select from millrace.loop where name = 'double loop' and until > millrace.clock()")
+    ).toEqual([])
   })
 })
 
