@@ -70,7 +70,7 @@ export const sabotages = {
   lock: {
     name: "survey",
     remove: /perform pg_advisory_xact_lock[^;]*;(.*end if;)/s,
-    leave: "$1 perform pg_sleep(0.002);"
+    leave: "$1 perform pg_sleep(0.01);"
   }
 }
 
