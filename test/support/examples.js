@@ -46,7 +46,9 @@ function launch({ language, file, code }, project) {
   const node = (...args) => startProcess(process.execPath, args, project)
   if (language === "sh") return startProcess("/bin/sh", ["-ec", code], project)
   writeFiles(project.cwd, { [file]: code })
-  if (/\.test\.[jt]s$/.test(file)) return node(join(root, "node_modules/vitest/vitest.mjs"), "run", file)
+  // The default of 5 s is too short beside tests that keep every core busy.
+  if (/\.test\.[jt]s$/.test(file))
+    return node(join(root, "node_modules/vitest/vitest.mjs"), "run", "--testTimeout=30000", file)
   if (process.features.typescript || language === "js") return node(file)
   writeFiles(project.cwd, { [stripped(file)]: stripTypes(code) })
   return node(stripped(file))
