@@ -78,7 +78,7 @@ export interface FileCatalog extends Catalog {
   readonly named: (name: string) => Found<JobFile>
 }
 
-const refuse = (message: string) => Effect.fail(new InvalidPayload({ message }))
+export const refuse = (message: string) => Effect.fail(new InvalidPayload({ message }))
 
 const fromFiles = (named: FileCatalog["named"], listeningTo: Catalog["listeningTo"]): FileCatalog => ({
   named,

@@ -1,20 +1,17 @@
 /** The jobs that workers have declared, for a program that has no job files. */
 import * as Effect from "effect/Effect"
-import { InvalidPayload } from "../../Errors.ts"
 import { JobStore } from "../../JobStore.ts"
 import { define } from "../job/definition.ts"
 import { queryOn } from "../store/postgres/connections.ts"
 import { type DeclaredJob, readDeclared } from "../store/postgres/declared.ts"
 import { show } from "../util/options.ts"
-import type { Catalog, Project, Stated } from "./catalog.ts"
+import { type Catalog, type Project, refuse, type Stated } from "./catalog.ts"
 import { asKey } from "./jobFile.ts"
 import { nearest } from "./nearest.ts"
 import { payloadCodec, resultCodec } from "./payload.ts"
 
 /** How long a job's queue and version are remembered, in milliseconds. */
 const lasts = 5_000
-
-const refuse = (message: string) => Effect.fail(new InvalidPayload({ message }))
 
 const problemOf = (name: string, job: DeclaredJob, { key, version }: Stated): string | undefined => {
   if (version === undefined && job.version > 1)
