@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { beforeAll, describe, expect, it } from "vitest"
 import { needs, query, root, until } from "../support/index.js"
-import { call, configFile, makeProject, openApp, projectWith } from "./support.js"
+import { configFile, makeProject, openApp, projectWith } from "./support.js"
 
 const script = `import { connect } from "millrace/app"
 const { queue, db } = await connect()
@@ -73,15 +73,14 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
       const [{ id }] = await app.queue.pushAll("keyed", [{ user: 7 }], ({ user }) => ({ key: user }))
       await app.queue.wait(id)
       expect((await project.rows()).find((row) => row.id === id)).toMatchObject({ key: "7" })
+      await app.queue.wait((await app.queue.push("limited", { user: 7 }, { key: 7 })).id)
     })
 
     it("refuses what it cannot know", async () => {
       await expect(app.queue.push("plian")).rejects.toThrow("The nearest is 'plain'")
       await expect(app.queue.push("keyed", {})).rejects.toThrow("give the key")
-      await expect(call(app, "limited", {})).rejects.toMatchObject({
-        state: "dead",
-        reason: expect.stringContaining("key")
-      })
+      await expect(app.queue.push("limited", {})).rejects.toThrow("give the key")
+      await expect(app.queue.schedule("limited", "a", { cron: "@daily" })).rejects.toThrow("give the key")
       await expect(app.queue.push("changed", {})).rejects.toThrow("give the version")
       await expect(app.events.emit("paid")).rejects.toThrow("needs the job files")
       await expect(worker.queue.push("keyed", { user: 1 }, { key: 2 })).rejects.toThrow("come from jobs/keyed.js")

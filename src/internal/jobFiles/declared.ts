@@ -16,7 +16,7 @@ const lasts = 5_000
 const problemOf = (name: string, job: DeclaredJob, { key, version }: Stated): string | undefined => {
   if (version === undefined && job.version > 1)
     return `A worker has declared version ${job.version} of ${show(name)}, so give the version of the payload.`
-  if (key === undefined && job.ordered) return `${show(name)} has perKey, so give the key of the payload.`
+  if (key === undefined && job.keyed) return `${show(name)} has perKey, so give the key of the payload.`
   return undefined
 }
 

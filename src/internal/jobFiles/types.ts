@@ -271,7 +271,7 @@ export interface PushOptions {
    * purged. `"continue"` runs however they end.
    */
   readonly onFailure?: "hold" | "continue" | undefined
-  /** Only where there are no job files: what the job's `perKey.key` would give for this payload. */
+  /** Only where there are no job files: what the job's `perKey.key` would give for this payload. Required if it has one. */
   readonly key?: string | number | undefined
   /** Only where there are no job files: the version of this payload. Required once a worker has declared one above 1. */
   readonly version?: number | undefined

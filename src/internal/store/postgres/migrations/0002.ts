@@ -151,6 +151,7 @@ export const apply = `
   -- Each job name and queue that a worker has declared. A former one has the present name in root.
   create table declared (
     version int not null,
+    keyed   boolean,
     ordered boolean,
     name    text collate "C" not null,
     queue   text collate "C" not null,

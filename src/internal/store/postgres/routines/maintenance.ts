@@ -226,12 +226,13 @@ const declareJobs = (s: string): string => `
     perform pg_advisory_xact_lock(hashtextextended('${s} declared', 0));
     for v_job in
       select * from jsonb_to_recordset(p_jobs)
-        as job (name text, queue text, version int, ordered boolean, root text, "hasFormer" boolean)
+        as job (name text, queue text, version int, keyed boolean, ordered boolean, root text, "hasFormer" boolean)
       order by root nulls last
     loop
-      insert into ${s}.declared as old (name, queue, version, ordered)
-      values (v_job.name, v_job.queue, v_job.version, v_job.ordered)
-      on conflict (name, queue) do update set version = greatest(old.version, excluded.version), ordered = excluded.ordered;
+      insert into ${s}.declared as old (name, queue, version, keyed, ordered)
+      values (v_job.name, v_job.queue, v_job.version, v_job.keyed, v_job.ordered)
+      on conflict (name, queue) do update
+      set version = greatest(old.version, excluded.version), keyed = excluded.keyed, ordered = excluded.ordered;
 
       if v_job.root is not null then
         -- A later release may have renamed the job again. Its root stands, unless this release has gone back from that name.
@@ -265,7 +266,8 @@ const announce = (s: string): string => `
   declare
     v_now timestamptz := ${s}.clock();
   begin
-    perform ${s}.declare_jobs(jsonb_agg(job.value || jsonb_build_object('name', job.key, 'queue', pool -> 'queue')))
+    perform ${s}.declare_jobs(jsonb_agg(job.value || jsonb_build_object(
+      'name', job.key, 'queue', pool -> 'queue', 'keyed', pool -> 'jobs' -> job.key -> 'keyed')))
     from jsonb_array_elements(p_pools) as pool, jsonb_each(pool -> 'declared') as job
     where not exists (select from ${s}.worker where id = pool ->> 'id') having count(*) > 0;
 
