@@ -1,6 +1,6 @@
 /** Tests a job file's definition by itself. It needs no Effect and no database. */
 import type { AsJson } from "./internal/jobFiles/jobTypes.ts"
-import type { JobRun, RunJobOptions } from "./internal/jobFiles/runJob.ts"
+import { type JobRun, runJob as run, type RunJobOptions } from "./internal/jobFiles/runJob.ts"
 import type { JobDefinition } from "./internal/jobFiles/types.ts"
 
 export type { JobRun, RunJobOptions }
@@ -26,9 +26,9 @@ export type { JobRun, RunJobOptions }
  * console.log(state, mailed)
  * ```
  */
-export const runJob = async <Payload, Result, Input = Payload>(
+export const runJob = <Payload, Result, Input = Payload>(
   job: JobDefinition<Payload, Result, Input>,
   options: RunJobOptions<NoInfer<Input>> = {}
 ): Promise<JobRun<AsJson<Result>>> =>
   // The result is what the handler has returned, in its JSON form.
-  (await (await import("./internal/jobFiles/runJob.ts")).runJob(job, options)) as JobRun<AsJson<Result>>
+  run(job, options) as Promise<JobRun<AsJson<Result>>>

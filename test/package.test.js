@@ -52,14 +52,14 @@ describe("the packed package", () => {
 describe("importing an entry", () => {
   /** Each costly part, as a path from the root, and the only entries that may load it on import. */
   const parts = {
-    "node_modules/@effect/sql-pg/": ["./postgres", "./embedded", "./cluster", "./app"],
-    "dist/internal/embedded/": ["./embedded", "./app"],
+    "node_modules/@effect/sql-pg/": ["./postgres", "./embedded", "./cluster", "./app", "./app/testing"],
+    "dist/internal/embedded/": ["./embedded", "./app", "./app/testing"],
     "node_modules/effect/dist/cluster/": ["./cluster", "./workflow"],
     "node_modules/effect/dist/workflow/": ["./cluster", "./workflow"],
     "dist/internal/actors/": ["./cluster", "./testing"],
     "node_modules/effect/dist/testing/": ["./testing"],
     "dist/internal/dashboard/": ["./dashboard"],
-    "dist/internal/jobFiles/": ["./app"],
+    "dist/internal/jobFiles/": ["./app", "./app/testing"],
     // These wait until something uses them, or belong to another process.
     "node_modules/tsx/": [],
     "node_modules/knex/": [],
