@@ -1,4 +1,5 @@
 /** The types of a project's config, and of the options of `connect` and `start`. */
+import type { ConnectionFields } from "../store/postgres/connectionFields.ts"
 import type { JobServices } from "./jobTypes.ts"
 import type { AnyJob, JobContext, Limits } from "./types.ts"
 
@@ -76,13 +77,8 @@ export interface Config {
   readonly logger?: (() => AppLogger | PromiseLike<AppLogger>) | undefined
 }
 
-export interface ConnectionObject {
-  readonly connectionString?: string | undefined
-  readonly host?: string | undefined
-  readonly port?: number | string | undefined
-  readonly user?: string | undefined
-  readonly password?: string | (() => string | Promise<string>) | undefined
-  readonly database?: string | undefined
+/** `database.connection` in Knex's object form. */
+export interface ConnectionObject extends ConnectionFields {
   readonly ssl?: boolean | import("node:tls").ConnectionOptions | undefined
   /** Anything else goes to `pg` for `ctx.db`. */
   readonly [option: string]: unknown

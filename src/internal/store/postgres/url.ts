@@ -12,15 +12,9 @@ import type { ConnectionOptions, SecureVersion } from "node:tls"
 import { StoreError } from "../../../Errors.ts"
 import { type Check, must, oneOf } from "../../util/options.ts"
 import { permanentError } from "../../util/problems.ts"
+import type { ConnectionFields } from "./connectionFields.ts"
 
-/** A URL, separate fields, or both. The URL wins over a field, and a field over a variable. */
-export interface Given {
-  readonly connectionString?: string | undefined
-  readonly host?: string | undefined
-  readonly port?: number | string | undefined
-  readonly user?: string | undefined
-  readonly password?: string | (() => string | Promise<string>) | undefined
-  readonly database?: string | undefined
+interface Given extends ConnectionFields {
   readonly ssl?: boolean | string | ConnectionOptions | undefined
   readonly connectionTimeoutMillis?: number | undefined
 }
