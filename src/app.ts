@@ -2,7 +2,7 @@
 import type { AppOptions } from "./internal/jobFiles/configTypes.ts"
 import type { App, JobDefinition } from "./internal/jobFiles/types.ts"
 
-export { DeadLetter, Nack, Retry } from "./internal/jobFiles/outcomes.ts"
+export { DeadLetter, Nack, Retry } from "./internal/jobFiles/handlerErrors.ts"
 export type * from "./internal/jobFiles/configTypes.ts"
 export type * from "./internal/jobFiles/jobTypes.ts"
 export type * from "./internal/jobFiles/types.ts"

@@ -1,9 +1,8 @@
-/** Definitions only. Each command loads its work when it is chosen. */
+/** Definitions only. Each command loads its handler when it is chosen. */
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
-import { jsonFlag, optional, toggle } from "./flags.ts"
-import { lazily } from "./lazily.ts"
+import { jsonFlag, lazily, optional, toggle } from "./define.ts"
 
 const init = Command.make(
   "init",

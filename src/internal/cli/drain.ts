@@ -45,7 +45,7 @@ const remainder = (resolved: ReadonlyArray<ResolvedPool>) => {
 }
 
 /** How this process's attempts have ended. */
-const tally = Effect.map(Metric.snapshot, (metrics) => {
+const attemptTotals = Effect.map(Metric.snapshot, (metrics) => {
   const totals = { completed: 0, retried: 0, dead: 0 }
   for (const { id, attributes, state } of metrics) {
     const outcome = attributes?.outcome
@@ -65,27 +65,27 @@ const logEveryMs = 5_000
 /** Ends when no job is left that these pools can work. Progress is one live line, or else a log entry now and then. */
 export const untilDrained = Effect.fnUntraced(function* (resolved: ReadonlyArray<ResolvedPool>, live: boolean) {
   let loggedAt = performance.now()
-  const look = Effect.retry(remainder(resolved), {
+  const count = Effect.retry(remainder(resolved), {
     while: (error) => error.retryable,
     schedule: Schedule.spaced(1000)
   })
   while (true) {
-    const [took, { workable }] = yield* Effect.timed(look)
+    const [took, { workable }] = yield* Effect.timed(count)
     if (workable === 0) return
-    const progress = { ...(yield* tally), left: workable }
+    const progress = { ...(yield* attemptTotals), left: workable }
     if (live) {
       process.stdout.write(`\r\x1b[K${inWords(progress)}`)
     } else if (performance.now() - loggedAt >= logEveryMs) {
       loggedAt = performance.now()
       yield* Effect.annotateLogs(Effect.logInfo("Draining"), progress)
     }
-    // Counting reads every live job, so it gets a small share of the database's time.
+    // Counting reads every live job, so the pause is ten times as long as the count took.
     yield* Effect.sleep(Math.max(100, 10 * Math.min(Duration.toMillis(took), 500)))
   }
 })
 
 export const reportDrain = Effect.fnUntraced(function* (resolved: ReadonlyArray<ResolvedPool>, readable: boolean) {
-  const done = yield* tally
+  const done = yield* attemptTotals
   const { workable, ...left } = yield* remainder(resolved)
   const labelled = Object.entries({
     "still to run": workable,

@@ -62,10 +62,10 @@ const creating = (write: () => string) =>
     catch: (error) => new CommandError({ message: `Cannot create the project: ${messageOf(error)}` })
   })
 
-/** `rivals` are files that already do this one's job under another extension. */
-const create = (folder: string, file: string, content: string, rivals: ReadonlyArray<string>): string => {
+/** Writes nothing if the file exists, or if there are `equivalents`: the same file under another extension. */
+const create = (folder: string, file: string, content: string, equivalents: ReadonlyArray<string>): string => {
   const path = join(folder, file)
-  if (rivals.length > 0 || existsSync(path)) return `Kept     ${rivals[0] ?? file}`
+  if (equivalents.length > 0 || existsSync(path)) return `Kept     ${equivalents[0] ?? file}`
   mkdirSync(dirname(path), { recursive: true })
   writeFileSync(path, content, { flag: "wx" })
   return `Created  ${file}`

@@ -79,5 +79,5 @@ export const parseJson = (text: string, fix: string): unknown => {
 
 const stringOrNumber = /"[^"\\]*(?:\\.[^"\\]*)*"|[\d.eE+-]+/g
 
-/** A 64-bit id, say: the handler would get a neighbouring number, and work on the wrong row. */
+/** Whether it is an integer that a double cannot hold. Given such an id, the handler would work on the wrong row. */
 const isRounded = (token: string): boolean => /^-?\d+$/.test(token) && String(Number(token)) !== token && token !== "-0"

@@ -4,38 +4,22 @@ import * as CliConfig from "effect/cli/CliConfig"
 import * as CliError from "effect/cli/CliError"
 import * as CliOutput from "effect/cli/CliOutput"
 import * as Command from "effect/cli/Command"
-import * as Flag from "effect/cli/Flag"
 import * as GlobalFlag from "effect/cli/GlobalFlag"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
 import { createRequire } from "node:module"
-import { parseArgs } from "node:util"
 import { loadEnvFile } from "../jobFiles/envFile.ts"
-import { messageOf, refusal } from "../jobFiles/error.ts"
+import { messageOf } from "../jobFiles/error.ts"
 import { loggerLayer, logLevelLayer } from "../jobFiles/logger.ts"
 import { printableLines } from "../util/printable.ts"
 import { commands } from "./commands.ts"
 import { commands as operations } from "./operations/index.ts"
-import { optional } from "./flags.ts"
 import { note } from "./output.ts"
+import { enterRoot, Root } from "./root.ts"
 import { untilSignalled } from "./signals.ts"
 
 const { version }: { version: string } = createRequire(import.meta.url)("../../../package.json")
-
-const Root = GlobalFlag.Setting("root")({
-  flag: optional(Flag.String("root"), "Run as if started in this folder")
-})
-
-/** Read before the other flags, since that folder's `.env` sets up what parses them. */
-const enterRoot = Effect.suspend(() => {
-  const { root } = parseArgs({ options: { root: { type: "string" } }, strict: false }).values
-  if (typeof root !== "string") return Effect.void
-  return Effect.try({
-    try: () => process.chdir(root),
-    catch: (error) => refusal(`--root ${root} cannot be used: ${messageOf(error)}`)
-  })
-})
 
 const millrace = Command.make("millrace").pipe(
   Command.withDescription("Durable background jobs, stored in PostgreSQL"),

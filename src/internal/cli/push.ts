@@ -17,7 +17,7 @@ import { CommandError, note, print, printJson } from "./output.ts"
 import { makeSpool } from "./spool.ts"
 import { withStoreOf } from "./store.ts"
 
-export interface PushInput {
+interface PushInput {
   readonly name: string
   readonly payload: string | undefined
   readonly delayMs: number | undefined
@@ -73,7 +73,7 @@ const pushOne: Push = Effect.fnUntraced(function* (settings, definition, options
  * the embedded database would stop every worker.
  */
 const pushLines: Push = Effect.fnUntraced(function* (settings, definition, options, { json }) {
-  // Little is alive at any time, but on a long stream of garbage V8 grows its young generation to 130 MB.
+  // Few objects are live at once, but a long input would still grow V8's young generation to 130 MB.
   setFlagsFromString("--semi-space-growth-factor=1")
   const placement = yield* toPlacement(definition, options)
   const toJob = ({ number, value }: Line) =>

@@ -17,7 +17,7 @@ import { Signals } from "./signals.ts"
 import { writeTypes } from "./types.ts"
 import { isWatched, watch } from "./watch.ts"
 
-export interface RunInput {
+interface RunInput {
   readonly drain: boolean
   readonly watch: boolean
   readonly json: boolean
@@ -42,7 +42,7 @@ export const run = Effect.fnUntraced(
   (effect, { json }) => Effect.provide(effect, loggerLayer(process.stdout, json))
 )
 
-/** `--log-level` wins. Layers are remembered, and this one was built before the config was read. */
+/** `--log-level` wins. The layer is `fresh`, because it was already built once, before the config was read. */
 const logLevel = Layer.unwrap(
   Effect.map(Effect.serviceOption(GlobalFlag.LogLevel), (flag) =>
     Option.isSome(Option.flatten(flag)) ? Layer.empty : Layer.fresh(logLevelLayer)
@@ -67,7 +67,7 @@ const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArra
   yield* logStrayRejections
 
   if (input.healthPort !== undefined) {
-    const { serveHealth } = yield* Effect.promise(() => import("./operations/health.ts"))
+    const { serveHealth } = yield* Effect.promise(() => import("./http.ts"))
     yield* Layer.build(serveHealth({ port: input.healthPort, host: input.healthHost }))
   }
 

@@ -8,7 +8,7 @@ const echoMs = 300
 export class Signals extends Context.Service<
   Signals,
   {
-    /** From now on the first signal does not interrupt the command. Gives an effect that waits for that signal. */
+    /** From now on the first signal does not interrupt the command. Returns an effect that waits for that signal. */
     readonly take: Effect.Effect<Effect.Effect<void>>
   }
 >()("millrace/internal/cli/Signals") {}

@@ -9,7 +9,7 @@ import { messageOf } from "../jobFiles/error.ts"
 import { CommandError } from "./output.ts"
 
 /** A list that is kept on disk until its scope closes. */
-export interface Spool<A> {
+interface Spool<A> {
   readonly add: (item: A) => Effect.Effect<void, CommandError>
   readonly all: Stream.Stream<A, CommandError>
 }

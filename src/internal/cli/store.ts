@@ -7,7 +7,7 @@ import { note } from "./output.ts"
 
 const stores = Effect.promise(() => import("../jobFiles/store.ts"))
 
-/** Gives the effect the store that `settings` name, which has to be one that another process can reach. */
+/** Provides the store that `settings` name. Refuses the memory store, which no other process can reach. */
 export const withStoreOf = Effect.fnUntraced(function* <A, E, R>(
   settings: Settings,
   effect: Effect.Effect<A, E, R | JobStore>
@@ -20,7 +20,7 @@ export const withStoreOf = Effect.fnUntraced(function* <A, E, R>(
 })
 
 /**
- * Gives the effect the store of the project around the current folder, or else that of `DATABASE_URL`. It creates and
+ * Provides the store of the project around the current folder, or else that of `DATABASE_URL`. It creates and
  * upgrades nothing: the database may be the wrong one, or in use by an older release.
  */
 export const withStore = Effect.fnUntraced(function* <A, E, R>(effect: Effect.Effect<A, E, R | JobStore>) {

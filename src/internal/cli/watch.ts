@@ -6,8 +6,8 @@ import { type FSWatcher, readdirSync, watch as watchFolder } from "node:fs"
 import { join, relative } from "node:path"
 import { messageOf } from "../jobFiles/error.ts"
 import { findRoot, isFolder, notAJob, script } from "../jobFiles/loader.ts"
-import { startedWith } from "./flags.ts"
 import { CommandError } from "./output.ts"
+import { startedWith } from "./root.ts"
 import { Signals } from "./signals.ts"
 
 const variable = "MILLRACE_WATCHED"
@@ -33,7 +33,7 @@ const isSource = (name: string): boolean =>
 
 const isSkipped = (name: string): boolean => name === "node_modules" || name.startsWith(".")
 
-/** One watcher for each folder. Node's `recursive` cannot leave out node_modules, where it would use up the system's. */
+/** One watcher for each folder. Node's `recursive` cannot leave out node_modules, and would hit the system's limit. */
 const watchSources = (root: string, onChange: (path: string) => void) => {
   const watchers = new Map<string, FSWatcher>()
   const hasSources = new Set<string>()
@@ -78,7 +78,7 @@ const watchSources = (root: string, onChange: (path: string) => void) => {
   )
 }
 
-/** Runs a worker until it exits. An interruption has it drain, and waits for that. */
+/** Runs a worker until it exits. On interruption it tells the worker to stop, and waits until it has. */
 const runWorker = Effect.callback<void>((resume) => {
   const { cwd, env } = startedWith
   const child = fork(process.argv[1], process.argv.slice(2), { cwd, env: { ...env, [variable]: "1" } })

@@ -32,7 +32,7 @@ export class Guard extends HttpApiMiddleware.Service<Guard>()("millrace/dashboar
 }) {}
 
 /** Bounds a request's body, and says what is wrong with a bad request. Any endpoint may give these errors. */
-export class RequestLimits extends HttpApiMiddleware.Service<RequestLimits>()("millrace/dashboard/Intake", {
+export class RequestLimits extends HttpApiMiddleware.Service<RequestLimits>()("millrace/dashboard/RequestLimits", {
   error: [InvalidInput, Unavailable]
 }) {}
 
@@ -147,6 +147,7 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
   )
 )
 
+/** The HTTP API, from which `HttpApiClient.make` derives a typed client. */
 export const Api = HttpApi.make("millrace")
   .add(endpoints)
   .middleware(RequestLimits)

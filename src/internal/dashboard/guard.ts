@@ -8,6 +8,7 @@ import * as Redacted from "effect/Redacted"
 import { createHash, timingSafeEqual } from "node:crypto"
 import { Forbidden, Guard, Unauthorized } from "./api.ts"
 
+/** How the dashboard decides who may use it. */
 export type Auth =
   /** Requests carry `Authorization: Bearer TOKEN`. At least 16 characters. */
   | { readonly token: string | Redacted.Redacted<string> }

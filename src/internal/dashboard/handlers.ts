@@ -7,10 +7,10 @@ import { StoreError } from "../../Errors.ts"
 import { Api, Unavailable } from "./api.ts"
 import { makeReadCache } from "./readCache.ts"
 
-const away = "The database does not answer."
+const noReply = "The database does not answer."
 
 const toUnavailable = ({ retryable, message }: StoreError) =>
-  new Unavailable(retryable ? { message: away, detail: message } : { message: `The database refused: ${message}` })
+  new Unavailable(retryable ? { message: noReply, detail: message } : { message: `The database refused: ${message}` })
 
 const orUnavailable = <A, E>(effect: Effect.Effect<A, E>) =>
   Effect.mapError(effect, (error) =>
@@ -38,7 +38,10 @@ export const handlers = HttpApiBuilder.group(
     // Detached, since interrupting a query waits for the database too.
     const now = Effect.flatMap(Effect.forkDetach(orUnavailable(admin.now)), (asking) =>
       Fiber.join(asking).pipe(
-        Effect.timeoutOrElse({ duration: "3 seconds", orElse: () => Effect.fail(new Unavailable({ message: away })) }),
+        Effect.timeoutOrElse({
+          duration: "3 seconds",
+          orElse: () => Effect.fail(new Unavailable({ message: noReply }))
+        }),
         Effect.ensuring(Effect.sync(() => asking.interruptUnsafe()))
       )
     )

@@ -12,6 +12,7 @@ import { contextOf } from "../util/appContext.ts"
 import { skipLengthCheck } from "./contentLength.ts"
 import { layer, type Options } from "./routes.ts"
 
+/** A request listener for `node:http` or Express. */
 export type Handler = (request: IncomingMessage, response: ServerResponse) => void
 
 /** `express.json()` reads the body before any handler does, and leaves what it parsed on the request. */
@@ -30,6 +31,6 @@ export const makeHandler = Effect.fnUntraced(function* (
   return (request, response) => handle(request, skipLengthCheck(response))
 })
 
-/** Returns that listener for the `app` of `millrace/app`. It holds nothing open, so there is nothing to stop. */
+/** Returns the dashboard as a request listener, for the `app` of `millrace/app`. It holds nothing open, so there is nothing to stop. */
 export const handler = (app: App, options: Options): Handler =>
   Effect.runSyncWith(contextOf(app))(Scope.provide(makeHandler(options), Scope.makeUnsafe()))

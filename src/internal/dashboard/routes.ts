@@ -11,6 +11,7 @@ import { type Auth, makeGuard } from "./guard.ts"
 import { handlers } from "./handlers.ts"
 import { layerRequestLimits } from "./requestLimits.ts"
 
+/** Options of `layer`, `handler` and `makeHandler`. */
 export interface Options {
   /** Who may use it. There is no default: the dashboard shows payloads and can delete jobs. */
   readonly auth: Auth
@@ -28,7 +29,23 @@ const routerUnder = (prefix: string) => {
   )
 }
 
-/** Adds the page, and the API under `/api`, to an `HttpRouter`. */
+/**
+ * Adds the page, and the API under `/api`, to an `HttpRouter`.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Layer } from "effect"
+ * import { HttpRouter } from "effect/http"
+ * import { MemoryStore } from "millrace"
+ * import { Dashboard } from "millrace/dashboard"
+ *
+ * const routes = Dashboard.layer({ prefix: "/admin/jobs", auth: { token: crypto.randomUUID() } })
+ * const { handler, dispose } = HttpRouter.toWebHandler(Layer.provide(routes, MemoryStore.layer))
+ * ```
+ *
+ * Throws a `TypeError` if `auth` is missing or an option is bad.
+ */
 export const layer = (options: Options): Layer.Layer<never, never, HttpRouter.HttpRouter | JobStore> =>
   Layer.mergeAll(
     HttpRouter.add("GET", "/", pageResponse),

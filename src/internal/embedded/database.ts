@@ -1,4 +1,4 @@
-/** The way in to an embedded database, for any driver. It loads neither Effect nor PGlite. */
+/** Opens an embedded database, for any driver. It loads neither Effect nor PGlite. */
 import type * as Net from "node:net"
 import * as Path from "node:path"
 import { connectKeeper, startTimeoutMillis, user } from "./keeper.ts"
@@ -7,7 +7,7 @@ import { defaultLimits, type Limits } from "./protocol.ts"
 import { deferredSocket } from "./socket.ts"
 
 /** Connection settings for node-postgres, and for Knex's `connection`. */
-export interface PgSettings {
+interface PgSettings {
   readonly user: string
   readonly database: string
   readonly ssl: false
@@ -24,7 +24,7 @@ export interface Database {
   readonly close: () => void
 }
 
-export interface OpenOptions {
+interface OpenOptions {
   /** Abandons the wait for the server. */
   readonly signal?: AbortSignal
   /** Whether the process may end while it has the hold, or a connection on which `ref` has not been called. */
@@ -35,6 +35,12 @@ export interface OpenOptions {
 
 /** A driver must wait at least this long for a connection, which may have a server to start. */
 export const connectTimeoutMillis = startTimeoutMillis + 5_000
+
+/** The error for the one deadlock that is particular to the embedded database. */
+export const secondConnectionMessage =
+  "This code holds a transaction on the embedded database and asked for a second connection. The embedded database " +
+  "runs one transaction at a time, so that connection would wait for ever. Run the query in the transaction, or " +
+  "after it has ended, or move to PostgreSQL."
 
 const cannotOpen = (directory: string, cause: unknown): Error =>
   new Error(`Cannot open the embedded database in ${directory}: ${cause instanceof Error ? cause.message : cause}`, {
@@ -51,7 +57,7 @@ const hold = async (directory: string, options: OpenOptions): Promise<Database> 
     closed.abort()
     keeper?.destroy()
   }
-  // Every connection begins with a fresh keeper: the last one may not have heard yet that its server is dead.
+  // Every connection begins with a fresh keeper: the last one may not have noticed yet that its server has died.
   const reach = async (create: boolean) => {
     const fresh = await connectKeeper(directory, { create, limits }, closed.signal)
     keeper?.destroy()

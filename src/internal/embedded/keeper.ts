@@ -1,3 +1,4 @@
+/** The keeper: an idle connection that holds a folder's server open. */
 import * as Fs from "node:fs"
 import * as Net from "node:net"
 import * as Os from "node:os"
@@ -10,7 +11,7 @@ import { dial } from "./socket.ts"
 /** Long enough for a first start, or a recovery, on a small and busy machine. */
 export const startTimeoutMillis = 120_000
 
-/** The server tells processes apart by user name, so a heartbeat from any thread speaks for all of them. */
+/** The server tells processes apart by user name, so a heartbeat from any thread counts for the whole process. */
 export const user = `${process.pid}@${Os.hostname()}`
 
 const hello = (): Buffer => {

@@ -4,7 +4,7 @@ import * as Os from "node:os"
 import * as Path from "node:path"
 import { files, windowsPipe } from "./protocol.ts"
 
-/** macOS has room for 104 bytes and Linux for 108, with the closing NUL. Node 20 cuts a longer path without a word. */
+/** macOS has room for 104 bytes and Linux for 108, with the closing NUL. Node 20 silently truncates a longer path. */
 const fits = (path: string): boolean => Buffer.byteLength(path) < 104
 
 /** Connects a socket to the folder's server, through a short-lived link if the folder's path is too long. */

@@ -6,12 +6,20 @@ import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import type * as SqlClient from "effect/sql/SqlClient"
 import { ConnectionError, SqlError, UnknownError } from "effect/sql/SqlError"
-import { connectTimeoutMillis, type Database, open } from "./database.ts"
-import { alsoHolding, type Held, holds, secondConnectionMessage } from "./guard.ts"
+import { connectTimeoutMillis, type Database, open, secondConnectionMessage } from "./database.ts"
 
-const HeldTransactions = Context.Reference<ReadonlyArray<Held>>("millrace/embedded/HeldTransactions", {
-  defaultValue: () => []
-})
+/** A transaction that the running code is inside. Work that it started can outlive it, hence `isOpen`. */
+interface EnclosingTransaction {
+  readonly directory: string
+  readonly isOpen: () => boolean
+}
+
+const EnclosingTransactions = Context.Reference<ReadonlyArray<EnclosingTransaction>>(
+  "millrace/embedded/EnclosingTransactions",
+  {
+    defaultValue: () => []
+  }
+)
 
 /** Holds the folder's server open for the life of the scope. */
 export const acquire = (directory: string, unref = false): Effect.Effect<Database, SqlError, Scope.Scope> =>
@@ -29,19 +37,20 @@ export const acquire = (directory: string, unref = false): Effect.Effect<Databas
 
 const refuseSecondConnection = (database: Database): Effect.Effect<void, SqlError> =>
   Effect.withFiber((fiber) => {
-    if (!holds(fiber.getRef(HeldTransactions), database)) return Effect.void
+    const isHere = ({ directory, isOpen }: EnclosingTransaction) => directory === database.directory && isOpen()
+    if (!fiber.getRef(EnclosingTransactions).some(isHere)) return Effect.void
     const reason = new UnknownError({ cause: undefined, message: secondConnectionMessage, operation: "acquire" })
     return Effect.fail(new SqlError({ reason }))
   })
 
-/** Enough for any Effect client to connect, to bring a dead server back, and to be refused a second connection. */
+/** Settings for an Effect client. It restarts a dead server, and refuses a second connection inside a transaction. */
 export const config = (database: Database): PgClient.PgPoolConfig => ({
   username: database.pg.user,
   database: database.pg.database,
   ssl: false,
   stream: database.pg.stream,
   connectTimeout: connectTimeoutMillis,
-  // A connection costs the server only a socket, and the refusal below comes after any wait for the pool: keep it wide.
+  // The pool is large, so that the refusal below is not enclosing up by a wait for it. A connection costs only a socket.
   maxConnections: 200,
   // The hook is typed as infallible, but runs as a step of acquiring a connection, which already fails with SqlError.
   onAcquire: refuseSecondConnection(database) as Effect.Effect<void>
@@ -50,9 +59,10 @@ export const config = (database: Database): PgClient.PgPoolConfig => ({
 const insideTransaction = <A, E, R>(database: Database, body: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.withFiber((fiber) => {
     let isOpen = true
-    const held = alsoHolding(fiber.getRef(HeldTransactions), database, () => isOpen)
+    const outer = fiber.getRef(EnclosingTransactions).filter((transaction) => transaction.isOpen())
+    const enclosing = [...outer, { directory: database.directory, isOpen: () => isOpen }]
     return body.pipe(
-      Effect.provideService(HeldTransactions, held),
+      Effect.provideService(EnclosingTransactions, enclosing),
       Effect.ensuring(Effect.sync(() => (isOpen = false)))
     )
   })

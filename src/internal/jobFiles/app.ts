@@ -9,7 +9,7 @@ import { catalogOf, lazyCatalog, listJobFiles, readJobs } from "./catalog.ts"
 import { findSettings, type Settings } from "./config.ts"
 import type { AppOptions } from "./configTypes.ts"
 import { makeResources, type Resources } from "./ctx/resources.ts"
-import { type Source, withServices } from "./ctx/services.ts"
+import { type ServiceSource, withServices } from "./ctx/services.ts"
 import { declaredCatalog } from "./declared.ts"
 import { type ProjectError, refusal } from "./error.ts"
 import { busy, idleClock, stopAtExit } from "./idle.ts"
@@ -68,7 +68,7 @@ const sourceOf = Effect.fnUntraced(function* (resources: Resources) {
   const stopped = new AbortController()
   yield* Effect.addFinalizer(() => Effect.sync(() => stopped.abort(new Error("The app has been stopped."))))
   const context = yield* Effect.context<JobStore>()
-  return { resources, context, holder: { signal: stopped.signal, transactions: new Set() } } satisfies Source
+  return { resources, context, holder: { signal: stopped.signal, transactions: new Set() } } satisfies ServiceSource
 })
 
 /** Keeps what the layer builds for the life of the scope. `Effect.provide` would close it as the effect ends. */
@@ -79,7 +79,7 @@ const provideScoped =
 
 const open = async <E>(
   { root = ".", jobs, config }: AppOptions,
-  build: (settings: Settings, stop: App["stop"]) => Effect.Effect<Source, E | ProjectError, Scope.Scope>
+  build: (settings: Settings, stop: App["stop"]) => Effect.Effect<ServiceSource, E | ProjectError, Scope.Scope>
 ): Promise<App> => {
   const scope = Scope.makeUnsafe()
   let stopped: Promise<void> | undefined

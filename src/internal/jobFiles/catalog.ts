@@ -59,7 +59,7 @@ const tickProblems = ({ file, options, definition }: JobFile): Effect.Effect<Rea
         ]
       })
 
-/** What a push has to say itself where there is no job file to say it. */
+/** The options that a push must give when there is no job file to derive them from. */
 export interface Stated {
   readonly key?: string | number | undefined
   readonly version?: number | undefined
@@ -78,7 +78,7 @@ export interface FileCatalog extends Catalog {
   readonly named: (name: string) => Found<JobFile>
 }
 
-export const refuse = (message: string) => Effect.fail(new InvalidPayload({ message }))
+export const refusePush = (message: string) => Effect.fail(new InvalidPayload({ message }))
 
 const fromFiles = (named: FileCatalog["named"], listeningTo: Catalog["listeningTo"]): FileCatalog => ({
   named,
@@ -87,7 +87,7 @@ const fromFiles = (named: FileCatalog["named"], listeningTo: Catalog["listeningT
     Effect.flatMap(named(name), ({ file, definition }) =>
       (stated?.key ?? stated?.version) === undefined
         ? Effect.succeed(definition)
-        : refuse(`key and version are for a program with no job files. Here they come from ${file}: remove them.`)
+        : refusePush(`key and version are for a program with no job files. Here they come from ${file}: remove them.`)
     )
 })
 
@@ -113,15 +113,15 @@ export const makeCatalog = (
   return fromFiles(
     (name) => {
       const listing = byName.get(name)
-      if (listing === undefined) return refuse(unknown(project, name, listings))
+      if (listing === undefined) return refusePush(unknownJob(project, name, listings))
       if (!listing.continuous) return load(listing)
-      return refuse(`${show(name)} is a continuous job, which runs by itself and cannot be pushed.`)
+      return refusePush(`${show(name)} is a continuous job, which runs by itself and cannot be pushed.`)
     },
     (event) => {
       const listeners = listings.filter(({ events }) => events.includes(event))
       const meant = listeners.length > 0 ? undefined : respelt(event, knownEvents)
       if (meant === undefined) return Effect.forEach(listeners, load)
-      return refuse(`No job listens to the event ${show(event)}. Did you mean ${show(meant)}?`)
+      return refusePush(`No job listens to the event ${show(event)}. Did you mean ${show(meant)}?`)
     }
   )
 }
@@ -129,7 +129,7 @@ export const makeCatalog = (
 export const catalogOf = (project: Project, jobs: ReadonlyArray<JobFile>): FileCatalog =>
   makeCatalog(project, jobs, jobs)
 
-/** Loads only the file whose path is the job's name. An event, or a name that is no file's, has them all loaded. */
+/** Loads only the file whose path is the job's name. For an event, or a name that matches no path, it loads them all. */
 export const lazyCatalog = (project: Project, files: ReadonlyArray<string>): FileCatalog => {
   const found = new Map<string, JobFile>()
   let whole: FileCatalog | undefined
@@ -152,7 +152,7 @@ export const lazyCatalog = (project: Project, files: ReadonlyArray<string>): Fil
   )
 }
 
-const unknown = ({ jobsDir }: Project, name: string, listings: ReadonlyArray<Listing>): string => {
+const unknownJob = ({ jobsDir }: Project, name: string, listings: ReadonlyArray<Listing>): string => {
   const names = listings.filter(({ continuous }) => !continuous).map((listing) => listing.name)
   const meant = nearest(String(name), names)
   const hint = meant === undefined ? `Add a file for it to ${jobsDir}/.` : `The nearest is ${show(meant)}.`

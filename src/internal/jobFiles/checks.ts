@@ -1,6 +1,7 @@
-/** Checks of hand-written options: those of the engine, and on top a guess at what a misspelt name meant. */
+/** Checks of hand-written options: the engine's checks, plus a guess at what a misspelt name meant. */
 import * as Predicate from "effect/Predicate"
 import { type Check, maxDelay, must, problemsOf, type Shape, show } from "../util/options.ts"
+import { longestTimer } from "../util/time.ts"
 import { misspelt } from "./nearest.ts"
 
 export const isText = (value: unknown): value is string => Predicate.isString(value) && value.trim() !== ""
@@ -21,7 +22,7 @@ export const millisecondsFrom = (least: number, most = maxDelay): Check => {
 }
 
 /** A time limit, which a Node timer has to be able to count. */
-export const aTimeout = millisecondsFrom(1, 2 ** 31 - 1)
+export const aTimeout = millisecondsFrom(1, longestTimer)
 
 /** Like `must`, for a value that may hold a password and so is never shown. */
 export const secretly =
@@ -36,8 +37,8 @@ export interface Checked {
 }
 
 /**
- * `onForeign` takes the path of an unknown option that resembles no known one, which is then no problem. `hints` has the
- * problem of some unknown options, by path, in place of a guess.
+ * Checks `given` against the shape. With `onForeign`, an unknown option that resembles no known one is passed to it and
+ * is not a problem. `hints` maps the path of an unknown option to the message to give in place of a guess.
  */
 export const check = (
   shape: Shape,
@@ -116,8 +117,8 @@ export const withParameters = <Service extends object>(
 }
 
 /**
- * For a call that takes nothing and is often passed as a listener. What an emitter or a framework's hook passes it, a
- * signal's name or an object with methods, is no attempt at options.
+ * Makes a call that takes no options reject a plain object. It ignores other arguments, such as a signal's name or an
+ * object with methods, because the call is often used as an event listener or a framework's hook.
  */
 export const refusingOptions =
   (call: string, run: () => Promise<void>) =>

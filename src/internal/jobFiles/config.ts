@@ -1,3 +1,4 @@
+/** Reads and checks a project's config, and resolves it into `Settings`. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
@@ -64,7 +65,7 @@ export interface Settings extends Pick<Config, "setup" | "teardown" | "around" |
   readonly ignored: ReadonlyArray<string>
 }
 
-/** Elsewhere a forgotten variable must not put jobs, mail or files on a disk that goes with its container. */
+/** Outside development, a forgotten variable must not put jobs, mail or files on a container's temporary disk. */
 const isDevelopment = ({ NODE_ENV }: NodeJS.ProcessEnv): boolean =>
   !NODE_ENV || NODE_ENV === "development" || NODE_ENV === "test"
 
@@ -140,7 +141,7 @@ const shape = {
   logger: aFunction
 }
 
-interface Given {
+interface FindOptions {
   /** In place of the config file. */
   readonly config?: object | undefined
   /** The program has its jobs, so the folder need not hold a project. */
@@ -148,7 +149,7 @@ interface Given {
 }
 
 /** The settings of the project around `folder`. With no project there, `DATABASE_URL` alone will do. */
-export const findSettings = (folder: string, given: Given = {}): Effect.Effect<Settings, ProjectError> =>
+export const findSettings = (folder: string, given: FindOptions = {}): Effect.Effect<Settings, ProjectError> =>
   Effect.suspend(() => {
     const { config, needsNoFiles } = given
     const root = findRoot(folder) ?? (process.env.DATABASE_URL || config || needsNoFiles ? resolve(folder) : undefined)

@@ -3,6 +3,7 @@ import type { ConnectionFields } from "../store/postgres/connectionFields.ts"
 import type { JobServices } from "./jobTypes.ts"
 import type { AnyJob, JobContext, Limits } from "./types.ts"
 
+/** Options of `connect` and `start`. */
 export interface AppOptions {
   /** The project's folder, or any folder inside it. Default: the current folder. */
   readonly root?: string | undefined

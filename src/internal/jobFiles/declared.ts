@@ -1,17 +1,15 @@
 /** The jobs that workers have declared, for a program that has no job files. */
 import * as Effect from "effect/Effect"
 import { JobStore } from "../../JobStore.ts"
-import { define } from "../job/definition.ts"
 import { queryOn } from "../store/postgres/connections.ts"
 import { type DeclaredJob, readDeclared } from "../store/postgres/declared.ts"
 import { show } from "../util/options.ts"
-import { type Catalog, type Project, refuse, type Stated } from "./catalog.ts"
-import { asKey } from "./jobFile.ts"
+import { type Catalog, type Project, refusePush, type Stated } from "./catalog.ts"
+import { asKey, definitionWithoutFile } from "./jobFile.ts"
 import { nearest } from "./nearest.ts"
-import { payloadCodec, resultCodec } from "./payload.ts"
 
 /** How long a job's queue and version are remembered, in milliseconds. */
-const lasts = 5_000
+const cachedFor = 5_000
 
 const problemOf = (name: string, job: DeclaredJob, { key, version }: Stated): string | undefined => {
   if (version === undefined && job.version > 1)
@@ -26,7 +24,7 @@ export const declaredCatalog = Effect.fnUntraced(function* ({ jobsDir }: Project
   let readAt = -Infinity
 
   const find = Effect.fnUntraced(function* (name: string) {
-    if (sql === undefined || (known.has(name) && performance.now() - readAt < lasts)) return known.get(name)
+    if (sql === undefined || (known.has(name) && performance.now() - readAt < cachedFor)) return known.get(name)
     // The embedded database would have a second connection wait for the caller's own transaction.
     const transaction = sql.singleSession ? yield* transactions.current : undefined
     known = yield* readDeclared(transaction?.query ?? queryOn(sql.client), sql.schema)
@@ -40,25 +38,23 @@ export const declaredCatalog = Effect.fnUntraced(function* ({ jobsDir }: Project
       if (job === undefined) {
         const meant = nearest(String(name), [...known.keys()])
         const hint = meant === undefined ? "Start a worker that has it first." : `The nearest is ${show(meant)}.`
-        return yield* refuse(
+        return yield* refusePush(
           `There is no job file in ${jobsDir}/, and no worker has declared a job named ${show(name)}. ${hint}`
         )
       }
       const problem = stated && problemOf(name, job, stated)
-      if (problem) return yield* refuse(problem)
+      if (problem) return yield* refusePush(problem)
       const { key, version = 1 } = stated ?? {}
-      const bare = define(name, { queue: job.queue })
+      const bare = definitionWithoutFile(name, job.queue)
       return {
         ...bare,
         version,
         limits: { ...bare.limits, ordered: job.ordered || undefined },
-        keyOf: key === undefined ? undefined : () => asKey(key),
-        payload: payloadCodec(undefined),
-        result: resultCodec
+        keyOf: key === undefined ? undefined : () => asKey(key)
       }
     }),
     listeningTo: () =>
-      refuse(`events.emit needs the job files, which say who listens, and there is none in ${jobsDir}/.`)
+      refusePush(`events.emit needs the job files, which say who listens, and there is none in ${jobsDir}/.`)
   }
   return catalog
 })

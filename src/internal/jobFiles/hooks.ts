@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope"
 import { Chosen } from "../engine/attempt/outcome.ts"
 import type { Settings } from "./config.ts"
 import type { Config } from "./configTypes.ts"
-import type { Settled } from "./ctx/replay.ts"
+import type { ValueOrError } from "./ctx/replay.ts"
 import { messageOf, type ProjectError, refusal } from "./error.ts"
 import type { JobServices } from "./jobTypes.ts"
 import type { JobContext } from "./types.ts"
@@ -38,7 +38,7 @@ export const setUp = ({
  */
 export const makeAround = (around: NonNullable<Config["around"]>, handler: (ctx: JobContext) => unknown) => {
   let running: Promise<unknown> | undefined
-  let endEarly: ((result: Settled) => void) | undefined
+  let endEarly: ((result: ValueOrError) => void) | undefined
   let wrapping: Promise<unknown> | undefined
 
   const call = async (ctx: JobContext): Promise<unknown> => {
@@ -66,7 +66,7 @@ export const makeAround = (around: NonNullable<Config["around"]>, handler: (ctx:
   }
 
   /** A step can end the attempt and leave the handler pending for ever. This settles `next()`, and waits for `around`. */
-  const end = async (result: Settled): Promise<void> => {
+  const end = async (result: ValueOrError): Promise<void> => {
     endEarly?.(result)
     await Promise.allSettled([wrapping])
   }

@@ -1,13 +1,11 @@
-/** Lets a script that has called `connect()` end by itself. Nothing of the app's keeps a process alive but a call. */
+/** Lets a script that has called `connect()` end by itself. The app keeps the process alive only during a call. */
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Knex } from "knex"
 import type { Client as Connection } from "pg"
-import { RealClock } from "../util/time.ts"
-
-const longestTimer = 2 ** 31 - 1
+import { longestTimer, RealClock } from "../util/time.ts"
 
 const real = Clock.Clock.defaultValue()
 
@@ -38,7 +36,7 @@ const stops = new Set<() => Promise<void>>()
 
 const stopAll = () => stops.forEach((stop) => void stop())
 
-/** Stops an app when its process has nothing left to do, so that workers still hear of its last pushes. */
+/** Stops an app when its process has nothing left to do, so that workers are still notified of its last pushes. */
 export const stopAtExit = (stop: () => Promise<void>) =>
   Effect.acquireRelease(
     Effect.sync(() => stops.add(stop).size === 1 && process.on("beforeExit", stopAll)),

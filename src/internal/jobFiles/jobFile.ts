@@ -122,7 +122,7 @@ const scheduleProblems = (options: JobDefinition): ReadonlyArray<string> => {
 }
 
 /** Options that are harmless but do nothing for this kind of job. */
-export const idleOptions = (options: JobDefinition): ReadonlyArray<string> =>
+export const ineffectiveOptions = (options: JobDefinition): ReadonlyArray<string> =>
   (isContinuous(options) ? (["retries", "backoffMs"] as const) : (["cooldownMs"] as const)).filter(
     (name) => options[name] !== undefined
   )
@@ -196,10 +196,17 @@ const toDefinition = (name: string, options: JobDefinition, known: Known): Defin
   }
 }
 
+/** The definition of a job whose file is not here. It takes any JSON as its payload. */
+export const definitionWithoutFile = (name: string, queue: string): Definition => ({
+  ...define(name, { queue }),
+  payload: payloadCodec(undefined),
+  result: resultCodec
+})
+
 /** Ids are often numbers. Anything else but a string is left for the engine to refuse. */
 export const asKey = (key: string | number): string => (Number.isFinite(key) ? String(key) : (key as string))
 
-/** Bad options still tell the job's name, which may be another file's too. */
+/** A file's job, or its problems. The name is known in either case, so that a duplicate can be reported too. */
 export interface Read {
   readonly file: string
   readonly name: string
@@ -220,7 +227,7 @@ export const readJobFile = (project: Project, file: string): Effect.Effect<Read,
         )
   )
 
-/** Fails only if it is given no options at all. Messages call the definition `file`. */
+/** Fails only if `exported` is not a job at all. `file` is what messages call the definition. */
 export const readJob = Effect.fnUntraced(function* (
   project: Project,
   file: string,

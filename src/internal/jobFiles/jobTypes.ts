@@ -7,6 +7,7 @@ export interface Jobs {}
 /** What the config's `setup` returns. Add your own members with `declare module "millrace/app"`. */
 export interface JobServices {}
 
+/** The name of one of the project's jobs, or any string until `millrace types` has run. */
 export type JobName = [keyof Jobs] extends [never] ? string : keyof Jobs
 
 type DefinitionOf<Name> = Name extends keyof Jobs ? DefaultOf<Jobs[Name]> : unknown

@@ -1,3 +1,4 @@
+/** Finds a project's root, config and job files, and loads one of them. */
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs"

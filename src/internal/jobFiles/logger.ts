@@ -1,3 +1,4 @@
+/** The loggers of the command line and of `millrace/app`. */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
@@ -32,7 +33,7 @@ const makeLogger = (stream: WriteStream, forceJson: boolean): Logger.Logger<unkn
     try {
       return format(entryOf(options))
     } catch {
-      return format(readableEntryOf(options))
+      return format(safeEntryOf(options))
     }
   }
   // Without a listener, a closed pipe or a full disk would end the process.
@@ -70,7 +71,7 @@ const forwardingTo = (target: AppLogger): Logger.Logger<unknown, void> => {
     try {
       write(entryOf(options), options.cause)
     } catch {
-      write(readableEntryOf(options), unpackCause(packCause(options.cause)))
+      write(safeEntryOf(options), unpackCause(packCause(options.cause)))
     }
   })
 }
@@ -121,7 +122,7 @@ const entryOf = ({ cause, date, fiber, logLevel, message }: Logger.Options<unkno
 })
 
 /** The entry with a note in place of each value whose getter, `toJSON` or proxy throws. */
-const readableEntryOf = (options: Logger.Options<unknown>): Entry => {
+const safeEntryOf = (options: Logger.Options<unknown>): Entry => {
   const entry = entryOf({
     ...options,
     message: unpack(pack(options.message)),

@@ -9,8 +9,8 @@ import type { Json } from "../store/model.ts"
 import { messageOf } from "./error.ts"
 
 /**
- * What was pushed is what is stored, and the handler gets what the schema makes of that. So a schema that transforms
- * does it once for the handler, and a push is checked in the form that the handler's check will see.
+ * `json` is what was pushed, and is what is stored. `value` is the schema's output for it, which the handler gets. So a
+ * schema's transformation is never applied twice, and a push is checked in the same form as the handler's input.
  */
 export interface Payload {
   readonly json: Json
@@ -42,7 +42,7 @@ const validator = (schema: StandardSchemaV1) => {
     ? Schema.toStandardSchemaV1(schema as unknown as Schema.Codec<unknown>)
     : schema
   return (value: unknown): Effect.Effect<unknown, string> => {
-    const verdict = (result: StandardSchemaV1.Result<unknown>): Effect.Effect<unknown, string> => {
+    const toEffect = (result: StandardSchemaV1.Result<unknown>): Effect.Effect<unknown, string> => {
       if (!result.issues) return Effect.succeed(result.value)
       const issues = result.issues.slice(0, mostIssues)
       return Effect.fail(issues.map((issue) => inWords(issue, value, standard.vendor)).join("; "))
@@ -50,8 +50,8 @@ const validator = (schema: StandardSchemaV1) => {
     try {
       const result = standard.validate(value)
       return Predicate.isPromise(result)
-        ? Effect.flatMap(Effect.tryPromise({ try: () => result, catch: messageOf }), verdict)
-        : verdict(result)
+        ? Effect.flatMap(Effect.tryPromise({ try: () => result, catch: messageOf }), toEffect)
+        : toEffect(result)
     } catch (error) {
       return Effect.fail(messageOf(error))
     }
@@ -61,11 +61,13 @@ const validator = (schema: StandardSchemaV1) => {
 const mostIssues = 5
 
 /** Libraries whose messages never quote the value. A number in one of those is a limit, and has to stay. */
-const discreet = new Set(["zod", "effect"])
+const vendorsThatNeverQuote = new Set(["zod", "effect"])
 
 const inWords = (issue: StandardSchemaV1.Issue, payload: unknown, vendor: string): string => {
   const keys = (issue.path ?? []).map((step) => (typeof step === "object" ? step.key : step))
-  const message = discreet.has(vendor) ? issue.message : quotable(issue, keys, payload).reduce(mask, issue.message)
+  const message = vendorsThatNeverQuote.has(vendor)
+    ? issue.message
+    : quotable(issue, keys, payload).reduce(mask, issue.message)
   return keys.length === 0 ? message : `${keys.map(String).join(".")}: ${message}`
 }
 

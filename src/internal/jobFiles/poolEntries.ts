@@ -15,7 +15,7 @@ import { type Caller, makeCaller } from "./ctx/caller.ts"
 import { endTransactions, type Holder } from "./ctx/db.ts"
 import { lazyProperties } from "./ctx/lazy.ts"
 import { outcomesOf } from "./ctx/outcomes.ts"
-import { Replay, type Settled } from "./ctx/replay.ts"
+import { Replay, type ValueOrError } from "./ctx/replay.ts"
 import type { Resources } from "./ctx/resources.ts"
 import { withServices } from "./ctx/services.ts"
 import { isInStep, makeStep, noStep } from "./ctx/step.ts"
@@ -27,7 +27,7 @@ import type { Payload } from "./payload.ts"
 import type { CompleteOptions, JobContext, Outcome, Step } from "./types.ts"
 
 /** Runs a handler, and ends the transactions that it has left open. */
-const settle = async (handler: () => unknown, holder: Holder): Promise<Settled> => {
+const runHandler = async (handler: () => unknown, holder: Holder): Promise<ValueOrError> => {
   try {
     const value = await Transactions.outside(handler)
     const errors = await endTransactions(holder)
@@ -78,9 +78,11 @@ const callHandler = (
       (signal, stopping, control) =>
         new Promise((resolve, reject) => {
           const holder: Holder = { signal, transactions: new Set() }
-          const leave = (result: Settled) => ("value" in result ? resolve(result.value) : reject(result.error))
+          const leave = (result: ValueOrError) => ("value" in result ? resolve(result.value) : reject(result.error))
           const around = resources.settings.around && makeAround(resources.settings.around, options.handler)
-          const leaveSteps = around ? (result: Settled) => void around.end(result).then(() => leave(result)) : leave
+          const leaveSteps = around
+            ? (result: ValueOrError) => void around.end(result).then(() => leave(result))
+            : leave
           let replay: Replay | undefined
           const stepsOf = (attempt: JobAttempt): Step =>
             makeStep({
@@ -112,7 +114,7 @@ const callHandler = (
             secrets
           })
           const call = () => (around ? around.call(ctx) : options.handler(ctx))
-          void settle(call, holder).then((result) => (replay ? replay.finish(result) : leave(result)))
+          void runHandler(call, holder).then((result) => (replay ? replay.finish(result) : leave(result)))
         })
     )
   )
@@ -126,7 +128,7 @@ const leaseFor = (staleTimeout: number): number => {
   return Math.max(recovery - Math.min(recovery / 5, 5_000), 1_000)
 }
 
-/** `onThrow` is told what ended an attempt, also if that was a step and not the handler. */
+/** `onThrow` gets the error that ended an attempt, whether it came from the handler or from a step. */
 export const handlerOf = (
   resources: Resources,
   file: JobFile,
@@ -146,7 +148,7 @@ export const handlerOf = (
   )
 }
 
-/** Loops keep within a throughput by their pace: each gets an equal share of every window. */
+/** Turns a throughput into a cooldown, by giving each loop an equal share of every window. */
 const paceOf = ({ maxConcurrency = 1, cooldownMs = 1000, throughput }: JobFile["options"]) => {
   const { maxPerSecond = Infinity, maxPerMinute = Infinity } = throughput ?? {}
   const loops = Math.min(maxConcurrency, maxPerSecond, maxPerMinute, mostLoops)

@@ -14,7 +14,7 @@ import type { Settings } from "./config.ts"
 import { makeResources, type Resources } from "./ctx/resources.ts"
 import { refusal } from "./error.ts"
 import { setUp } from "./hooks.ts"
-import { cronOf, idleOptions, type JobFile } from "./jobFile.ts"
+import { cronOf, ineffectiveOptions, type JobFile } from "./jobFile.ts"
 import { handlerOf, loopOf, scheduleOf } from "./poolEntries.ts"
 import { describeStore, reportLeftBehind } from "./store.ts"
 import type { ThreadArgs } from "./thread.ts"
@@ -89,7 +89,7 @@ export const announce = Effect.fnUntraced(function* (settings: Settings, jobs: R
     )
   }
   for (const { file, continuous, options } of jobs) {
-    for (const name of idleOptions(options)) {
+    for (const name of ineffectiveOptions(options)) {
       yield* Effect.logWarning(`${file}: ${name} has no effect ${continuous ? "on" : "except on"} a continuous job`)
     }
   }

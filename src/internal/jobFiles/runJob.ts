@@ -14,7 +14,6 @@ import * as WorkerPool from "../../WorkerPool.ts"
 import { resolvePools } from "../engine/config.ts"
 import { withRun } from "../engine/Runs.ts"
 import { supervise } from "../engine/Supervisor.ts"
-import { define } from "../job/definition.ts"
 import { statusOf } from "../job/status.ts"
 import { anything, maxDelay, must } from "../util/options.ts"
 import { type Catalog, catalogOf, readJobs } from "./catalog.ts"
@@ -24,14 +23,14 @@ import { makeCache } from "./ctx/cache.ts"
 import { mailInto } from "./ctx/mail.ts"
 import { makeResources } from "./ctx/resources.ts"
 import { withServices } from "./ctx/services.ts"
-import type { JobFile } from "./jobFile.ts"
-import { payloadCodec, resultCodec } from "./payload.ts"
+import { definitionWithoutFile, type JobFile } from "./jobFile.ts"
+import { resultCodec } from "./payload.ts"
 import { handlerOf } from "./poolEntries.ts"
 import type { AnyJob, JobContext, JobStatus, Log, Outcome, PushOptions, Step } from "./types.ts"
 
 type Replaceable = Pick<JobContext, "services" | "queue" | "events" | "cache" | "files" | "mail" | "log" | "job">
 
-/** A member of `ctx` replaces that member. Of a service, give only the methods that the job calls. */
+/** Options of `runJob`. One named after a member of `ctx` replaces it. A service needs only the methods that the job calls. */
 export interface RunJobOptions<Payload = unknown>
   extends
     Partial<Pick<JobContext, "db" | "redis" | "signal" | "stopping">>,
@@ -52,7 +51,10 @@ interface Records {
   readonly logged: Array<{ readonly level: keyof Log; readonly message: unknown; readonly fields?: object }>
 }
 
-/** `state` is `"waiting"` if the job threw `Nack`, or waits for a signal or a job that it was not given. */
+/**
+ * How a job ended under `runJob`, and what it did. `state` is `"waiting"` if the job threw `Nack`, or waits for a signal
+ * or a job that it was not given.
+ */
 export interface JobRun<Result = unknown> extends Omit<JobStatus<Result>, "runAt">, Readonly<Records> {
   /** What its last attempt threw, unless it completed. */
   readonly error: unknown
@@ -74,7 +76,7 @@ const shape = {
 const missing = (name: string) => `runJob has no ${name === "db" ? "database" : name}. Give it ${name} as an option.`
 
 /** Options that say where, when and how often a job runs, which would only hold up a test. */
-const placement = [
+const schedulingOptions = [
   "name",
   "queue",
   "formerly",
@@ -87,9 +89,13 @@ const placement = [
   "retentionMs"
 ] as const
 
-const unplaced = (job: AnyJob): unknown =>
+const withoutScheduling = (job: AnyJob): unknown =>
   Predicate.isObject(job) && Predicate.isFunction(job.handler)
-    ? { ...Struct.omit(job, placement), handler: job.handler.bind(job), perKey: job.perKey && { key: job.perKey.key } }
+    ? {
+        ...Struct.omit(job, schedulingOptions),
+        handler: job.handler.bind(job),
+        perKey: job.perKey && { key: job.perKey.key }
+      }
     : job
 
 /** A test's transaction is of another database than the memory store, or is no transaction at all. */
@@ -147,7 +153,7 @@ const standIns = (ctx: JobContext, records: Records, cached: Map<string, string>
   return recording
 }
 
-/** Has the job's handler get a `ctx` with these members. With no transaction to watch, `complete` counts if it returns. */
+/** Replaces members of the handler's `ctx`. There is no transaction, so `complete` takes effect if the handler returns. */
 const withMembers = (job: JobFile, membersOf: (ctx: JobContext) => object): JobFile => {
   const handler = async (ctx: JobContext) => {
     const completed: Array<unknown> = []
@@ -160,7 +166,7 @@ const withMembers = (job: JobFile, membersOf: (ctx: JobContext) => object): JobF
   return { ...job, options: { ...job.options, handler } }
 }
 
-/** Takes any name. Nothing works the queue of those that it does not have. */
+/** Accepts any name. An unknown job goes to a queue that no pool works, so it is only recorded. */
 const openCatalog = (settings: Settings, jobs: ReadonlyArray<JobFile>): Catalog => {
   const { definitionOf, listeningTo } = catalogOf(settings, jobs)
   return {
@@ -168,11 +174,7 @@ const openCatalog = (settings: Settings, jobs: ReadonlyArray<JobFile>): Catalog 
     definitionOf: (name, stated) =>
       jobs.some((job) => job.name === name)
         ? definitionOf(name, stated)
-        : Effect.sync(() => ({
-            ...define(name, { queue: "recorded" }),
-            payload: payloadCodec(undefined),
-            result: resultCodec
-          }))
+        : Effect.sync(() => definitionWithoutFile(name, "recorded"))
   }
 }
 
@@ -227,7 +229,10 @@ export const runJob = async (job: AnyJob, options: RunJobOptions): Promise<JobRu
       database: { _tag: "Unnamed", problem: missing("db") },
       filesRefusal: missing("files")
     }
-    const definitions = Object.entries<AnyJob>({ ...others, [name]: job }).map(([key, each]) => [key, unplaced(each)])
+    const definitions = Object.entries<AnyJob>({ ...others, [name]: job }).map(([key, each]) => [
+      key,
+      withoutScheduling(each)
+    ])
     const jobs = (yield* readJobs(settings, Object.fromEntries(definitions))).map((each) =>
       withMembers(each, (ctx) => ({
         ...standIns(ctx, records, cached),

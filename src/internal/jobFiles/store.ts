@@ -62,7 +62,7 @@ export const databaseLayer = (settings: Settings, role: Role = "worker"): Layer.
   )
 }
 
-/** Never with a credential. */
+/** Names the database for a message, with no credential. */
 export const describeDatabase = (database: Database): string => {
   if (database._tag === "Unnamed") return "no database"
   if (database._tag === "Embedded") return `the embedded database in ${database.directory}`
@@ -75,7 +75,7 @@ export const describeStore = ({ driver, database }: Settings): string =>
     ? `this process's memory, and are lost when it exits; db and cache use ${describeDatabase(database)}`
     : describeDatabase(database)
 
-/** What to tell the user of a program that does not log its store anyway, if nobody chose that store. */
+/** A notice that the embedded database is in use only by default, for programs that do not log their store. */
 export const implicitNotice = ({ database }: Settings): string | undefined =>
   database._tag === "Embedded" && database.implicit
     ? `Using ${describeDatabase(database)}, since DATABASE_URL is not set.`

@@ -65,6 +65,7 @@ export type AnyJob = Omit<JobDefinition<never>, "payload" | "handler" | "~input"
   readonly handler: { run(ctx: JobContext): unknown }["run"]
 }
 
+/** Limits on a job, on each of its keys, or shared between jobs. */
 export interface Limits {
   /** How many may run at once, across all processes. */
   readonly maxConcurrency?: number | undefined
@@ -74,7 +75,9 @@ export interface Limits {
     | undefined
 }
 
+/** The `perKey` option: limits and order for each value of `key`. */
 export interface PerKey<Payload> extends Limits {
+  /** Returns the key of a payload. It is called at the push. */
   readonly key: (payload: Payload) => string | number
   /** One job of a key at a time, in the order pushed. */
   readonly ordered?: boolean | undefined
@@ -84,6 +87,7 @@ export interface PerKey<Payload> extends Limits {
 
 /** What handlers and web servers share. Each is loaded when it is first used. */
 export interface Services {
+  /** Knex on the project's database. */
   readonly db: Knex
   readonly queue: Queue
   readonly events: Events
@@ -95,6 +99,7 @@ export interface Services {
   readonly redis: RedisClientType | undefined
 }
 
+/** `ctx`, the argument of a handler. */
 export interface JobContext<Payload = unknown> extends Services {
   readonly payload: Payload
   readonly job: {
@@ -123,7 +128,7 @@ export interface JobContext<Payload = unknown> extends Services {
   complete(result?: unknown, options?: CompleteOptions): Promise<void>
 }
 
-/** `payload` is what was pushed. A job that was erased has none. */
+/** How a job ended, as `ctx.outcomes` returns it. `payload` is what was pushed. A job that was erased has none. */
 export type Outcome<Name extends JobName = JobName> = Name extends unknown
   ? { readonly id: string; readonly name: Name } & (
       | { readonly state: "completed"; readonly payload: AsJson<JobPayload<Name>>; readonly result: JobResult<Name> }
@@ -136,6 +141,7 @@ export type Outcome<Name extends JobName = JobName> = Name extends unknown
     )
   : never
 
+/** Options of `ctx.complete`. */
 export type CompleteOptions = Pick<PushOptions, "trx">
 
 /** An open transaction on the jobs' database. The types ask only for a member that tells the libraries apart. */
@@ -169,12 +175,15 @@ export interface Step {
   invoke<Result = unknown>(name: string, job: JobName, payload?: unknown): Promise<Result>
 }
 
+/** An open project, as `connect` and `start` return it. */
 export interface App extends Services {
   /** Lets running jobs finish, then closes every connection and thread. */
   stop(): Promise<void>
 }
 
+/** `ctx.queue` and `app.queue`: pushes jobs, and follows and changes them. */
 export interface Queue {
+  /** Enqueues a job and returns its id. Rejects if the name, the payload or an option is bad. */
   push<Name extends JobName>(
     name: Name,
     ...rest: undefined extends JobPayload<Name>
@@ -209,6 +218,7 @@ export interface Queue {
   cancelAll(filter: JobFilter & { readonly key?: string | undefined }): Promise<{ cancelled: number }>
   /** Stops and permanently deletes the jobs that have the tag, with every copy of their data. */
   erase(filter: { readonly tag: string }): Promise<{ erased: number }>
+  /** Counts the jobs that match, by state. */
   count(filter?: JobFilter): Promise<Record<JobStatus["state"], number>>
   /** `undefined` if there is no such job. */
   get<Result = unknown>(id: JobId<Result>): Promise<JobStatus<Result> | undefined>
@@ -220,7 +230,7 @@ export interface Queue {
   wait<Result = unknown>(id: JobId<Result>, options?: WaitOptions): Promise<Result>
 }
 
-/** Either ends the wait, and leaves the job as it is. */
+/** Options of `queue.wait`. Either ends the wait, and leaves the job as it is. */
 export interface WaitOptions {
   /** Rejects with a `TimeoutError` after this long. Default: no time limit. */
   readonly timeoutMs?: number | undefined
@@ -228,12 +238,14 @@ export interface WaitOptions {
   readonly signal?: AbortSignal | undefined
 }
 
+/** Selects the jobs that match every field that is given. */
 export interface JobFilter {
   readonly tag?: string | undefined
   readonly name?: string | undefined
   readonly queue?: string | undefined
 }
 
+/** A job as `queue.get` and `queue.watch` return it. */
 export interface JobStatus<Result = unknown> {
   readonly state: "waiting" | "running" | "completed" | "failed" | "cancelled" | "dead"
   readonly progress: unknown
@@ -245,8 +257,9 @@ export interface JobStatus<Result = unknown> {
   readonly runAt: Date | undefined
 }
 
+/** Options of `queue.push` and `queue.pushAll`. */
 export interface PushOptions {
-  /** Beside those of the job's file. */
+  /** Added to those of the job's file. */
   readonly tags?: ReadonlyArray<string> | undefined
   readonly delayMs?: number | undefined
   /** A `Date`, milliseconds since 1970, or an ISO 8601 time with its offset. */
@@ -279,6 +292,7 @@ export interface PushOptions {
   readonly trx?: Transaction | undefined
 }
 
+/** Options of `queue.schedule`. */
 export interface ScheduleOptions<Payload = unknown> extends Pick<PushOptions, "tags" | "key" | "version" | "trx"> {
   /** Five fields, six with seconds first, or a macro such as `@daily`. */
   readonly cron: string
@@ -292,11 +306,13 @@ export interface ScheduleOptions<Payload = unknown> extends Pick<PushOptions, "t
   readonly overlap?: "skip" | "allow" | undefined
 }
 
+/** The result of a push. With `dedupe`, `id` may be that of a job that was already there. */
 export interface Pushed<Result = unknown> {
   readonly id: JobId<Result>
   readonly status: "inserted" | "duplicate" | "replaced"
 }
 
+/** `ctx.events` and `app.events`. */
 export interface Events {
   /**
    * Enqueues every job whose `on` names the event, all or nothing. Rejects for an unknown event that differs from a
@@ -305,15 +321,17 @@ export interface Events {
   emit(name: string, payload?: unknown, options?: Pick<PushOptions, "trx">): Promise<Array<Pushed & { name: string }>>
 }
 
+/** `ctx.cache` and `app.cache`: JSON values, kept in Redis if the config has `redis.url`, and else in the database. */
 export interface Cache {
   /** `undefined` if the key is missing or has expired. */
   get<Value = unknown>(key: string): Promise<Value | undefined>
+  /** Stores at most 8 MiB of JSON, by default with no expiry. `undefined` deletes the key. */
   set(key: string, value: unknown, options?: { readonly ttlMs?: number | undefined }): Promise<void>
   /** Whether there was a value. */
   delete(key: string): Promise<boolean>
 }
 
-/** Paths are relative to `files.root`, and may not lead out of it. */
+/** `ctx.files` and `app.files`. Paths are relative to `files.root`, and may not lead out of it. */
 export interface Files {
   read(path: string): Promise<Buffer>
   read(path: string, encoding: BufferEncoding): Promise<string>
@@ -326,11 +344,13 @@ export interface Files {
   delete(path: string): Promise<boolean>
 }
 
+/** `ctx.mail` and `app.mail`. */
 export interface Mail {
   /** Takes any Nodemailer message, and refuses a field that Nodemailer does not have. */
   send(message: SendMailOptions): Promise<SentMail>
 }
 
+/** The result of `mail.send`. */
 export interface SentMail {
   readonly messageId: string
   readonly accepted: ReadonlyArray<string>
@@ -338,4 +358,5 @@ export interface SentMail {
   readonly rejected: ReadonlyArray<string>
 }
 
+/** `ctx.log` and `app.log`. A handler's entries carry its job's name and id. */
 export type Log = Readonly<Record<"debug" | "info" | "warn" | "error", (message: unknown, fields?: object) => void>>

@@ -2,7 +2,7 @@
 import { maxCrashes } from "../engine/attempt/outcome.ts"
 import { between, randomFor } from "./world.ts"
 
-export type FaultKind = "crash" | "freeze" | "outage" | "deploy" | "lost reply"
+type FaultKind = "crash" | "freeze" | "outage" | "deploy" | "lost reply"
 
 /** A place where a fault can happen: in the handler of one name, or before or after one kind of write. */
 export interface Site {
@@ -13,7 +13,7 @@ export interface Site {
   steps: number
 }
 
-/** By name. Those of the run without faults say where the other runs can have theirs. */
+/** By name. The run without faults collects them, and the other runs plan their faults from them. */
 export type Sites = Map<string, Site>
 
 export interface Fault {

@@ -14,7 +14,7 @@ import type { Store } from "../store/Store.ts"
 import type { World } from "./world.ts"
 
 /** What a link needs of its run and its process. */
-export interface Ends {
+export interface LinkOptions {
   readonly world: World
   readonly store: Store
   readonly state: State
@@ -34,14 +34,14 @@ export interface Ends {
 }
 
 /** The process's side of its open transaction. */
-interface Open {
+interface OpenState {
   /** The claims that have written in it. */
   readonly fences: Array<Fence>
   /** What the process does once it has heard that the transaction committed. */
   readonly callbacks: Array<Effect.Effect<void>>
 }
 
-const OpenTransaction = Context.Reference<Open | undefined>("millrace/TestJobs/OpenTransaction", {
+const OpenTransaction = Context.Reference<OpenState | undefined>("millrace/TestJobs/OpenTransaction", {
   defaultValue: () => undefined
 })
 
@@ -73,8 +73,8 @@ const unreachable = cut("The connection was refused.")
 const lostReply = cut("The connection was lost before the reply came.")
 const leaseEnded = cut("The server ended the transaction, which was idle for longer than its lease.")
 
-export const makeLink = (ends: Ends): Store => {
-  const { world, store, state, name, outage } = ends
+export const makeLink = (options: LinkOptions): Store => {
+  const { world, store, state, name, outage } = options
   const { worker, journal, mailbox, transactions } = store
   const jobName = (id: string): string => `${state.jobs.get(id)?.name ?? "job"} #${id}`
   const note = (event: string): void => world.note(`${name} ${event}`)
@@ -85,13 +85,13 @@ export const makeLink = (ends: Ends): Store => {
 
   const request = (write: string | undefined): Effect.Effect<void, StoreError> =>
     Effect.suspend(() => {
-      if (write) ends.visit("before", write)
-      return Effect.andThen(world.sleep(ends.latency(), !write), reach)
+      if (write) options.visit("before", write)
+      return Effect.andThen(world.sleep(options.latency(), !write), reach)
     })
 
   const reply = <A>(write: string | undefined, answer: A): Effect.Effect<A, StoreError> => {
-    const isLost = write !== undefined && ends.visit("after", write)
-    return Effect.andThen(world.sleep(ends.latency(), !write), isLost ? lostReply : Effect.succeed(answer))
+    const isLost = write !== undefined && options.visit("after", write)
+    return Effect.andThen(world.sleep(options.latency(), !write), isLost ? lostReply : Effect.succeed(answer))
   }
 
   /** A call in a transaction changes nothing yet, so the commit stands for its round trip. */
@@ -121,7 +121,7 @@ export const makeLink = (ends: Ends): Store => {
   ): Effect.Effect<B, E2 | StoreError, R> =>
     Effect.uninterruptibleMask((restore) =>
       Effect.withFiber((fiber) => {
-        const open: Open = { fences: [], callbacks: [] }
+        const open: OpenState = { fences: [], callbacks: [] }
         const inProcess = Effect.tap(restore(body), request(write)).pipe(
           Effect.provideService(OpenTransaction, open),
           Effect.provideService(Scheduler, fiber.getRef(Scheduler))
@@ -138,7 +138,7 @@ export const makeLink = (ends: Ends): Store => {
       })
     )
 
-  /** A write by a claim, which the timeline tells of once it has committed. */
+  /** A write by a claim, which is noted in the timeline once it has committed. */
   const fenced = <A, E>(fence: Fence | undefined, write: Effect.Effect<A, E>, event: () => string) =>
     Effect.gen(function* () {
       if (fence) (yield* OpenTransaction)?.fences.push(fence)
@@ -162,19 +162,19 @@ export const makeLink = (ends: Ends): Store => {
 
   const listen: Signals["listen"] = (_, onListening) =>
     Effect.acquireUseRelease(
-      Effect.map(request(undefined), () => ends.setListening(true)),
+      Effect.map(request(undefined), () => options.setListening(true)),
       () => Effect.andThen(onListening, outage ? Effect.andThen(outage.await, unreachable) : Effect.never),
-      () => Effect.sync(() => ends.setListening(false))
+      () => Effect.sync(() => options.setListening(false))
     )
 
   return {
     ...store,
     signals: {
-      subscribe: ends.signals.subscribe,
+      subscribe: options.signals.subscribe,
       listen,
       send: (signal) => {
-        ends.signals.send(signal)
-        if (!outage?.isOpen()) ends.broadcast(signal)
+        options.signals.send(signal)
+        if (!outage?.isOpen()) options.broadcast(signal)
       }
     },
     transactions: {
@@ -204,10 +204,10 @@ export const makeLink = (ends: Ends): Store => {
       ack: (fence, ...rest) => fenced(fence, worker.ack(fence, ...rest), () => `completes ${jobName(fence.id)}`),
       settleAndClaim: (queue, settlements, claim) => {
         const write = settlements.length > 0 ? "stores an outcome" : undefined
-        const exchange = Effect.tap(worker.settleAndClaim(queue, settlements, claim), (answer) =>
+        const roundTrip = Effect.tap(worker.settleAndClaim(queue, settlements, claim), (answer) =>
           Effect.sync(() => noteOutcomes(settlements, answer))
         )
-        return call(exchange, write, ({ batches }) => (batches.length > 0 ? "claims jobs" : undefined))
+        return call(roundTrip, write, ({ batches }) => (batches.length > 0 ? "claims jobs" : undefined))
       }
     },
     journal: remote({
@@ -227,7 +227,7 @@ export const makeLink = (ends: Ends): Store => {
             note(`commits message ${turn.id} of ${turn.key}`)
             tell = () => turn.committed(...result)
           }
-          const body = Effect.tapCause(ends.inTurn(turn, handler), () => Effect.sync(() => (hasFailed = true)))
+          const body = Effect.tapCause(options.inTurn(turn, handler), () => Effect.sync(() => (hasFailed = true)))
           return Effect.mapBoth(
             transact("commits a message", (inProcess) => mailbox.turn({ ...turn, committed }, inProcess), body),
             { onSuccess: () => tell(), onFailure: (error) => (hasFailed ? error : new TurnLost()) }

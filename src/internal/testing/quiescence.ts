@@ -13,7 +13,8 @@ export interface Quiescence {
   readonly isOutside: (patience: number) => boolean
 }
 
-export const nextTurn = (millis: number): Effect.Effect<void> =>
+/** Lets the real event loop run: for one iteration if `millis` is 0, and else for a millisecond. */
+export const yieldToEventLoop = (millis: number): Effect.Effect<void> =>
   Effect.callback((resume) => void (millis === 0 ? setImmediate : setTimeout)(() => resume(Effect.void)))
 
 /** The fibers in what a fiber waits on: one for a join, several for a race or a concurrent loop. */
@@ -27,7 +28,7 @@ export const makeQuiescence = (): Quiescence => {
   const blocked = new Map<AnyFiber, { readonly on: object | undefined; readonly since: number }>()
 
   // A pool opens its connections with the services that it was built with, so in fibers that are not watched.
-  const isBeyondSight = (on: object | undefined): boolean =>
+  const isUnwatched = (on: object | undefined): boolean =>
     on === undefined ||
     (Pool.isPool(on)
       ? Effect.runSync(Pool.stats(on)).acquiring > 0
@@ -35,7 +36,7 @@ export const makeQuiescence = (): Quiescence => {
 
   const isOutside = (patience: number): boolean =>
     blocked.size > 0 &&
-    [...blocked.values()].some(({ on, since }) => performance.now() - since < patience && isBeyondSight(on))
+    [...blocked.values()].some(({ on, since }) => performance.now() - since < patience && isUnwatched(on))
 
   const isBusy = (): boolean => [...runnable].some((fiber) => !isDead(fiber))
 
@@ -49,7 +50,7 @@ export const makeQuiescence = (): Quiescence => {
       onEnd: (fiber) => runnable.delete(fiber),
       onBlock: (fiber, on) => {
         runnable.delete(fiber)
-        if (Pool.isPool(on) || isBeyondSight(on)) blocked.set(fiber, { on, since: performance.now() })
+        if (Pool.isPool(on) || isUnwatched(on)) blocked.set(fiber, { on, since: performance.now() })
       },
       onUnblock: (fiber) => {
         blocked.delete(fiber)
@@ -57,10 +58,10 @@ export const makeQuiescence = (): Quiescence => {
       }
     },
     reached: Effect.fnUntraced(function* (patience) {
-      // Two turns in a row, since a fiber can have been woken by a task that has not run yet.
-      for (let calm = 0, turns = 0; calm < 2; turns++) {
-        yield* nextTurn(!isBusy() && turns > 50 && isOutside(patience) ? 1 : 0)
-        calm = isBusy() || isOutside(patience) ? 0 : calm + 1
+      // It must be idle twice in a row, since a fiber can have been woken by a task that has not run yet.
+      for (let idle = 0, checks = 0; idle < 2; checks++) {
+        yield* yieldToEventLoop(!isBusy() && checks > 50 && isOutside(patience) ? 1 : 0)
+        idle = isBusy() || isOutside(patience) ? 0 : idle + 1
       }
     })
   }

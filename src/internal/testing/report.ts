@@ -1,4 +1,4 @@
-/** Tells the story of a simulated run that failed. */
+/** The report of a simulated run that failed. */
 import * as Cause from "effect/Cause"
 import * as Data from "effect/Data"
 import { describe } from "../util/failure.ts"
@@ -23,7 +23,7 @@ const toTime = (millis: number): string =>
 const wholeUpTo = 40
 const around = { before: 4, after: 8 }
 
-const storyOf = (timeline: ReadonlyArray<Moment>): Array<string> => {
+const timelineLines = (timeline: ReadonlyArray<Moment>): Array<string> => {
   const marks = [...timeline.flatMap(({ isFault }, index) => (isFault ? [index] : [])), timeline.length - around.after]
   const isShown = (index: number): boolean =>
     timeline.length <= wholeUpTo || marks.some((mark) => index >= mark - around.before && index <= mark + around.after)
@@ -48,7 +48,7 @@ export const failureOf = (seed: number, timeline: ReadonlyArray<Moment>, cause: 
   const faults = timeline.filter(({ isFault }) => isFault).length
   const message = [
     `Seed ${seed} fails with ${faults === 1 ? "1 fault" : `${faults || "no"} faults`}: ${toLine(cause)}`,
-    ...storyOf(timeline),
+    ...timelineLines(timeline),
     `To repeat it, give simulate { seed: ${seed}, runs: 1 }.`
   ].join("\n")
   return new SimulationFailed({ seed, timeline, cause, message })

@@ -31,7 +31,7 @@ import type { Fault, Site, Sites } from "./faults.ts"
 import { makeLink } from "./link.ts"
 import { type AnyFiber, Crashers, Process } from "./process.ts"
 import { inSeconds, toLine } from "./report.ts"
-import { type Call, CurrentCall, watchPools, Worker } from "./worker.ts"
+import { type HandlerCall, CurrentHandlerCall, watchPools, SimulatedWorker } from "./worker.ts"
 import { between, randomFor, World } from "./world.ts"
 
 /** What every run of a simulation has in common. Times are in milliseconds. */
@@ -84,9 +84,9 @@ export class SimulatedRun {
   private readonly store: Store
   private readonly outage = Latch.makeUnsafe(false)
   private readonly listeners = new Set<(signal: Signal, from?: Signals) => void>()
-  private readonly workers: Array<Worker> = []
+  private readonly workers: Array<SimulatedWorker> = []
   /** The workers that the actors' shards are spread over. */
-  private readonly runners: Array<Worker> = []
+  private readonly runners: Array<SimulatedWorker> = []
   /** The services that every process has. */
   private shared: Context.Context<never>
   private isOver = false
@@ -126,11 +126,11 @@ export class SimulatedRun {
   }
 
   /** Returns whether the fault happened. */
-  private strike(fault: Fault, worker: Worker, where: string): boolean {
+  private strike(fault: Fault, worker: SimulatedWorker, where: string): boolean {
     const { world, outage } = this
     const { lease, faultsUntil } = this.scenario
-    const isMoot = fault.kind === "outage" ? outage.isOpen() : fault.kind === "deploy" && worker.main === undefined
-    if (isMoot || worker.state !== "up" || world.now > faultsUntil) return false
+    const hasNoEffect = fault.kind === "outage" ? outage.isOpen() : fault.kind === "deploy" && worker.main === undefined
+    if (hasNoEffect || worker.state !== "up" || world.now > faultsUntil) return false
     this.struck.push(fault)
     const note = (event: string) => world.note(`${event} ${where}`, true)
     if (fault.kind === "crash") {
@@ -158,26 +158,26 @@ export class SimulatedRun {
     return true
   }
 
-  private setRunner(worker: Worker): void {
+  private setRunner(worker: SimulatedWorker): void {
     const index = this.runners.indexOf(worker)
     if (worker.state === "up" && index < 0) this.runners.push(worker)
     else if (worker.state !== "up" && index >= 0) this.runners.splice(index, 1)
     this.world.activeAt = this.world.now
   }
 
-  private stop(worker: Worker, state: "frozen" | "dead"): void {
+  private stop(worker: SimulatedWorker, state: "frozen" | "dead"): void {
     worker.stop(state)
     this.world.after(Context.get(this.shared, Timings).runnerExpiry, () => this.setRunner(worker))
   }
 
-  private thaw(worker: Worker): void {
+  private thaw(worker: SimulatedWorker): void {
     if (worker.state !== "frozen") return
     this.world.note(`${worker.name} thaws`)
     worker.thaw()
     this.setRunner(worker)
   }
 
-  private crash(worker: Worker, replaceAfter: number): void {
+  private crash(worker: SimulatedWorker, replaceAfter: number): void {
     this.stop(worker, "dead")
     this.world.after(replaceAfter, () => this.startWorker())
   }
@@ -194,7 +194,7 @@ export class SimulatedRun {
 
   /** One call of a handler. */
   private handle<A, E>(
-    worker: Worker,
+    worker: SimulatedWorker,
     random: Random.Random,
     { site, title, ids }: { readonly site: string; readonly title: string; readonly ids: ReadonlyArray<string> },
     effect: Effect.Effect<A, E>
@@ -202,7 +202,7 @@ export class SimulatedRun {
     this.world.note(`${worker.name} starts ${title}`)
     const fault = this.visit(site, "handler")
     const steps = this.expected.get(site)?.steps
-    const call: Call = {
+    const call: HandlerCall = {
       ids,
       steps: 0,
       fault: fault && { step: fault.step, strike: () => this.strike(fault, worker, `in ${title}`) },
@@ -218,7 +218,7 @@ export class SimulatedRun {
   /** The services that make a process of its own, with its side of the store. */
   private servicesOf(process: Process, name: string, random: Random.Random): Context.Context<JobStore> {
     const { world, listeners } = this
-    const worker = process instanceof Worker ? process : undefined
+    const worker = process instanceof SimulatedWorker ? process : undefined
     const signals = makeLocalSignals()
     const latency = () => between(random, 1, random.nextDoubleUnsafe() < 0.05 ? 40 : 3)
     const inbound = new Map<string, Signal>()
@@ -259,7 +259,7 @@ export class SimulatedRun {
         return worker ? Effect.suspend(() => this.handle(worker, random, turn, handler)) : handler
       }
     })
-    const clock = world.makeClock((fiber) => fiber.getRef(InEngine) && fiber.getRef(CurrentCall) === undefined)
+    const clock = world.makeClock((fiber) => fiber.getRef(InEngine) && fiber.getRef(CurrentHandlerCall) === undefined)
     const logger = Logger.make(({ message }) => {
       // A loop that is woken late by a skip complains of it.
       if (world.now !== world.skippedTo) world.note(`${name} logs: ${toLine(message)}`)
@@ -277,7 +277,7 @@ export class SimulatedRun {
   private startWorker(): void {
     if (this.isOver) return
     const { world, runners, scenario } = this
-    const worker = new Worker(world, `worker ${this.workers.length + 1}`)
+    const worker = new SimulatedWorker(world, `worker ${this.workers.length + 1}`)
     const random = randomFor(this.seed, `latency of ${worker.name}`)
     const services = worker.enclose(this.servicesOf(worker, worker.name, random))
     const pools = watchPools(

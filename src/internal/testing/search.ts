@@ -14,7 +14,7 @@ import { toMillis } from "../util/time.ts"
 import { type Fault, fewerThan, planFaults, type Sites } from "./faults.ts"
 import { failureOf, inSeconds } from "./report.ts"
 import { type Scenario, SimulatedRun } from "./run.ts"
-import { nextTurn } from "./quiescence.ts"
+import { yieldToEventLoop } from "./quiescence.ts"
 
 type Options = SimulateOptions<WorkerPool, never, never, never, never, never, never>
 
@@ -78,21 +78,21 @@ export const search = Effect.fnUntraced(function* (options: Options, threads: La
   const scenario = yield* toScenario(options, threads)
   const { seed: first = 1, runs = 100 } = options
   const play = (seed: number, faults: ReadonlyArray<Fault>, expected: Sites) =>
-    Effect.andThen(nextTurn(0), () => new SimulatedRun(scenario, seed, faults, expected).play())
+    Effect.andThen(yieldToEventLoop(0), () => new SimulatedRun(scenario, seed, faults, expected).play())
 
   // The same for every seed, so that a seed alone says what a run does.
-  const calm = yield* play(0, [], new Map())
-  if (calm.failure) return yield* failureOf(0, calm.world.timeline, Cause.squash(calm.failure))
-  if (calm.sites.size === 0) {
+  const faultless = yield* play(0, [], new Map())
+  if (faultless.failure) return yield* failureOf(0, faultless.world.timeline, Cause.squash(faultless.failure))
+  if (faultless.sites.size === 0) {
     return yield* refuse(
       `no worker did anything in the first ${inSeconds(scenario.faultsUntil)}, so there is nowhere for a fault. Check setup, pools and advance`
     )
   }
   for (let seed = first; seed < first + runs; seed++) {
-    let run = yield* play(seed, planFaults(seed, calm.sites), calm.sites)
+    let run = yield* play(seed, planFaults(seed, faultless.sites), faultless.sites)
     if (run.failure === undefined) continue
     for (const faults of fewerThan(run.struck)) {
-      const smaller = yield* play(seed, faults, calm.sites)
+      const smaller = yield* play(seed, faults, faultless.sites)
       if (smaller.failure === undefined) continue
       run = smaller
       break

@@ -12,7 +12,7 @@ import { type AnyFiber, Process } from "./process.ts"
 import type { World } from "./world.ts"
 
 /** One call of a handler or a hook. */
-export interface Call {
+export interface HandlerCall {
   /** The jobs that it works. */
   readonly ids: ReadonlyArray<string>
   steps: number
@@ -22,16 +22,16 @@ export interface Call {
   readonly delay?: { readonly step: number; readonly millis: number } | undefined
 }
 
-export const CurrentCall = Context.Reference<Call | undefined>("millrace/TestJobs/CurrentCall", {
+export const CurrentHandlerCall = Context.Reference<HandlerCall | undefined>("millrace/TestJobs/CurrentHandlerCall", {
   defaultValue: () => undefined
 })
 
 /** Between its activities a workflow only replays, and takes a pause there to mean that every branch is waiting. */
 const mayBeDelayed = (fiber: AnyFiber): boolean => fiber.getRef(CurrentRun) === undefined || fiber.getRef(InActivity)
 
-export class Worker extends Process {
+export class SimulatedWorker extends Process {
   readonly name: string
-  readonly calls = new Set<Call>()
+  readonly calls = new Set<HandlerCall>()
   /** Its main fiber, until it is told to stop. */
   main: AnyFiber | undefined
   private readonly world: World
@@ -46,7 +46,7 @@ export class Worker extends Process {
 
   override shouldYield(fiber: AnyFiber): boolean {
     if (this.state !== "up") return true
-    const call = this.calls.size === 0 ? undefined : fiber.getRef(CurrentCall)
+    const call = this.calls.size === 0 ? undefined : fiber.getRef(CurrentHandlerCall)
     if (call === undefined) return super.shouldYield(fiber)
     const step = call.steps++
     if (step === call.fault?.step) call.fault.strike()
@@ -67,9 +67,13 @@ export class Worker extends Process {
     return this.dispatcher
   }
 
-  during<A, E>(call: Call, effect: Effect.Effect<A, E>, onExit?: (exit: Exit.Exit<A, E>) => void): Effect.Effect<A, E> {
+  during<A, E>(
+    call: HandlerCall,
+    effect: Effect.Effect<A, E>,
+    onExit?: (exit: Exit.Exit<A, E>) => void
+  ): Effect.Effect<A, E> {
     this.calls.add(call)
-    return Effect.onExit(Effect.provideService(effect, CurrentCall, call), (exit) => {
+    return Effect.onExit(Effect.provideService(effect, CurrentHandlerCall, call), (exit) => {
       this.calls.delete(call)
       onExit?.(exit)
       return Exit.void

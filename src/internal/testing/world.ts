@@ -1,4 +1,4 @@
-/** The event loop of one simulated run: one clock, one line of tasks, and the story of what happened. */
+/** The event loop of one simulated run: one clock, one queue of tasks, and the timeline of what happened. */
 import type * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -6,7 +6,7 @@ import * as Random from "effect/Random"
 import type { Scheduler, SchedulerDispatcher } from "effect/Scheduler"
 import { SortedList } from "../store/memory/sortedList.ts"
 import type { AnyFiber } from "./process.ts"
-import { makeQuiescence, nextTurn } from "./quiescence.ts"
+import { makeQuiescence, yieldToEventLoop } from "./quiescence.ts"
 
 /** One line of a run's timeline. */
 export interface Moment {
@@ -20,11 +20,11 @@ interface Timer {
   at: number
   readonly order: number
   /** It belongs to a loop that only polls, so it may fire late when nothing is happening. */
-  readonly isLoose: boolean
+  readonly isPolling: boolean
   readonly task: () => void
 }
 
-/** Each name has numbers of its own, so that a change in one place does not shift those of another. */
+/** Each name has its own sequence of numbers, so that a change in one place does not shift those of another. */
 export const randomFor = (seed: number, name: string): Random.Random =>
   Effect.runSync(Random.withSeed(Random.Random, `${seed} ${name}`))
 
@@ -32,8 +32,8 @@ export const randomFor = (seed: number, name: string): Random.Random =>
 export const between = (random: Random.Random, least: number, most: number): number =>
   Math.floor(least + random.nextDoubleUnsafe() * (most - least + 1))
 
-/** After this many tasks the real event loop gets a turn, so that a test's timeout can end an endless run. */
-const tasksPerTurn = 20_000
+/** After this many tasks it yields to the real event loop, so that a test's timeout can end an endless run. */
+const tasksBetweenYields = 20_000
 
 /** A skip ends this long before anything is due, which leaves the pollers time to catch up. */
 const runUp = 500
@@ -82,25 +82,25 @@ export class World implements Scheduler, SchedulerDispatcher {
     this.timeline.push({ at: this.now, event, isFault })
   }
 
-  after(millis: number, task: () => void, isLoose = false): Timer {
-    const timer = { at: this.now + Math.ceil(millis), order: this.timersMade++, isLoose, task }
+  after(millis: number, task: () => void, isPolling = false): Timer {
+    const timer = { at: this.now + Math.ceil(millis), order: this.timersMade++, isPolling, task }
     this.timers.add(timer)
     return timer
   }
 
-  sleep(millis: number, isLoose = false): Effect.Effect<void> {
+  sleep(millis: number, isPolling = false): Effect.Effect<void> {
     if (millis <= 0) return Effect.yieldNow
     if (millis === Infinity) return Effect.never
     return Effect.callback(
       (resume) => {
-        const timer = this.after(millis, () => resume(Effect.void), isLoose)
+        const timer = this.after(millis, () => resume(Effect.void), isPolling)
         return Effect.sync(() => void this.timers.delete(timer))
       },
       { blockedOn: this }
     )
   }
 
-  makeClock(isLoose: (fiber: AnyFiber) => boolean): Clock.Clock {
+  makeClock(isPolling: (fiber: AnyFiber) => boolean): Clock.Clock {
     const nanos = () => BigInt(this.now) * 1_000_000n
     return {
       currentTimeMillisUnsafe: () => this.now,
@@ -109,7 +109,7 @@ export class World implements Scheduler, SchedulerDispatcher {
       currentTimeNanos: Effect.sync(nanos),
       monotonicTimeNanosUnsafe: nanos,
       monotonicTimeNanos: Effect.sync(nanos),
-      sleep: (duration) => Effect.withFiber((fiber) => this.sleep(Duration.toMillis(duration), isLoose(fiber)))
+      sleep: (duration) => Effect.withFiber((fiber) => this.sleep(Duration.toMillis(duration), isPolling(fiber)))
     }
   }
 
@@ -119,13 +119,13 @@ export class World implements Scheduler, SchedulerDispatcher {
       const { now } = this
       if (this.work(end, isDone)) return
       waits = this.now === now && this.tasks.length === 0 ? waits + 1 : 0
-      yield* nextTurn(waits > 50 ? 1 : 0)
+      yield* yieldToEventLoop(waits > 50 ? 1 : 0)
     }
   })
 
-  /** Returns whether the run has ended. If not, it needs a turn of the real event loop. */
+  /** Returns whether the run has ended. If not, it must yield to the real event loop. */
   private work(end: number, isDone: () => boolean): boolean {
-    for (let budget = tasksPerTurn; budget > 0; budget--) {
+    for (let budget = tasksBetweenYields; budget > 0; budget--) {
       if (this.tasks.length > 0) {
         this.flush()
         continue
@@ -138,7 +138,7 @@ export class World implements Scheduler, SchedulerDispatcher {
         return true
       }
       if (timer.at > this.now) this.now = Math.max(timer.at, this.skipTarget(timer, end))
-      if (!timer.isLoose) this.activeAt = this.now
+      if (!timer.isPolling) this.activeAt = this.now
       this.timers.delete(timer)
       timer.task()
     }
@@ -147,9 +147,9 @@ export class World implements Scheduler, SchedulerDispatcher {
 
   /** Days of polling that finds nothing would take minutes to simulate, so the clock jumps over them. */
   private skipTarget(next: Timer, end: number): number {
-    const idleUntil = next.isLoose ? Math.min(this.idleUntil(), end) : 0
+    const idleUntil = next.isPolling ? Math.min(this.idleUntil(), end) : 0
     if (idleUntil - runUp <= next.at) return 0
-    const [exact] = this.timers.take(1, ({ isLoose }) => !isLoose)
+    const [exact] = this.timers.take(1, ({ isPolling }) => !isPolling)
     const target = Math.floor(Math.min(idleUntil, exact?.at ?? Infinity)) - runUp
     if (target <= next.at) return 0
     this.activeAt = this.skippedTo = target

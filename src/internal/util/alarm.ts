@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 
-/** What a loop sleeps on between rounds. Any number of rings count as one, and a ring is never missed. */
+/** Wakes a loop that sleeps between rounds. Any number of rings count as one, and a ring is never missed. */
 export interface Alarm {
   readonly ring: () => void
   /** Returns once it has rung since the last wait, or after `millis`. */

@@ -21,13 +21,13 @@ const headline = (error: unknown): string => {
   if (!(error instanceof Error)) return inspect(error, { depth: 2, breakLength: Infinity, maxStringLength: maxMessage })
   const isPlain = error.name === "Error" || isChosen(error)
   // A tagged error often has fields and no message. Those of other errors can hold a request with its credentials.
-  const isTelling = ([key]: [string, unknown]): boolean =>
+  const isShown = ([key]: [string, unknown]): boolean =>
     "_tag" in error ? key !== "_tag" && key !== "cause" : key === "code"
-  const message = error.message || headline(Object.fromEntries(Object.entries(error).filter(isTelling)))
+  const message = error.message || headline(Object.fromEntries(Object.entries(error).filter(isShown)))
   return isPlain && error.message ? message : `${error.name}: ${message}`
 }
 
-/** The error and its causes. A `StoreError` already has the message of its own. */
+/** The error and its causes. A `StoreError` already includes its cause's message. */
 const causesOf = (error: unknown, most = maxCauses): Array<unknown> =>
   most > 1 && Predicate.hasProperty(error, "cause") && error.cause && !Predicate.isTagged(error, "StoreError")
     ? [error, ...causesOf(error.cause, most - 1)]

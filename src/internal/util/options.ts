@@ -1,7 +1,7 @@
-/** Checks of options, shared by everything that takes them. A check answers with what is wrong, or `undefined`. */
+/** Checks of options, shared by everything that takes them. A check returns what is wrong, or `undefined`. */
 import * as Predicate from "effect/Predicate"
 import { inspect } from "node:util"
-import { toMillis } from "./time.ts"
+import { longestTimer, toMillis } from "./time.ts"
 
 export type Check = (value: unknown) => string | undefined
 
@@ -36,7 +36,7 @@ export const wholeFrom = (least: number, most = maxInt): Check =>
     (value) => Predicate.isNumber(value) && Number.isInteger(value) && value >= least && value <= most
   )
 
-/** Nothing is put off for longer, which keeps every time within what a timestamp holds. */
+/** The longest delay, 100 years, which keeps every time within what a timestamp holds. */
 export const maxDelay = 36_500 * 24 * 60 * 60_000
 
 export const duration = must(`a duration such as "5 seconds", of at most 100 years`, (value) => {
@@ -44,10 +44,10 @@ export const duration = must(`a duration such as "5 seconds", of at most 100 yea
   return millis >= 0 && millis <= maxDelay
 })
 
-/** The longest that a Node timer runs. */
+/** A duration that a Node timer can count. */
 export const timer = must(`a duration such as "5 seconds", from 1 millisecond to 24 days`, (value) => {
   const millis = toMillis(value)
-  return millis >= 1 && millis <= maxInt
+  return millis >= 1 && millis <= longestTimer
 })
 
 export const aFunction = must("a function", Predicate.isFunction)

@@ -1,4 +1,4 @@
-/** The errors that report bad options and other faults which a second try would not mend. */
+/** The errors that report bad options and other faults that a retry would not fix. */
 import { InvalidDefinition, StoreError } from "../../Errors.ts"
 
 export const invalidDefinition = (subject: string, problems: ReadonlyArray<string>): InvalidDefinition =>

@@ -1,6 +1,6 @@
 /**
- * A collection for members that come and go at a high rate, mostly in order. A Set or Map would take them all into V8's
- * old heap, since it chains its outgrown tables together. Finding a member takes time in proportion to those before it.
+ * A collection for entries that come and go at a high rate, mostly in order. A Set or Map would promote them all to
+ * V8's old generation, since each table that it outgrows points to the next. A lookup is linear, from the oldest entry.
  */
 export class Roster<Key, Value> {
   readonly #keys: Array<Key> = []

@@ -5,6 +5,9 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 
+/** The most milliseconds that a Node timer can count. */
+export const longestTimer = 2 ** 31 - 1
+
 const units = new Set(["weeks", "days", "hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds"])
 
 /** `Duration` reads any other object as no time at all, a `Date` and `{ minute: 5 }` among them. */
@@ -21,12 +24,12 @@ export const toMillis = (input: unknown): number => {
   return Option.match(Duration.fromInput(input as Duration.Input), { onNone: () => NaN, onSome: Duration.toMillis })
 }
 
-/** 1 s, 2 s, 4 s and so on. */
+/** The delay after this many failures, in milliseconds: 1 s, 2 s, 4 s and so on, up to `most`. */
 export const doubling = (failures: number, most: number): number => Math.min(1000 * 2 ** (failures - 1), most)
 
 export const monotonic = (clock: Clock.Clock): number => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 
-/** Gives a function that reads the fiber's `Clock` in monotonic milliseconds, for code that runs outside any effect. */
+/** Returns a function that reads the fiber's `Clock` in monotonic milliseconds, for code that runs outside any effect. */
 export const stopwatch: Effect.Effect<() => number> = Effect.map(Clock.Clock, (clock) => () => monotonic(clock))
 
 /** The clock that `TestClock` does not replace. A simulation does, and so does an app that keeps no process alive. */

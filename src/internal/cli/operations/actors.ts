@@ -5,8 +5,7 @@ import { headline, plural, span } from "../../admin/words.ts"
 import type { ActorCounts, ActorDetail } from "../../store/actorModel.ts"
 import { printableLines } from "../../util/printable.ts"
 import { report, table } from "../output.ts"
-import { clip } from "./jobs.ts"
-import { fromNow } from "./times.ts"
+import { clip, fromNow } from "./format.ts"
 
 export const renderActors = (actors: ReadonlyArray<ActorCounts>): string =>
   table([

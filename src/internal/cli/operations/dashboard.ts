@@ -12,10 +12,10 @@ import { makeGauges } from "../../admin/gauges.ts"
 import { admitsOf, type Auth } from "../../dashboard/guard.ts"
 import { layerStoreHealth } from "../../dashboard/health.ts"
 import { layer } from "../../dashboard/routes.ts"
+import { listen, withoutRequestLog } from "../http.ts"
 import { print } from "../output.ts"
 import { Signals } from "../signals.ts"
 import { withStore } from "../store.ts"
-import { listen, unobserved } from "./listen.ts"
 
 const usualPort = 4680
 
@@ -48,7 +48,9 @@ export const dashboard = Effect.fnUntraced(
     const routes = Layer.mergeAll(layer({ auth }), layerStoreHealth, layerGauges(auth))
     const listenOn = (port: number) => listen({ port, host }, "--port")
     const server = yield* port === undefined ? Effect.catch(listenOn(usualPort), () => listenOn(0)) : listenOn(port)
-    yield* Layer.build(HttpRouter.serve(routes, unobserved)).pipe(Effect.provideService(HttpServer.HttpServer, server))
+    yield* Layer.build(HttpRouter.serve(routes, withoutRequestLog)).pipe(
+      Effect.provideService(HttpServer.HttpServer, server)
+    )
 
     const signalled = yield* (yield* Signals).take
     const url = HttpServer.formatAddress(server.address)

@@ -7,10 +7,10 @@ import type { DeadFilter, GroupFilter, JobFilter } from "../../store/adminFilter
 import { printable } from "../../util/printable.ts"
 import { CommandError, note, report, table } from "../output.ts"
 import { confirmDeletion } from "./confirm.ts"
-import { clip, isNarrowed, listJobs } from "./jobs.ts"
-import { fromNow } from "./times.ts"
+import { clip, fromNow } from "./format.ts"
+import { isNarrowed, listJobs } from "./jobs.ts"
 
-interface Chosen {
+interface DeadSelection {
   readonly ids: ReadonlyArray<string>
   readonly filter: DeadFilter
   readonly json: boolean
@@ -35,7 +35,7 @@ export const groupDead = Effect.fnUntraced(function* ({ json, ...filter }: Group
   )
 })
 
-const refuseBoth = ({ ids, filter }: Chosen, all = false) =>
+const refuseBoth = ({ ids, filter }: DeadSelection, all = false) =>
   ids.length > 0 && (all || isNarrowed(filter))
     ? Effect.fail(new CommandError({ message: "Give ids or a filter, not both." }))
     : Effect.void
@@ -66,10 +66,10 @@ const noteUnserved = Effect.gen(function* () {
   }
 })
 
-export const retry = Effect.fnUntraced(function* (chosen: Chosen & { all: boolean }) {
-  const { ids, filter, all, json } = chosen
+export const retry = Effect.fnUntraced(function* (selection: DeadSelection & { all: boolean }) {
+  const { ids, filter, all, json } = selection
   const admin = yield* Admin
-  yield* refuseBoth(chosen, all)
+  yield* refuseBoth(selection, all)
   if (ids.length > 0) {
     yield* changeEach(ids, admin.retry, (retried) => report(json, { retried, conflicts: 0 }, describeRetried))
     return yield* noteUnserved
@@ -81,12 +81,12 @@ export const retry = Effect.fnUntraced(function* (chosen: Chosen & { all: boolea
   yield* noteUnserved
 })
 
-export const purge = Effect.fnUntraced(function* (chosen: Chosen & { yes: boolean }) {
-  const { ids, filter, yes, json } = chosen
+export const purge = Effect.fnUntraced(function* (selection: DeadSelection & { yes: boolean }) {
+  const { ids, filter, yes, json } = selection
   const admin = yield* Admin
   const tell = (purged: number) => report(json, { purged }, () => `Purged ${plural(purged, "job")}.`)
-  yield* refuseBoth(chosen)
-  // Jobs that die while the question stands were not in its count, and stay.
+  yield* refuseBoth(selection)
+  // Jobs that die while the prompt is open were not counted in it, so they are not purged.
   const counted = { ...filter, diedBy: yield* admin.now }
   if (!yes)
     yield* confirmDeletion(ids.length > 0 ? new Set(ids).size : yield* admin.countDead(counted), "dead job", "purged")

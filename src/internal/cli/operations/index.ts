@@ -1,11 +1,10 @@
-/** Definitions only. Each command loads its work when it is chosen. */
+/** Definitions only. Each command loads its handler when it is chosen. */
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
-import { jsonFlag as json, optional, toggle } from "../flags.ts"
-import { lazily } from "../lazily.ts"
-import type { Operation } from "./work.ts"
+import { jsonFlag as json, lazily, optional, toggle } from "../define.ts"
+import type { Operation } from "./handlers.ts"
 
 const argument = (name: string, description: string) =>
   Argument.String(name).pipe(Argument.withDescription(description))
@@ -26,19 +25,19 @@ const page = {
   cursor: optional(Flag.String("cursor"), "Go on where an earlier page ended")
 }
 
-type Work = typeof import("./work.ts")
+type Handlers = typeof import("./handlers.ts")
 
-/** A command that runs one function of the work, on the project's store. */
+/** A command that runs one of the handlers, on the project's store. */
 const command = <const Name extends string, const Config extends Command.Command.Config>(
   name: Name,
   description: string,
   config: Config,
-  choose: (work: Work) => (input: Command.Command.Config.Infer<Config>) => Operation
+  choose: (handlers: Handlers) => (input: Command.Command.Config.Infer<Config>) => Operation
 ) =>
   Command.make(name, config, (input) =>
     Effect.flatMap(
-      Effect.promise(() => import("./work.ts")),
-      (work) => work.withAdmin(choose(work)(input))
+      Effect.promise(() => import("./handlers.ts")),
+      (handlers) => handlers.withAdmin(choose(handlers)(input))
     )
   ).pipe(Command.withDescription(description))
 
@@ -52,15 +51,25 @@ const search = optional(Flag.String("search"), "Only jobs with this text in thei
 const jobs = Command.make("jobs").pipe(
   Command.withDescription("List, show, cancel and promote jobs"),
   Command.withSubcommands([
-    command("list", "List jobs, live ones first", { state, ...filter, search, ...page, json }, (work) => work.listJobs),
-    command("show", "Show a job with its payload, errors, result and steps", { id, json }, (work) => work.showJob),
+    command(
+      "list",
+      "List jobs, live ones first",
+      { state, ...filter, search, ...page, json },
+      (handlers) => handlers.listJobs
+    ),
+    command(
+      "show",
+      "Show a job with its payload, errors, result and steps",
+      { id, json },
+      (handlers) => handlers.showJob
+    ),
     command(
       "cancel",
       "Cancel a waiting or running job, or those that match a filter",
       { id: id.pipe(Argument.withDefault(undefined)), filter, json },
-      (work) => work.cancel
+      (handlers) => handlers.cancel
     ),
-    command("promote", "Make a delayed job due now", { id, json }, (work) => work.promote)
+    command("promote", "Make a delayed job due now", { id, json }, (handlers) => handlers.promote)
   ])
 )
 
@@ -71,19 +80,19 @@ const yes = toggle("yes", "Do not ask").pipe(Flag.withAlias("y"))
 const dlq = Command.make("dlq").pipe(
   Command.withDescription("List, retry and purge dead jobs"),
   Command.withSubcommands([
-    command("list", "List dead jobs, newest first", { ...deadFilter, ...page, json }, (work) => work.listDead),
-    command("groups", "Count dead jobs by error", { ...deadFilter, offset, json }, (work) => work.groupDead),
+    command("list", "List dead jobs, newest first", { ...deadFilter, ...page, json }, (handlers) => handlers.listDead),
+    command("groups", "Count dead jobs by error", { ...deadFilter, offset, json }, (handlers) => handlers.groupDead),
     command(
       "retry",
       "Retry dead jobs, by id or by filter",
       { ids, filter: deadFilter, all, json },
-      (work) => work.retry
+      (handlers) => handlers.retry
     ),
     command(
       "purge",
       "Delete dead jobs: by id, by filter or all",
       { ids, filter: deadFilter, yes, json },
-      (work) => work.purge
+      (handlers) => handlers.purge
     )
   ])
 )
@@ -104,13 +113,18 @@ const scheduleFilter = {
 const schedules = Command.make("schedules").pipe(
   Command.withDescription("List, run and remove schedules"),
   Command.withSubcommands([
-    command("list", "List schedules with their next and skipped ticks", scheduleFilter, (work) => work.listSchedules),
-    command("run", "Run a schedule now", schedule, (work) => work.runSchedule),
+    command(
+      "list",
+      "List schedules with their next and skipped ticks",
+      scheduleFilter,
+      (handlers) => handlers.listSchedules
+    ),
+    command("run", "Run a schedule now", schedule, (handlers) => handlers.runSchedule),
     command(
       "remove",
       "Delete a stored schedule, or a schedule or continuous job that no worker has",
       schedule,
-      (work) => work.removeSchedule
+      (handlers) => handlers.removeSchedule
     )
   ])
 )
@@ -120,14 +134,14 @@ const actor = { name: argument("name", "The actor's name"), id: argument("id", "
 const actors = Command.make("actors").pipe(
   Command.withDescription("List and show actors, or the processes that host actors"),
   Command.withSubcommands([
-    command("show", "Show an actor's state, mailbox and last error", actor, (work) => work.showActor),
+    command("show", "Show an actor's state, mailbox and last error", actor, (handlers) => handlers.showActor),
     command(
       "list",
       "List the actors of a name whose messages have waited longest",
       { name: actor.name, json },
-      (work) => work.listActors
+      (handlers) => handlers.listActors
     ),
-    command("hosts", "List the live processes that handle actors", { json }, (work) => work.actorHosts)
+    command("hosts", "List the live processes that handle actors", { json }, (handlers) => handlers.actorHosts)
   ])
 )
 
@@ -174,29 +188,29 @@ const dashboard = Command.make(
 ).pipe(Command.withDescription("Serve the dashboard and the HTTP API"))
 
 export const commands = [
-  command("status", "Count jobs by queue, name and state", { json }, (work) => work.status),
-  command("why", "Say what a job is waiting for", { id, json }, (work) => work.why),
+  command("status", "Count jobs by queue, name and state", { json }, (handlers) => handlers.status),
+  command("why", "Say what a job is waiting for", { id, json }, (handlers) => handlers.why),
   jobs,
-  command("signal", "Send a signal to a run", signal, (work) => work.signal),
+  command("signal", "Send a signal to a run", signal, (handlers) => handlers.signal),
   dlq,
   command(
     "erase",
     "Delete a tag's jobs, with every copy of their data",
     { tag: Flag.String("tag").pipe(Flag.withDescription("The tag")), yes, json },
-    (work) => work.erase
+    (handlers) => handlers.erase
   ),
-  command("pause", "Stop starting a queue's jobs, in every process", { queue, json }, (work) => work.pause),
-  command("resume", "Start a paused queue's jobs again", { queue, json }, (work) => work.resume),
-  command("limit", "Override a job's limits, in every process", limitOptions, (work) => work.limit),
+  command("pause", "Stop starting a queue's jobs, in every process", { queue, json }, (handlers) => handlers.pause),
+  command("resume", "Start a paused queue's jobs again", { queue, json }, (handlers) => handlers.resume),
+  command("limit", "Override a job's limits, in every process", limitOptions, (handlers) => handlers.limit),
   command(
     "release",
     "Lift a hold that a Nack asked for",
     { name: limitOptions.name, key: optional(Flag.String("key"), "Only the hold on this key"), json },
-    (work) => work.release
+    (handlers) => handlers.release
   ),
-  command("limits", "List the holds, and how full the shared limits are", { json }, (work) => work.limits),
+  command("limits", "List the holds, and how full the shared limits are", { json }, (handlers) => handlers.limits),
   schedules,
-  command("workers", "List the live and the lost worker pools", { json }, (work) => work.workers),
+  command("workers", "List the live and the lost worker pools", { json }, (handlers) => handlers.workers),
   actors,
   dashboard
 ] as const

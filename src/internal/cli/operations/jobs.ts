@@ -8,7 +8,7 @@ import type { JobDetail, JobPage, JobSummary, Reason, Step } from "../../store/a
 import { printable, printableLines } from "../../util/printable.ts"
 import { CommandError, report, table } from "../output.ts"
 import { confirmDeletion } from "./confirm.ts"
-import { exactly, fromNow } from "./times.ts"
+import { clip, exactly, fromNow } from "./format.ts"
 
 interface OneJob {
   readonly id: string
@@ -16,8 +16,6 @@ interface OneJob {
 }
 
 export const isNarrowed = (filter: object) => Object.values(filter).some((value) => value !== undefined)
-
-export const clip = (text: string) => (text.length > 80 ? `${text.slice(0, 79)}…` : text)
 
 const stateOf = ({ state, stage, cancelling }: JobSummary) =>
   cancelling ? "cancelling" : stage === null || stage === "ready" ? state : `${state} (${stage})`

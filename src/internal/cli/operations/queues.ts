@@ -9,7 +9,7 @@ import type { Counts, JobCounts, Limits, Queue, SharedLimit, Status } from "../.
 import { printable } from "../../util/printable.ts"
 import { CommandError, note, report, table } from "../output.ts"
 import { renderActors } from "./actors.ts"
-import { fromNow } from "./times.ts"
+import { fromNow } from "./format.ts"
 
 const cells = (counts: Counts) => [
   counts.waiting,
@@ -50,7 +50,7 @@ export const status = Effect.fnUntraced(function* ({ json }: { json: boolean }) 
   yield* report(json, yield* admin.status, renderStatus)
 })
 
-/** A name may be used before its first job arrives, so one that nothing knows gets a warning and no refusal. */
+/** A name may be used before its first job arrives, so an unknown one is only warned about. */
 const warnIfUnknown = (what: string, name: string, known: ReadonlyArray<string>) => {
   if (known.includes(name)) return Effect.void
   const meant = misspelt(name, known)

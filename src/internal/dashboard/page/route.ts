@@ -71,7 +71,7 @@ export const useArrival = ({ hash, page, params }: Route, main: RefObject<HTMLEl
     return () => growth.disconnect()
   }, [page, params.id, params.cursor])
 
-  // A button that has done its work often goes, and would take the keyboard's place with it.
+  // A button is often removed once it is pressed, and the keyboard focus would be lost with it.
   useEffect(() => {
     let focused: Element | null = null
     const note = () => (focused = document.activeElement)

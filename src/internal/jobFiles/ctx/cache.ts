@@ -20,7 +20,7 @@ const tooLarge = "cache.set: the value is over the limit of 8 MiB as JSON. Keep 
 const setShape = { ttlMs: millisecondsFrom(1) }
 
 export const makeCache = (backend: CacheBackend, signal: AbortSignal): Cache => {
-  const admit = (key: string) => {
+  const checkKey = (key: string) => {
     signal.throwIfAborted()
     const problem = aKey(key)
     if (problem !== undefined) throw new TypeError(`cache: a key ${problem}.`)
@@ -28,17 +28,17 @@ export const makeCache = (backend: CacheBackend, signal: AbortSignal): Cache => 
   }
   return {
     // The caller says what it has stored.
-    get: async <Value>(key: string) => fromJson(await backend.get(admit(key))) as Value | undefined,
+    get: async <Value>(key: string) => fromJson(await backend.get(checkKey(key))) as Value | undefined,
     set: async (key, value, options = {}) => {
       const { ttlMs } = checkCall("cache.set", setShape, options)
       const problem = jsonProblem(value)
       if (problem !== undefined) throw new TypeError(`cache.set: the value cannot be stored: ${problem}.`)
       const json: string | undefined = JSON.stringify(value)
-      if (json === undefined) await backend.delete(admit(key))
+      if (json === undefined) await backend.delete(checkKey(key))
       else if (Buffer.byteLength(json) > largestValue) throw new RangeError(tooLarge)
-      else await backend.set(admit(key), json, ttlMs && Math.ceil(ttlMs))
+      else await backend.set(checkKey(key), json, ttlMs && Math.ceil(ttlMs))
     },
-    delete: async (key) => backend.delete(admit(key))
+    delete: async (key) => backend.delete(checkKey(key))
   }
 }
 
@@ -48,7 +48,7 @@ export const redisBackend = (client: RedisClientType, schema: string): CacheBack
   const prefix = `${schema}:cache:`
   const send = async <A>(command: (view: RedisClientType) => Promise<A>): Promise<A> => {
     const late = new AbortController()
-    // Counted in ticks, so that a neighbour that blocks the event loop uses up one second and not all of them.
+    // Counted in ticks, so that another job that blocks the event loop uses up one second and not all of them.
     let seconds = 0
     const timer = setInterval(() => ++seconds === secondsToReply && late.abort(), 1000)
     try {

@@ -4,7 +4,7 @@ import type { JobStore } from "../../../JobStore.ts"
 import { busy } from "../idle.ts"
 import type { Resources } from "./resources.ts"
 
-/** One user of the services, a task or a web server's `app`: where their promises meet the engine's effects. */
+/** Runs the engine's effects as promises, for one user of the services: an attempt, or a web server's `app`. */
 export interface Caller {
   readonly resources: Resources
   /** Refuses once the caller has been stopped. What has begun is left to finish, so its outcome is known. */

@@ -1,20 +1,20 @@
 /**
- * `ctx.db`. One Knex pool serves a whole thread, and each task gets its own handle on it, which refuses once the task
+ * `ctx.db`. One Knex pool serves a whole thread, and each attempt gets its own handle on it, which refuses once that
  * has been stopped.
  */
 import * as Predicate from "effect/Predicate"
 import type { Knex } from "knex"
 import { createRequire } from "node:module"
 import type { Client as Connection } from "pg"
-import { secondConnectionMessage } from "../../embedded/guard.ts"
+import { secondConnectionMessage } from "../../embedded/database.ts"
 import { isReadOnly } from "../../store/sqlError.ts"
 import type { Log } from "../types.ts"
 import * as Transactions from "./transactions.ts"
 
-export interface PoolOptions {
+interface PoolOptions {
   /** The identity under which `Transactions` follows this database. */
   readonly database: object
-  /** Asked when the first connection opens. */
+  /** Called when the first connection opens. */
   readonly connection: () => Promise<object>
   readonly max: number
   /** While transactions hold `max` connections or more, the pool grows to one more than they hold, up to this. */
@@ -24,7 +24,7 @@ export interface PoolOptions {
   readonly log: Log
 }
 
-/** The user of a handle: a task, or the web server's `app`. */
+/** The user of a handle: an attempt, or the web server's `app`. */
 export interface Holder {
   readonly signal: AbortSignal
   /** For each transaction that is still open, the function with which `endTransactions` ends it. */
@@ -32,7 +32,7 @@ export interface Holder {
 }
 
 /** Knex copies its config into transactions and clones, so what is kept there reaches every query. */
-interface Carried extends Knex.Config {
+interface KnexConfig extends Knex.Config {
   readonly millrace: Pick<PoolOptions, "singleSession"> & {
     readonly database: () => object
     readonly countTransactions: (change: 1 | -1) => void
@@ -56,7 +56,7 @@ export const openPool = ({ ceiling, connection, database, log, max, singleSessio
   }
   let usable = new WeakSet<Connection>()
   const dropConnections = () => void (usable = new WeakSet())
-  const config: Carried = {
+  const config: KnexConfig = {
     client: (guardedClient ??= defineClient()),
     connection,
     pool: {
@@ -124,7 +124,7 @@ let guardedClient: typeof Knex.Client | undefined
 const defineClient = (): typeof Knex.Client => {
   const PostgresClient: typeof Knex.Client = require("knex/lib/dialects/postgres/index.js")
   return class GuardedClient extends PostgresClient {
-    declare config: Carried
+    declare config: KnexConfig
     declare transacting: boolean | undefined
 
     override async acquireConnection() {
@@ -167,13 +167,13 @@ const defineClient = (): typeof Knex.Client => {
           countTransactions(1)
           whenOver(trx, () => countTransactions(-1))
         }
-        if (holder !== undefined && !outer) endWith(holder.signal, trx, this)
+        if (holder !== undefined && !outer) closeOnAbort(holder.signal, trx, this)
         const result = Transactions.inside(database(), trx, () => container(trx))
         if (!Predicate.isPromiseLike(result)) onManual(trx)
         return result
       }
       const started = super.transaction(follow, config, outer)
-      if (holder !== undefined && !outer) remember(holder, started, manual)
+      if (holder !== undefined && !outer) trackUntilEnded(holder, started, manual)
       return started
     }
 
@@ -187,7 +187,7 @@ const defineClient = (): typeof Knex.Client => {
 const whenOver = (trx: Knex.Transaction, then: () => void) => void trx.executionPromise.then(then, then)
 
 /** `manual` resolves once the transaction has begun, if it has no callback whose promise will end it. */
-const remember = ({ transactions }: Holder, started: object, manual: Promise<Knex.Transaction>) => {
+const trackUntilEnded = ({ transactions }: Holder, started: object, manual: Promise<Knex.Transaction>) => {
   const ended: Promise<unknown> = Reflect.get(started, "_promise")
   const end = async () => {
     const trx = await Promise.race([manual, ended.then(() => undefined)])
@@ -208,10 +208,10 @@ const remember = ({ transactions }: Holder, started: object, manual: Promise<Kne
  * settles. `trx.rollback` would also settle the transaction's promise, and the handler would seem to have stopped
  * while its callback still ran.
  */
-const endWith = (signal: AbortSignal, trx: Knex.Transaction, client: Knex.Client) => {
+const closeOnAbort = (signal: AbortSignal, trx: Knex.Transaction, client: Knex.Client) => {
   const close = async () => {
     const connection: Connection = await trx.client.acquireConnection()
-    // Once its COMMIT or ROLLBACK is on the way, the connection is as good as another caller's.
+    // Once its COMMIT or ROLLBACK is on the way, the connection may already belong to another caller.
     if (trx.isCompleted()) return
     Object.assign(connection, { __knex__disposed: signal.reason })
     void connection.end()

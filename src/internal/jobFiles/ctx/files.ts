@@ -62,7 +62,7 @@ export const makeFiles = (root: string, signal: AbortSignal, refusal?: string): 
   return {
     read,
     write: async (path, data) => {
-      // A stream may fail before it is read, which unheard ends the process. Reading it then throws that error.
+      // A stream may fail before it is read, and with no listener that would end the process. Reading it then throws.
       if (data instanceof Stream) data.on("error", () => {})
       await writeWhole(await locateFile(path), data, signal)
     },

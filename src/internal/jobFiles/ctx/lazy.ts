@@ -2,8 +2,8 @@
  * Returns a function that adds these properties to an object as its own, so that it can be spread. Each is built from
  * the object's source when first read.
  *
- * All the objects share their getters. V8 keeps a getter in its old heap, so one made for each job would take all that
- * the job refers to there, and more than double a busy thread's memory.
+ * All the objects share their getters. V8 keeps a getter in its old heap, so one made for each job would promote
+ * everything that the job refers to, and more than double a busy thread's memory.
  */
 export const lazyProperties = <Source, Properties extends object>(builders: {
   readonly [Name in keyof Properties]: (source: Source) => Properties[Name]

@@ -10,8 +10,11 @@ import type { Log } from "../types.ts"
 /** Logs through the loggers in `context`, with its span and its annotations, such as the job's name and id. */
 export const makeLog = (context: Context.Context<never>, secrets: ReadonlyArray<string> = []): Log => {
   const taken = Context.get(context, References.CurrentLogAnnotations)
-  // An order's `id` must not pass for the job's.
-  const apart = ([name, value]: [string, unknown]) => [Object.hasOwn(taken, name) ? `fields.${name}` : name, value]
+  // A field such as an order's `id` must not replace the job's own annotation.
+  const renameIfTaken = ([name, value]: [string, unknown]) => [
+    Object.hasOwn(taken, name) ? `fields.${name}` : name,
+    value
+  ]
   const hide = (value: unknown): unknown => {
     if (Predicate.isNumber(value)) return secrets.includes(String(value)) ? "<redacted>" : value
     return Predicate.isString(value)
@@ -22,7 +25,7 @@ export const makeLog = (context: Context.Context<never>, secrets: ReadonlyArray<
     const entry = Predicate.isError(message)
       ? Effect.logWithLevel(level)(message.message, ...more, Cause.fail(message))
       : Effect.logWithLevel(level)(message, ...more)
-    return Effect.annotateLogs(entry, Object.fromEntries(Object.entries(annotationsOf(fields)).map(apart)))
+    return Effect.annotateLogs(entry, Object.fromEntries(Object.entries(annotationsOf(fields)).map(renameIfTaken)))
   }
   const at =
     (level: LogLevel.Severity) =>

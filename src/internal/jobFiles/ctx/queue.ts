@@ -104,7 +104,7 @@ const pushEach = Effect.fnUntraced(function* (
   )
 })
 
-/** Fails when the wait should end. */
+/** Fails when the timeout passes or the signal aborts. */
 const givingUp = (id: string, { timeoutMs = Infinity, signal }: WaitOptions): Effect.Effect<never, unknown> => {
   const timeout = () => new DOMException(`Job ${id} has not ended within ${timeoutMs} ms.`, "TimeoutError")
   const aborted = Effect.callback<never, unknown>((resume, unneeded) =>
@@ -128,8 +128,15 @@ const withDates = <Result>({ errors, runAt, result, ...status }: Status<unknown>
 export const makeQueue = (caller: Caller): Queue => {
   const jobNamed = (name: string, stated?: Stated) =>
     Effect.map(caller.resources.catalog.definitionOf(name, stated), fromDefinition)
-  /** For what cannot join a transaction. A change would outlast its rollback, and on the embedded database a read would wait for its end. */
-  const apart = <A, E>(call: string, kind: "read" | "change", effect: Effect.Effect<A, E, JobStore>): Promise<A> =>
+  /**
+   * Runs a call that cannot join a transaction. Inside one it refuses a change, which a rollback would not undo, and on
+   * the embedded database also a read, which would wait for the transaction to end.
+   */
+  const outsideTransaction = <A, E>(
+    call: string,
+    kind: "read" | "change",
+    effect: Effect.Effect<A, E, JobStore>
+  ): Promise<A> =>
     Transactions.currentIfOpen(caller.resources) &&
     (kind === "change" || caller.resources.settings.database._tag === "Embedded")
       ? Promise.reject(new Error(`queue.${call} cannot join a transaction. Call it before or after db.transaction.`))
@@ -199,31 +206,31 @@ export const makeQueue = (caller: Caller): Queue => {
       return joining(caller, trx, setBucket(limit, asKey(key), limits ?? undefined))
     },
     count: (filter = {}) =>
-      apart(
+      outsideTransaction(
         "count",
         "read",
         JobStore.use(({ admin }) => bulk.count(admin, filter))
       ),
     cancelAll: (filter) =>
-      apart(
+      outsideTransaction(
         "cancelAll",
         "change",
         JobStore.use(({ admin }) => bulk.cancelAll(admin, filter))
       ),
     erase: (filter) =>
-      apart(
+      outsideTransaction(
         "erase",
         "change",
         JobStore.use((store) => bulk.erase(store, filter))
       ),
     get: async (id) => {
       checkId("queue.get", id)
-      const status = await apart("get", "read", statusOf(id, resultCodec))
+      const status = await outsideTransaction("get", "read", statusOf(id, resultCodec))
       return status && withDates(status)
     },
     watch: async function* (id) {
       checkId("queue.watch", id)
-      const statuses = await apart("watch", "read", Stream.toAsyncIterableEffect(watch(id, resultCodec)))
+      const statuses = await outsideTransaction("watch", "read", Stream.toAsyncIterableEffect(watch(id, resultCodec)))
       const iterator = statuses[Symbol.asyncIterator]()
       const next = () => busy(iterator.next())
       for await (const status of { [Symbol.asyncIterator]: () => ({ next, return: iterator.return?.bind(iterator) }) })
@@ -233,7 +240,7 @@ export const makeQueue = (caller: Caller): Queue => {
       checkId("queue.signal", id)
       if (!isText(name)) throw new TypeError(`queue.signal takes a signal's name, not ${show(name)}.`)
       const { trx } = checkCall("queue.signal", trxShape, given)
-      return joining(caller, trx, signal(caller, id, name, value))
+      return joining(caller, trx, sendSignal(caller, id, name, value))
     },
     wait: async <Result>(id: string, given: WaitOptions = {}) => {
       checkId("queue.wait", id)
@@ -257,7 +264,7 @@ const notFound = (id: string): JobFailed =>
     reason: "There is no job with this id. It was never pushed, or has been pruned."
   })
 
-const signal = Effect.fnUntraced(function* ({ resources }: Caller, id: string, name: string, value: unknown) {
+const sendSignal = Effect.fnUntraced(function* ({ resources }: Caller, id: string, name: string, value: unknown) {
   const { journal } = yield* JobStore
   const job = yield* journal.nameOf(id)
   if (job === undefined) return yield* notFound(id)

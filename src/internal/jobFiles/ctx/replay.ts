@@ -1,6 +1,6 @@
 /**
  * One attempt of a job file that uses steps. It hands results to the handler in the journal's order, so that a replay takes
- * the same turns. It ends the attempt once the handler can go no further and no step is in flight.
+ * the same branches. It ends the attempt once the handler can go no further and no step is in flight.
  */
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -15,16 +15,17 @@ import { show } from "../../util/options.ts"
 import { nameIn } from "../../workflows/entries.ts"
 import { type Journal, openJournal, suspendedOn, type Wait } from "../../workflows/journal.ts"
 
-export type Settled = { readonly value: unknown } | { readonly error: unknown }
+export type ValueOrError = { readonly value: unknown } | { readonly error: unknown }
 
 /** One call of a step. Its promise never settles unless it is given a result, since `catch` would swallow a throw. */
-export interface Call {
-  /** Gives it the result that this entry holds. */
-  readonly deliver: (entry: string, result: Settled) => void
+export interface StepCall {
+  /** Queues the entry's result for the call's promise. */
+  readonly deliver: (entry: string, result: ValueOrError) => void
   /** Calls `pass`, as work in flight, once the wait has ended. */
   readonly after: (wait: Wait, pass: () => Promise<void>) => void
 }
 
+/** A call that waits for a timer, a signal or a child. */
 interface Parked {
   readonly wait: Wait
   readonly pass: () => Promise<void>
@@ -38,7 +39,7 @@ const afterRace = 10_000
 
 export class Replay {
   private readonly control: Control
-  private readonly leave: (result: Settled) => void
+  private readonly leave: (result: ValueOrError) => void
   private readonly scope = Scope.makeUnsafe()
   private readonly opened: Promise<Journal>
   private journal: Journal | undefined
@@ -48,15 +49,16 @@ export class Replay {
   private readonly called = new Set<unknown>()
   /** The errors that steps have given the handler, each with its entry. */
   private readonly thrown = new Map<unknown, string>()
-  private unanswered = 0
+  /** Calls whose promises have not settled. */
+  private pendingCalls = 0
   private inFlight = 0
   private passing = false
-  private turn: NodeJS.Immediate | undefined
+  private immediate: NodeJS.Immediate | undefined
   private raceTimer: NodeJS.Timeout | undefined
   /** How the attempt will end, once no step is in flight. */
-  private ending: Settled | undefined
-  private finished = false
-  private left = false
+  private ending: ValueOrError | undefined
+  private handlerEnded = false
+  private attemptEnded = false
   private deliveredAt = 0
   private readonly patience: number
 
@@ -65,7 +67,7 @@ export class Replay {
     readonly attempt: JobAttempt
     readonly signal: AbortSignal
     readonly control: Control
-    readonly leave: (result: Settled) => void
+    readonly leave: (result: ValueOrError) => void
   }) {
     const { context, attempt, signal } = options
     this.control = options.control
@@ -80,12 +82,12 @@ export class Replay {
   }
 
   /** If `work` throws, that ends the attempt, and the handler does not see it. */
-  call<A>(work: (journal: Journal, call: Call) => Promise<void>): Promise<A> {
+  call<A>(work: (journal: Journal, call: StepCall) => Promise<void>): Promise<A> {
     const callbacks: Array<unknown> = []
     const promise = new Promise<unknown>((resolve, reject) => {
-      const deliver: Call["deliver"] = (entry, result) => {
+      const deliver: StepCall["deliver"] = (entry, result) => {
         const settle = () => {
-          this.unanswered--
+          this.pendingCalls--
           for (const callback of callbacks) this.called.add(callback)
           if ("value" in result) return resolve(result.value)
           this.thrown.set(result.error, entry)
@@ -93,9 +95,9 @@ export class Replay {
         }
         this.ready.push({ rank: this.ranks.get(entry) ?? Infinity, settle })
       }
-      this.unanswered++
+      this.pendingCalls++
       if (this.ending) return this.schedule()
-      this.fly(async () => {
+      this.track(async () => {
         const journal = await this.opened
         await work(journal, {
           deliver,
@@ -113,11 +115,11 @@ export class Replay {
     return Object.assign(promise, { then }) as Promise<A>
   }
 
-  /** The handler has returned or thrown. A step's last failure has used the retries, so to throw it on is the end. */
-  finish(result: Settled): void {
+  /** The handler has returned or thrown. If it rethrows a step's last failure, no retry is left, so the job is dead. */
+  finish(result: ValueOrError): void {
     const error = "error" in result ? result.error : undefined
     const entry = this.thrown.get(error) ?? this.thrown.get(Object(error).cause)
-    this.finished = true
+    this.handlerEnded = true
     this.ending ??=
       entry === undefined
         ? result
@@ -130,7 +132,8 @@ export class Replay {
     this.schedule()
   }
 
-  private fly(work: () => Promise<void>): void {
+  /** Counts `work` as in flight until it ends. */
+  private track(work: () => Promise<void>): void {
     this.inFlight++
     void work()
       .catch((error) => this.halt(error))
@@ -141,16 +144,16 @@ export class Replay {
   }
 
   private readonly schedule = (): void => {
-    if (!this.left) this.turn ??= setImmediate(() => this.advance())
+    if (!this.attemptEnded) this.immediate ??= setImmediate(() => this.advance())
   }
 
-  /** Does one thing in each turn of the event loop, so that the handler has reacted to it before the next. */
+  /** Does one thing in each iteration of the event loop, so that the handler has reacted to it before the next. */
   private advance(): void {
-    this.turn = undefined
+    this.immediate = undefined
     if (this.ending === undefined && (this.deliverNext() || this.passEndedWaits())) return this.schedule()
     if (this.inFlight > 0) return
     // After an abort, a handler that waits for no step is still running, and has to stop by itself.
-    if (this.ending) return this.finished || this.unanswered > 0 ? this.end(this.ending) : undefined
+    if (this.ending) return this.handlerEnded || this.pendingCalls > 0 ? this.end(this.ending) : undefined
     clearTimeout(this.raceTimer)
     const parked = [...this.parked]
     if (parked.length === 0) return
@@ -170,7 +173,7 @@ export class Replay {
     return true
   }
 
-  /** One after another, in the order in which they ended, so that a race that is resumed late has the right winner. */
+  /** Resumes the waits that have ended, in that order, so that a race that is resumed late has the right winner. */
   private passEndedWaits(): boolean {
     if (this.passing) return false
     const ended = [...this.parked]
@@ -181,7 +184,7 @@ export class Replay {
       .toSorted((a, b) => a.at - b.at)
     if (ended.length === 0) return false
     this.passing = true
-    this.fly(async () => {
+    this.track(async () => {
       for (const { parked } of ended) {
         this.parked.delete(parked)
         parked.unwatch()
@@ -192,11 +195,11 @@ export class Replay {
     return true
   }
 
-  private end(result: Settled): void {
-    this.left = true
+  private end(result: ValueOrError): void {
+    this.attemptEnded = true
     clearTimeout(this.raceTimer)
     Effect.runFork(Scope.close(this.scope, Exit.void))
-    if (!this.finished) this.control.abort()
+    if (!this.handlerEnded) this.control.abort()
     this.leave(result)
   }
 }

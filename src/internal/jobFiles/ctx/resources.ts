@@ -98,7 +98,7 @@ const poolSize = ({ maxConnections, tasksPerThread, workerPoolSize }: Settings, 
 /** With jobs in memory, the database is opened and migrated only if something asks for it. */
 const sqlStoreFor = Effect.fnUntraced(function* (settings: Settings) {
   const open = Effect.map(Layer.build(databaseLayer(settings)), Context.get(JobStore)).pipe(
-    // It would log its steps as if they were those of the job that happened to ask first.
+    // Its log entries would carry the annotations of whichever job asked first.
     Effect.provideService(References.MinimumLogLevel, "Warn")
   )
   const store = yield* JobStore

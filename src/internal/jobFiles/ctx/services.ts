@@ -17,7 +17,8 @@ import { makeEvents, makeQueue } from "./queue.ts"
 import type { Resources } from "./resources.ts"
 import * as Transactions from "./transactions.ts"
 
-export interface Source {
+/** What the services of one `ctx` or `app` are built from. */
+export interface ServiceSource {
   readonly resources: Resources
   readonly context: Context.Context<JobStore>
   readonly holder: Holder
@@ -25,9 +26,9 @@ export interface Source {
   readonly secrets?: () => ReadonlyArray<string>
 }
 
-const callerOf = ({ resources, context, holder }: Source) => makeCaller(resources, context, holder.signal)
+const callerOf = ({ resources, context, holder }: ServiceSource) => makeCaller(resources, context, holder.signal)
 
-const builders: { readonly [Name in keyof Services]: (source: Source) => Services[Name] } = {
+const builders: { readonly [Name in keyof Services]: (source: ServiceSource) => Services[Name] } = {
   db: ({ resources, holder }) => handleOn(resources.pool(), holder),
   queue: (source) =>
     withParameters("queue", makeQueue(callerOf(source)), {
@@ -82,8 +83,8 @@ const backendOf = ({ resources, run }: Caller): CacheBackend => {
 }
 
 /** Adds the services to `target` as its own properties, so that it can be spread. Each is built when first read. */
-export const withServices = lazyProperties<Source, Services>(
-  Record.map(builders, (build) => (source: Source) => {
+export const withServices = lazyProperties<ServiceSource, Services>(
+  Record.map(builders, (build) => (source: ServiceSource) => {
     // Every command and transaction under way listens to the signal.
     setMaxListeners(0, source.holder.signal)
     return build(source)

@@ -16,10 +16,10 @@ import { childJob, type Journal, type Wait } from "../../workflows/journal.ts"
 import { checkCall, millisecondsFrom, sentence, someText } from "../checks.ts"
 import type { Step } from "../types.ts"
 import type { Caller } from "./caller.ts"
-import type { Call, Replay, Settled } from "./replay.ts"
+import type { StepCall, Replay, ValueOrError } from "./replay.ts"
 import * as Transactions from "./transactions.ts"
 
-export interface StepSource {
+interface StepSource {
   readonly caller: Caller
   readonly attempt: JobAttempt
   readonly result: Codec
@@ -46,13 +46,13 @@ const failureEntry = (error: unknown): string => {
   return JSON.stringify({ _tag: "Failure", cause: [{ _tag: "Fail", error: stored }] })
 }
 
-const resultIn = (value: string): Settled => {
+const resultIn = (value: string): ValueOrError => {
   const exit: Entries.StoredExit = JSON.parse(value)
   return exit._tag === "Success" ? { value: exit.value } : { error: Object.assign(new Error(), exit.cause[0]?.error) }
 }
 
-/** The store's error, or a passing one from PostgreSQL. It says nothing about the work, so it must not become a result. */
-const isFault = (error: unknown): boolean =>
+/** The store's error, or a transient one from PostgreSQL. It says nothing about the work, so it must not become a result. */
+const isStoreFailure = (error: unknown): boolean =>
   error instanceof StoreError || (Predicate.hasProperty(error, "severity") && toStoreError(error).retryable)
 
 /** Thrown through a step's own handling of errors, to end the attempt. */
@@ -64,8 +64,8 @@ class Halt {
   }
 }
 
-/** What it means that a step's transaction could not begin, take its entry or commit. */
-const aroundWork = (error: unknown): unknown => {
+/** The error to throw when a step's transaction could not begin, store its entry or commit. */
+const transactionFailure = (error: unknown): unknown => {
   if (error instanceof DeadLetter || error instanceof LeaseLost) return new Halt(error)
   const fault = toStoreError(error)
   if (fault.code === undefined || isOutage(fault)) return new Halt(new Chosen(lostAtCommit(fault)))
@@ -105,7 +105,7 @@ export const makeStep = ({ caller, attempt, result, db, replay, isStop }: StepSo
   const recordFailure = (journal: Journal, name: string, error: unknown): Promise<string> => {
     if (error instanceof Halt) throw error.error
     const isLast = attempt.isLast || Predicate.isTagged(error, "DeadLetter")
-    if (!isLast || Predicate.isTagged(error, "Nack") || isStop(error) || isFault(error)) throw error
+    if (!isLast || Predicate.isTagged(error, "Nack") || isStop(error) || isStoreFailure(error)) throw error
     const value = failureEntry(error)
     return caller.runUntilAborted(journal.record({ name, value, failed: true, contended: true }))
   }
@@ -121,16 +121,16 @@ export const makeStep = ({ caller, attempt, result, db, replay, isStop }: StepSo
     })
   }
 
-  /** Waits, unless an earlier attempt went past this wait. Its verdict is stored, so a late signal cannot change it. */
+  /** Waits, unless an earlier attempt went past this wait. How it ended is stored, so a late signal cannot change that. */
   const waitOut = (
     journal: Journal,
-    call: Call,
+    call: StepCall,
     entry: string,
     wait: Wait,
-    resultOf: (signalled: boolean) => Settled
+    resultOf: (signalled: boolean) => ValueOrError
   ) => {
     const name = Entries.seenEntry(entry)
-    const deliver = (verdict: string) => call.deliver(name, resultOf(JSON.parse(verdict).signalled))
+    const deliver = (stored: string) => call.deliver(name, resultOf(JSON.parse(stored).signalled))
     const seen = journal.get(name)
     if (seen) return deliver(seen.value)
     call.after(wait, async () => {
@@ -177,7 +177,7 @@ export const makeStep = ({ caller, attempt, result, db, replay, isStop }: StepSo
             (error) => {
               // Knex gives another error only if the rollback failed too. The connection is lost, which is no result.
               if (thrown !== undefined && error !== thrown) throw new Halt(thrown)
-              throw isWorking ? error : aroundWork(error)
+              throw isWorking ? error : transactionFailure(error)
             }
           )
       })

@@ -64,7 +64,7 @@ export const inside = (database: object, trx: Knex.Transaction, callback: () => 
 
 /**
  * The transaction whose callback started the running code. One that has committed no longer counts. One that has
- * rolled back still does: what its stragglers push must fail, not commit apart.
+ * rolled back still does: a later push from its callback must fail, not commit by itself.
  */
 export const current = (database: object): Knex.Transaction | undefined => {
   let self = entered.getStore()
@@ -77,7 +77,7 @@ export const currentIfOpen = (database: object): Knex.Transaction | undefined =>
   return trx?.isCompleted() ? undefined : trx
 }
 
-/** A push can wake the dispatcher from inside a callback, and the handlers that it starts are no part of that. */
+/** A push can wake the dispatcher from inside a callback, and the handlers that it starts must not join that transaction. */
 export const outside = <A>(run: () => A): A => (entered.getStore() === undefined ? run() : entered.run(undefined, run))
 
 export const transactionEnded = (): StoreError =>

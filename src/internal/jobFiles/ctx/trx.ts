@@ -8,7 +8,7 @@ import { toStoreError } from "../../store/sqlError.ts"
 import { OuterTransaction, type Query, type Transaction } from "../../store/transactions.ts"
 import { must } from "../../util/options.ts"
 import { permanentError } from "../../util/problems.ts"
-import type { Transaction as Given } from "../types.ts"
+import type { Transaction as UserTransaction } from "../types.ts"
 import type { Caller } from "./caller.ts"
 import { databaseOf } from "./db.ts"
 import * as Transactions from "./transactions.ts"
@@ -65,7 +65,7 @@ const runnerOf = (given: unknown): Run | undefined => {
     : undefined
 }
 
-const queryOf = (given: Given): Query => {
+const queryOf = (given: UserTransaction): Query => {
   if (isKnex(given)) return Transactions.queryIn(given)
   return (text, params = []) =>
     Effect.tryPromise({
@@ -85,7 +85,10 @@ export const trxShape = {
   )
 }
 
-const transactionOf = ({ resources }: Caller, given: Given): Effect.Effect<Transaction, StoreError, JobStore> =>
+const transactionOf = (
+  { resources }: Caller,
+  given: UserTransaction
+): Effect.Effect<Transaction, StoreError, JobStore> =>
   JobStore.use(({ transactions: { adopt } }) => {
     // The memory store runs no statement that would notice.
     if (isKnex(given) && given.isCompleted()) return Effect.fail(Transactions.transactionEnded())
@@ -102,10 +105,10 @@ const transactionOf = ({ resources }: Caller, given: Given): Effect.Effect<Trans
     )
   })
 
-/** Makes a change in the given transaction, else in the caller's. Which that is gets decided now, before any await. */
+/** Makes a change in the given transaction, else in the caller's open one. It is looked up now, before any await. */
 export const joining = <A, E>(
   caller: Caller,
-  given: Given | undefined,
+  given: UserTransaction | undefined,
   change: Effect.Effect<A, E, JobStore>
 ): Promise<A> => {
   const { resources } = caller

@@ -42,7 +42,7 @@ export const usePinned = (): void => {
 
 let served: Pinned | undefined
 
-/** CommonJS is read with `readFileSync`, by Node and by tsx. */
+/** A hook of `Module.register`, as `load` is. It replaces `readFileSync`, with which Node and tsx read CommonJS. */
 export const initialize = (pinned: Pinned): void => {
   served = pinned
   const { readFileSync } = fs

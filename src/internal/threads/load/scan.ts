@@ -57,7 +57,7 @@ const isCompleted = (specifier: string, found: string): boolean => {
   return isSubpath && [`${specifier}.js`, `${specifier}/index.js`].some((end) => found.endsWith(join(end)))
 }
 
-export interface Scan {
+interface Scan {
   /** The application's JavaScript files that it has reached. If `isPlain`, they are all that the module imports. */
   readonly files: ReadonlySet<string>
   readonly isPlain: boolean

@@ -1,6 +1,6 @@
 /**
  * Registers tsx for the whole thread. A namespace of its own would evaluate the host's modules a second time. Its cache
- * may hold a config's passwords, and since the version that we require it is in a folder that only its user can read.
+ * may hold a config's passwords, so we require a version of tsx that keeps it in a folder only its user can read.
  */
 import { createRequire } from "node:module"
 import { isAbsolute } from "node:path"
@@ -16,7 +16,7 @@ interface Registration {
 
 let current: Promise<Registration> | undefined
 
-/** tsx reads one tsconfig at a time, so a module with another than the last one's has it registered again. */
+/** tsx reads one tsconfig at a time, so it is registered again for a module that has a different one. */
 export const useTsx = async (path: string): Promise<void> => {
   const tsconfig = tsconfigOf(path)
   const next = async (last: Registration | undefined) => {

@@ -5,7 +5,7 @@ import type { ApiError } from "../api.ts"
 import { clock, refresh, useLive } from "../live.ts"
 import { Icon } from "./Icon.tsx"
 
-/** Returns what is away, if anything. The server gives the database 3 seconds, so a longer silence is its own. */
+/** Returns the error of an outage. The server replies within 3 seconds even if the database does not. */
 export const useHeartbeat = (): ApiError | undefined => {
   const { data, error } = useLive<{ now: string }>("/now", { patience: 5000 })
   useMemo(() => data && clock.set(data.now), [data])

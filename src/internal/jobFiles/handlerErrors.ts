@@ -5,7 +5,7 @@
 import { inspect } from "node:util"
 
 /** Milliseconds, or words such as `"5 seconds"`. */
-export type Delay = number | `${number} ${"milli" | "second" | "minute" | "hour" | "day" | "week"}${"" | "s"}`
+type Delay = number | `${number} ${"milli" | "second" | "minute" | "hour" | "day" | "week"}${"" | "s"}`
 
 interface Reason {
   readonly reason?: string | undefined
@@ -22,7 +22,7 @@ const second = 1000
 const day = 86_400 * second
 const units = { milli: 1, second, minute: 60 * second, hour: 3600 * second, day, week: 7 * day }
 
-/** A negative delay passes as none: it is what is left of a time that has just gone by. */
+/** A negative delay is allowed and means no delay, since `time - Date.now()` can give one. */
 const isMillis = (value: unknown): boolean => Number.isFinite(value) && Number(value) <= 36_500 * day
 
 const isWords = (value: unknown): boolean => {

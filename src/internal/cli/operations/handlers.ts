@@ -1,3 +1,4 @@
+/** The handlers of the commands that use `Admin`, which index.ts loads on demand. */
 import type * as Prompt from "effect/cli/Prompt"
 import * as Effect from "effect/Effect"
 import { type Admin, layer } from "../../../Admin.ts"
@@ -7,6 +8,7 @@ export * from "./actors.ts"
 export * from "./dead.ts"
 export * from "./jobs.ts"
 export * from "./queues.ts"
+export * from "./schedules.ts"
 export * from "./workers.ts"
 
 export type Operation = Effect.Effect<void, Error, Admin | Prompt.Environment>

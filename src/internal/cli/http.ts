@@ -1,9 +1,16 @@
+/** The HTTP servers of `run --health-port` and `dashboard`. */
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import * as HttpServer from "effect/http/HttpServer"
+import * as Layer from "effect/Layer"
+import * as PrometheusMetrics from "effect/observability/PrometheusMetrics"
 import { createServer, type IncomingMessage, ServerResponse } from "node:http"
-import { skipLengthCheck } from "../../dashboard/contentLength.ts"
-import { messageOf } from "../../jobFiles/error.ts"
-import { CommandError } from "../output.ts"
+import type { JobStore } from "../../JobStore.ts"
+import { skipLengthCheck } from "../dashboard/contentLength.ts"
+import { layerHealth } from "../dashboard/health.ts"
+import { messageOf } from "../jobFiles/error.ts"
+import { CommandError } from "./output.ts"
 
 class UncheckedResponse<Request extends IncomingMessage> extends ServerResponse<Request> {
   constructor(...args: [Request]) {
@@ -25,4 +32,13 @@ export const listen = (address: { readonly port: number; readonly host?: string 
       )
 
 /** Polls and probes would drown the log. */
-export const unobserved = { disableLogger: true, disableListenLog: true }
+export const withoutRequestLog = { disableLogger: true, disableListenLog: true }
+
+/** Serves /health/live, /health/ready and /metrics: on every interface by default, since probes come from outside. */
+export const serveHealth = (address: {
+  readonly port: number
+  readonly host?: string | undefined
+}): Layer.Layer<never, CommandError, JobStore> =>
+  HttpRouter.serve(Layer.merge(layerHealth, PrometheusMetrics.layerHttp()), withoutRequestLog).pipe(
+    Layer.provide(Layer.effect(HttpServer.HttpServer, listen(address, "--health-port")))
+  )
