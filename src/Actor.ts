@@ -5,13 +5,12 @@ import * as Layer from "effect/Layer"
 import type * as Rpc from "effect/rpc/Rpc"
 import type * as Schedule from "effect/Schedule"
 import type { ForeignTransaction, InvalidPayload, StoreError } from "./Errors.ts"
-import { Actors } from "./internal/actors/Actors.ts"
+import { Actors, inMemory, makeActors } from "./internal/actors/Actors.ts"
 import * as client from "./internal/actors/client.ts"
-import { prepare } from "./internal/actors/cluster.ts"
+import { prepareHosting } from "./internal/actors/cluster.ts"
 import { define } from "./internal/actors/definition.ts"
 import type { MessageFailed } from "./internal/actors/message.ts"
 import { toRole } from "./internal/actors/role.ts"
-import { inMemory, makeActors } from "./internal/actors/runtime.ts"
 import { inRealTime } from "./internal/util/time.ts"
 import type { Codec, EnqueueOptions } from "./Job.ts"
 import { JobStore } from "./JobStore.ts"
@@ -128,7 +127,7 @@ export interface Options<State extends Codec, Messages extends Message> {
 
 /**
  * Defines an actor: its name, state and messages. The definition has no handlers, so a sender does not import their
- * code. Throws `InvalidDefinition` if an option is bad.
+ * code.
  *
  * **Example**
  *
@@ -145,6 +144,8 @@ export interface Options<State extends Codec, Messages extends Message> {
  *
  * export const CounterLive = Counter.toLayer({ Add: ({ amount }, self) => self.set(self.state + amount) })
  * ```
+ *
+ * Throws `InvalidDefinition` if an option is bad.
  */
 export const make = <State extends Codec, Messages extends Message>(
   name: string,
@@ -215,6 +216,6 @@ export const layer = (options: LayerOptions): Layer.Layer<Actors, StoreError, Jo
       const role = yield* toRole(options)
       const store = yield* JobStore
       if (store.sql === undefined) return yield* makeActors(store, inMemory)
-      return yield* inRealTime(Effect.flatMap(prepare(store.sql, role), (hosting) => makeActors(store, hosting)))
+      return yield* inRealTime(Effect.flatMap(prepareHosting(store.sql, role), (hosting) => makeActors(store, hosting)))
     })
   )

@@ -33,6 +33,7 @@ export type {
   LiveFilter,
   ScheduleFilter,
   Selection,
+  Signal,
   Tagged
 } from "./internal/store/adminFilters.ts"
 export type {
@@ -56,7 +57,6 @@ export type {
   Retried,
   Schedule,
   SharedLimit,
-  Signal,
   State,
   StateCounts,
   Status,
@@ -74,7 +74,10 @@ export interface Service {
   readonly now: Call<DateTime.Utc>
   /** Returns counts and the age of the oldest waiting job by queue and job, with pauses and limits, the same by actor name, and warnings. */
   readonly status: Call<Model.Status>
-  /** Returns one page of jobs: waiting and running ones oldest first, ended ones newest first. A page is one snapshot. */
+  /**
+   * Returns one page of jobs, state by state: waiting and running ones oldest first, ended ones newest first. A job that
+   * changes state between two pages can be on both, or on neither. With `search: ""` pages go by id, and have no such gap.
+   */
   readonly list: (filter?: Filters.JobFilter) => Call<Model.JobPage, InvalidInput>
   /** Returns the job that has this id, up to 20 that have this tag, and up to 20 live or dead ones that have this key. */
   readonly lookUp: (text: string) => Call<ReadonlyArray<Model.JobSummary>, InvalidInput>
@@ -95,7 +98,7 @@ export interface Service {
   /** Ends a job's delay or backoff. Its dependencies, limits and order still apply. */
   readonly promote: (id: string) => Call<void, NotFound | Refused>
   /** Sends a run a signal: it ends a job file's `step.waitFor`, or completes a workflow's deferred of that name. */
-  readonly signal: (id: string, signal: Model.Signal) => Call<void, InvalidInput | NotFound | Refused>
+  readonly signal: (id: string, signal: Filters.Signal) => Call<void, InvalidInput | NotFound | Refused>
 
   /** Groups dead jobs by queue, name and error, and returns the 200 largest groups. */
   readonly deadGroups: (filter?: Filters.DeadFilter) => Call<ReadonlyArray<Model.DeadGroup>, InvalidInput>

@@ -20,7 +20,9 @@ export type OnFailure = "hold" | "continue"
 
 /** What makes two jobs the same, and what becomes of the second. */
 export interface Dedupe {
+  /** Jobs of one name with the same key are duplicates. At most 1,024 bytes. */
   readonly key: string
+  /** `ignore` drops the second job. `replace` gives the first one its payload or, if that has started, runs after it. */
   readonly onConflict: "ignore" | "replace"
   /** With `replace`: however often it is replaced, the job is due this long after it was first enqueued. Default: no bound. */
   readonly maxWait?: Duration.Input | undefined
@@ -79,18 +81,18 @@ export type EnqueueError = InvalidPayload | ForeignTransaction | StoreError
 export type Settled<Payload, Result> = { readonly id: string } & (
   | { readonly state: "completed"; readonly payload: Payload; readonly result: Result }
   | { readonly state: "dead" | "cancelled" | "no-result"; readonly payload: Payload; readonly reason: string }
-  /** Its payload is gone too. */
+  /** The dependency was erased, with its payload. */
   | { readonly state: "erased"; readonly payload: never; readonly reason: string }
 )
 
-/** Where a job stands. */
+/** A job's state, progress, result and errors at one moment. */
 export interface Status<Result> {
   readonly state: JobState
-  /** The latest that an attempt has reported. */
+  /** The latest progress that an attempt has reported. */
   readonly progress: unknown
-  /** Once it has completed, unless its result could not be stored or no longer fits the schema. */
+  /** Set once it has completed, unless its result could not be stored or no longer fits the schema. */
   readonly result: Result | undefined
-  /** Those of its latest attempts, oldest first. */
+  /** The errors of its latest attempts, oldest first. */
   readonly errors: ReadonlyArray<{ readonly attempt: number; readonly at: DateTime.Utc; readonly message: string }>
   readonly attempts: number
   /** When it is due, while it is waiting. */
@@ -130,7 +132,7 @@ export interface Job<Payload, Result, Input = Payload> extends Defined {
   readonly activity: (payload: Input, options: ActivityOptions) => Effect.Effect<Result, JobFailed, WorkflowInstance>
   /** Waits for the job to end, in any process, and returns its result. */
   readonly await: (id: string) => Effect.Effect<Result, JobFailed | StoreError, JobStore>
-  /** Returns where the job stands, or `undefined` if there is no such job of this name. */
+  /** Returns the job's status, or `undefined` if there is no such job of this name. */
   readonly get: (id: string) => Effect.Effect<Status<Result> | undefined, StoreError, JobStore>
   /** Streams the job's status as it changes, until it has ended. It asks the store four times a second. */
   readonly watch: (id: string) => Stream.Stream<Status<Result>, JobFailed | StoreError, JobStore>
@@ -223,7 +225,7 @@ export interface Options<Payload extends Codec | Fields, Result extends Codec> e
 }
 
 /**
- * Defines a job: its name, schemas and policies. Throws `InvalidDefinition` if an option is bad.
+ * Defines a job: its name, schemas and policies.
  *
  * **Example**
  *
@@ -237,6 +239,8 @@ export interface Options<Payload extends Codec | Fields, Result extends Codec> e
  * const { id } = await Effect.runPromise(Effect.provide(enqueue, MemoryStore.layer))
  * console.log("enqueued", id)
  * ```
+ *
+ * Throws `InvalidDefinition` if an option is bad.
  */
 export const make = <Payload extends Codec | Fields = Schema.Void, Result extends Codec = Schema.Void>(
   name: string,

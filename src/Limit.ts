@@ -19,7 +19,7 @@ export interface Limit extends Shared {
 }
 
 /**
- * Defines a limit for jobs to name in their `limits`. Throws `InvalidDefinition` if an option is bad.
+ * Defines a limit for jobs to name in their `limits`.
  *
  * **Example**
  *
@@ -35,6 +35,8 @@ export interface Limit extends Shared {
  *   limits: [Crm, { limit: Tenant, by: ({ tenant }) => tenant }]
  * })
  * ```
+ *
+ * Throws `InvalidDefinition` if an option is bad.
  */
 export const make = (name: string, limits: Limits): Limit => {
   const problems = [...problemsOf({ name: required(aName) }, { name }), ...problemsOf(limitsShape, limits)]

@@ -208,6 +208,8 @@ export const batched: <Payload, Result, R, R1 = never, R2 = never, R3 = never>(
  *   WorkerConfig.provide(Layer.succeed(Greeting, "Hello"))
  * )
  * ```
+ *
+ * Throws `InvalidDefinition` if it is given anything but a layer.
  */
 export const provide =
   <Out, E2, In>(layer: Layer.Layer<Out, E2, In>) =>

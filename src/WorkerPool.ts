@@ -28,7 +28,7 @@ export interface Options {
    * platform allows before it kills the process.
    */
   readonly gracefulShutdownTimeout?: Duration.Input | undefined
-  /** A job, or several, to enqueue in the same commit as each death in this queue. Their own deaths raise none. */
+  /** A job, or several, to enqueue in the same commit as each death in this queue. Their own deaths enqueue none. */
   readonly onDead?: Alert | ReadonlyArray<Alert> | undefined
 }
 
@@ -144,7 +144,10 @@ export const layer = <Pool extends Any>(
 ): Layer.Layer<never, PoolError | Errors<Pool>, Services<Pool> | JobStore> =>
   Layer.effectDiscard(Effect.flatMap(resolvePools(pools), (enabledPools) => typed(startInBackground(enabledPools))))
 
-/** Drains the run that these pools are part of, and waits until it has ended. Inside a handler it does not wait. */
+/**
+ * Drains the call of `run` or `layer` that works these pools, and waits until it has ended. Inside a handler it does not
+ * wait. The example for `run` shows its use.
+ */
 export const shutdown = Effect.fnUntraced(function* (
   pools: ReadonlyArray<Any>
 ): Effect.fn.Return<void, never, JobStore> {
@@ -156,7 +159,21 @@ export const shutdown = Effect.fnUntraced(function* (
   for (const run of runs) if (run !== ownRun) yield* run.ended.await
 })
 
-/** Reports whether this process's pools on this store are live and ready. With none running, both are false. */
+/**
+ * Reports whether this process's pools on this store are live and ready. With none running, both are false.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Layer } from "effect"
+ * import { Job, MemoryStore, WorkerConfig, WorkerPool } from "millrace"
+ *
+ * const pool = WorkerPool.named("default", [WorkerConfig.make(Job.make("ping"), () => Effect.void)])
+ * const Live = Layer.provideMerge(WorkerPool.layer([pool]), MemoryStore.layer)
+ *
+ * console.log(await Effect.runPromise(Effect.provide(WorkerPool.health, Live)))
+ * ```
+ */
 export const health: Effect.Effect<Health, never, JobStore> = Effect.map(runsOnStore, (runs) => {
   const all = runs.map((run) => run.health())
   return {
@@ -181,6 +198,20 @@ const connectionsFor = ({ concurrency, handlers, loops }: ResolvedPool): number 
 /**
  * Returns settings that fit the enabled pools, for the `client` option of `PgStore.layerUrl`. The engine opens its own
  * connections in addition.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Config, Effect, Layer } from "effect"
+ * import { Job, WorkerConfig, WorkerPool } from "millrace"
+ * import { PgStore } from "millrace/postgres"
+ *
+ * const pools = [WorkerPool.named("default", [WorkerConfig.transactional(Job.make("ping"), () => Effect.void)])]
+ *
+ * export const Store = Layer.unwrap(
+ *   Effect.map(WorkerPool.poolConfigFor(pools), (client) => PgStore.layerUrl(Config.Redacted("DATABASE_URL"), { client }))
+ * )
+ * ```
  */
 export const poolConfigFor = (
   pools: ReadonlyArray<Any>

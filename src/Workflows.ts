@@ -28,9 +28,11 @@ export interface JobOptions extends Omit<
 > {
   /** As for a job. Give the parameter of `key` the payload's type. */
   readonly perKey?: Job.PerKey<never> | undefined
+  /** As for a job. Give the parameter of `by` the payload's type. */
   readonly limits?:
     | ReadonlyArray<Limit | { readonly limit: Limit; readonly by: (payload: never) => string }>
     | undefined
+  /** As for a job. Give a function's parameter the payload's type. */
   readonly tags?: ReadonlyArray<string> | ((payload: never) => ReadonlyArray<string>) | undefined
 }
 
@@ -93,6 +95,8 @@ export const layer: Layer.Layer<WorkflowEngine | Runner, StoreError, JobStore> =
  * )
  * await Effect.runPromise(Effect.provide(Order.execute({ id: "17" }), App))
  * ```
+ *
+ * Throws `InvalidDefinition` if the workflow's name or `Options` are bad.
  */
 export const worker = (workflow: Workflow.Any, timings?: Timings): WorkerConfig<Runner> =>
   toConfig(
@@ -128,7 +132,27 @@ export const transactional = <Success extends Schema.Constraint, Error extends S
   activity: Activity<Success, Error, R>
 ): Activity<Success, Error, R> => activity.annotate(WithTransaction, true)
 
-/** Returns the id of a run's job, which `Admin`, the commands and `after` take. None if there is no such run. */
+/**
+ * Returns the id of a run's job, which `Admin`, the commands and `after` take. None if there is no such run.
+ *
+ * **Example**
+ *
+ * ```ts
+ * import { Effect, Layer, Schema } from "effect"
+ * import { Workflow } from "effect/workflow"
+ * import { MemoryStore } from "millrace"
+ * import { Workflows } from "millrace/workflow"
+ *
+ * const Order = Workflow.make("order", { payload: { id: Schema.String }, idempotencyKey: ({ id }) => id })
+ *
+ * const program = Effect.gen(function* () {
+ *   const executionId = yield* Order.execute({ id: "17" }, { discard: true })
+ *   console.log(yield* Workflows.jobId(Order, executionId))
+ * })
+ *
+ * await Effect.runPromise(Effect.provide(program, Layer.provideMerge(Workflows.layer, MemoryStore.layer)))
+ * ```
+ */
 export const jobId = (
   workflow: Workflow.Any,
   executionId: string

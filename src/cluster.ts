@@ -1,2 +1,3 @@
+/** Actors. */
 export * as Actor from "./Actor.ts"
 export { MessageFailed } from "./internal/actors/message.ts"

@@ -1,3 +1,4 @@
+/** Jobs, pools, schedules and their administration, with the memory store. */
 export * from "./Errors.ts"
 export * as Admin from "./Admin.ts"
 export * as Job from "./Job.ts"

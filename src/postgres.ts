@@ -1,1 +1,2 @@
+/** The job store in PostgreSQL. */
 export * as PgStore from "./PgStore.ts"

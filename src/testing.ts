@@ -1,1 +1,2 @@
+/** Helpers for testing jobs, workflows and actors. */
 export * as TestJobs from "./TestJobs.ts"

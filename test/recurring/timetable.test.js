@@ -1,6 +1,7 @@
 import { Cron } from "effect"
 import { describe, expect, it } from "vitest"
-import { makeTimetable, planTicks } from "#internal/engine/recurring/timetable.js"
+import { planTicks } from "#internal/engine/recurring/plan.js"
+import { makeTimetable } from "#internal/engine/recurring/timetable.js"
 
 const [minute, hour, day] = [60_000, 3_600_000, 86_400_000]
 const timetable = (cron, zone) => makeTimetable(cron, zone).success

@@ -14,7 +14,7 @@ import { suspectAt } from "../store/constants.ts"
 import { addressOf, type Handled, type Output, pageBytes, type StoredMessage, TurnLost } from "../store/mailbox.ts"
 import type { Failure } from "../store/model.ts"
 import type { Store } from "../store/Store.ts"
-import { type Behaviour, Refusal, type Result } from "./behaviour.ts"
+import { type Behaviour, Refusal, type HandlerResult } from "./behaviour.ts"
 import { Activation } from "./inbox.ts"
 import { encodeReply, type Reply } from "./message.ts"
 import { toDeadLetter } from "./messageJobs.ts"
@@ -24,26 +24,26 @@ import { NotForThisHost } from "./state.ts"
 const maxAhead = 256
 
 /** What an actor needs of its host. */
-export interface Surroundings {
+export interface HostContext {
   readonly store: Store
   readonly maxIdle: number
   /** Monotonic milliseconds. */
   readonly now: () => number
   readonly random: () => number
-  /** A turn holds one for as long as it holds a connection. */
+  /** A turn holds a permit for as long as it holds a connection. */
   readonly slots: Semaphore.Semaphore
   readonly suspects: Semaphore.Semaphore
   /** Starts a fiber that nothing interrupts. */
   readonly detach: (effect: Effect.Effect<void>) => Fiber.Fiber<void>
   readonly deliver: (ask: string, reply: string) => void
-  /** The actor has made room, or has become idle. */
+  /** Called when the actor has room for more messages, or has become idle. */
   readonly changed: (actor: ActiveActor) => void
   /** Logs a warning, unless it has been logged before. */
   readonly warn: (text: string) => Effect.Effect<void>
 }
 
 /** A behaviour, with a way to start fibers that have its services and end with its layer. */
-export interface Hosted extends Behaviour {
+export interface HostedBehaviour extends Behaviour {
   readonly fork: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
   /** Its layer is closing, which interrupts its handlers through no fault of their messages. */
   isClosed: boolean
@@ -57,29 +57,29 @@ interface Uncommitted {
 const crashed: Failure = { message: `The message crashed ${maxCrashes} times: each time its process died or froze.` }
 
 export class ActiveActor extends Activation {
-  private readonly host: Surroundings
-  private behaviour!: Hosted
+  private readonly host: HostContext
+  private behaviour!: HostedBehaviour
   private isWorking = false
   private uncommitted: Array<Uncommitted> = []
   private uncommittedBytes = 0
   /** Open while every turn that has ended has committed or been lost. */
   private readonly settled = Latch.makeUnsafe(true)
-  /** Its uncommitted turns were discarded, so whatever ran on their state is void. */
+  /** Its uncommitted turns were discarded, so a turn that ran on their state must not commit either. */
   private isLost = false
   private losses = 0
-  /** For how many more messages it commits each turn before the next, so that a fault is pinned on the right one. */
-  private careful = 0
+  /** For this many more messages it commits each turn before it starts the next, to find the message that causes a fault. */
+  private unbatchedLeft = 0
   /** The milliseconds that its turns have waited to open a transaction, and since when one has been waiting. */
   private waited = 0
   private waitingSince: number | undefined
 
-  constructor(key: string, host: Surroundings) {
+  constructor(key: string, host: HostContext) {
     super(key)
     this.host = host
   }
 
   /** Works through the queue, unless that is being done. */
-  start(behaviour: Hosted): void {
+  start(behaviour: HostedBehaviour): void {
     if (this.isWorking) return
     this.isWorking = true
     this.behaviour = behaviour
@@ -107,12 +107,12 @@ export class ActiveActor extends Activation {
       while (!this.stopped && this.queue.length > 0) {
         const message = this.queue.shift()!
         this.host.changed(this)
-        // The message that killed the last host may be as far back as that host had run ahead.
-        if (message.crashes > 0) this.careful = 2 * maxAhead
-        if (this.careful > 0) yield* this.settled.await
+        // The crash was counted against the first message, but its cause may be any that the last host had not committed.
+        if (message.crashes > 0) this.unbatchedLeft = 2 * maxAhead
+        if (this.unbatchedLeft > 0) yield* this.settled.await
         const exit = yield* this.attempt(message)
         if (Exit.isFailure(exit)) yield* this.afterFailure(message, exit.cause)
-        if (this.careful > 0) this.careful--
+        if (this.unbatchedLeft > 0) this.unbatchedLeft--
         if (this.ahead >= maxAhead || this.uncommittedBytes > pageBytes) yield* this.settled.await
       }
     })
@@ -123,7 +123,8 @@ export class ActiveActor extends Activation {
     const waited = () => this.waited + (this.waitingSince === undefined ? 0 : this.host.now() - this.waitingSince)
     const turn = this.turn(message, this.behaviour.handle(this.key, message, this.loaded!.state, waited))
     if (message.crashes < suspectAt) return turn
-    // A suspect's crash is written beforehand, and taken back if there was none. One at a time, so that it is the right one's.
+    // A suspect's crash is counted beforehand, and uncounted if there was none. Suspects run one at a time, so that one
+    // is not charged for another's crash.
     const count = (change: 1 | -1) => this.host.store.mailbox.countCrash(this.key, message.id, change)
     return Effect.acquireUseRelease(
       count(1),
@@ -135,8 +136,8 @@ export class ActiveActor extends Activation {
     )
   }
 
-  /** Returns once the turn has committed or failed, or, unless the actor is careful, is waiting for a group. */
-  private turn({ id, ask }: StoredMessage, body: Effect.Effect<Result, unknown>) {
+  /** Returns once the turn has committed or failed or, unless `unbatchedLeft` is above 0, has joined a batch. */
+  private turn({ id, ask }: StoredMessage, body: Effect.Effect<HandlerResult, unknown>) {
     const { store, maxIdle } = this.host
     const { loaded } = this
     // Tells `TestJobs` that these waits are for the actor's other fibers, and not for I/O.
@@ -147,7 +148,7 @@ export class ActiveActor extends Activation {
         Effect.callback<void, TurnLost | StoreError>((resume) => {
           if (this.isLost || this.loaded !== loaded) return resume(Effect.fail(new TurnLost()))
           this.join({ turn, resume })
-          if (this.careful === 0) end(Exit.void)
+          if (this.unbatchedLeft === 0) end(Exit.void)
         }, onOwnFibers)
       const committed = (turn: Handled, stamp: string | undefined) => {
         // A commit can outlast the layer of its handlers, and the actor may have been read afresh by then.
@@ -227,9 +228,9 @@ export class ActiveActor extends Activation {
   private discard(batch: Array<Uncommitted>, error: unknown): Effect.Effect<never, TurnLost | StoreError> {
     const isRefused = isRefusedStatement(error)
     batch.push(...this.uncommitted.splice(0))
-    // A careful actor is waiting for its one turn, which has then failed like any other.
-    if (isRefused && this.careful > 0) return Effect.fail(error)
-    if (isRefused) this.careful = batch.length
+    // Unbatched, there was only one turn. So the refusal is that message's failure.
+    if (isRefused && this.unbatchedLeft > 0) return Effect.fail(error)
+    if (isRefused) this.unbatchedLeft = batch.length
     this.isLost = true
     this.reload()
     return Effect.fail(new TurnLost())
@@ -239,7 +240,7 @@ export class ActiveActor extends Activation {
     return Effect.gen({ self: this }, function* () {
       const error = Cause.squash(cause)
       if (error instanceof Refusal) {
-        // A refusal was decided on a state, so it passes the same fence as any reply.
+        // The refusal depended on the state, so it commits only if that state is still current, like any reply.
         const isEnded = yield* this.end(message, Effect.succeed({ _tag: "Refused", error: error.error }))
         if (!isEnded || message.ask !== undefined) return
         return yield* this.log("Warn", `${message.tag} was refused, and has no asker to tell`, error.cause)
@@ -261,7 +262,7 @@ export class ActiveActor extends Activation {
       )
       if (outcome._tag === "Dead") return yield* this.deadLetter(message, outcome.failure, cause)
       if (outcome._tag === "Retry") {
-        // Not there, if it committed after all. Not noted, if the database is away: then the message is not to blame.
+        // No retry is used if the message is gone, because it committed after all, or if the database is unreachable.
         if (!(yield* note(message.attempts + 1, outcome.failure.message))) return this.reload()
         yield* this.log("Warn", `${message.tag} failed, and will be retried`, cause)
       }
@@ -293,8 +294,8 @@ export class ActiveActor extends Activation {
   }
 
   /**
-   * Has the actor read afresh, after a rest in which it holds no message. By default that is nothing at first, then up to
-   * a second, at random so that two hosts which have collided do not do so again.
+   * Drops what the actor has in memory, and reads it again after a delay. The default delay grows from 0 to a second. It
+   * is random, so that two hosts which have collided do not collide again.
    */
   private reload(delay = Math.min(10 * (2 ** this.losses++ - 1), 1000) * this.host.random()): void {
     this.stopped ??= "reload"

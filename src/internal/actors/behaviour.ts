@@ -24,7 +24,7 @@ export type Handlers = Readonly<
 /** The handler failed with an error that its message declares. */
 export class Refusal extends Data.TaggedError("Refusal")<{ readonly error: string; readonly cause: unknown }> {}
 
-export interface Result {
+export interface HandlerResult {
   readonly reply: Reply
   /** `undefined` leaves the state as it is, and `null` deletes it. */
   readonly state: State | null | undefined
@@ -43,7 +43,7 @@ export interface Behaviour {
     message: StoredMessage,
     state: State | undefined,
     waited: () => number
-  ) => Effect.Effect<Result, unknown>
+  ) => Effect.Effect<HandlerResult, unknown>
 }
 
 interface Handling {
@@ -58,7 +58,7 @@ export const CurrentMessage = Context.Reference<Handling | undefined>("millrace/
   defaultValue: () => undefined
 })
 
-/** Throws `InvalidDefinition`. */
+/** Throws `InvalidDefinition` unless there is exactly one handler for each message. */
 export const checkHandlers = ({ name, messages }: Definition, handlers: Handlers): void => {
   const shape = Object.fromEntries([...messages.keys()].map((tag) => [tag, required(aFunction)]))
   const problems = problemsOf(shape, handlers, "handlers.")
@@ -98,7 +98,7 @@ const expiry = Effect.fnUntraced(function* (maxDuration: number, waited: () => n
   return yield* new Retry({ reason: `The handler ran past its maxDuration of ${maxDuration} ms` })
 })
 
-/** `context` is that of the handlers' layer. */
+/** Wraps the handlers with decoding, encoding, the time limit and tracing. `context` is that of their layer. */
 export const toBehaviour = (definition: Definition, handlers: Handlers, context: Context.Context<never>): Behaviour => {
   const run = Effect.fnUntraced(function* (handling: Handling, { tag, payload: json }: StoredMessage, stored?: State) {
     const expected = definition.messages.get(tag)

@@ -37,7 +37,7 @@ const unreadable = (what: string) => (problem: string | NotForThisHost) =>
 const toKey = (definition: Definition, id: string): Effect.Effect<string, InvalidPayload> =>
   isId(id) ? Effect.succeed(keyOf({ actor: definition.name, id })) : refuse(definition, `an id must be ${idRule}`)
 
-const prepare = Effect.fnUntraced(function* (definition: Definition, id: string, tag: string, input: unknown) {
+const toNewMessage = Effect.fnUntraced(function* (definition: Definition, id: string, tag: string, input: unknown) {
   const key = yield* toKey(definition, id)
   const expected = definition.messages.get(tag)
   if (expected === undefined) {
@@ -90,7 +90,7 @@ export const tell = Effect.fnUntraced(function* (
   const { store, tell } = yield* Actors
   const isShort = rest.length === 1 && definition.messages.get(tag)?.hasPayload === false
   const [input, options = {}] = isShort ? [undefined, ...rest] : rest
-  const { message } = yield* prepare(definition, id, tag, input)
+  const { message } = yield* toNewMessage(definition, id, tag, input)
   // Enqueueing checks the times.
   yield* check(definition, { delay: anything, runAt: anything, timer: aName }, options)
   const { delay, runAt, timer } = options as TellOptions
@@ -115,7 +115,7 @@ export const ask = Effect.fnUntraced(
   function* (definition: Definition, id: string, tag: string, input: unknown) {
     const { store, ask } = yield* Actors
     if ((yield* store.transactions.current) !== undefined) return yield* askedInTransaction()
-    const { expected, message } = yield* prepare(definition, id, tag, input)
+    const { expected, message } = yield* toNewMessage(definition, id, tag, input)
     const reply = decodeReply(yield* traced(`ask ${definition.name}`, message, ask))
     switch (reply._tag) {
       case "Done":

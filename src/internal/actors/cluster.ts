@@ -17,6 +17,7 @@ import type * as Scope from "effect/Scope"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { StoreError } from "../../Errors.ts"
 import { shardCount } from "../store/mailbox.ts"
+import { migrate, prefix } from "../store/postgres/actorTables.ts"
 import { makeConnections } from "../store/postgres/connections.ts"
 import { dropReadOnly } from "../store/postgres/failover.ts"
 import { detectPooling, statementsAreLost } from "../store/postgres/pooler.ts"
@@ -25,7 +26,6 @@ import { describe } from "../util/failure.ts"
 import { permanentError } from "../util/problems.ts"
 import type { HostOptions } from "./host.ts"
 import type { Role, RunnerRole } from "./role.ts"
-import { migrate, prefix } from "./tables.ts"
 import { Timings } from "./timings.ts"
 
 /** One holds a runner's shard locks, and one is for the rest. */
@@ -59,7 +59,7 @@ const join = Effect.fnUntraced(function* (own: SqlOrigin["client"], schema: stri
       NodeClusterSocket.layerClientProtocol,
       SqlRunnerStorage.layerStorage({ prefix: `${schema}.${prefix}` })
     ]),
-    // Heartbeats say who is alive.
+    // No health checks are needed, since the heartbeats in the database show which runners are alive.
     Layer.provide([MessageStorage.layerNoop, RunnerHealth.layerNoop, RpcSerialization.layerSchemaBinary()]),
     Layer.provide([config, Layer.succeed(SqlClient, own)]),
     Layer.fresh
@@ -67,7 +67,7 @@ const join = Effect.fnUntraced(function* (own: SqlOrigin["client"], schema: stri
   const built = yield* Effect.mapError(Layer.build(cluster), (error) =>
     permanentError(`The runner could not listen: ${describe(error).message}`)
   )
-  // The cluster handles the failures of its statements itself, so they cannot prompt this.
+  // On a timer, because the cluster hides the failures of its statements, which would otherwise reveal a failover.
   yield* Effect.forkScoped(Effect.forever(Effect.delay(dropReadOnly(own), "5 seconds")))
   const sharding = Context.get(built, Sharding)
   const ids = Array.from({ length: shardCount }, (_, shard) => ShardId.make("default", shard + 1))
@@ -75,7 +75,7 @@ const join = Effect.fnUntraced(function* (own: SqlOrigin["client"], schema: stri
 })
 
 /** Checks and migrates the database, and returns how this process hosts actors, if it does. */
-export const prepare = Effect.fnUntraced(function* (
+export const prepareHosting = Effect.fnUntraced(function* (
   origin: SqlOrigin,
   role: Role
 ): Effect.fn.Return<HostOptions | undefined, StoreError, Scope.Scope> {

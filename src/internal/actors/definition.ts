@@ -16,7 +16,7 @@ import { invalidDefinition } from "../util/problems.ts"
 import { toMillis } from "../util/time.ts"
 
 /** Like a job's codec, but there is always some text. */
-export interface TextCodec extends Codec {
+interface TextCodec extends Codec {
   readonly encode: (value: unknown) => Effect.Effect<string, string>
 }
 
@@ -55,7 +55,7 @@ export interface DefinitionOptions {
   readonly maxDuration?: Duration.Input | undefined
 }
 
-const aName = must(
+const anActorName = must(
   "1 to 50 letters, digits, dots, dashes and underscores",
   (name) => Predicate.isString(name) && /^[\w.-]{1,50}$/.test(name)
 )
@@ -115,11 +115,11 @@ const toMessage = (rpc: Rpc.AnyWithProps): MessageDefinition => ({
 export const invalid = (name: unknown, problems: ReadonlyArray<string>): InvalidDefinition =>
   invalidDefinition(`Actor ${show(name)}`, problems)
 
-/** Throws `InvalidDefinition`. */
+/** Checks an actor's options and fills in their defaults. Throws `InvalidDefinition` if one is bad. */
 export const define = (name: string, options: DefinitionOptions): Definition => {
   const rpcs = isRpcList(options?.messages) ? options.messages : []
   const problems = [
-    ...problemsOf({ name: required(aName) }, { name }),
+    ...problemsOf({ name: required(anActorName) }, { name }),
     ...problemsOf(shape, options),
     ...rpcs.flatMap(messageProblems)
   ]

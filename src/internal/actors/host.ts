@@ -13,7 +13,7 @@ import type { Store } from "../store/Store.ts"
 import { makeAlarm } from "../util/alarm.ts"
 import { uniqueId } from "../util/ids.ts"
 import { doubling, monotonic, RealClock } from "../util/time.ts"
-import { ActiveActor, type Hosted, type Surroundings } from "./activeActor.ts"
+import { ActiveActor, type HostedBehaviour, type HostContext } from "./activeActor.ts"
 import type { Behaviour } from "./behaviour.ts"
 import { invalid } from "./definition.ts"
 import { Inbox } from "./inbox.ts"
@@ -35,7 +35,7 @@ const gauge = (name: string, description: string, actor: string) =>
 export const makeHost = Effect.fnUntraced(function* (
   store: Store,
   { concurrency, runner }: HostOptions,
-  deliver: Surroundings["deliver"]
+  deliver: HostContext["deliver"]
 ) {
   const { mailbox, signals, capabilities } = store
   const timings = yield* Timings
@@ -43,7 +43,7 @@ export const makeHost = Effect.fnUntraced(function* (
   const random = yield* Random.Random
   const services = Context.omit(Scope.Scope)(yield* Effect.context<never>())
   const identity = { id: yield* uniqueId, host: hostname(), pid: process.pid, address: runner?.address ?? null }
-  const behaviours = new Map<string, Hosted>()
+  const behaviours = new Map<string, HostedBehaviour>()
   const alarm = makeAlarm()
   const warned = new Set<string>()
   /** What the store was last told that this host handles. */
@@ -52,7 +52,7 @@ export const makeHost = Effect.fnUntraced(function* (
   let changes = 0
   let isAnnouncementDue = false
 
-  const surroundings: Surroundings = {
+  const hostContext: HostContext = {
     store,
     maxIdle: timings.transactionExpiry,
     now: () => monotonic(clock),
@@ -64,10 +64,10 @@ export const makeHost = Effect.fnUntraced(function* (
     changed: (actor) => void ((inbox.isFull || inbox.wants(actor)) && alarm.ring()),
     warn: (text) => Effect.suspend(() => (warned.size < warned.add(text).size ? Effect.logWarning(text) : Effect.void))
   }
-  const inbox = new Inbox((key) => new ActiveActor(key, surroundings))
+  const inbox = new Inbox((key) => new ActiveActor(key, hostContext))
   const handles = (key: string) => behaviours.has(addressOf(key).actor) && (runner?.owns(shardOf(key)) ?? true)
 
-  /** Before it handles anything in a new shard, since a crash is counted against the host that has the shard on record. */
+  /** Records this host's shards. That comes before any work in a new shard, since the record is how a crash is detected. */
   const announce = Effect.gen(function* () {
     const actors = [...behaviours.keys()]
     const shards = actors.length === 0 ? [] : allShards.filter((shard) => runner?.owns(shard) ?? true)
@@ -137,13 +137,13 @@ export const makeHost = Effect.fnUntraced(function* (
       const hosting = hosts.filter(({ actors }) => actors.includes(name)).length
       yield* Metric.update(gauge("hosts", "Live processes that have its handlers", name), hosting)
       if (waiting === 0 || behaviours.has(name)) continue
-      yield* surroundings.warn(
+      yield* hostContext.warn(
         `Messages are waiting for actor "${name}", which has no handlers here. Provide its toLayer.`
       )
     }
   })
 
-  // A record that is left behind makes the next host count a crash.
+  // Without this, the next host of these shards would take the record for a crash.
   yield* Effect.addFinalizer(() =>
     Effect.ignore(Effect.timeout(Effect.interruptible(mailbox.leave(identity.id)), 1000))
   )

@@ -1,7 +1,9 @@
 /**
  * The part of the mailboxes that a host has in memory. It does no I/O: it says what to read next, and takes the result.
- * Reads are serial, and whatever is forgotten is forgotten between two of them. So a read that overlaps a commit cannot
+ * Reads are serial, and messages and states are dropped only between two reads. So a read that overlaps a commit cannot
  * bring back a message that has been handled, or a state that has been replaced.
+ *
+ * "News" means the messages that have committed since the read before.
  */
 import type * as Latch from "effect/Latch"
 import * as Num from "effect/Number"
@@ -15,7 +17,7 @@ const maxMessages = 20_000
 const pageSize = { minimum: 2, maximum: 128 }
 const readBytes = 4_000_000
 const maxWanted = 500
-/** What a turn holds until it has committed, mostly its fiber. Counting it keeps reads from outrunning commits. */
+/** The memory that a turn holds until it has committed, mostly for its fiber. Counting it keeps reads from outrunning commits. */
 const turnBytes = 32_000
 
 /** An actor that has work in this process. */
@@ -48,7 +50,7 @@ export class Activation {
 type Request = Omit<ReadRequest, "actors" | "shards">
 
 export class Inbox<A extends Activation> {
-  /** In the order in which they last got a page, so that each gets its turn. */
+  /** In the order in which they last got a page, so that none is starved. */
   readonly actors = new Map<string, A>()
   private readonly activate: (key: string) => A
   private position: string | undefined
@@ -66,7 +68,7 @@ export class Inbox<A extends Activation> {
     this.activate = activate
   }
 
-  /** For when messages may have been missed. */
+  /** Reads every mailbox again from its start. For when messages may have been missed. */
   rescan(): void {
     this.sweepOwed = "now"
     for (const actor of this.actors.values()) actor.unread = 0
@@ -77,7 +79,7 @@ export class Inbox<A extends Activation> {
     this.sweepOwed &&= "now"
   }
 
-  /** Whether a read would do something for this actor, news apart. */
+  /** Whether this actor needs a read even if it has no news. */
   wants(actor: Activation): boolean {
     if (actor.stopped) return actor.busy === 0 && !actor.resting
     return actor.unread < Infinity && actor.queue.length <= this.each / 2
@@ -117,7 +119,7 @@ export class Inbox<A extends Activation> {
     }
   }
 
-  /** Forgets what the read that is about to begin cannot see. */
+  /** Drops the messages that have committed, which the next read cannot return, and the actor itself if it is done. */
   private tidy(actor: A): void {
     for (const id of actor.ended.splice(0)) actor.known.delete(id)
     if (actor.stopped) for (const { id } of actor.queue.splice(0)) actor.known.delete(id)

@@ -1,3 +1,4 @@
+/** How a message ends: its reply, and the error of an ask whose message died. */
 import * as Schema from "effect/Schema"
 import { markLike } from "../store/secrets.ts"
 
@@ -12,7 +13,7 @@ export const encodeReply = (reply: Reply): string => markLike(JSON.stringify(rep
 
 export const decodeReply: (text: string) => Reply = JSON.parse
 
-/** The topics of the signals. A signal's subject is an actor that has lost messages, and an asker that has replies. */
+/** The topics of the signals. The subject of `messages` is an actor whose messages were removed, and of `replies` an asker. */
 export const topics = { messages: "actors", replies: "replies" }
 
 /** The message that was asked went to the dead-letter queue, and changed nothing. */

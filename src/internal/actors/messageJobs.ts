@@ -1,5 +1,5 @@
 /**
- * A message that is not for now is a job: a delayed one waits among the jobs, and a dead one in their dead-letter queue.
+ * Delayed and dead messages are stored as jobs: a delayed one waits in a queue, and a dead one in the dead-letter queue.
  * Running the job puts the message at the end of its actor's mailbox.
  */
 import * as Effect from "effect/Effect"
@@ -72,11 +72,11 @@ export const startMessageJobs = Effect.fnUntraced(function* (store: Store, tell:
           () => new Nack({ delay: 0 })
         ),
       batchSize: 100,
-      // A dead runner's timers then get going again about as soon as its actors.
+      // So that a dead runner's timers are recovered about as soon as its actors are.
       visibilityTimeout: "5 seconds"
     }
   )
   const pools = yield* resolvePools([{ name: MessageJob.queue, members: [config], concurrency: 1 }], false)
-  // `WorkerPool.health` finds pools by the store's identity, and is to speak of the application's only.
+  // `WorkerPool.health` finds pools by the store's identity, and must report only the application's. Hence the copy.
   yield* Effect.provideService(startInBackground(pools), JobStore, { ...store })
 }, Effect.orDie)

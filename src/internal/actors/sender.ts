@@ -19,12 +19,12 @@ export interface Sender {
 }
 
 /** The host in this process, which can be reached without a signal. */
-export interface Nearby {
+interface LocalHost {
   readonly handles: (key: string) => boolean
   readonly wake: () => void
 }
 
-export const makeSender = Effect.fnUntraced(function* (store: Store, nearby: Nearby | undefined) {
+export const makeSender = Effect.fnUntraced(function* (store: Store, localHost: LocalHost | undefined) {
   const { mailbox, signals, transactions, capabilities } = store
   const { poll } = yield* Timings
   const self = yield* uniqueId
@@ -34,7 +34,7 @@ export const makeSender = Effect.fnUntraced(function* (store: Store, nearby: Nea
   const received: Array<string> = []
   let asked = 0
 
-  const wake = (key: string) => (nearby?.handles(key) ? nearby.wake() : signals.send({ topic: topics.messages }))
+  const wake = (key: string) => (localHost?.handles(key) ? localHost.wake() : signals.send({ topic: topics.messages }))
   const wakeAll = Effect.sync(() => signals.send({ topic: topics.messages }))
   // One callback for each transaction or savepoint: there may be millions of tells.
   const waking = new WeakSet<object>()
@@ -71,15 +71,15 @@ export const makeSender = Effect.fnUntraced(function* (store: Store, nearby: Nea
   // After a failure the next round asks again, and what it left undeleted is pruned.
   yield* Effect.forkScoped(Effect.forever(Effect.ignore(collect)))
 
-  // A host listens through its pool of message jobs. A client has to, from its first ask.
+  // A host already listens for signals, through its pool of message jobs. A client starts to at its first ask.
   const listen = Effect.repeat(Effect.ignore(signals.listen(10_000, Effect.void)), Schedule.spaced("1 second"))
   const context = yield* Effect.context<never>()
   const started = Effect.setContext(Effect.forkIn(listen, yield* Effect.scope), context)
-  const listening = nearby ? Effect.void : yield* Effect.cached(started)
+  const listening = localHost ? Effect.void : yield* Effect.cached(started)
 
   const ask: Sender["ask"] = (message) =>
     Effect.suspend(() => {
-      // Known before it is sent, since the reply can come before the insert returns.
+      // Registered before it is sent, since the reply can come before the insert returns.
       const ask = `${self}:${++asked}`
       const reply = Deferred.makeUnsafe<string>()
       waiting.set(ask, reply)

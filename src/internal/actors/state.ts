@@ -14,7 +14,7 @@ export interface State extends StoredState {
   readonly isAllKnown?: boolean
 }
 
-/** Only a host with a newer definition can go on. Its message names no id, and no data. */
+/** The message needs a host with a newer definition or another key. The text is logged, so it has no id and no data. */
 export class NotForThisHost extends Data.TaggedError("NotForThisHost")<{ readonly message: string }> {}
 
 /** Returns the stored state as the JSON text of the definition's version. */
@@ -56,7 +56,7 @@ const hasUnknown = (stored: unknown, known: unknown): boolean =>
  * Adds to `next` the fields that `stored` has and `known`, the same value as the schema sees it, lacks. An element of
  * an array is recognised by being unchanged. `onDoubt` is called if one with such fields may have been edited.
  */
-const graft = (stored: unknown, known: unknown, next: unknown, onDoubt: () => void): unknown => {
+const keepUnknownFields = (stored: unknown, known: unknown, next: unknown, onDoubt: () => void): unknown => {
   if (!hasUnknown(stored, known)) return next
   if (Array.isArray(stored) && Array.isArray(known) && Array.isArray(next)) {
     const unmatched = Arr.groupBy([...known.keys()], (index) => JSON.stringify(known[index]))
@@ -64,14 +64,14 @@ const graft = (stored: unknown, known: unknown, next: unknown, onDoubt: () => vo
     const gone = Object.values(unmatched).flat()
     if (matches.includes(undefined) && gone.some((index) => hasUnknown(stored[index], known[index]))) onDoubt()
     return matches.map((index, at) =>
-      index === undefined ? next[at] : graft(stored[index], known[index], next[at], onDoubt)
+      index === undefined ? next[at] : keepUnknownFields(stored[index], known[index], next[at], onDoubt)
     )
   }
   // Another member of a union is another value, not this one changed.
   if (!isRecord(stored) || !isRecord(known) || !isRecord(next) || known._tag !== next._tag) return next
   return Object.fromEntries([
     ...Object.entries(stored).filter(([key]) => !Object.hasOwn(known, key)),
-    ...Object.entries(next).map(([key, value]) => [key, graft(stored[key], known[key], value, onDoubt)])
+    ...Object.entries(next).map(([key, value]) => [key, keepUnknownFields(stored[key], known[key], value, onDoubt)])
   ])
 }
 
@@ -89,7 +89,7 @@ export const toStored = Effect.fnUntraced(function* (
   if (known === before) return plain
   let isInDoubt = false
   const whole = (yield* toJson(
-    graft(JSON.parse(before), JSON.parse(known), JSON.parse(text), () => (isInDoubt = true))
+    keepUnknownFields(JSON.parse(before), JSON.parse(known), JSON.parse(text), () => (isInDoubt = true))
   ))!
   if (isInDoubt) {
     return yield* new NotForThisHost({

@@ -1,9 +1,10 @@
+/** Sums outcomes and times into the steps of a chart. */
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"
 import { ActivityFilter } from "../store/adminFilters.ts"
-import { type Activity } from "../store/adminModel.ts"
+import type { Activity } from "../store/adminModel.ts"
 import { activityBucket } from "../store/constants.ts"
 import { type Histogram, merge, percentile } from "../store/histogram.ts"
 import type { InvalidInput } from "./errors.ts"

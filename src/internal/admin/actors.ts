@@ -1,3 +1,4 @@
+/** Reads the actors' mailboxes, states and hosts for an operator. */
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"

@@ -10,7 +10,7 @@ import type { Store } from "../store/Store.ts"
 import { InvalidInput } from "./errors.ts"
 import { checker } from "./input.ts"
 
-/** Returns how many of the jobs it changed. */
+/** Changes one batch of jobs, and returns how many it changed. */
 export type Change = (ids: ReadonlyArray<string>) => Effect.Effect<number, StoreError>
 
 /** Changes each matching job once, in short transactions. */

@@ -1,3 +1,4 @@
+/** Pauses, overrides, holds and shared limits: what decides whether a job may start. */
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"

@@ -1,3 +1,4 @@
+/** Groups, retries and purges the jobs in the dead-letter queue. */
 import * as Effect from "effect/Effect"
 import { type AdminStore, listedAtMost } from "../store/admin.ts"
 import { DeadFilter, GroupFilter } from "../store/adminFilters.ts"

@@ -1,3 +1,4 @@
+/** What `Admin` fails with, besides `StoreError`. */
 import * as Schema from "effect/Schema"
 
 const fields = { message: Schema.String }

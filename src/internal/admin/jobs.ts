@@ -1,14 +1,15 @@
+/** Lists and finds jobs, and cancels or promotes one. */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
 import type { StoreError } from "../../Errors.ts"
-import { type AdminStore, type Listed, type Position, sampleSize } from "../store/admin.ts"
+import { type AdminStore, type Listed, type Position, sampleSize, type StoredJob } from "../store/admin.ts"
 import { JobFilter, Lookup } from "../store/adminFilters.ts"
-import { type JobPage, JobSummary, type State, states, type StoredJob } from "../store/adminModel.ts"
+import { type JobPage, JobSummary, type State, states } from "../store/adminModel.ts"
 import type { ProducerStore } from "../store/Store.ts"
 import { show } from "../util/options.ts"
 import { InvalidInput, NotFound, Refused } from "./errors.ts"
-import { checker } from "./input.ts"
+import { checker, refuseForeignTransaction } from "./input.ts"
 
 const checkFilter = checker(JobFilter)
 
@@ -97,9 +98,7 @@ export const refuse = (store: AdminStore, id: string, explain: (job: StoredJob) 
   Effect.flatMap(find(store, id), (job) => Effect.fail(new Refused({ message: `Job ${id} ${explain(job)}.` })))
 
 export const cancel = Effect.fnUntraced(function* (store: AdminStore, producer: ProducerStore, id: string) {
-  const cancelled = yield* Effect.catchTag(producer.cancel(id), "ForeignTransaction", ({ message }) =>
-    Effect.fail(new Refused({ message }))
-  )
+  const cancelled = yield* refuseForeignTransaction(producer.cancel(id))
   if (cancelled) return
   return yield* refuse(store, id, ({ state }) =>
     state === "running"

@@ -1,8 +1,15 @@
 /** Puts into words what a job is waiting for. Each rule matches one condition that a claim checks. */
 import * as DateTime from "effect/DateTime"
 import * as Num from "effect/Number"
-import { aheadCounted, type Gate, type Obstacles, type Relations, type Sample } from "../store/admin.ts"
-import type { Limits, Reason, Step, StoredJob, Worker } from "../store/adminModel.ts"
+import {
+  aheadCounted,
+  type Obstacles,
+  type Relations,
+  type Sample,
+  type StoredJob,
+  type Usage
+} from "../store/admin.ts"
+import type { Limits, Reason, Step, Worker } from "../store/adminModel.ts"
 import { suspectAt } from "../store/constants.ts"
 import { limitsOn } from "../store/limits.ts"
 import { describeLimits, describeProcess, headline, numeral, plural } from "./words.ts"
@@ -108,9 +115,9 @@ const limitsIn = ({ limits, override }: Facts, names: ReadonlyArray<keyof Limits
 }
 
 /** The holds and limits on the job's whole name, or on its key. */
-const atGate = (facts: Facts, subject: keyof typeof subjects): Array<Reason> => {
+const reasonsOfUsage = (facts: Facts, subject: keyof typeof subjects): Array<Reason> => {
   const { concurrency, throughput, most, rates } = subjects[subject]
-  const { running, heldUntil, opensAt }: Gate = facts[subject]
+  const { running, heldUntil, opensAt }: Usage = facts[subject]
   const who = subject === "name" ? `"${facts.job.name}"` : `The key "${facts.job.key}"`
   const reasons: Array<Reason> = []
   if (heldUntil !== null) {
@@ -146,8 +153,8 @@ export const reasonsOfWaiting = (facts: Facts): ReadonlyArray<Reason> => {
     ...[paused, deadJobs, noWorker, version, dependencies, predecessor, time, keyOrder].flatMap(
       (rule) => rule(facts) ?? []
     ),
-    ...atGate(facts, "name"),
-    ...atGate(facts, "key"),
+    ...reasonsOfUsage(facts, "name"),
+    ...reasonsOfUsage(facts, "key"),
     ...facts.fullBuckets.map(({ limit, key, opensAt }) =>
       reason("shared-limit", `The limit "${limit}" has no room${key === "" ? "" : ` for "${key}"`}.`, {
         until: opensAt

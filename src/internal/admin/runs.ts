@@ -3,8 +3,9 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
-import type { AdminStore } from "../store/admin.ts"
-import { Signal, type Step, type StoredJob } from "../store/adminModel.ts"
+import type { AdminStore, StoredJob } from "../store/admin.ts"
+import { Signal } from "../store/adminFilters.ts"
+import type { Step } from "../store/adminModel.ts"
 import type { Entry, JournalStore, StoredJournal } from "../store/journal.ts"
 import { hasSecret, hidden, masked } from "../store/secrets.ts"
 import type { Store } from "../store/Store.ts"
@@ -19,8 +20,8 @@ import {
   type StoredExit,
   toSignal
 } from "../workflows/entries.ts"
-import { InvalidInput, Refused } from "./errors.ts"
-import { checker } from "./input.ts"
+import { InvalidInput } from "./errors.ts"
+import { checker, refuseForeignTransaction } from "./input.ts"
 import { find, refuse } from "./jobs.ts"
 
 const preview = (value: unknown): string | null => {
@@ -109,7 +110,7 @@ const checkSignal = checker(Signal)
 
 type Parts = Pick<Store, "admin" | "journal" | "sql">
 
-/** Admin has no definitions to say which part of a signal is secret. Where secrets are in use, it takes the whole for one. */
+/** Admin has no schemas to say which part of a signal is secret. So where secrets are in use, the whole signal is one. */
 const usesSecrets = Effect.fnUntraced(function* ({ admin, journal, sql }: Parts, id: string) {
   if (sql?.keys !== undefined) return true
   const { payload = null } = yield* find(admin, id)
@@ -122,11 +123,7 @@ export const signal = Effect.fnUntraced(function* (store: Parts, id: string, inp
   const { name, value, replace } = yield* checkSignal(input)
   const secrets = (value !== undefined && (yield* usesSecrets(store, id))) || undefined
   const entry = yield* Effect.mapError(toSignal(name, value, secrets), (message) => new InvalidInput({ message }))
-  const signalled = yield* Effect.catchTag(
-    journal.signal(id, entry, { replace }),
-    "ForeignTransaction",
-    ({ message }) => Effect.fail(new Refused({ message }))
-  )
+  const signalled = yield* refuseForeignTransaction(journal.signal(id, entry, { replace }))
   if (signalled === "stored") return
   return yield* refuse(admin, id, ({ state }) =>
     signalled === "duplicate"

@@ -1,12 +1,13 @@
+/** Lists, runs and removes schedules, and lists continuous jobs. */
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"
 import type { AdminStore } from "../store/admin.ts"
 import { ScheduleFilter } from "../store/adminFilters.ts"
-import { type Loop, type Recurring } from "../store/adminModel.ts"
+import type { Loop, Recurring } from "../store/adminModel.ts"
 import { joinName, type RecurringStore } from "../store/recurring.ts"
 import { aKey, aName, required, show } from "../util/options.ts"
 import { InvalidInput, NotFound, Refused } from "./errors.ts"
-import { checker } from "./input.ts"
+import { checker, refuseForeignTransaction } from "./input.ts"
 
 const checkFilter = checker(ScheduleFilter)
 
@@ -81,7 +82,5 @@ export const remove = Effect.fnUntraced(function* (
       message: `A live worker declares the schedule ${show(name)}, and would make it again. Remove it from the code first.`
     })
   }
-  yield* Effect.catchTag(recurring.remove(joinName(name, key)), "ForeignTransaction", ({ message }) =>
-    Effect.fail(new Refused({ message }))
-  )
+  yield* refuseForeignTransaction(recurring.remove(joinName(name, key)))
 })

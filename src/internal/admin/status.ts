@@ -1,3 +1,4 @@
+/** Builds the overview: counts by queue and job name, with their workers and limits. */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Num from "effect/Number"

@@ -17,12 +17,12 @@ const warning = (
   { queue = null, name = null, waiting = 0 }: Partial<Warning> = {}
 ): Warning => ({ kind, message, queue, name, waiting })
 
-/** How long a lost worker is news, if another serves its queue. */
-const newsFor = 5 * 60_000
+/** How long the warning about a lost worker lasts, if another worker serves its queue. */
+const warnOfLostFor = 5 * 60_000
 
 const lostWorkers: Rule = ({ lost, queues, now: { epochMilliseconds: now } }) => {
   const isServed = (queue: string) => queues.some(({ name, workers }) => name === queue && workers > 0)
-  const missed = lost.filter(({ queue, seenAt }) => !isServed(queue) || seenAt.epochMilliseconds > now - newsFor)
+  const missed = lost.filter(({ queue, seenAt }) => !isServed(queue) || seenAt.epochMilliseconds > now - warnOfLostFor)
   if (missed.length === 0) return []
   const others = new Set(missed.map(describeProcess)).size - 1
   const seen = relative(missed[0].seenAt.epochMilliseconds, now)
@@ -74,7 +74,7 @@ const paused: Rule = ({ queues }) =>
     .filter((queue) => queue.paused && queue.ready > 0)
     .map(({ name, waiting }) => warning("paused", `The queue ${name} is paused`, { queue: name, waiting }))
 
-/** A hold on one key is routine. */
+/** Warns only of holds on a whole name, since a hold on one key is normal. */
 const held: Rule = ({ holds, now }) =>
   holds
     .filter(({ key }) => key === null)

@@ -33,7 +33,7 @@ export const why = Effect.fnUntraced(function* (
     const override = names.map((name) => controls.overrides.get(name)).find(Boolean) ?? {}
     const limits = { ...handler?.limits, ...override }
     const obstacles = yield* store.obstacles(id, { ...limits, shared: handler?.shared })
-    // It has started or ended since the first look.
+    // It has started or ended since it was read above.
     if (obstacles === undefined) continue
 
     const paused = controls.paused.includes(job.queue)

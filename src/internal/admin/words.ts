@@ -1,6 +1,6 @@
 /** Wording that `why`, the command line and the page share. It imports only leaf modules, because the page bundles it. */
-import { openEnded } from "../store/admin.ts"
 import type { JobCounts, JobDetail, Limits, Loop, Retried, Skip, State } from "../store/adminModel.ts"
+import { openEnded } from "../store/deadGroups.ts"
 import { limitAdvice, type LimitName, limitNames, limitRange, limitsOn, limitUnits } from "../store/limits.ts"
 
 export const numeral = (n: number): string => n.toLocaleString("en-US")
@@ -49,7 +49,7 @@ export const headline = (text: string): string => {
   return new RegExp(openEnded).test(line) ? text.slice(0, 1000).replace(/\s+/g, " ").trim() : line
 }
 
-/** A stack has only the start of a long message. */
+/** An error's full text. A stack has only the start of a long message, which is then put before it. */
 export const wholeError = ({ message, stack }: { message: string; stack?: string | undefined }): string =>
   stack?.includes(message) ? stack : [message, stack].filter(Boolean).join("\n\n")
 

@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import { JobStore } from "../../JobStore.ts"
-import * as ActorTables from "../actors/tables.ts"
 import { findSettings } from "../jobFiles/config.ts"
 import { databaseLayer, describeDatabase } from "../jobFiles/store.ts"
+import * as ActorTables from "../store/postgres/actorTables.ts"
 import { printable } from "../util/printable.ts"
 import { report } from "./output.ts"
 

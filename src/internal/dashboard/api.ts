@@ -98,7 +98,10 @@ const endpoints = HttpApiGroup.make("admin", { topLevel: true }).add(
   ),
   post("cancel", "/jobs/:id/cancel", change).annotate(Summary, "Cancel a waiting or running job"),
   post("promote", "/jobs/:id/promote", change).annotate(Summary, "Make a delayed job due now"),
-  post("signal", "/jobs/:id/signal", { ...change, payload: Model.Signal }).annotate(Summary, "Send a signal to a run"),
+  post("signal", "/jobs/:id/signal", { ...change, payload: Filters.Signal }).annotate(
+    Summary,
+    "Send a signal to a run"
+  ),
   post("retry", "/jobs/:id/retry", change).annotate(Summary, "Retry a dead job"),
   post("purge", "/jobs/:id/purge", change).annotate(Summary, "Delete a dead job"),
   get("deadGroups", "/dead", {

@@ -10,13 +10,13 @@ import { missingKey } from "../store/secrets.ts"
 import { describe } from "../util/failure.ts"
 import { markSecrets, type Secrets, secretsOf } from "./secrets.ts"
 
-/** Each function fails with what is wrong, naming the path and never the value. */
+/** Encodes and decodes one kind of value. A failure is a message that names the path, and never shows the value. */
 export interface Codec<A = unknown> {
   /** Applies the defaults of a schema's constructor. */
   readonly make: (input: unknown) => Effect.Effect<A, string>
   readonly encode: (value: A) => Effect.Effect<Json, string>
   readonly decode: (json: Json) => Effect.Effect<A, string>
-  /** `encode` marks them. */
+  /** Which fields are secret. `encode` marks them in the JSON. */
   readonly secrets?: Secrets
 }
 

@@ -86,7 +86,7 @@ export const toPlacement = (
   })
 }
 
-/** Calls one of a definition's functions of the payload. Throws what is wrong. */
+/** Derives a key or the tags from a payload, with the user's function. Throws a message if that throws or fails the check. */
 const derive = <A>(option: string, from: (payload: unknown) => unknown, payload: unknown, check: Check): A => {
   let value
   try {

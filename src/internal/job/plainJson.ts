@@ -26,7 +26,7 @@ export const jsonProblem = (root: unknown): string | undefined => {
     const value = replaced(given, path.at(-1) ?? "")
     if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value)
     if (typeof value === "bigint") return "a BigInt"
-    // In an instance of a class, such as the result of a Knex insert, these are its workings and not its data.
+    // In an instance of a class, such as the result of a Knex insert, these are internals and not data.
     if (typeof value === "function" || typeof value === "symbol") return inInstance ? undefined : `a ${typeof value}`
     if (typeof value !== "object" || value === null) return undefined
     if (ancestors.has(value)) return "a circular reference"

@@ -33,12 +33,12 @@ const shape = {
   tags: anything
 }
 
-export const aScheduleKey: Check = (key) => (key === "" ? "must not be empty" : aKey(key))
+const aScheduleKey: Check = (key) => (key === "" ? "must not be empty" : aKey(key))
 
 /** How far this process's clock may be ahead of the store's before a worker has to work out the first tick. */
 const clockSlack = 5_000
 
-/** Makes a change, and with it removes what the key has under the job's former names, which would go on ticking. */
+/** Makes a change, and removes the key's schedules under the job's former names, which would otherwise go on ticking. */
 const withoutFormer = <E>(
   { name, formerly }: Definition,
   key: string,

@@ -61,7 +61,7 @@ const partsOf = (ast: AST, field?: string | number): ReadonlyArray<AST> => {
   ].map(({ type }) => type)
 }
 
-/** A recursive schema that makes itself anew at each level has no end to walk to. */
+/** Bounds the search, because a recursive schema that builds a new node at each level is infinite. */
 const maxNodes = 10_000
 
 const known = new WeakMap<AST, boolean>()
@@ -89,7 +89,7 @@ const shapesOf = (ast: AST): ReadonlyArray<AST | true> => {
   return SchemaAST.isDeclaration(ast) ? [true] : partsOf(ast).flatMap(shapesOf)
 }
 
-/** Takes the schemas of JSON codecs, any of which the value may have. */
+/** Returns where a value's secrets are. `asts` are the schemas of JSON codecs, and the value may fit any of them. */
 export const secretsOf = (asts: ReadonlyArray<AST>): Secrets => {
   const shapes = asts.flatMap(shapesOf)
   if (shapes.length === 0) return undefined

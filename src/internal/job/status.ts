@@ -10,10 +10,10 @@ import { inRealTime } from "../util/time.ts"
 import type { Codec } from "./codec.ts"
 import { resultOf } from "./result.ts"
 
-/** Progress is written about this often, in milliseconds, so it is no use to look sooner. */
+/** Progress is written about this often, in milliseconds, so polling faster would show nothing new. */
 export const reportEvery = 250
 
-/** With `names`, a job of another name counts as missing. */
+/** Returns a job's status, if it exists. With `names`, a job of another name counts as missing. */
 export const statusOf = Effect.fnUntraced(function* (
   id: string,
   result: Codec,
@@ -43,7 +43,7 @@ export const watch = (
 ): Stream.Stream<Status<unknown>, JobFailed | StoreError, JobStore> =>
   Stream.unwrap(Effect.map(makePause(id), (pause) => statuses(id, result, names, pause)))
 
-/** Returns the pause between two looks at a job. The job's end cuts one pause short. */
+/** Returns the pause between two polls of a job. The job's end cuts one pause short. */
 const makePause = Effect.fnUntraced(function* (id: string) {
   const { producer } = yield* JobStore
   const ended = yield* Effect.forkScoped(producer.awaitEnd(id))

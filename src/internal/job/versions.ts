@@ -7,7 +7,7 @@ import { aFunction, aName, aQueueName, type Check, problemsOf, required, show } 
 import type { Definition } from "./definition.ts"
 import { toPlainJson } from "./plainJson.ts"
 
-/** By the version that each reads. It returns the JSON of the next version. */
+/** For each old version, a function from its payload's JSON to that of the next version. */
 export type Upgrades = { readonly [from: number]: (old: never) => unknown }
 
 export const upgradeProblems = (version = 1, upgrade: Upgrades = {}): Array<string> => {

@@ -136,7 +136,7 @@ export interface WorkerStore {
   ) => Effect.Effect<ReadonlyArray<Fence & { readonly reason: "lost" | "cancelled" }>, StoreError>
   /** Recovers jobs whose lease ran out. Returns when there will be more to do, if it knows. */
   readonly recover: Effect.Effect<number | undefined, StoreError>
-  /** Deletes some of what is past keeping. Returns when there will be more to do, if it knows. */
+  /** Deletes some of the rows that are past their retention. Returns when there will be more to do, if it knows. */
   readonly prune: Effect.Effect<number | undefined, StoreError>
   readonly announce: (
     pools: ReadonlyArray<LivePool>,

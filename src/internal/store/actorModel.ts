@@ -1,6 +1,7 @@
 /** What Admin returns about actors. These schemas are also the HTTP API's bodies. */
 import * as Schema from "effect/Schema"
 
+/** The backlog and hosts of one actor name. */
 export const ActorCounts = Schema.Struct({
   name: Schema.String,
   /** The messages in the mailboxes of all its ids. Timers and dead letters are counted among the jobs. */
@@ -26,6 +27,7 @@ const ActorMessage = Schema.Struct({
   preview: Schema.String
 })
 
+/** One actor's stored state, and the start of its mailbox. */
 export const ActorDetail = Schema.Struct({
   name: Schema.String,
   id: Schema.String,
@@ -51,6 +53,7 @@ export type ActorMailbox = typeof ActorMailbox.Type
 
 export const ActorName = Schema.Struct({ name: ActorAddress.fields.name })
 
+/** A process that handles actors. */
 export const ActorHost = Schema.Struct({
   host: Schema.String,
   pid: Schema.Int,

@@ -9,6 +9,7 @@ export const Text = Schema.String.check(
   Schema.isPattern(/^[^\0]*$/, { message: "Expected text without a NUL character" })
 )
 
+/** The fields that most filters have. A job must match all that are given. */
 export const Selection = Schema.Struct({
   queue: Schema.optional(Text),
   name: Schema.optional(Text),
@@ -17,6 +18,7 @@ export const Selection = Schema.Struct({
 })
 export type Selection = typeof Selection.Type
 
+/** Chooses among the waiting and running jobs. */
 export const LiveFilter = Schema.Struct({
   ...Selection.fields,
   /** By default both. */
@@ -26,16 +28,19 @@ export const LiveFilter = Schema.Struct({
 })
 export type LiveFilter = typeof LiveFilter.Type
 
+/** Chooses the jobs that `count` counts. */
 export const CountFilter = Selection.mapFields(Struct.omit(["key"]))
 export type CountFilter = typeof CountFilter.Type
 
+/** Chooses the jobs that have a tag. */
 export const Tagged = Schema.Struct({ tag: Text.check(Schema.isNonEmpty()) })
 export type Tagged = typeof Tagged.Type
 
-/** With no key, every hold on the name or on one of its keys. */
+/** Chooses the holds to lift. With no key, that is every hold on the name or on one of its keys. */
 export const Holds = Schema.Struct({ name: Text, key: Schema.optional(Text) })
 export type Holds = typeof Holds.Type
 
+/** Chooses among the dead jobs. */
 export const DeadFilter = Schema.Struct({
   ...Selection.fields,
   /** Text that the reason contains, in any case. Not empty, as from an unset variable: that would match all. */
@@ -47,6 +52,7 @@ export const DeadFilter = Schema.Struct({
 })
 export type DeadFilter = typeof DeadFilter.Type
 
+/** Chooses the jobs that `list` returns, and the page. */
 export const JobFilter = Schema.Struct({
   /** By default all, in the order running, waiting, dead, failed, completed, cancelled. `error`, `group` and `diedBy` imply dead. */
   state: Schema.optional(State),
@@ -59,6 +65,7 @@ export const JobFilter = Schema.Struct({
 })
 export type JobFilter = typeof JobFilter.Type
 
+/** Chooses the dead jobs to group, and the page of groups. */
 export const GroupFilter = Schema.Struct({
   ...DeadFilter.fields,
   /** Default 200. */
@@ -70,6 +77,7 @@ export type GroupFilter = typeof GroupFilter.Type
 
 export const Lookup = Schema.Struct({ text: Text.check(Schema.isNonEmpty()) })
 
+/** Chooses schedules, and the page. */
 export const ScheduleFilter = Schema.Struct({
   /** Text in its name, key or job, in any case. */
   search: Schema.optional(Text),
@@ -80,6 +88,7 @@ export const ScheduleFilter = Schema.Struct({
 })
 export type ScheduleFilter = typeof ScheduleFilter.Type
 
+/** Chooses the period and the jobs that `activity` sums. */
 export const ActivityFilter = Schema.Struct({
   /** How far back to look: 15 by default. */
   minutes: Schema.optional(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1440 }))),
@@ -87,3 +96,13 @@ export const ActivityFilter = Schema.Struct({
   name: Schema.optional(Text)
 })
 export type ActivityFilter = typeof ActivityFilter.Type
+
+/** A named value to send to a run. */
+export const Signal = Schema.Struct({
+  name: Schema.NonEmptyString,
+  /** Default: none. For a workflow, the deferred's success value as its schema encodes it. */
+  value: Schema.optional(Schema.Json),
+  /** Replaces a signal that a dead run could not read. */
+  replace: Schema.optional(Schema.Boolean)
+})
+export type Signal = typeof Signal.Type

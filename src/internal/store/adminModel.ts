@@ -9,16 +9,18 @@ const Count = Schema.Int
 const Limit = Schema.optional(Schema.NullOr(Schema.Int.check(Schema.isBetween(limitRange, { message: limitAdvice }))))
 
 export const states = ["running", "waiting", "dead", "failed", "completed", "cancelled"] as const
+/** A job's state. Only the run of a workflow can be `failed`. */
 export const State = Schema.Literals(states)
 export type State = typeof State.Type
 
 /** What a waiting job needs first: a worker, its time, or other jobs to end. */
 const Stage = Schema.Literals(["ready", "delayed", "blocked"])
 
-/** In an override, `null` lifts a limit and an absent field leaves the job's own. */
+/** The limits on a job name. In an override, `null` lifts a limit and an absent field leaves the job's own. */
 export const Limits = Schema.Struct(Record.map(limitUnits, () => Limit)).annotate({ identifier: "Limits" })
 export type Limits = typeof Limits.Type
 
+/** How many jobs are in each state, and why the waiting ones wait. */
 export const Counts = Schema.Struct({
   /** The sum of `ready`, `delayed` and `blocked`. */
   waiting: Count,
@@ -38,6 +40,7 @@ export const Counts = Schema.Struct({
 })
 export type Counts = typeof Counts.Type
 
+/** The counts, workers and limits of one job name in one queue. */
 export const JobCounts = Schema.Struct({
   name: Schema.String,
   ...Counts.fields,
@@ -51,6 +54,7 @@ export const JobCounts = Schema.Struct({
 }).annotate({ identifier: "JobCounts" })
 export type JobCounts = typeof JobCounts.Type
 
+/** One queue's counts, in all and by job name. */
 export const Queue = Schema.Struct({
   name: Schema.String,
   ...Counts.fields,
@@ -72,6 +76,7 @@ export const Warning = Schema.Struct({
 }).annotate({ identifier: "Warning" })
 export type Warning = typeof Warning.Type
 
+/** The overview of a store, as `Admin.status` returns it. */
 export const Status = Schema.Struct({
   now: Time,
   /** Live processes, however many pools each has. */
@@ -83,6 +88,7 @@ export const Status = Schema.Struct({
 })
 export type Status = typeof Status.Type
 
+/** One job in a list. */
 export const JobSummary = Schema.Struct({
   id: Schema.String,
   queue: Schema.String,
@@ -114,6 +120,7 @@ export const JobSummary = Schema.Struct({
 }).annotate({ identifier: "JobSummary" })
 export type JobSummary = typeof JobSummary.Type
 
+/** One page of a list of jobs. */
 export const JobPage = Schema.Struct({
   jobs: Schema.Array(JobSummary),
   /** The `cursor` of the next page. */
@@ -151,6 +158,7 @@ export const Step = Schema.Struct({
 }).annotate({ identifier: "Step" })
 export type Step = typeof Step.Type
 
+/** All that is stored about one job, with its secrets masked. */
 export const JobDetail = Schema.Struct({
   ...JobSummary.fields,
   crashes: Count,
@@ -177,20 +185,7 @@ export const JobDetail = Schema.Struct({
 }).annotate({ identifier: "JobDetail" })
 export type JobDetail = typeof JobDetail.Type
 
-/** `waits` has the entries of its journal that it waits for, while it is a suspended run. */
-export type StoredJob = Omit<JobDetail, "steps" | "dependants" | "parent" | "worker"> & {
-  readonly waits?: ReadonlyArray<string>
-}
-
-export const Signal = Schema.Struct({
-  name: Schema.NonEmptyString,
-  /** Default: none. For a workflow, the deferred's success value as its schema encodes it. */
-  value: Schema.optional(Schema.Json),
-  /** Replaces a signal that a dead run could not read. */
-  replace: Schema.optional(Schema.Boolean)
-})
-export type Signal = typeof Signal.Type
-
+/** One thing that a job is waiting for. */
 export const Reason = Schema.Struct({
   kind: Schema.Literals([
     "paused",
@@ -226,9 +221,11 @@ export const Reason = Schema.Struct({
 }).annotate({ identifier: "Reason" })
 export type Reason = typeof Reason.Type
 
+/** Everything that a job is waiting for, starting with what needs a person. */
 export const Why = Schema.Struct({ id: Schema.String, state: State, reasons: Schema.Array(Reason) })
 export type Why = typeof Why.Type
 
+/** The dead jobs of one name in one queue that died of similar errors. */
 export const DeadGroup = Schema.Struct({
   queue: Schema.String,
   name: Schema.String,
@@ -248,6 +245,7 @@ export type DeadGroup = typeof DeadGroup.Type
 export const DeadGroups = Schema.Struct({ groups: Schema.Array(DeadGroup), total: Count })
 export type DeadGroups = typeof DeadGroups.Type
 
+/** The result of `retryAll`. */
 export const Retried = Schema.Struct({
   retried: Count,
   /** Jobs that stay dead because a live job has their dedupe key. */
@@ -255,9 +253,11 @@ export const Retried = Schema.Struct({
 })
 export type Retried = typeof Retried.Type
 
+/** The result of `purgeAll`. */
 export const Purged = Schema.Struct({ purged: Count })
 export type Purged = typeof Purged.Type
 
+/** Consecutive ticks of a schedule that got no job. */
 export const Skip = Schema.Struct({
   from: Time,
   to: Time,
@@ -266,6 +266,7 @@ export const Skip = Schema.Struct({
 })
 export type Skip = typeof Skip.Type
 
+/** A cron schedule, declared by code or stored at run time. */
 export const Schedule = Schema.Struct({
   /** A stored schedule has the name of its job. */
   name: Schema.String,
@@ -282,7 +283,7 @@ export const Schedule = Schema.Struct({
   lastJob: Schema.NullOr(Schema.Struct({ id: Schema.String, state: State, enqueuedAt: Time })),
   /** Ticks that got no job, in all. */
   skipped: Count,
-  /** The latest runs of such ticks, oldest first. */
+  /** The latest stretches of such ticks, oldest first. */
   skips: Schema.Array(Skip),
   runRequested: Schema.Boolean
 }).annotate({ identifier: "Schedule" })
@@ -311,7 +312,7 @@ export const Recurring = Schema.Struct({
 })
 export type Recurring = typeof Recurring.Type
 
-/** One pool. */
+/** One pool in one process. */
 export const Worker = Schema.Struct({
   id: Schema.String,
   host: Schema.String,
@@ -351,6 +352,7 @@ const ActivityPoint = Schema.Struct({
   run: Percentiles
 })
 
+/** Outcomes and times over a period, in steps of equal length. */
 export const Activity = Schema.Struct({
   stepSeconds: Count,
   points: Schema.Array(ActivityPoint),
@@ -383,6 +385,7 @@ export const Bucket = Schema.Struct({
 })
 export type Bucket = typeof Bucket.Type
 
+/** A limit that several jobs share, and how full it is. */
 export const SharedLimit = Schema.Struct({
   name: Schema.String,
   limits: Limits,
@@ -392,5 +395,6 @@ export const SharedLimit = Schema.Struct({
 }).annotate({ identifier: "SharedLimit" })
 export type SharedLimit = typeof SharedLimit.Type
 
+/** How many jobs are in each state. */
 export const StateCounts = Schema.Record(State, Count)
 export type StateCounts = typeof StateCounts.Type

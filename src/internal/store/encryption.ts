@@ -19,7 +19,7 @@ const textOf = (key: unknown): unknown => (Redacted.isRedacted(key) ? Redacted.v
 
 const isKey = (key: unknown): boolean => Predicate.isString(key) && key.trim().length >= 32
 
-/** It never shows the value, which may be a key. */
+/** Checks the option `encryption`. Its message never shows the value, which may be a key. */
 export const anEncryption: Check = (value) => {
   const { keys, ...others } = Object(value)
   const isValid =
@@ -29,7 +29,7 @@ export const anEncryption: Check = (value) => {
     : "must be { keys }, where each key is a random string of at least 32 characters, as `openssl rand -base64 32` makes"
 }
 
-/** Without the line break that a key in a file ends with. */
+/** Returns the keys as text, trimmed, since a key that is read from a file ends with a line break. */
 export const keysOf = ({ keys }: Encryption): Array<string> => keys.map((key) => String(textOf(key)).trim())
 
 const [algorithm, nonceBytes, authTagLength] = ["aes-256-gcm", 12, 16] as const

@@ -57,7 +57,7 @@ export interface FoundRun extends Omit<Ending, "state"> {
 /** `duplicate`: the journal has that name already. `ended`: the job is in history. */
 export type Signalled = "stored" | "duplicate" | "ended" | "not-found"
 
-export interface SignalOptions {
+interface SignalOptions {
   /** Keeps the entry for a run of that key that has not started, for as long as history is kept. */
   readonly reserve?: boolean | undefined
   /** Replaces the entry, if the job is dead. */
@@ -71,7 +71,7 @@ export interface JournalStore {
   /** Returns the job's id. Repeating it with a key or a parent is harmless. */
   readonly start: (start: Start, maxIdle?: number) => Fenced<string>
   readonly read: (id: string) => Effect.Effect<StoredJournal, StoreError>
-  /** Those of the names that the journal has. */
+  /** Returns the entries that have these names. */
   readonly look: (id: string, names: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<Entry>, StoreError>
   /** A write by the claim that holds the job. It wakes nobody. `maxIdle` is as for `ack`. */
   readonly checkpoint: (fence: Fence, entry: Checkpoint, maxIdle: number) => Fenced<void>

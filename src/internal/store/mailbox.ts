@@ -76,7 +76,7 @@ export interface ReadRequest {
   readonly bytes: number
 }
 
-/** Some of a mailbox: all that it holds from the id `low` until `next`, in order. */
+/** A part of a mailbox: all that it holds from the id `low` until `next`, in order. */
 export interface Page {
   readonly key: string
   readonly low: number
@@ -98,7 +98,7 @@ export interface ReadResult {
   readonly pages: ReadonlyArray<Page>
 }
 
-/** What a turn comes to. */
+/** The result of a turn. */
 export interface Handled {
   readonly id: number
   readonly ask: string | undefined
@@ -121,7 +121,7 @@ export interface Batch {
   readonly turns: ReadonlyArray<Handled & { readonly output?: Output }>
 }
 
-/** The turn may not have committed, and its message is not to blame: another writer came first, or the database is away. */
+/** The turn may not have committed, and its message is not to blame: another writer came first, or the database is unreachable. */
 export class TurnLost extends Data.TaggedError("TurnLost") {}
 
 /** How a turn commits. It ends with a call of `group` if it never opened its transaction, and otherwise of `committed`. */
@@ -157,13 +157,13 @@ export interface LiveHost {
   readonly shards: ReadonlyArray<number>
 }
 
-export interface MailboxBacklog {
+interface MailboxBacklog {
   readonly name: string
   readonly waiting: number
   readonly oldestWaitingMs: number
 }
 
-export interface OneMailbox extends Omit<MailboxBacklog, "name"> {
+interface OneMailbox extends Omit<MailboxBacklog, "name"> {
   readonly key: string
   /** Of the earliest of its messages that has one. */
   readonly error: string | null
@@ -213,7 +213,7 @@ export interface MailboxStore {
   /** Deletes replies older than this, which nobody has collected, and the records of hosts that are long dead. */
   readonly prune: (age: number) => Call<void>
 
-  /** These four find nothing where actors have never run. */
+  /** `backlog`, `slowest`, `hosts` and `inspect` find nothing where actors have never run. */
   readonly backlog: Call<ReadonlyArray<MailboxBacklog>>
   /** The mailboxes of an actor name whose messages have waited longest. */
   readonly slowest: (name: string, limit: number) => Call<ReadonlyArray<OneMailbox>>

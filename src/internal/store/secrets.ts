@@ -4,7 +4,7 @@
  */
 export const mark = (json: string): string => `\t \t${json}\t`
 
-/** It also matches a secret that a preview has cut short. PostgreSQL and JavaScript read this pattern alike. */
+/** Matches a marked secret, even one that a preview has cut short. PostgreSQL and JavaScript read this pattern alike. */
 export const marked = "\\t \\t([^\\t]*)\\t?"
 
 export const hidden = '"<redacted>"'
@@ -23,7 +23,7 @@ export const markLike = (json: string, ...sources: ReadonlyArray<string | undefi
 /** The start of an encrypted secret, which its key's id follows. */
 export const sealedPrefix = '{"$encrypted":"'
 
-/** Says so if the text has a secret that none of the store's keys could decrypt. */
+/** Returns a message if the text has a secret that none of the store's keys could decrypt. */
 export const missingKey = (json: string | undefined): string | undefined => {
   const at = hasSecret(json) ? json.indexOf(`\t \t${sealedPrefix}`) : -1
   const id = at < 0 ? undefined : json?.slice(at + 3 + sealedPrefix.length).split(".", 1)[0]

@@ -1,3 +1,4 @@
+/** Checks the options of a store's layer. */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../Errors.ts"

@@ -1,3 +1,4 @@
+/** Turns a driver's errors into `StoreError`, and tells temporary ones from permanent ones. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { isSqlError } from "effect/sql/SqlError"
@@ -8,7 +9,7 @@ import { permanentError } from "../util/problems.ts"
  * SQLSTATEs of temporary failures: a lost or refused connection (08, 28, 57, 25P03), a conflict (40, 55P03), a server short of
  * resources (53, 58), and a primary that has just become a standby (25006). The driver counts only some of these.
  */
-const passing = /^(08|28|40|53|57|58|55P03|25P03|25006)/
+const temporary = /^(08|28|40|53|57|58|55P03|25P03|25006)/
 
 const textOf = (value: unknown, field: string): string | undefined =>
   Predicate.hasProperty(value, field) && Predicate.isString(value[field]) ? value[field] : undefined
@@ -21,7 +22,7 @@ export const toStoreError = (error: unknown): StoreError => {
   const code = textOf(source, "code")?.match(/^[0-9A-Z][0-9A-Z]\w\d\d$|^[0-9]{2}\w{3}$/)?.[0]
   return new StoreError({
     message: textOf(source, "message") || textOf(source, "code") || reason?.message || String(error),
-    retryable: code === undefined ? reason?._tag === "ConnectionError" : passing.test(code),
+    retryable: code === undefined ? reason?._tag === "ConnectionError" : temporary.test(code),
     code,
     cause: error
   })

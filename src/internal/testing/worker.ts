@@ -7,7 +7,7 @@ import type { Attempt } from "../../WorkerConfig.ts"
 import type { ResolvedPool } from "../engine/config.ts"
 import type { Handler, Hooks, UserEffect } from "../engine/poolEntry.ts"
 import { Threads } from "../threads/inThread.ts"
-import { CurrentRun, InActivity } from "../workflows/current.ts"
+import { CurrentWorkflowRun, InActivity } from "../workflows/current.ts"
 import { type AnyFiber, Process } from "./process.ts"
 import type { World } from "./world.ts"
 
@@ -27,7 +27,8 @@ export const CurrentHandlerCall = Context.Reference<HandlerCall | undefined>("mi
 })
 
 /** Between its activities a workflow only replays, and takes a pause there to mean that every branch is waiting. */
-const mayBeDelayed = (fiber: AnyFiber): boolean => fiber.getRef(CurrentRun) === undefined || fiber.getRef(InActivity)
+const mayBeDelayed = (fiber: AnyFiber): boolean =>
+  fiber.getRef(CurrentWorkflowRun) === undefined || fiber.getRef(InActivity)
 
 export class SimulatedWorker extends Process {
   readonly name: string

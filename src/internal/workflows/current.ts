@@ -1,8 +1,8 @@
-/** Where in a run a fiber is. This is apart from `run.ts` so that the simulation can ask without loading `effect/workflow`. */
+/** The run and the activity that a fiber is in. This is apart from `run.ts` so that the simulation can ask without loading `effect/workflow`. */
 import * as Context from "effect/Context"
 import type { Run } from "./run.ts"
 
-export const CurrentRun = Context.Reference<Run | undefined>("millrace/Workflows/CurrentRun", {
+export const CurrentWorkflowRun = Context.Reference<Run | undefined>("millrace/Workflows/CurrentWorkflowRun", {
   defaultValue: () => undefined
 })
 

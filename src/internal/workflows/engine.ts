@@ -23,7 +23,7 @@ import type { Store } from "../store/Store.ts"
 import { show } from "../util/options.ts"
 import { permanentError } from "../util/problems.ts"
 import { inRealTime } from "../util/time.ts"
-import { CurrentRun } from "./current.ts"
+import { CurrentWorkflowRun } from "./current.ts"
 import { definitionOf, exitCodec, type Schemas } from "./definition.ts"
 import { interruptEntry, nameProblem, signalEntry } from "./entries.ts"
 import { openJournal } from "./journal.ts"
@@ -46,12 +46,12 @@ export class Runner extends Context.Service<
   }
 >()("millrace/Workflows/Runner") {}
 
-/** How often a caller looks at a run that is dead, or that it has a `suspendedRetrySchedule` for. */
-const lookEvery = 250
+/** How often a caller polls a run that is dead, or that it has a `suspendedRetrySchedule` for. */
+const pollEvery = 250
 
 const inRun = <A, E, R>(use: (run: Run) => Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.withFiber((fiber) => {
-    const run = fiber.getRef(CurrentRun)
+    const run = fiber.getRef(CurrentWorkflowRun)
     return run ? use(run) : Effect.die(new Error("This can be used only in a workflow that Workflows.worker runs."))
   })
 
@@ -72,7 +72,7 @@ const makeCalls = (store: Store, isWorkedHere: (name: string) => boolean) => {
   const awaitRun = Effect.fnUntraced(function* (workflow: Workflow.Any, id: string) {
     let ending = yield* store.producer.awaitEnd(id, isWorkedHere(workflow._tag))
     while (ending?.state === "dead") {
-      yield* inRealTime(Effect.sleep(lookEvery))
+      yield* inRealTime(Effect.sleep(pollEvery))
       ending = yield* store.producer.awaitEnd(id)
     }
     if (ending) return yield* completionOf(workflow, ending)
@@ -82,7 +82,7 @@ const makeCalls = (store: Store, isWorkedHere: (name: string) => boolean) => {
   /** Effect's callers take a step of this schedule each time that they find the run suspended. */
   const giveUp = (workflow: Workflow.Any, key: string, schedule: Schedule.Schedule<unknown, unknown>) =>
     Effect.repeat(find(workflow, key), {
-      schedule: Schedule.spaced(lookEvery),
+      schedule: Schedule.spaced(pollEvery),
       until: (run) => run?.suspended || run?.state === "dead"
     }).pipe(
       inRealTime,
@@ -140,7 +140,7 @@ const makeCalls = (store: Store, isWorkedHere: (name: string) => boolean) => {
     deferred: Schemas,
     { workflowName, executionId, deferredName, exit }: Parameters<Encoded["deferredDone"]>[0]
   ) {
-    const run = yield* CurrentRun
+    const run = yield* CurrentWorkflowRun
     const [name, subject] = [signalEntry(deferredName), `the deferred ${show(deferredName)}`]
     const refuse = (problem: string) =>
       new InvalidPayload({ message: `No result was stored for ${subject}: ${problem}` })
@@ -188,7 +188,7 @@ export const makeEngine = Effect.gen(function* () {
     interrupt: calls.interrupt,
     execute: (workflow, options) =>
       Effect.withFiber((fiber) => {
-        const run = options.parent && fiber.getRef(CurrentRun)
+        const run = options.parent && fiber.getRef(CurrentWorkflowRun)
         return run ? operations.executeChild(run, workflow, options) : calls.execute(workflow, options)
       })
   } as Encoded)

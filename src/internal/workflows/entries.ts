@@ -1,8 +1,8 @@
-/** The names and values of a journal's entries. They are stored, so both doors and `Admin` read them from here. */
-import { markSecrets, type Secrets } from "../job/secrets.ts"
+/** The names and values of a journal's entries. They are stored, so workflows, job files and `Admin` all take them from here. */
 import * as Effect from "effect/Effect"
 import { JobFailed } from "../../Errors.ts"
 import { toJson } from "../job/codec.ts"
+import { markSecrets, type Secrets } from "../job/secrets.ts"
 import { cancelledReason } from "../store/constants.ts"
 import type { NewEntry } from "../store/journal.ts"
 import { aKey, show } from "../util/options.ts"
@@ -22,13 +22,13 @@ export const startedEntry = (name: string, n: number): string => `started/${n}/$
 /** The end of a child, as a `ChildEnding`. */
 export const endedEntry = (name: string, n: number): string => `ended/${n}/${name}`
 
-/** That a job file's handler has gone past a wait, as `{ signalled }`. It fixes the verdict, and the order for a replay. */
+/** Records that a job file's handler has passed a wait, as `{ signalled }`, so a replay has the same result and order. */
 export const seenEntry = (entry: string): string => `seen/${entry}`
 
 /** A request that the run stop and compensate. */
 export const interruptEntry = "interrupt"
 
-/** A timer can be ended early by the signal of this name, followed by its own. */
+/** A signal whose name is this prefix and a timer's name ends that timer early. */
 export const clockPrefix = "DurableClock/"
 
 export const nameProblem = (entry: string): string | undefined =>
@@ -51,7 +51,7 @@ export type StoredExit =
       readonly cause: ReadonlyArray<{ readonly _tag: string; readonly error?: unknown; readonly defect?: unknown }>
     }
 
-/** Fails with what is wrong with the name or the value. */
+/** Makes a signal's entry. Fails with a message if the name or the value cannot be stored. */
 export const toSignal = (name: string, value: unknown, secrets?: Secrets): Effect.Effect<NewEntry, string> => {
   const entry = signalEntry(name)
   const problem = nameProblem(entry)

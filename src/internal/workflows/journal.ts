@@ -1,4 +1,4 @@
-/** A run's journal during one attempt. It keeps the limits, outlasts outages, and learns of entries that others write. */
+/** A run's journal during one attempt. It enforces the limits, retries through outages, and polls for entries that others write. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
@@ -27,7 +27,7 @@ export interface Wait {
 }
 
 /** Each of these must end the attempt, unseen by the run's code. */
-export type JournalError = DeadLetter | LeaseLost | ForeignTransaction | StoreError
+type JournalError = DeadLetter | LeaseLost | ForeignTransaction | StoreError
 
 export interface Journal {
   /** The key that the run was started with. */
@@ -52,8 +52,8 @@ export interface Journal {
   readonly watch: (wait: Wait) => () => void
   /** Returns an effect that waits for the first change after this call. */
   readonly nextChange: () => Effect.Effect<void>
-  /** Counts as a change. */
-  readonly stir: () => void
+  /** Wakes the callers of `nextChange`. */
+  readonly notifyChange: () => void
 }
 
 /** The outcome of an attempt that can go no further until one of these waits ends. */
@@ -72,12 +72,12 @@ export const childJob = (definition: Definition, payload: unknown): Effect.Effec
     ({ message }) => new DeadLetter({ reason: message })
   )
 
-/** How long a signal whose hint was lost stays unknown to a running attempt. */
+/** How long a signal whose wake-up was lost stays unknown to a running attempt. */
 const pollEvery = 1000
 
-const throughOutage = Schedule.min([Schedule.exponential(50), Schedule.spaced(2000)])
+const outageRetries = Schedule.min([Schedule.exponential(50), Schedule.spaced(2000)])
 
-const isPassing = (error: unknown): boolean => error instanceof StoreError && error.retryable
+const isTemporary = (error: unknown): boolean => error instanceof StoreError && error.retryable
 
 const pastLimit = (count: number, bytes: number): string | undefined => {
   if (count <= maxEntries && bytes <= maxJournalBytes) return undefined
@@ -93,23 +93,23 @@ export const openJournal = Effect.fnUntraced(function* (
   const { lease, ...fence } = attempt.claim
   const clock = store.clock ?? Clock.Clock.defaultValue()
 
-  /** The attempt holds its lease or is interrupted, so waiting is safe, and saves a finished step from being repeated. */
+  /** Retries a call through an outage, so that a finished step is not repeated. Losing the lease interrupts the wait. */
   const persist = <A, E>(call: Effect.Effect<A, E>): Effect.Effect<A, E | ForeignTransaction> =>
-    Effect.catchIf(call, isPassing, (error) =>
+    Effect.catchIf(call, isTemporary, (error) =>
       Effect.flatMap(store.transactions.current, (transaction) =>
         transaction
           ? Effect.fail(error)
-          : Effect.interruptible(inRealTime(Effect.retry(call, { schedule: throughOutage, while: isPassing })))
+          : Effect.interruptible(inRealTime(Effect.retry(call, { schedule: outageRetries, while: isTemporary })))
       )
     )
 
   const alarm = makeAlarm()
-  let hints = 0
-  // Before the read, so that an entry is either read or hinted at.
+  let wakeUps = 0
+  // Before the read, so that each entry is either in the read or announced by a wake-up.
   yield* store.signals.subscribe(
     "journal",
     about(fence.id, () => {
-      hints++
+      wakeUps++
       alarm.ring()
     })
   )
@@ -130,7 +130,7 @@ export const openJournal = Effect.fnUntraced(function* (
     )
 
   let change: Latch.Latch | undefined
-  const stir = (): void => {
+  const notifyChange = (): void => {
     const waiting = change
     change = undefined
     waiting?.openUnsafe()
@@ -159,7 +159,7 @@ export const openJournal = Effect.fnUntraced(function* (
     const names = waits.flatMap(({ entry }) => entry ?? [])
     return Effect.map(names.length === 0 ? Effect.void : look(names), () => {
       for (const wait of waits) knownUntil.set(wait, askedAt)
-      stir()
+      notifyChange()
     })
   })
   /** Polls fall on whole seconds, so that those of all the runs in a process share one statement. */
@@ -208,7 +208,7 @@ export const openJournal = Effect.fnUntraced(function* (
     get: (name) => entries.get(name),
     record,
     endOf,
-    stir,
+    notifyChange,
     nextChange: () => (change ??= Latch.makeUnsafe()).await,
 
     timer: (name, n, millis) =>
@@ -236,8 +236,8 @@ export const openJournal = Effect.fnUntraced(function* (
 
     watch: (wait) => {
       watched.add(wait)
-      // An earlier hint may have been about this entry.
-      if (hints > 0 || (wait.until ?? Infinity) < dueAt) alarm.ring()
+      // An earlier wake-up may have been about this entry.
+      if (wakeUps > 0 || (wait.until ?? Infinity) < dueAt) alarm.ring()
       return () => void watched.delete(wait)
     }
   }

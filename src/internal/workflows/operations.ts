@@ -141,7 +141,7 @@ export const setTimer = (
 export const deferredResult = Effect.fnUntraced(function* (run: Run, deferred: AnyDeferred) {
   const { name } = deferred
   const entry = signalEntry(name)
-  // `raceAll` asks only whether its winner is known. That is no wait, and it alone does not register the name.
+  // `raceAll` asks only whether its winner is known. That must not suspend, and only `raceAll` leaves the name unregistered.
   if ((yield* WorkflowInstance).awaitedDeferreds.has(name)) {
     const timer = name.startsWith(clockPrefix)
       ? run.journal.get(timerEntry(name.slice(clockPrefix.length), 1))
@@ -158,7 +158,7 @@ export const completeOwn = (run: Run, name: string, value: string): Effect.Effec
   run.journal.get(name)
     ? Effect.void
     : run.busyWith(
-        Effect.map(run.orHalt(run.journal.record({ name, value, contended: true })), () => run.journal.stir())
+        Effect.map(run.orHalt(run.journal.record({ name, value, contended: true })), () => run.journal.notifyChange())
       )
 
 /** Returns the child's job id, or `undefined` if it has not been started and now must not be. */

@@ -16,14 +16,14 @@ import { toStoreError } from "../store/sqlError.ts"
 import type { Store } from "../store/Store.ts"
 import { describe } from "../util/failure.ts"
 import { show } from "../util/options.ts"
-import { CurrentRun, InActivity } from "./current.ts"
+import { CurrentWorkflowRun, InActivity } from "./current.ts"
 import { type AnyExit, exitCodec, type Schemas } from "./definition.ts"
 import { interruptEntry, nameProblem } from "./entries.ts"
 import { type Journal, suspendedOn, type Wait } from "./journal.ts"
 
 type Instance = WorkflowInstance["Service"]
 
-/** The store's error, or a passing one of a database. It says nothing about the work, so it must not become a result. */
+/** The store's error, or a temporary one of a database. It says nothing about the work, so it must not become a result. */
 const isFault = (defect: unknown): boolean =>
   defect instanceof StoreError || (isSqlError(defect) && toStoreError(defect).retryable)
 
@@ -86,7 +86,7 @@ export class Run {
     return Effect.catch(effect, this.halt)
   }
 
-  /** Halts if the exit is no result, or one that cannot be stored. */
+  /** Encodes an exit. Halts if it is a fault that must be retried, or if it cannot be stored. */
   encode(subject: string, schemas: Schemas, exit: AnyExit): Effect.Effect<string> {
     if (Exit.isFailure(exit)) {
       const captured = Context.get(this.instance.workflow.annotations, Workflow.CaptureDefects)
@@ -113,7 +113,7 @@ export class Run {
     return Effect.acquireUseRelease(
       Effect.sync(() => this.busy++),
       () => effect,
-      () => Effect.sync(() => --this.busy === 0 && this.journal.stir())
+      () => Effect.sync(() => --this.busy === 0 && this.journal.notifyChange())
     )
   }
 
@@ -143,18 +143,18 @@ export class Run {
   private readonly stay = Effect.fnUntraced(
     { self: this },
     function* (this: Run, wait: Wait, besideActivities: boolean) {
-      // Two turns with nothing running, because a sibling may be between two of its activities.
-      for (let calm = 0; calm < 2;) {
+      // It yields twice with nothing running before it gives up, because a sibling may be between two of its activities.
+      for (let idleYields = 0; idleYields < 2;) {
         const change = this.journal.nextChange()
         if (this.abandoned || this.journal.endOf(wait) !== undefined) return
         const stays = this.isClosing || (besideActivities && this.busy > 0)
-        calm = stays ? 0 : calm + 1
+        idleYields = stays ? 0 : idleYields + 1
         yield* stays ? change : Effect.yieldNow
       }
     }
   )
 
-  /** A branch that is no activity can keep the attempt alive, as in a race with `Effect.sleep`. The wait's end then stops it. */
+  /** A branch outside any activity can keep the attempt alive, as in a race with `Effect.sleep`. The wait's end then stops it. */
   private park(wait: Wait, deferred: string | undefined): Effect.Effect<unknown> {
     this.parked.push(wait)
     if (deferred === undefined || this.abandoned) return Effect.void
@@ -224,7 +224,7 @@ export class Run {
         Workflow.intoResult,
         Effect.flatMap((result) => (this.abandoned ? Effect.interrupt : this.outcomeOf(result))),
         Effect.provideService(WorkflowInstance, this.instance),
-        Effect.provideService(CurrentRun, this)
+        Effect.provideService(CurrentWorkflowRun, this)
       )
     return Effect.acquireUseRelease(
       Effect.forkDetach(
@@ -235,7 +235,7 @@ export class Run {
       (fiber) =>
         Effect.suspend(() => {
           this.abandoned = true
-          this.journal.stir()
+          this.journal.notifyChange()
           return Effect.andThen(Fiber.interrupt(fiber), Scope.close(this.scope, Exit.void))
         })
     )

@@ -47,7 +47,7 @@ const iterate = Effect.fnUntraced(function* (
       if (failures > 0) report(undefined)
       failures = 0
     } else if (stopping.isOpen() && Cause.squash(exit.cause) instanceof Nack) {
-      // The iteration gave way to the shutdown.
+      // The iteration stopped itself because of the shutdown, which is not a failure.
       return
     } else {
       waitFor = Math.max(waitFor, doubling(++failures, longestBackoff))

@@ -11,7 +11,7 @@ export interface MovingDays {
   readonly includes: (date: Date) => boolean
 }
 
-export interface Expression {
+interface Expression {
   readonly cron: Cron.Cron
   /** Replaces both day fields of `cron`. */
   readonly movingDays?: MovingDays | undefined
@@ -40,7 +40,7 @@ type Field = (typeof fields)[number]
 
 const [, , , dayField, , weekdayField] = fields
 
-/** The values of one field, by Effect's reading. None stands for all. */
+/** The values of one field, as Effect parses it. An empty list means every value. */
 const valuesOf = (field: Field, text: string): Result.Result<Array<number>, Cron.CronParseError> =>
   Result.map(Cron.parse(fields.map((other) => (other === field ? text : "*")).join(" ")), (cron) => [
     ...cron[field.key]

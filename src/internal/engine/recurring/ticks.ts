@@ -9,7 +9,8 @@ import { type Advance, type DueSchedule, type Skip, splitName } from "../../stor
 import { describe } from "../../util/failure.ts"
 import { Connectivity } from "../Connectivity.ts"
 import type { CronEntry } from "../poolEntry.ts"
-import { makeTimetable, type Plan, planHandover, planTicks, type Timetable } from "./timetable.ts"
+import { type Plan, planHandover, planTicks } from "./plan.ts"
+import { makeTimetable, type Timetable } from "./timetable.ts"
 
 /** A declared schedule has its entry, which makes a payload for each tick. */
 export interface DueEntry extends DueSchedule {

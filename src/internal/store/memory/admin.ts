@@ -1,5 +1,6 @@
+/** The memory store's `AdminStore`. The changes are here, and the reads in `adminJobs.ts` and `adminOverview.ts`. */
 import * as Effect from "effect/Effect"
-import { type AdminStore, type Retried, schedulesCounted } from "../admin.ts"
+import { type AdminStore, type RetryResult, schedulesCounted } from "../admin.ts"
 import { states } from "../adminModel.ts"
 import { erasedReason } from "../constants.ts"
 import {
@@ -30,7 +31,7 @@ const isHeldUp = (state: State, job: Row, dead: Row): boolean => {
   return false
 }
 
-const retry = (state: State, id: string): Retried => {
+const retry = (state: State, id: string): RetryResult => {
   const row = state.jobs.get(id)
   if (row?.state !== "dead") return "not-found"
   if (row.dedupeKey !== undefined) {

@@ -6,46 +6,28 @@ import {
   aheadCounted,
   type BatchFilter,
   excerptMargins,
-  type Gate,
-  groupLength,
-  joinedLengths,
+  type Usage,
   type Listed,
   type Obstacles,
-  openEnded,
   payloadFields,
   type Position,
   previewLength,
   type Relations,
   type Sample,
   sampleSize,
-  varyingWord
+  type StoredJob
 } from "../admin.ts"
 import type * as Filters from "../adminFilters.ts"
 import type * as Model from "../adminModel.ts"
 import { states } from "../adminModel.ts"
 import { suspectAt } from "../constants.ts"
+import { groupOf, left } from "../deadGroups.ts"
 import type { Limits } from "../limits.ts"
 import { masked } from "../secrets.ts"
 import { bucketRules, heldUntilOf, keyRule, nameRule, namesOf, roomUnder, type Rule } from "./limits.ts"
 import { byAge, isLive, keyOf, liveWorkers, type Row, type State } from "./state.ts"
 
 export const timeOf = (millis: number): DateTime.Utc => DateTime.makeUnsafe(millis)
-
-/** By characters, as PostgreSQL counts them. */
-const left = (text: string, length: number): string =>
-  Array.from(text.slice(0, 2 * length))
-    .slice(0, length)
-    .join("")
-
-const varying = new RegExp(varyingWord, "g")
-
-const introduces = new RegExp(openEnded)
-
-export const groupOf = ({ reason = "" }: Row): string => {
-  const [line] = left(reason, groupLength).split(/[\r\n]/)
-  const joined = () => left(left(reason, joinedLengths.before).replace(/[ \t\r\n]+/g, " "), joinedLengths.after)
-  return (introduces.test(line) ? joined() : line).replace(varying, "#")
-}
 
 export const stageOf = (state: State, row: Row): Row["stage"] =>
   row.stage === "delayed" && row.runAt <= state.now() ? "ready" : row.stage
@@ -93,7 +75,7 @@ const summaryOf = (state: State, row: Row): Model.JobSummary => ({
   error: (isLive(row) ? row.errors.at(-1)?.message : row.reason) ?? null
 })
 
-export const detailOf = (state: State, row: Row): Model.StoredJob => {
+export const detailOf = (state: State, row: Row): StoredJob => {
   const inHistory = !isLive(row) && row.state !== "dead"
   return {
     ...summaryOf(state, row),
@@ -180,7 +162,7 @@ export const sampleOf = (jobs: ReadonlyArray<{ readonly id: number }>): Sample =
   ids: jobs.slice(0, sampleSize).map(({ id }) => String(id))
 })
 
-const gateOf = (state: State, rule: Rule, running: ReadonlyArray<Row>): Gate => {
+const usageOf = (state: State, rule: Rule, running: ReadonlyArray<Row>): Usage => {
   const ifToCome = (time = 0) => (time > state.now() && time < Infinity ? timeOf(time) : null)
   // A hold would hide when the windows open.
   const { opensAt } = roomUnder({ ...state, holds: new Map() }, rule)
@@ -220,18 +202,18 @@ export const obstaclesOf = (state: State, job: Row, limits: Limits): Obstacles =
     dependencies: sampleOf(needs.filter(({ listed }) => listed)),
     predecessor: needs.find(({ listed, entry }) => !listed && entry === undefined)?.id.toString() ?? null,
     ahead: sampleOf(aheadOf(state, job)),
-    name: gateOf(state, nameRule(names, limits), running),
+    name: usageOf(state, nameRule(names, limits), running),
     key:
       key === undefined
         ? { running: sampleOf([]), heldUntil: null, opensAt: null }
-        : gateOf(
+        : usageOf(
             state,
             keyRule(names, key, limits),
             running.filter((row) => row.key === key)
           ),
     fullBuckets: bucketRules(state, limits, job)
       .filter((rule) => roomUnder(state, rule).room === 0)
-      .map((rule) => ({ limit: rule.limit, key: rule.key, opensAt: gateOf(state, rule, []).opensAt })),
+      .map((rule) => ({ limit: rule.limit, key: rule.key, opensAt: usageOf(state, rule, []).opensAt })),
     runningInQueue: select(state, "running", { queue: job.queue }).length
   }
 }

@@ -1,4 +1,4 @@
-/** What an operator sees of the whole. */
+/** What an operator sees of the whole store. */
 import * as Num from "effect/Number"
 import * as Order from "effect/Order"
 import * as Struct from "effect/Struct"
@@ -12,10 +12,11 @@ import {
 } from "../admin.ts"
 import type * as Filters from "../adminFilters.ts"
 import type * as Model from "../adminModel.ts"
+import { groupOf } from "../deadGroups.ts"
 import { merge } from "../histogram.ts"
 import { bucketOf, minuteWindow, secondWindow } from "../limits.ts"
 import { splitName } from "../recurring.ts"
-import { deadHoldersOf, groupOf, select, stageOf, timeOf } from "./adminJobs.ts"
+import { deadHoldersOf, select, stageOf, timeOf } from "./adminJobs.ts"
 import { getOrAdd, keyOf, liveWorkers, type Row, type Schedule, type State } from "./state.ts"
 
 const groupsBy = <A>(items: Iterable<A>, key: (item: A) => string): Array<Array<A>> => {

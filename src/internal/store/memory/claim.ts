@@ -29,7 +29,7 @@ import { detach, start, wait } from "./transitions.ts"
 
 /** One name within one claim. */
 interface NameProgress {
-  readonly want: NameRequest
+  readonly requested: NameRequest
   readonly queue: string
   readonly names: ReadonlyArray<string>
   readonly lane: WaitingJobs
@@ -47,8 +47,8 @@ interface ClaimProgress {
   suspect: boolean
   dueAt: number
   bytes: number
-  /** By bucket and job name: whether it is that name's turn, which is decided once in a claim. */
-  readonly turns: Map<string, boolean>
+  /** By bucket and job name: whether that name is the first contender, which is decided once in a claim. */
+  readonly isFirst: Map<string, boolean>
 }
 
 const promote = (state: State, queue: string): void => {
@@ -66,7 +66,7 @@ const hasRoom = (claim: ClaimProgress, rule: Rule): boolean => {
 }
 
 /** Room in a bucket is kept for a while for the name that has waited longest, so that no name starves another. */
-const hasTurn = (claim: ClaimProgress, own: string, line: Contenders): boolean => {
+const isFirstContender = (claim: ClaimProgress, own: string, line: Contenders): boolean => {
   const now = claim.state.now()
   for (const [name, first] of line) {
     if (name !== own && first.offeredUntil === undefined) {
@@ -84,13 +84,14 @@ const hasTurn = (claim: ClaimProgress, own: string, line: Contenders): boolean =
 }
 
 /** Whether the pool can run the job's version, and all its buckets have room. */
-const passesGates = (claim: ClaimProgress, { want, queue, limits }: NameProgress, row: Row): boolean =>
-  (row.version ?? 1) <= (want.version ?? 1) &&
+const passesGates = (claim: ClaimProgress, { requested, queue, limits }: NameProgress, row: Row): boolean =>
+  (row.version ?? 1) <= (requested.version ?? 1) &&
   (limits.shared === undefined ||
     bucketRules(claim.state, limits, row).every((rule) => {
-      const [[bucket], own] = [rule.subjects, keyOf(queue, want.name)]
+      const [[bucket], own] = [rule.subjects, keyOf(queue, requested.name)]
       const line = getOrAdd(claim.state.contenders, bucket, (): Contenders => new Map())
-      const passes = hasRoom(claim, rule) && getOrAdd(claim.turns, keyOf(own, bucket), () => hasTurn(claim, own, line))
+      const passes =
+        hasRoom(claim, rule) && getOrAdd(claim.isFirst, keyOf(own, bucket), () => isFirstContender(claim, own, line))
       if (!passes && !line.has(own)) line.set(own, { queue })
       if (line.size === 0) claim.state.contenders.delete(bucket)
       return passes
@@ -111,25 +112,26 @@ const isBehind = (state: State, { names }: NameProgress, head: Row): boolean =>
     }))
 
 /** The next job of the first key, going round from the last one served, that its limits let start. */
-const nextKeyed = (claim: ClaimProgress, bid: NameProgress): Row | undefined => {
-  const { lane, limits, names } = bid
+const nextKeyed = (claim: ClaimProgress, progress: NameProgress): Row | undefined => {
+  const { lane, limits, names } = progress
   const first = lane.lastKey === undefined ? 0 : lane.keys.rank(lane.lastKey)
   for (let step = 0; step < lane.keys.size; step++) {
     const key = lane.keys.at((first + step) % lane.keys.size) ?? ""
-    const mayBeFirst = (row: Row) => limits.ordered === true || (row.stage === "ready" && passesGates(claim, bid, row))
+    const mayBeFirst = (row: Row) =>
+      limits.ordered === true || (row.stage === "ready" && passesGates(claim, progress, row))
     const [head] = lane.byKey.get(key)?.take(1, mayBeFirst) ?? []
     if (head?.stage !== "ready" || (head.crashes >= suspectAt && !claim.suspect)) continue
-    if (limits.ordered && isBehind(claim.state, bid, head)) continue
-    if (hasRoom(claim, keyRule(names, key, limits)) && passesGates(claim, bid, head)) return head
+    if (limits.ordered && isBehind(claim.state, progress, head)) continue
+    if (hasRoom(claim, keyRule(names, key, limits)) && passesGates(claim, progress, head)) return head
   }
   return undefined
 }
 
-const nextOf = (claim: ClaimProgress, bid: NameProgress): Row | undefined => {
-  const { lane, names, limits } = bid
-  const mayStart = (row: Row) => row.key === undefined && passesGates(claim, bid, row)
+const nextOf = (claim: ClaimProgress, progress: NameProgress): Row | undefined => {
+  const { lane, names, limits } = progress
+  const mayStart = (row: Row) => row.key === undefined && passesGates(claim, progress, row)
   const [suspect] = claim.suspect ? lane.suspects.take(1, mayStart) : []
-  const row = suspect ?? lane.ready.take(1, mayStart).at(0) ?? nextKeyed(claim, bid)
+  const row = suspect ?? lane.ready.take(1, mayStart).at(0) ?? nextKeyed(claim, progress)
   if (row === undefined) return undefined
   if (claim.bytes > batchBytes) {
     claim.dueAt = claim.state.now()
@@ -138,25 +140,25 @@ const nextOf = (claim: ClaimProgress, bid: NameProgress): Row | undefined => {
   return hasRoom(claim, nameRule(names, limits)) ? row : undefined
 }
 
-const take = (claim: ClaimProgress, bid: NameProgress, row: Row): void => {
+const take = (claim: ClaimProgress, progress: NameProgress, row: Row): void => {
   const { state } = claim
-  const token = (bid.token ??= String(++state.lastToken))
-  for (const rule of bucketRules(state, bid.limits, row)) {
+  const token = (progress.token ??= String(++state.lastToken))
+  for (const rule of bucketRules(state, progress.limits, row)) {
     logStart(state, rule)
-    bid.throttled ||= rule.windows.length > 0
+    progress.throttled ||= rule.windows.length > 0
   }
-  if (bid.limits.shared) row.buckets = bucketsUnder(bid.limits, row)
-  start(state, row, token, bid.want.lease, bid.limits.ordered === true)
-  logStart(state, nameRule(bid.names, bid.limits))
+  if (progress.limits.shared) row.buckets = bucketsUnder(progress.limits, row)
+  start(state, row, token, progress.requested.lease, progress.limits.ordered === true)
+  logStart(state, nameRule(progress.names, progress.limits))
   if (row.key !== undefined) {
-    logStart(state, keyRule(bid.names, row.key, bid.limits))
-    bid.lane.lastKey = row.key
+    logStart(state, keyRule(progress.names, row.key, progress.limits))
+    progress.lane.lastKey = row.key
   }
   if (row.crashes >= suspectAt) claim.suspect = false
   const { key, priority, enqueuedAt, attempts, crashes, trace, payload, version } = row
   claim.bytes += payload?.length ?? 0
   const waited = state.now() - row.runAt
-  bid.jobs.push({
+  progress.jobs.push({
     id: String(row.id),
     token,
     key,
@@ -177,28 +179,29 @@ const take = (claim: ClaimProgress, bid: NameProgress, row: Row): void => {
  */
 const nextInLine = (
   claim: ClaimProgress,
-  bids: ReadonlyArray<NameProgress>
-): { bid: NameProgress; row: Row } | undefined => {
-  const offers = bids.flatMap((bid) => {
+  byName: ReadonlyArray<NameProgress>
+): { progress: NameProgress; row: Row } | undefined => {
+  const candidates = byName.flatMap((progress) => {
     const row =
-      bid.slots < (bid.throttled || bid.limits.shared ? bid.want.promptSlots : bid.want.slots)
-        ? nextOf(claim, bid)
+      progress.slots <
+      (progress.throttled || progress.limits.shared ? progress.requested.promptSlots : progress.requested.slots)
+        ? nextOf(claim, progress)
         : undefined
-    return row === undefined ? [] : [{ bid, row, served: bid.slots, rotation: bid.rotation }]
+    return row === undefined ? [] : [{ progress, row, served: progress.slots, rotation: progress.rotation }]
   })
-  const unkeyed = offers.filter(({ row }) => row.key === undefined).toSorted((a, b) => byAge(a.row, b.row))
-  const line = unkeyed.slice(0, 1).map((offer) => ({
-    ...offer,
+  const unkeyed = candidates.filter(({ row }) => row.key === undefined).toSorted((a, b) => byAge(a.row, b.row))
+  const line = unkeyed.slice(0, 1).map((candidate) => ({
+    ...candidate,
     served: unkeyed.reduce((sum, { served }) => sum + served, 0),
     rotation: Math.min(...unkeyed.map(({ rotation }) => rotation))
   }))
-  return [...line, ...offers.filter(({ row }) => row.key !== undefined)].toSorted(
+  return [...line, ...candidates.filter(({ row }) => row.key !== undefined)].toSorted(
     (a, b) => a.row.priority - b.row.priority || a.served - b.served || a.rotation - b.rotation
   )[0]
 }
 
-const toBatch = ({ want, token = "", jobs, limits, throttled }: NameProgress): ClaimedBatch => ({
-  name: want.name,
+const toBatch = ({ requested, token = "", jobs, limits, throttled }: NameProgress): ClaimedBatch => ({
+  name: requested.name,
   token,
   jobs,
   limited: Object.values(limits).some((limit) => limit !== undefined && limit !== null),
@@ -218,18 +221,18 @@ export const claimJobs = (
   const claim: ClaimProgress = {
     state,
     bytes: 0,
-    turns: new Map(),
+    isFirst: new Map(),
     suspect: request.suspect,
     dueAt: delayedIn(state, queue).at(0)?.runAt ?? Infinity
   }
-  const bids = request.names.map((want, index): NameProgress => {
-    const names = namesOf(state, want.name)
-    const limits = { ...want.limits, ...overrideOf(state, names) }
+  const byName = request.names.map((requested, index): NameProgress => {
+    const names = namesOf(state, requested.name)
+    const limits = { ...requested.limits, ...overrideOf(state, names) }
     return {
-      want,
+      requested,
       queue,
       names,
-      lane: waitingOf(state, queue, want.name),
+      lane: waitingOf(state, queue, requested.name),
       limits,
       throttled: isThrottled(limits),
       rotation: (index + round) % request.names.length,
@@ -238,19 +241,21 @@ export const claimJobs = (
       token: undefined
     }
   })
-  const suspectsWaiting = bids.some(({ lane }) => lane.suspects.size > 0)
+  const suspectsWaiting = byName.some(({ lane }) => lane.suspects.size > 0)
 
   for (let slot = 0; slot < request.slots; slot++) {
-    const next = nextInLine(claim, bids)
+    const next = nextInLine(claim, byName)
     if (next === undefined) break
-    const { bid } = next
-    const full = ++bid.slots * bid.want.batchSize
-    for (let row: Row | undefined = next.row; row; row = bid.jobs.length < full ? nextOf(claim, bid) : undefined) {
-      take(claim, bid, row)
+    const { progress } = next
+    const full = ++progress.slots * progress.requested.batchSize
+    let row: Row | undefined = next.row
+    while (row !== undefined) {
+      take(claim, progress, row)
+      row = progress.jobs.length < full ? nextOf(claim, progress) : undefined
     }
   }
 
-  const batches = bids.filter(({ jobs }) => jobs.length > 0).map(toBatch)
+  const batches = byName.filter(({ jobs }) => jobs.length > 0).map(toBatch)
   if (batches.length > 0) state.rounds.set(queue, round + 1)
   return { batches, dueIn: claim.dueAt === Infinity ? undefined : claim.dueAt - state.now(), suspectsWaiting }
 }

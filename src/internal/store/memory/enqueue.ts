@@ -1,3 +1,4 @@
+/** Inserts jobs. In a transaction it returns a predicted result at once, and inserts at the commit. */
 import * as Effect from "effect/Effect"
 import { format } from "node:util"
 import { InvalidPayload } from "../../../Errors.ts"
@@ -12,15 +13,15 @@ const dedupeKeyOf = (job: NewJob): string | undefined => job.dedupe && keyOf(job
 
 const holderOf = (state: State, job: NewJob): Row | undefined => state.dedupe.get(dedupeKeyOf(job) ?? "")?.at(-1)
 
-/** A run that is under way counts as running. */
+/** Only a waiting job can be replaced, and not a run that has begun. */
 const isReplaceable = (row: Row): boolean => row.state === "waiting" && !row.journal?.size && !row.waits
 
 const endedBadly = <Job extends { readonly state: string }>(
   job: Job | undefined
 ): job is Job & { readonly state: "cancelled" | "failed" } => job?.state === "cancelled" || job?.state === "failed"
 
-/** What enqueueing would answer as things stand. */
-const foresee = (state: State, id: number, job: NewJob): Enqueued => {
+/** Returns what enqueueing the job now would return, and changes nothing. */
+const predictEnqueue = (state: State, id: number, job: NewJob): Enqueued => {
   const holder = holderOf(state, job)
   const kept = holder || job.dedupe?.onConflict !== "ignore" ? undefined : state.keptKeys.get(dedupeKeyOf(job) ?? "")
   if (kept && kept.until > state.now()) return { id: String(kept.id), status: "duplicate" }
@@ -82,7 +83,7 @@ export const insert = (
   behind?: Row,
   place = id
 ): Enqueued => {
-  const enqueued = foresee(state, id, job)
+  const enqueued = predictEnqueue(state, id, job)
   const holder = holderOf(state, job)
   const row = Object.assign(newRow(state, id, job), { place })
   if (enqueued.status === "duplicate") return enqueued
@@ -104,7 +105,7 @@ export const insert = (
   return enqueued
 }
 
-/** What an open transaction has done, so that its later calls can answer as if that had been committed. */
+/** What an open transaction has done, so that its later calls can act as if that had been committed. */
 interface Staged {
   /** The name of each job that it has enqueued, by id. */
   readonly names: Map<string, string>
@@ -127,7 +128,7 @@ const stage = (state: State, staged: Staged, id: number, job: NewJob): Enqueued 
   if (earlier !== undefined && !staged.cancelled.has(earlier))
     return { id: earlier, status: job.dedupe?.onConflict === "ignore" ? "duplicate" : "replaced" }
   const isFreed = staged.cancelled.has(String(holderOf(state, job)?.id))
-  const enqueued: Enqueued = isFreed ? { id: String(id), status: "inserted" } : foresee(state, id, job)
+  const enqueued: Enqueued = isFreed ? { id: String(id), status: "inserted" } : predictEnqueue(state, id, job)
   staged.names.set(enqueued.id, job.name)
   // A job that is cancelled as it is inserted does not keep its dedupe key.
   const isDoomed = job.mustComplete && job.after?.some((other) => endedBadly(state.jobs.get(other)))
@@ -150,10 +151,10 @@ export const makeEnqueue = (state: State): ProducerStore["enqueue"] =>
 
     const ids = jobs.map(() => ++state.lastId)
     if (!transaction || !staged) return jobs.map((job, index) => insert(state, ids[index], job, rowsOf(job)))
-    const answers = jobs.map((job, index) => stage(state, staged, ids[index], job))
-    const insertAsAnswered = (job: NewJob, index: number): void => {
-      // The job that an answer names is missing if its savepoint rolled back. This one then takes its id.
-      const { id } = answers[index]
+    const results = jobs.map((job, index) => stage(state, staged, ids[index], job))
+    const insertAsPredicted = (job: NewJob, index: number): void => {
+      // The job that a result names is missing if its savepoint rolled back. This one then takes its id.
+      const { id } = results[index]
       const enqueued = insert(state, state.jobs.has(id) ? ids[index] : Number(id), job, rowsOf(job))
       if (!state.jobs.has(id)) state.merged.set(id, enqueued.id)
     }
@@ -161,10 +162,10 @@ export const makeEnqueue = (state: State): ProducerStore["enqueue"] =>
       Effect.sync(() => {
         // A client with one connection has the same root for every transaction.
         stagedBy.get(state)?.delete(transaction.root)
-        jobs.forEach(insertAsAnswered)
+        jobs.forEach(insertAsPredicted)
       })
     )
-    return answers
+    return results
   })
 
 export const makeInsertDead =

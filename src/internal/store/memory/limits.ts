@@ -1,3 +1,4 @@
+/** Counts running jobs and recent starts against limits. */
 import * as Num from "effect/Number"
 import * as Record from "effect/Record"
 import { bucketOf, type LimitName, type Limits, limitsOn, minuteWindow, secondWindow } from "../limits.ts"

@@ -28,7 +28,7 @@ export const makeMailbox = (jobs: State): MailboxStore => {
   const states = new Map<string, { readonly state: StoredState; readonly stamp: string }>()
   const replies = new Map<string, { readonly reply: string; readonly at: number }>()
   const hosts = new Map<string, LiveHost>()
-  /** The actors that are in a turn. A host of a shared store could die with the lock, so there the stamp alone decides. */
+  /** The actors that are in a turn. Unused on a shared store, where a host could die holding the lock: the stamp fences it. */
   const locked = new Set<string>()
   let lastId = 0
   let lastStamp = 0
@@ -43,7 +43,7 @@ export const makeMailbox = (jobs: State): MailboxStore => {
     if (row.ask !== undefined) replies.set(row.ask, { reply, at: jobs.now() })
   }
 
-  const holds = ({ key, stamp, turns }: Batch): boolean =>
+  const canCommit = ({ key, stamp, turns }: Batch): boolean =>
     states.get(key)?.stamp === stamp && turns.every(({ id }) => find(key, id))
 
   const write = (batch: Batch): string | undefined => {
@@ -133,10 +133,10 @@ export const makeMailbox = (jobs: State): MailboxStore => {
       if (!jobs.shared) locked.add(key)
       const body = Effect.flatMap(handler, (handled) => {
         turns.push(handled)
-        return holds(batch) ? Effect.void : new TurnLost()
+        return canCommit(batch) ? Effect.void : new TurnLost()
       })
       // First, so that the handler's own `afterCommit` callbacks find the state written.
-      const finish = Effect.orDie(onCommit(transactions, () => holds(batch) && (stamp = write(batch))))
+      const finish = Effect.orDie(onCommit(transactions, () => canCommit(batch) && (stamp = write(batch))))
       yield* Effect.ensuring(
         transactions.run(Effect.andThen(finish, body)),
         Effect.sync(() => locked.delete(key))
@@ -144,7 +144,7 @@ export const makeMailbox = (jobs: State): MailboxStore => {
       committed(turns[0], stamp)
     }, Effect.scoped),
 
-    commit: (batch) => Effect.suspend(() => (holds(batch) ? Effect.succeed(write(batch)) : new TurnLost())),
+    commit: (batch) => Effect.suspend(() => (canCommit(batch) ? Effect.succeed(write(batch)) : new TurnLost())),
 
     noteFailure: (key, id, attempts, error) =>
       Effect.sync(() => {

@@ -1,3 +1,4 @@
+/** Schedules and the leases of continuous jobs, in memory. */
 import * as Effect from "effect/Effect"
 import * as Order from "effect/Order"
 import { isDeepStrictEqual } from "node:util"

@@ -152,7 +152,7 @@ export interface State {
   readonly loops: Map<string, LoopLease & { readonly until: number }>
   /** By actor: its messages, oldest first. */
   readonly mailboxes: Map<string, Array<MessageRow>>
-  /** By queue: the claims that found something, which decides whose turn is first. */
+  /** By queue: the claims that found something, which rotates the name that goes first. */
   readonly rounds: Map<string, number>
 }
 

@@ -172,7 +172,7 @@ export const cancelWaiting = (state: State, jobs: Array<[Row, string | undefined
   for (const [row, reason] of jobs) {
     if (row.state !== "waiting") continue
     detach(state, row)
-    file(state, Object.assign(row, { token: undefined, reason }), "cancelled")
+    recordEnding(state, Object.assign(row, { token: undefined, reason }), "cancelled")
     for (const dependant of releaseDependants(state, row, "cancelled")) jobs.push(dependant)
     state.signals.send({ topic: "jobs", subject: row.queue })
   }
@@ -180,7 +180,7 @@ export const cancelWaiting = (state: State, jobs: Array<[Row, string | undefined
 
 /** Ends a detached job, and frees whatever was waiting for that. */
 export const end = (state: State, row: Row, as: Ending["state"]): void => {
-  file(state, row, as)
+  recordEnding(state, row, as)
   if (row.dependants.length > 0) cancelWaiting(state, releaseDependants(state, row, as))
 }
 
@@ -200,7 +200,7 @@ export const purge = (state: State, row: Row): void => {
 }
 
 /** Records an ending, and frees the job's dedupe key. */
-const file = (state: State, row: Row, as: Ending["state"]): void => {
+const recordEnding = (state: State, row: Row, as: Ending["state"]): void => {
   row.state = as
   row.finishedAt = state.now()
   if (as !== "dead") {

@@ -14,13 +14,13 @@ import { arrayOf } from "./values.ts"
 /** A restored copy has the same name and system identifier as its source, but it was started at another time. */
 const identity = "concat(extract(epoch from pg_postmaster_start_time()), ' ', current_database())"
 
-/** The least and the most time between two looks at the open transactions. In between, it is a quarter of their age. */
-const soonest = 3
-const latest = 250
+/** The least and the most time between two polls of the open transactions. In between, it is a quarter of their age. */
+const minPause = 3
+const maxPause = 250
 
 type AfterCommit = Array<Effect.Effect<void>>
 
-/** A NOTIFY in the transaction would need no looking, but it takes a lock that makes all such commits go one by one. */
+/** A NOTIFY in the transaction would need no polling, but it takes a lock that makes all such commits go one by one. */
 const watchCommits = Effect.fnUntraced(function* (app: Query) {
   const open = new Map<string, AfterCommit>()
   const alarm = makeAlarm()
@@ -44,8 +44,8 @@ const watchCommits = Effect.fnUntraced(function* (app: Query) {
 
   yield* Effect.addFinalizer(() => Effect.timeoutOption(Effect.interruptible(look), "1 second"))
   yield* Effect.gen(function* () {
-    yield* alarm.wait(open.size === 0 ? Infinity : Math.min((performance.now() - usedAt) / 4, latest))
-    yield* Effect.sleep(soonest)
+    yield* alarm.wait(open.size === 0 ? Infinity : Math.min((performance.now() - usedAt) / 4, maxPause))
+    yield* Effect.sleep(minPause)
     yield* look
   }).pipe(Effect.forever, Effect.forkScoped)
 

@@ -9,20 +9,11 @@ import type { Query, Transaction } from "../transactions.ts"
 import { coalesce } from "./coalesce.ts"
 import type { Database } from "./database.ts"
 import { idleBound } from "./settle.ts"
-import { arrayOf, columnOf, toId } from "./values.ts"
+import { arrayOf, columnOf, fitting, toId } from "./values.ts"
 
 type Write = Fence & Checkpoint
 
 const lockNotAvailable = "55P03"
-
-/** How many of the items, from the first, go in one statement. */
-const fitting =
-  <A>(sizeOf: (item: A) => number) =>
-  (items: ReadonlyArray<A>): number => {
-    let count = 0
-    for (let size = 0; count < Math.min(items.length, 1_000) && size < 4_000_000; count++) size += sizeOf(items[count])
-    return count
-  }
 
 export const makeJournal = Effect.fnUntraced(function* ({
   s,
@@ -31,7 +22,7 @@ export const makeJournal = Effect.fnUntraced(function* ({
   signals,
   transactions
 }: Database): Effect.fn.Return<JournalStore, never, Scope.Scope> {
-  /** A single session has to see who is asking, to refuse a caller that is waiting on its own transaction. */
+  /** Coalesces calls, except on a single session, which must know each caller to refuse one that would deadlock itself. */
   const share = <A, B>(
     run: (items: ReadonlyArray<A>) => Effect.Effect<ReadonlyArray<B>, StoreError>,
     sizeOf: (item: A) => number
@@ -84,7 +75,7 @@ export const makeJournal = Effect.fnUntraced(function* ({
     ({ job }) => job.payload?.length ?? 0
   )
 
-  /** `undefined` for the journals that did not fit in the answer. */
+  /** `undefined` for the journals that did not fit in the result. */
   const readShared = yield* share(
     (ids: ReadonlyArray<string>) =>
       Effect.map(

@@ -8,8 +8,8 @@ import { columnOf } from "./values.ts"
 
 const makeDuties = ({ s, engine, origin, signals }: Database): Pick<WorkerStore, "recover" | "prune"> => {
   const retention = String(origin.retention ?? defaultRetention)
-  // With a single session, a long transaction makes every lease run out while its renewal waits for a turn. Turns are
-  // given in order, so a lease that had run out by the pass before this one has had its chance.
+  // With a single session, a long transaction makes every lease run out while its renewal waits for the session.
+  // Waiters are served in order, so a lease that had run out by the previous pass has had time to be renewed.
   let expiredBy = origin.singleSession ? "-infinity" : null
   let prunableBy = expiredBy
   let cursors: Array<string | null> = Array(8).fill(null)

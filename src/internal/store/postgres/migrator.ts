@@ -11,7 +11,7 @@ import { type Query, runOnClient } from "../transactions.ts"
 import { queryOn } from "./connections.ts"
 
 /** Its parts are PL/pgSQL, run with the schema as their search path. */
-export interface Migration {
+interface Migration {
   /** The oldest release that can still start on the schema after this migration. */
   readonly oldestRelease: string
   /**
@@ -23,7 +23,7 @@ export interface Migration {
   readonly apply?: string
 }
 
-/** A set of tables with its own line of formats. The jobs have one, and the actors another. */
+/** A set of tables with its own sequence of formats. The jobs have one, and the actors another. */
 export interface Series {
   /** The table in which its migrations are recorded. */
   readonly table: string
@@ -138,7 +138,7 @@ const installRoutines = Effect.fnUntraced(function* (sql: SqlClient.SqlClient, s
       () => Effect.andThen(drop(name), execute(sql, routine))
     )
   }
-  // A function whose parameters have changed now stands beside its old self.
+  // A function whose parameters have changed was added as an overload, so the old one is dropped.
   const after = yield* functions
   for (const name of names) if (after.filter(([known]) => known === name).length > 1) yield* drop(name)
   for (const [name, roles] of grants.filter(([known]) => dropped.has(known))) {

@@ -14,14 +14,14 @@ import { arrayOf, toId } from "./values.ts"
 type Waiter = (ending: Effect.Effect<Ending | undefined, StoreError>) => void
 
 /** The pauses between polls, in milliseconds. While signals arrive, polls only make up for those that are lost. */
-const soonest = { deaf: 4, hearing: 50 }
-const latest = 250
+const minPause = { withoutSignals: 4, withSignals: 50 }
+const maxPause = 250
 
 /** A process with no pool listens for endings while it awaits jobs, and for between one and two of these afterwards. */
 const listenFor = 30_000
 
 /** How long a job that is expected to end in this process gets to do so before the database is asked. */
-const patience = 100
+const expectHereFor = 100
 
 export interface Endings {
   readonly awaitEnd: ProducerStore["awaitEnd"]
@@ -54,7 +54,7 @@ export const makeEndings = Effect.fnUntraced(function* ({
   /** The ids to ask about now. */
   const due = new Set<string>()
   const unannounced = new Set<string>()
-  let pause = latest
+  let pause = maxPause
   let pollAt = Infinity
   let announcedAt = -Infinity
 
@@ -92,7 +92,7 @@ export const makeEndings = Effect.fnUntraced(function* ({
     signalsAbout("awaited", live).forEach(signals.send)
     announcedAt = performance.now()
     announced.ring()
-    pause = signals.listeners.hearing > 0 ? soonest.hearing : soonest.deaf
+    pause = signals.listeners.hearing > 0 ? minPause.withSignals : minPause.withoutSignals
     pollAt = Math.min(pollAt, nextPoll())
   }
 
@@ -104,7 +104,7 @@ export const makeEndings = Effect.fnUntraced(function* ({
     due.clear()
     if (ids.length === 0) return
     yield* ask(ids)
-    if (isPoll) pause = Math.min(pause * 1.5, latest)
+    if (isPoll) pause = Math.min(pause * 1.5, maxPause)
     if (isPoll || pollAt === Infinity) pollAt = nextPoll()
     announce(ids)
   }).pipe(Effect.forever, inRealTime, Effect.forkScoped)
@@ -167,7 +167,7 @@ export const makeEndings = Effect.fnUntraced(function* ({
     awaitEnd: (id, expectHere) =>
       expectHere
         ? inRealTime(
-            Effect.timeoutOrElse(waitIn(expecting, id), { duration: patience, orElse: () => waitIn(waiters, id) })
+            Effect.timeoutOrElse(waitIn(expecting, id), { duration: expectHereFor, orElse: () => waitIn(waiters, id) })
           )
         : waitIn(waiters, id),
     tell: (settlements, mismatches) => {
@@ -175,7 +175,7 @@ export const makeEndings = Effect.fnUntraced(function* ({
       settlements.forEach((settlement, position) => {
         const waiting = [...(waiters.get(settlement.id) ?? []), ...(expecting.get(settlement.id) ?? [])]
         const ending = waiting.length === 0 || mismatches.has(position) ? undefined : endingOf(settlement)
-        // After a yield, so that the pool deals with the answer first.
+        // After a yield, so that the pool handles the claim's result first.
         if (ending) for (const resume of waiting) resume(Effect.as(Effect.yieldNow, ending))
       })
     }

@@ -1,3 +1,4 @@
+/** The client's half of the routines for schedules, and the leases of continuous jobs. */
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../../Errors.ts"
 import type { Advanced, Due, RecurringStore, ScheduleState } from "../recurring.ts"

@@ -9,16 +9,18 @@ import { backlog } from "./routines/backlog.ts"
 import { claimRoutines } from "./routines/claim.ts"
 import { deadRoutines } from "./routines/dead.ts"
 import { enqueueRoutines } from "./routines/enqueue.ts"
+import { erase } from "./routines/erase.ts"
 import { followUpRoutines } from "./routines/followUp.ts"
 import { gateRoutines } from "./routines/gates.ts"
 import { horizonRoutines } from "./routines/horizons.ts"
-import { inspectRoutines } from "./routines/inspect.ts"
 import { journalRoutines } from "./routines/journal.ts"
 import { keyRoutines } from "./routines/keys.ts"
 import { limitRoutines } from "./routines/limits.ts"
 import { maintenanceRoutines } from "./routines/maintenance.ts"
 import { publicEnqueue } from "./routines/publicEnqueue.ts"
+import { report } from "./routines/report.ts"
 import { scheduleRoutines } from "./routines/schedules.ts"
+import { search } from "./routines/search.ts"
 import { segmentRoutines } from "./routines/segments.ts"
 import { settleRoutines } from "./routines/settle.ts"
 import { viewRoutines } from "./routines/views.ts"
@@ -44,7 +46,9 @@ export const jobSchema: Series = {
       ...scheduleRoutines,
       ...deadRoutines,
       ...segmentRoutines,
-      ...inspectRoutines,
+      report,
+      search,
+      erase,
       backlog,
       publicEnqueue
     ].map((define) => define(s))

@@ -16,3 +16,19 @@ export const columnOf = <A>(rows: ReadonlyArray<A>, get: (row: A) => string | nu
     })
   )
 }
+
+/** The most that one statement carries. */
+const maxRows = 1_000
+const maxCharacters = 4_000_000
+
+/** Returns a function that counts how many of the items, from the first, go in one statement. */
+export const fitting =
+  <A>(charactersOf: (item: A) => number, rowsOf: (item: A) => number = () => 1) =>
+  (items: ReadonlyArray<A>): number => {
+    let count = 0
+    for (let rows = 0, characters = 0; count < items.length && rows < maxRows && characters < maxCharacters; count++) {
+      rows += rowsOf(items[count])
+      characters += charactersOf(items[count])
+    }
+    return count
+  }

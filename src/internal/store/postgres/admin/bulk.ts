@@ -3,12 +3,11 @@ import * as Effect from "effect/Effect"
 import type { AdminStore } from "../../admin.ts"
 import type { State } from "../../adminModel.ts"
 import { batchBytes } from "../../constants.ts"
-import type { Database } from "../database.ts"
+import { type Database, signalOnCommit } from "../database.ts"
 import { storedSize } from "../routines/fragments.ts"
 import { arrayOf } from "../values.ts"
-import { matching } from "./jobs.ts"
+import { matching } from "./filters.ts"
 import { makeParams } from "./read.ts"
-import { signal } from "./signal.ts"
 
 const batchSize = 500
 
@@ -24,7 +23,7 @@ export const makeBulk = (
   /** The jobs may have been running, or have held up a key or a dependant in any queue. */
   const change = Effect.fnUntraced(function* (statement: string, ids: ReadonlyArray<string>) {
     const [[count]] = yield* app<[number]>(statement, [arrayOf(ids)])
-    if (count > 0) for (const topic of ["cancel", "jobs"]) yield* signal(database, { topic })
+    if (count > 0) for (const topic of ["cancel", "jobs"]) yield* signalOnCommit(database, { topic })
     return count
   })
 

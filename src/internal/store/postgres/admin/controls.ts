@@ -1,8 +1,8 @@
+/** An operator's changes to what may start: promotions, holds, pauses, overrides and requests to run now. */
 import * as Effect from "effect/Effect"
 import type { AdminStore } from "../../admin.ts"
-import type { Database } from "../database.ts"
+import { type Database, signalOnCommit } from "../database.ts"
 import { toId } from "../values.ts"
-import { signal } from "./signal.ts"
 
 const promote = (s: string): string => `
   with promoted as (
@@ -39,20 +39,20 @@ export const makeControls = (
   return {
     promote: Effect.fnUntraced(function* (id) {
       const rows = yield* app<[string]>(promote(s), [toId(id)])
-      for (const [queue] of rows) yield* signal(database, { topic: "jobs", subject: queue })
+      for (const [queue] of rows) yield* signalOnCommit(database, { topic: "jobs", subject: queue })
       return rows.length > 0
     }),
 
     release: Effect.fnUntraced(function* ({ name, key }) {
       const rows = yield* app<[string]>(release(s), [name, key ?? null])
-      if (rows.length > 0) yield* signal(database, { topic: "jobs" })
+      if (rows.length > 0) yield* signalOnCommit(database, { topic: "jobs" })
       return rows.length > 0
     }),
 
     setPaused: Effect.fnUntraced(function* (queue, paused) {
       const pause = `insert into ${s}.pause (queue, since) values ($1, ${s}.clock()) on conflict do nothing`
       yield* app(paused ? pause : `delete from ${s}.pause where queue = $1`, [queue])
-      for (const topic of ["jobs", "recurring"]) yield* signal(database, { topic, subject: queue })
+      for (const topic of ["jobs", "recurring"]) yield* signalOnCommit(database, { topic, subject: queue })
     }),
 
     setOverride: Effect.fnUntraced(function* (name, limits) {
@@ -62,14 +62,14 @@ export const makeControls = (
         ? app(`delete from ${s}.override where name = $1`, [name])
         : app(set, [name, JSON.stringify(limits)])
       yield* app(freeKeys(s), [name])
-      yield* signal(database, { topic: "jobs" })
+      yield* signalOnCommit(database, { topic: "jobs" })
     }),
 
     forgetLoop: (name) => Effect.asVoid(app(`delete from ${s}.loop where name = $1 and until <= ${s}.clock()`, [name])),
 
     requestRun: Effect.fnUntraced(function* (name) {
       yield* app(`update ${s}.schedule set run_requested = true where name = $1`, [name])
-      yield* signal(database, { topic: "recurring" })
+      yield* signalOnCommit(database, { topic: "recurring" })
     })
   }
 }

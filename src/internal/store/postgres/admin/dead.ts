@@ -1,21 +1,20 @@
+/** Groups, counts, retries and purges dead jobs. */
 import * as Effect from "effect/Effect"
-import { type AdminStore, type Retried } from "../../admin.ts"
+import type { AdminStore, RetryResult } from "../../admin.ts"
 import { DeadGroups } from "../../adminModel.ts"
-import type { Database } from "../database.ts"
+import { type Database, signalOnCommit } from "../database.ts"
 import { arrayOf, toId } from "../values.ts"
-import { reasonGroup } from "./groups.ts"
-import { matching } from "./jobs.ts"
+import { matching, reasonGroup } from "./filters.ts"
 import { makeParams, readRows } from "./read.ts"
-import { signal } from "./signal.ts"
 
-/** Runs of ids with at most one that has a dedupe key. Locking two such keys could deadlock with a producer. */
-const runsOf = (ids: ReadonlyArray<string>, deduped: ReadonlySet<string>): Array<Array<string>> => {
-  const runs: Array<Array<string>> = []
+/** Splits ids into batches with at most one dedupe key each. Locking two such keys could deadlock with a producer. */
+const batchesOf = (ids: ReadonlyArray<string>, deduped: ReadonlySet<string>): Array<Array<string>> => {
+  const batches: Array<Array<string>> = []
   for (const id of ids) {
-    if (runs.length === 0 || deduped.has(id)) runs.push([])
-    runs[runs.length - 1].push(id)
+    if (batches.length === 0 || deduped.has(id)) batches.push([])
+    batches[batches.length - 1].push(id)
   }
-  return runs
+  return batches
 }
 
 const retry = Effect.fnUntraced(function* (database: Database, given: ReadonlyArray<string>) {
@@ -25,15 +24,15 @@ const retry = Effect.fnUntraced(function* (database: Database, given: ReadonlyAr
     `select id::text from ${s}.dead where id = any ($1::bigint[]) and dedupe_key is not null`,
     [arrayOf(ids)]
   )
-  const results: Array<Retried> = []
-  for (const run of runsOf(ids, new Set(deduped.flat()))) {
-    const rows = yield* app<[string, Retried]>(
+  const results: Array<RetryResult> = []
+  for (const batch of batchesOf(ids, new Set(deduped.flat()))) {
+    const rows = yield* app<[string, RetryResult]>(
       `select to_json(coalesce(woken, '{}'))::text, status from unnest($1::bigint[]) as id, lateral ${s}.retry_dead(id)`,
-      [arrayOf(run)]
+      [arrayOf(batch)]
     )
     for (const [, status] of rows) results.push(status)
     for (const queue of new Set(rows.flatMap(([woken]): Array<string> => JSON.parse(woken))))
-      yield* signal(database, { topic: "jobs", subject: queue })
+      yield* signalOnCommit(database, { topic: "jobs", subject: queue })
   }
   return results
 })
@@ -76,7 +75,7 @@ export const makeDead = (database: Database): Pick<AdminStore, "deadGroups" | "c
         [arrayOf(ids.map(toId))]
       )
       // They may have held up a key, or a dependant in any queue.
-      if (count > 0) yield* signal(database, { topic: "jobs" })
+      if (count > 0) yield* signalOnCommit(database, { topic: "jobs" })
       return count
     })
   }

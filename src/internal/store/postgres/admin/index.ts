@@ -8,7 +8,7 @@ import { makeLimits } from "./limits.ts"
 import { makeHeldUpBy, makeNamesOf, makeObstacles, makeRelations } from "./obstacles.ts"
 import { makeOverview } from "./overview.ts"
 
-/** All on the application's pool, so that however much people look, a claim never waits for a connection. */
+/** Every call uses the application's pool, so that operators' queries never make a claim wait for a connection. */
 export const makeAdmin = (database: Database): AdminStore => ({
   ...makeOverview(database),
   ...makeJobs(database),

@@ -1,26 +1,20 @@
+/** Lists, searches and reads single jobs, whichever table they are in. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import {
-  type AdminStore,
-  type BatchFilter,
-  excerptMargins,
-  payloadFields,
-  type Position,
-  previewLength
-} from "../../admin.ts"
-import { type DeadFilter } from "../../adminFilters.ts"
+import { type AdminStore, excerptMargins, payloadFields, type Position, previewLength } from "../../admin.ts"
+import type { DeadFilter } from "../../adminFilters.ts"
 import { JobDetail, JobSummary, LogLine, type State, Time } from "../../adminModel.ts"
 import type { Database } from "../database.ts"
 import { countsBytes, fromEpochMillis, historyState, literal, masked, startOf } from "../routines/fragments.ts"
 import { toId } from "../values.ts"
-import { reasonGroup } from "./groups.ts"
+import { matching } from "./filters.ts"
 import { makeParams, type Params, readRows } from "./read.ts"
 
 /** Only a worker of its queue marks a delayed job ready, so one that is due may still be marked delayed. One at a gate is due too. */
 export const stageNow = (s: string): string =>
   `case when gate is not null or stage = 'delayed' and run_at <= (select ${s}.clock()) then 'ready' else stage end`
 
-/** In the session's own zone, a job put off until the end of 9999 could have a year that JavaScript cannot read. */
+/** In the session's own zone, a job delayed until the end of 9999 could have a year that JavaScript cannot read. */
 export const inUtc = (time: string): string => `to_char(${time} at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')`
 
 const lastError = `errors -> -1 ->> 'message'`
@@ -86,23 +80,6 @@ const detail = (s: string, table: Table): string => {
             from ${s}.progress, jsonb_array_elements(logs) as line where job_id = id) as logs
     from ${s}.${table} where id = $1`
 }
-
-/** Only the fields that are given, so that each statement gets a plan of its own. */
-export const matching = (
-  s: string,
-  { queue, name, key, tag, group, error, diedBy, enqueuedBy }: BatchFilter,
-  { add }: Params
-): string =>
-  [
-    "true",
-    ...Object.entries({ queue, name, key, [reasonGroup]: group }).flatMap(([column, value]) =>
-      value === undefined ? [] : `${column} = ${add(value)}`
-    ),
-    ...(tag === undefined ? [] : [`id = any (array(select job_id from ${s}.tag where tag = ${add(tag)}))`]),
-    ...(enqueuedBy === undefined ? [] : [`enqueued_at < ${fromEpochMillis(add(enqueuedBy.epochMilliseconds + 1))}`]),
-    ...(error === undefined ? [] : [`strpos(lower(reason), lower(${add(error)})) > 0`]),
-    ...(diedBy === undefined ? [] : [`finished_at < ${fromEpochMillis(add(diedBy.epochMilliseconds + 1))}`])
-  ].join(" and ")
 
 const timeOf = (after: Position | undefined, { add }: Params): string =>
   after === undefined ? "'infinity'" : `'epoch'::timestamptz + ${add(after.endedAt)}::bigint * interval '1 microsecond'`

@@ -1,3 +1,4 @@
+/** Reads what a job waits for, and what waits for it. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { type AdminStore, aheadCounted, sampleSize } from "../../admin.ts"
@@ -12,15 +13,15 @@ import { isPresent } from "./overview.ts"
 import { readRows } from "./read.ts"
 
 const Sample = Schema.Struct({ count: Schema.Int, ids: Schema.Array(Schema.String) })
-const Gate = Schema.Struct({ running: Sample, heldUntil: Schema.NullOr(Time), opensAt: Schema.NullOr(Time) })
+const Usage = Schema.Struct({ running: Sample, heldUntil: Schema.NullOr(Time), opensAt: Schema.NullOr(Time) })
 const Obstacles = Schema.Struct({
   returned: Schema.Boolean,
   dependencies: Sample,
   deadJobs: Sample,
   predecessor: Schema.NullOr(Schema.String),
   ahead: Sample,
-  name: Gate,
-  key: Gate,
+  name: Usage,
+  key: Usage,
   fullBuckets: Schema.Array(Schema.Struct({ limit: Schema.String, key: Schema.String, opensAt: Schema.NullOr(Time) })),
   runningInQueue: Schema.Int
 })
@@ -29,7 +30,7 @@ const sample = (ids: string): string => `(
   select json_build_object('count', cardinality(ids), 'ids', ids[:${sampleSize}]::text[])
   from (select array(${ids}) as ids offset 0) as sampled)`
 
-const gate = (s: string, of: { running: string; hold: string; subject: string; rates: string }): string => `
+const usage = (s: string, of: { running: string; hold: string; subject: string; rates: string }): string => `
   json_build_object(
     'running', ${sample(`select id from ${s}.running where name = any (names) and ${of.running} order by id`)},
     'heldUntil', (select max(until) from ${s}.hold where name = any (names) and ${of.hold} and reason = 'nack' and until > now),
@@ -74,8 +75,8 @@ const statement = (s: string): string => `
          ${sample(deadJobs(s))} as "deadJobs",
          (${needs(s, "not listed and entry is null")} limit 1)::text as predecessor,
          ${sample(ahead(s))} as ahead,
-         ${gate(s, { running: "token > 0", hold: "key is null", subject: "''", rates: "$2, $3" })} as name,
-         ${gate(s, { running: "key = job.key", hold: "key = job.key", subject: "':' || job.key", rates: "$4, $5" })} as key,
+         ${usage(s, { running: "token > 0", hold: "key is null", subject: "''", rates: "$2, $3" })} as name,
+         ${usage(s, { running: "key = job.key", hold: "key = job.key", subject: "':' || job.key", rates: "$4, $5" })} as key,
          array(select json_build_object('limit', own.key, 'key', own.value, 'opensAt', free.opens_at)
                from jsonb_each_text(${s}.buckets_under($6, job.buckets)) as own,
                     ${s}.bucket_room(own.key || E'\\n' || own.value, $6, ${s}.running_in_buckets()) as free

@@ -1,3 +1,4 @@
+/** Reads the whole store's counts, workers, schedules and activity. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
@@ -10,7 +11,8 @@ import type { Database } from "../database.ts"
 import { heldUpBy } from "../routines/dead.ts"
 import { fromEpochMillis, millis, toEpochMillis } from "../routines/fragments.ts"
 import { declaredNow } from "../routines/schedules.ts"
-import { matching, stageNow } from "./jobs.ts"
+import { matching } from "./filters.ts"
+import { stageNow } from "./jobs.ts"
 import { makeParams, type Params, readRows } from "./read.ts"
 
 const CountsRow = Schema.Struct({ queue: Schema.String, name: Schema.String, ...Counts.fields })

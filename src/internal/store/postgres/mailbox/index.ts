@@ -1,3 +1,4 @@
+/** The client's half of the actors' routines: sending, hosting and inspecting. */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { StoreError } from "../../../../Errors.ts"
@@ -17,24 +18,9 @@ import { coalesce } from "../coalesce.ts"
 import type { Database } from "../database.ts"
 import { actorOf, isStateOf } from "../routines/actors.ts"
 import { millis, startOf, toEpochMillis } from "../routines/fragments.ts"
-import { arrayOf, columnOf } from "../values.ts"
+import { arrayOf, columnOf, fitting } from "../values.ts"
 import { commitParams, sizeOf, stampsOf } from "./commit.ts"
 import { TurnConnection } from "./turn.ts"
-
-/** The most that one statement carries. */
-const maxRows = 1_000
-const maxCharacters = 4_000_000
-
-const fitting =
-  <A>(rowsOf: (item: A) => number, charactersOf: (item: A) => number) =>
-  (items: ReadonlyArray<A>): number => {
-    let count = 0
-    for (let rows = 0, characters = 0; count < items.length && rows < maxRows && characters < maxCharacters; count++) {
-      rows += rowsOf(items[count])
-      characters += charactersOf(items[count])
-    }
-    return count
-  }
 
 const textArray = (texts: ReadonlyArray<string>): string | null => columnOf(texts, (text) => text)
 
@@ -57,17 +43,14 @@ const makeSending = Effect.fnUntraced(function* ({ s, app, engine, origin, trans
     )
   const insertShared = yield* coalesce(
     (messages: ReadonlyArray<NewMessage>) => insert(app, messages),
-    fitting(
-      () => 1,
-      ({ payload }) => payload.length
-    )
+    fitting(({ payload }) => payload.length)
   )
   return {
     send: (message) =>
       Effect.flatMap(transactions.current, (transaction) => {
         const turn = transaction?.root
         if (turn instanceof TurnConnection && turn.takes([message])) return Effect.succeed(turn.buffer([message], []))
-        // The embedded database has to see who is asking, to refuse a caller that is waiting on its own transaction.
+        // The embedded database must know each caller, to refuse one that would wait for its own transaction.
         const isShared = transaction === undefined && !origin.singleSession
         return Effect.asVoid(isShared ? insertShared(message) : insert(transaction?.query ?? app, [message]))
       }),
@@ -97,7 +80,7 @@ const makeHosting = Effect.fnUntraced(function* (database: Database) {
       Effect.map(engine<[string]>(`select ${s}.actor_commit($1, $2, $3, $4)`, commitParams(batches)), ([[result]]) =>
         stampsOf(batches, result)
       ),
-    fitting(({ turns }) => turns.length, sizeOf)
+    fitting(sizeOf, ({ turns }) => turns.length)
   )
   return {
     read: ({ since, actors, shards, wanted, whole, sweepAfter, each, bytes }) =>

@@ -8,7 +8,7 @@ const maxNews = 20_000
 const maxMessages = 500
 const maxSwept = 500
 
-/** As many mailboxes as a host can have been working on. */
+/** The most mailboxes that are charged a crash when a host dies. A host works on no more than this. */
 const maxBlamed = 10_000
 
 const shardOf = (key: string): string => `get_byte(sha256(convert_to(${key}, 'UTF8')), 0)`

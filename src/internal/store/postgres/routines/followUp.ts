@@ -1,6 +1,7 @@
 /**
  * What follows from a job's ending, for its dependants and its dedupe entry. This is apart from ending the job so that it
- * can skip what a producer has locked, and so that transactional acks do not queue on one dependant.
+ * can skip what a producer has locked, and so that transactional acks do not queue on one dependant. A "note" is a row
+ * of `ended` or `wake`: work of this kind that is still to be done.
  */
 import { batchBytes, outcomesPage } from "../../constants.ts"
 import {

@@ -70,7 +70,7 @@ const bucketRoom = (s: string): string => `
 const contend = (s: string, bucket: string, name: string): string => `
   insert into ${s}.contender (since, bucket, queue, name) values (${s}.clock(), ${bucket}, p_queue, ${name}) on conflict do nothing`
 
-/** Another process's job can end at any time, and says nothing. */
+/** How soon a claim tries a full limit again, since a job that ends in another process sends no signal. */
 export const lookAgain = "interval '100 milliseconds'"
 
 /**

@@ -1,3 +1,4 @@
+/** Stores schedules, finds those that are due, and enqueues their ticks. */
 import { presenceLasts, skipsKept } from "../../constants.ts"
 import { fromEpochMillis, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
 

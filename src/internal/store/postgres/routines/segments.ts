@@ -1,7 +1,7 @@
 /**
  * History has no index but on id and time, because each one more slows every completion. Instead maintenance cuts it
- * into segments of consecutive rows and notes, for each job name in a segment, how many rows it has and where. Counts
- * are then those notes plus the rows after the last segment, and a listing reads only the segments that can match.
+ * into segments of consecutive rows and records, for each job name in a segment, how many rows it has and where. Counts
+ * are then those records plus the rows after the last segment, and a listing reads only the segments that can match.
  */
 import { pinnedPlans } from "./fragments.ts"
 
@@ -54,7 +54,7 @@ const cutSegments = (s: string): string => `
     return v_cut = c_most;
   end $$`
 
-/** Keeps the notes true whoever deletes history, be it retention or a person. */
+/** Keeps the segments' counts right, whether retention or a person deletes history. */
 const uncount = (s: string): string => `
   create or replace function ${s}.uncount() returns trigger language plpgsql
    set jit = off set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off as $$

@@ -1,12 +1,13 @@
+/** Migrates the tables that actors use. They are apart from the jobs' tables, and made only where actors run. */
 import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
 import * as Effect from "effect/Effect"
 import * as Migrator from "effect/sql/Migrator"
 import * as SqlClient from "effect/sql/SqlClient"
-import { exclusively, migrate as migrateSeries } from "../store/postgres/migrator.ts"
-import { actorSchema } from "../store/postgres/schema.ts"
-import { toStoreError } from "../store/sqlError.ts"
-import type { SqlOrigin } from "../store/Store.ts"
-import { permanentError } from "../util/problems.ts"
+import { exclusively, migrate as migrateSeries } from "./migrator.ts"
+import { actorSchema } from "./schema.ts"
+import { toStoreError } from "../sqlError.ts"
+import type { SqlOrigin } from "../Store.ts"
+import { permanentError } from "../../util/problems.ts"
 
 /** Starts the name of every table that actors use, in the store's schema. */
 export const prefix = "actor"
