@@ -1,4 +1,5 @@
 import { messageOf } from "../jobFiles/error.ts"
+import { parseJson } from "../util/parseJson.ts"
 import { CommandError } from "./output.ts"
 
 export interface Line {
@@ -64,20 +65,3 @@ const decode = (bytes: Buffer): string => {
     throw new Error("it is not UTF-8 text. Save the file as UTF-8.")
   }
 }
-
-export const parseJson = (text: string, fix: string): unknown => {
-  let value: unknown
-  try {
-    value = JSON.parse(text)
-  } catch (cause) {
-    throw new Error(`it is not JSON (${messageOf(cause)}). ${fix}`, { cause })
-  }
-  const rounded = /\d{16}/.test(text) ? text.match(stringOrNumber)?.find(isRounded) : undefined
-  if (rounded === undefined) return value
-  throw new Error(`the number ${rounded.slice(0, 40)} would be rounded by JavaScript. Write it as a string.`)
-}
-
-const stringOrNumber = /"[^"\\]*(?:\\.[^"\\]*)*"|[\d.eE+-]+/g
-
-/** Whether it is an integer that a double cannot hold. Given such an id, the handler would work on the wrong row. */
-const isRounded = (token: string): boolean => /^-?\d+$/.test(token) && String(Number(token)) !== token && token !== "-0"

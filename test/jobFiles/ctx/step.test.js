@@ -216,6 +216,7 @@ for (const [where, setup] of Object.entries(setups)) {
     it("hear a signal while another step is in flight", async () => {
       const id = await push("beside")
       await until(() => notes(id).length)
+      expect((await project.cli(["signal", id, "go", "9007199254740993"])).stderr).toContain("would be rounded")
       expect((await project.cli(["signal", id, "go", '"now"'])).stdout).toBe(`Sent the signal "go" to job ${id}.\n`)
       expect([await app.queue.wait(id), ...notes(id)]).toEqual(["now", "slow"])
     })

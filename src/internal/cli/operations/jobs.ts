@@ -3,8 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Num from "effect/Number"
 import { Admin } from "../../../Admin.ts"
 import { describeProcess, headline, payloadOf, plural, timeLabels, wholeError } from "../../admin/words.ts"
+import { messageOf } from "../../jobFiles/error.ts"
 import type { JobFilter, Selection } from "../../store/adminFilters.ts"
 import type { JobDetail, JobPage, JobSummary, Reason, Step } from "../../store/adminModel.ts"
+import { parseJson } from "../../util/parseJson.ts"
 import { printable, printableLines } from "../../util/printable.ts"
 import { CommandError, report, table } from "../output.ts"
 import { confirmDeletion } from "./confirm.ts"
@@ -155,8 +157,8 @@ export const promote = Effect.fnUntraced(function* ({ id, json }: OneJob) {
 export const signal = Effect.fnUntraced(function* (input: OneJob & { name: string; value: string; replace: boolean }) {
   const { id, name, replace, json } = input
   const value = yield* Effect.try({
-    try: () => JSON.parse(input.value),
-    catch: () => new CommandError({ message: `The value is not JSON. A string needs its quotes, such as '"yes"'.` })
+    try: () => parseJson(input.value, `A string needs its quotes, such as '"yes"'.`),
+    catch: (error) => new CommandError({ message: `No signal was sent, because of the value: ${messageOf(error)}` })
   })
   const admin = yield* Admin
   yield* admin.signal(id, { name, value, replace })

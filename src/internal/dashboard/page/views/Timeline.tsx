@@ -1,6 +1,7 @@
 /** A run's steps, waits and children, and a way to signal it. */
 import { useState } from "preact/hooks"
 import { numeral, span } from "../../../admin/words.ts"
+import { parseJson } from "../../../util/parseJson.ts"
 import { type JobDetail, jobPath, request, type Step } from "../api.ts"
 import { clock } from "../live.ts"
 import { Dialog, Opener } from "../parts/actions.tsx"
@@ -9,9 +10,9 @@ import { Field, type Fields } from "../parts/inputs.tsx"
 
 const checkJson = (text: string) => {
   try {
-    return void JSON.parse(text || "null")
-  } catch {
-    return "This is not JSON. Put text in double quotes."
+    return void parseJson(text || "null", "Put text in double quotes.")
+  } catch (error) {
+    return capital((error as Error).message)
   }
 }
 
