@@ -114,6 +114,22 @@ export function* obstacles({ limits, fields }, size) {
   return { few: yield* measure(10), many: yield* measure(size / kindsOfObstacle.length) }
 }
 
+/** Ten jobs with keys, and a starting worker's look for stray jobs, beside 100 keys on hold and then `size`. */
+export function* heldKeys(size) {
+  const { limits, fields } = kinds.keyed
+  const strays = op.store(({ worker }) => worker.elsewhere([{ queue: "q", name: "a" }]))
+  const measure = Effect.fnUntraced(function* (count) {
+    yield* fill(count, (index) => ({ key: `held ${count} ${index}` }))
+    yield* sql(`with used as (delete from millrace.turn where key like 'held%' returning queue, name, key)
+                insert into millrace.hold (until, queue, name, key, reason)
+                select now() + interval '1 day', queue, name, key, 'nack' from used`)
+    const claim = yield* roundTrips({ limits }, 10, fill(10, fields))
+    return yield* cheapestOf(() => Effect.map(metered(strays), ({ buffers }) => ({ claim, start: buffers })))
+  })
+  yield* warm({ limits }, fields)
+  return { few: yield* measure(100), many: yield* measure(size) }
+}
+
 /** Runs of the name `a` that are asleep or wait for a signal, each with its key and an entry. */
 const insertSuspended = (count, keyed) =>
   sql(`

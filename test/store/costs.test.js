@@ -3,6 +3,7 @@ import { needs } from "../support/index.js"
 import {
   backlog,
   fanIn,
+  heldKeys,
   kinds,
   obstacles,
   oldSnapshot,
@@ -54,6 +55,11 @@ describe.runIf(needs("postgres-server"))("with plans made on empty tables, the b
   it("for one job do not grow with the pool's idle names", async () => {
     const { few, many } = await measure(() => idleNames(1_000))
     expect(many).toBeLessThan(few * flat)
+  })
+
+  it("by a claim, and by a worker's start, do not grow with the keys on hold and their jobs", async () => {
+    const { few, many } = await measure(() => heldKeys(size))
+    for (const step in few) expect(many[step], step).toBeLessThan(few[step] * flat + 15)
   })
 
   it.for(Object.keys(heldBack))("by a claim do not grow with a backlog of %s", async (kind) => {

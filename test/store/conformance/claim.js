@@ -14,6 +14,17 @@ const suspect = Effect.fnUntraced(function* (label, fields) {
 })
 
 export default (test) => {
+  test("finds a name's ready, keyed and delayed jobs in queues other than the given ones", function* () {
+    const strays = op.store(({ worker }) => worker.elsewhere([{ queue: "q", name: "a" }]))
+    yield* op.enqueueAll([op.job("home"), op.job("another name", { queue: "old", name: "b" })])
+    for (const fields of [{}, { key: "k" }, { delay: 60_000 }]) {
+      expect(yield* strays).toEqual([])
+      const { id } = yield* op.enqueue("stray", { queue: "old", ...fields })
+      expect(yield* strays).toEqual([{ queue: "old", name: "a", count: 1 }])
+      yield* op.cancel(id)
+    }
+  })
+
   test("takes lower priorities first, and then older jobs", function* () {
     yield* op.enqueueAll([op.job("late", { priority: 1 }), op.job("first"), op.job("second")])
     yield* op.enqueue("urgent", { priority: -1 })

@@ -28,7 +28,9 @@ export const guardClaims = (
   )
 
   const mayClaim: Effect.Effect<unknown, StoreError> = Effect.suspend(() =>
-    statementsAreSafe ? holdLeaseConnection : Effect.andThen(lock.withPermit(checkStatements), holdLeaseConnection)
+    statementsAreSafe
+      ? holdLeaseConnection
+      : Effect.all([lock.withPermit(checkStatements), holdLeaseConnection], { concurrency: 2 })
   )
 
   return (queue, settlements, request) =>

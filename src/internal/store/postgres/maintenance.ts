@@ -4,6 +4,7 @@ import { defaultRetention } from "../constants.ts"
 import type { Backlog } from "../model.ts"
 import type { WorkerStore } from "../Store.ts"
 import type { Database } from "./database.ts"
+import { fieldsOf, isKeyed, isReady } from "./routines/fragments.ts"
 import { columnOf } from "./values.ts"
 
 const makeDuties = ({ s, engine, origin, signals }: Database): Pick<WorkerStore, "recover" | "prune"> => {
@@ -48,6 +49,33 @@ export const agreeRetention = Effect.fnUntraced(function* ({ s, engine, origin: 
   return retention
 })
 
+/** The values of some leading columns in one of the partial indexes of `waiting`, with one probe for each. */
+const valuesIn = (s: string, columns: string, where: string): string => `(
+  with recursive step as (
+    (select ${columns} from ${s}.waiting where ${where} order by ${columns} limit 1)
+    union all
+    select following.* from step, lateral (
+      select ${columns} from ${s}.waiting where ${where} and (${columns}) > (${fieldsOf("step", columns)})
+      order by ${columns} limit 1) as following
+  ) select * from step)`
+
+/**
+ * Every worker asks this as it starts, so the table is read only if the indexes show such a job. Of the delayed jobs they
+ * show each queue's next hundred, and of those that wait for other jobs, none.
+ */
+const elsewhere = (s: string): string => {
+  const isStray = "name = any ($2::text[]) and (queue, name) not in (select * from unnest($1::text[], $2::text[]))"
+  const byName = [isReady, isKeyed, "gate is not null"].map((where) => valuesIn(s, "queue, name", where))
+  return `
+    select queue, name, count(*)::int from ${s}.waiting where ${isStray} and exists (
+      select from (
+        ${byName.join(" union all ")} union all
+        select queue, name from ${valuesIn(s, "queue", "stage = 'delayed'")} as one, lateral (
+          select name from ${s}.waiting where queue = one.queue and stage = 'delayed' order by run_at limit 100) as job
+      ) as place where ${isStray})
+    group by 1, 2`
+}
+
 export const makeMaintenance = (
   database: Database
 ): Pick<WorkerStore, "recover" | "prune" | "announce" | "leave" | "elsewhere" | "backlog"> => {
@@ -65,11 +93,10 @@ export const makeMaintenance = (
 
     elsewhere: (places) =>
       Effect.map(
-        engine<[string, string, number]>(
-          `select queue, name, count(*)::int from ${s}.waiting
-           where name = any ($2::text[]) and (queue, name) not in (select * from unnest($1::text[], $2::text[])) group by 1, 2`,
-          [columnOf(places, ({ queue }) => queue), columnOf(places, ({ name }) => name)]
-        ),
+        engine<[string, string, number]>(elsewhere(s), [
+          columnOf(places, ({ queue }) => queue),
+          columnOf(places, ({ name }) => name)
+        ]),
         (rows) => rows.map(([queue, name, count]) => ({ queue, name, count }))
       ),
 

@@ -1,6 +1,6 @@
 import { batchBytes } from "../../constants.ts"
-import { addQueue, carried, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
-import { isSuspect, readyJobs, surveyRoutines } from "./survey.ts"
+import { addQueue, carried, isSuspect, millis, pinnedPlans, toEpochMillis } from "./fragments.ts"
+import { readyJobs, surveyRoutines } from "./survey.ts"
 
 /**
  * The first of these waiting rows, up to the one that takes their payloads past `p_room` bytes. The keys of the others

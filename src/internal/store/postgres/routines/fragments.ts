@@ -1,5 +1,5 @@
 /** Pieces that several statements share. Throughout `routines/`, `s` is the quoted name of the store's schema. */
-import { cancelledAfter, endingWords } from "../../constants.ts"
+import { cancelledAfter, endingWords, suspectAt } from "../../constants.ts"
 import { hidden, marked } from "../../secrets.ts"
 
 /**
@@ -17,12 +17,21 @@ export const retriable = `id, enqueued_at, priority, pending, queue, name, key, 
 /** The columns that a job carries as it moves between `waiting` and `running`. */
 export const carried = `${retriable}, run_at, place, attempts, crashes`
 
+/** The conditions of the partial indexes of `waiting`. */
+export const isReady = `stage = 'ready' and key is null and crashes < ${suspectAt}`
+export const isSuspect = `stage = 'ready' and crashes >= ${suspectAt}`
+export const isKeyed = "key is not null and (stage = 'ready' or ordered)"
+
 /** A list of columns as the fields of a record. */
 export const fieldsOf = (record: string, columns: string): string => columns.replace(/\w+/g, `${record}.$&`)
 
 /** Looks at both tables in one snapshot, so a job that is moving between them is seen. */
 export const isLive = (s: string, id: string): string =>
   `(exists (select from ${s}.waiting where id = ${id}) or exists (select from ${s}.running where id = ${id}))`
+
+/** Whether a key or gate is on hold. The order keeps the planner from reading all holds by their time. */
+export const isOnHold = (s: string, name: string, key: string, now: string): string =>
+  `exists (select from ${s}.hold where name = ${name} and key = ${key} and until > ${now} order by until offset 0)`
 
 /** True, or else false or null. */
 export const hasDependant = (s: string, id: string): string =>

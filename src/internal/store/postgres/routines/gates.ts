@@ -4,8 +4,19 @@
  * line break, and a claim lets in as many as can start. Buckets are counted under the claim's lock on their limit.
  * A gate has a bookmark, by the same rule as a key (`keys.ts`).
  */
-import { offerLasts, suspectAt } from "../../constants.ts"
-import { addQueue, addTurn, firstPosition, millis, mostTurns, positionOfTurns, stageAt } from "./fragments.ts"
+import { offerLasts } from "../../constants.ts"
+import {
+  addQueue,
+  addTurn,
+  firstPosition,
+  isKeyed,
+  isOnHold,
+  isReady,
+  millis,
+  mostTurns,
+  positionOfTurns,
+  stageAt
+} from "./fragments.ts"
 import { turnsFrom } from "./horizons.ts"
 
 export const gatesOf = (name: string): string => `(${name} || E'\\n')`
@@ -108,12 +119,12 @@ const roomInTurn = (s: string): string => `
 
 /** Its key keeps it from starting, so it takes none of a bucket's room. From then on the key's turns bring it up. */
 const waitsForKey = (s: string): string => `
-  exists (select from ${s}.hold where name = l.name and key = v_job.key and until > (select ${s}.clock()))
+  ${isOnHold(s, "l.name", "v_job.key", `(select ${s}.clock())`)}
   or (select count(*) from ${s}.running where name = l.name and key = v_job.key and token >= l.key_token) >=
      case when l.limits ? 'ordered' then 1 else (l.limits ->> 'keyMaxConcurrency')::int end
   or l.limits ? 'ordered' and exists (
-    select from ${s}.waiting where (queue, name, key) = (p_queue, l.name, v_job.key) and key is not null
-      and (stage = 'ready' or ordered) and (priority, place) < (v_job.priority, v_job.place))`
+    select from ${s}.waiting where (queue, name, key) = (p_queue, l.name, v_job.key) and ${isKeyed}
+      and (priority, place) < (v_job.priority, v_job.place))`
 
 /** Returns a gate's bookmark, after moving it to `p_position` if that is earlier, or with `p_onward`. */
 const markGate = (s: string): string => `
@@ -232,7 +243,7 @@ const openGates = (s: string): string => `
         -- The hold's end gives the gate its turn back.
         insert into ${s}.hold (until, queue, name, key, reason)
         select v_free.opens_at, p_queue, ${gatesOf("l.name")}, v_gate, 'throughput'
-        where not exists (select from ${s}.hold where name = ${gatesOf("l.name")} and key = v_gate and until > (select ${s}.clock()));
+        where not ${isOnHold(s, gatesOf("l.name"), "v_gate", `(select ${s}.clock())`)};
       else
         v_gates := v_gates || v_gate;
         v_rooms := array_append(v_rooms, v_free.room);
@@ -335,7 +346,7 @@ const passGates = (s: string): string => `
         select ${bucketOf("own.key", "own.value")} from jsonb_each_text(${s}.buckets_under(v_shared, buckets)) as own
         where ${bucketOf("own.key", "own.value")} = any (v_gates) limit 1) end as gate
       from ${s}.waiting
-      where queue = p_queue and name = l.name and stage = 'ready' and key is null and crashes < ${suspectAt}
+      where queue = p_queue and name = l.name and ${isReady}
       order by priority, run_at, id limit 500 for no key update skip locked
     ) as next where gate is not null and ctid <> all (rows);
   end $$`

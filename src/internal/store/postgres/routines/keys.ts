@@ -6,7 +6,7 @@
  * job's `position`, and the claim that deletes the turn moves the bookmark back. A turn's default position is the start.
  */
 import { suspectAt } from "../../constants.ts"
-import { firstPosition, mostTurns, positionOfTurns } from "./fragments.ts"
+import { firstPosition, isKeyed, isOnHold, mostTurns, positionOfTurns } from "./fragments.ts"
 import { turnsFrom } from "./horizons.ts"
 
 const keyAfter = (s: string, key: string): string => `coalesce(
@@ -63,13 +63,13 @@ export const joinKeyState = (s: string, key: string, firstXid: string): string =
 
 /** A key's jobs in order, from a position. */
 export const jobsOfKey = (s: string, key: string, from: string, where = "true"): string => `
-  ${s}.waiting where queue = p_queue and name = l.name and key = ${key} and key is not null and (stage = 'ready' or ordered)
+  ${s}.waiting where queue = p_queue and name = l.name and key = ${key} and ${isKeyed}
     and (priority, place) >= ((${from})[1]::int, (${from})[2]) and ${where}
   order by priority, place`
 
 const headOf = (s: string, queue: string, name: string, key: string): string => `(
   select array[priority, place] from ${s}.waiting
-  where queue = ${queue} and name = ${name} and key = ${key} and key is not null and (stage = 'ready' or ordered)
+  where queue = ${queue} and name = ${name} and key = ${key} and ${isKeyed}
   order by priority, place limit 1)`
 
 /** The job's other names and queues that have an earlier job of this key. */
@@ -143,7 +143,7 @@ const pickKeyed = (s: string): string => `
              case when v_concurrency is not null then v_concurrency - (
                select count(*) from unnest(l.names) as own, lateral (
                  select from ${s}.running where name = own and key = k.key and token >= l.key_token offset 0) as job) end as free,
-             exists (select from ${s}.hold where name = any (l.names) and key = k.key and until > p_now offset 0)
+             exists (select from unnest(l.names) as own where ${isOnHold(s, "own", "k.key", "p_now")})
                or v_ordered and l.root is not null and ${s}.is_behind(p_queue, l.name, l.names, k.key)
                or (v_ordered and exists (select from ${s}.dead where name = any (l.names) and holds = 'key') and exists (
                  select from ${s}.dead where name = any (l.names) and key = k.key and holds = 'key' offset 0)) as held,

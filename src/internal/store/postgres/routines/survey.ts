@@ -1,11 +1,7 @@
 /** What a claim does before it takes jobs: it finds which names have work and room, and shares the slots among them. */
-import { suspectAt } from "../../constants.ts"
-import { toEpochMillis } from "./fragments.ts"
+import { isReady, isSuspect, toEpochMillis } from "./fragments.ts"
 import { gatePosition, gatesOf, lookAgain } from "./gates.ts"
 import { jobsOfKey, joinKeyState } from "./keys.ts"
-
-const isReady = `stage = 'ready' and key is null and crashes < ${suspectAt}`
-export const isSuspect = `stage = 'ready' and crashes >= ${suspectAt}`
 
 /** The `spans` of a lane that has no bookmarks. */
 const wholeIndex = `'{"(-2147483648,-infinity,0,2147483647)"}'`
