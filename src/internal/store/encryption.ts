@@ -113,7 +113,7 @@ export const encrypting = (store: Store, keys: ReadonlyArray<string> | undefined
             ...answer,
             batches: batches.map((batch) => ({
               ...batch,
-              jobs: batch.jobs.map((job) => ({ ...open(job), exposed: isStale(job.payload) }))
+              jobs: batch.jobs.map((job) => open({ ...job, exposed: isStale(job.payload) }))
             }))
           })
         )

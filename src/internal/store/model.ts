@@ -39,6 +39,7 @@ export interface NewJob {
   readonly trace?: string | undefined
 }
 
+/** What an enqueue returns. */
 export interface Enqueued {
   /** The job that will do the work: for a duplicate, the one that was already there. */
   readonly id: string

@@ -8,7 +8,7 @@ export interface Signal {
   /**
    * Any word with no colon. The engine's are `jobs` (a claim may find more), `cancel` (a running job was cancelled) and
    * `recurring` (a schedule or loop changed), each about a queue, `schedule` (one was stored), about a job's name,
-   * `awaited` and `ended`, about the ids of jobs, and `maintenance` (it is due sooner than was said).
+   * `awaited`, `ended` and `journal` (a run has a new entry), about the ids of jobs, and `maintenance` (it is due early).
    */
   readonly topic: string
   /** What it is about. Absent for everything under the topic. */

@@ -73,9 +73,11 @@ export const outcomeOfFailure = (cause: Cause.Cause<unknown>, backoff: number | 
 /** The work has been done, so a result that cannot be stored is noted and the job still completes. */
 export const outcomeOfResult = (definition: Definition, result: unknown): Effect.Effect<Completed> =>
   Effect.matchEager(definition.result.encode(result), {
-    onSuccess: (json): Completed => ({ _tag: "Completed", result: json }),
+    onSuccess: (json): Completed => (json === undefined ? completed : { _tag: "Completed", result: json }),
     onFailure: unstored
   })
+
+const completed: Completed = { _tag: "Completed", result: undefined }
 
 export const unstored = (problem: string): Completed => ({
   _tag: "Completed",

@@ -12,10 +12,23 @@ import type { ResolvedPool } from "../config.ts"
 import { Connectivity } from "../Connectivity.ts"
 import type { HeldJob } from "./heldJob.ts"
 
-export interface Entry extends Settlement {
+export class Entry implements Settlement {
+  readonly id: string
+  readonly token: string
+  readonly name: string
+  readonly outcome: Outcome
   readonly held: HeldJob
   /** An earlier try may have committed although its reply was lost. */
   resent: boolean
+
+  constructor(held: HeldJob, outcome: Outcome) {
+    this.id = held.job.id
+    this.token = held.job.token
+    this.name = held.name
+    this.outcome = outcome
+    this.held = held
+    this.resent = false
+  }
 }
 
 interface Service {
@@ -154,14 +167,7 @@ const make = Effect.fnUntraced(function* ({ queue, alerts }: ResolvedPool, onDue
       const outcome =
         given._tag === "Dead" ? withAlerts(given, alerts, { id: held.job.id, name: held.name, queue }) : given
       if (!held.decide(outcome)) return
-      const count = pending.push({
-        id: held.job.id,
-        token: held.job.token,
-        name: held.name,
-        outcome,
-        held,
-        resent: false
-      })
+      const count = pending.push(new Entry(held, outcome))
       if (count === surplusAt) surplus.ring()
       if (count > 1) return
       pendingSince = now()

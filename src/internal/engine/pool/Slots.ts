@@ -11,7 +11,7 @@ import { released } from "../attempt/outcome.ts"
 import { forkReported } from "../Supervision.ts"
 import { AttemptFiber, type AttemptHost } from "./attemptFiber.ts"
 import type { HeldJob } from "./heldJob.ts"
-import { type Batch, type Lane, period, StartDeadline, startsBefore } from "./lane.ts"
+import { Batch, type Lane, period, StartDeadline, startsBefore } from "./lane.ts"
 import { Occupancy } from "./occupancy.ts"
 import { Settler } from "./Settler.ts"
 
@@ -45,6 +45,9 @@ const handBackAfter = 250
 const handBackThrottledAfter = 20
 
 const maxClaimAhead = 2_000
+
+/** An attempt that has lent out its slot keeps its fiber until its hook has run, which takes memory. */
+const maxLent = 1_000
 
 /** How long handlers that never wait may keep the event loop, before renewals and I/O get a turn. */
 const timeSlice = 5
@@ -134,6 +137,7 @@ const make = Effect.fnUntraced(function* (
     lend: ({ lane }, at) => {
       // With no job to take the slot, or no second slot to keep for hooks, a loan would gain nothing.
       if (closed || capOf(lane) < 2 || lane.needsSeats || aheadOf(lane, at) === 0) return false
+      if (occupancy.lent >= maxLent) return false
       occupy(lane, -1, 1)
       onFreeSlot()
       return true
@@ -262,7 +266,7 @@ const make = Effect.fnUntraced(function* (
       const patience = free-- > 0 ? Infinity : throttled ? handBackThrottledAfter : handBackAfter
       const staleAt = Math.min(claimedAt + patience, deadline)
       const priority = throttled || isSuspect ? -Infinity : members[0].job.priority
-      lane.add({ claims: members, priority, claimedAt, staleAt, startDeadline }, isSuspect)
+      lane.add(new Batch(members, priority, claimedAt, staleAt, startDeadline), isSuspect)
     }
     const { batchSize } = lane.config
     const ordinary: Array<HeldJob> = []

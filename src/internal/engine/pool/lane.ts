@@ -10,7 +10,7 @@ import type { HeldJob } from "./heldJob.ts"
 import { Occupancy } from "./occupancy.ts"
 
 /** What takes one slot: one job, or several for a batched handler. */
-export interface Batch {
+export class Batch {
   readonly claims: ReadonlyArray<HeldJob>
   /** Lower starts first. */
   readonly priority: number
@@ -19,6 +19,20 @@ export interface Batch {
   readonly staleAt: number
   /** Set if it is under a throughput limit. */
   readonly startDeadline: StartDeadline | undefined
+
+  constructor(
+    claims: ReadonlyArray<HeldJob>,
+    priority: number,
+    claimedAt: number,
+    staleAt: number,
+    startDeadline: StartDeadline | undefined
+  ) {
+    this.claims = claims
+    this.priority = priority
+    this.claimedAt = claimedAt
+    this.staleAt = staleAt
+    this.startDeadline = startDeadline
+  }
 }
 
 export const startsBefore = (a: Batch, b: Batch): boolean =>
@@ -29,6 +43,9 @@ export const startsBefore = (a: Batch, b: Batch): boolean =>
  * less than one. So the batch grows with the rate, and slow jobs are never hoarded.
  */
 export const period = 25
+
+/** Round trips hold back the rate of very quick jobs, so a pool claims up to this many times more if they would fit. */
+const fastestGrowth = 4
 
 const maxAheadJobs = 4_000
 const maxAheadCharacters = 16_000_000
@@ -64,6 +81,8 @@ export class Lane {
   private first = 0
   private periodEnd = 0
   private quick = [0, 0, 0]
+  /** A moving average of how long its handlers take. */
+  private usualTime = period
   private payloadSize = 1
   /** Holds that a handler has asked for and a claim on its way may not know of. */
   private readonly holds = new Set<{ readonly key: string | undefined }>()
@@ -142,6 +161,7 @@ export class Lane {
   noteFinished(now: number, took: number): void {
     this.roll(now)
     if (took < period) this.quick[0]++
+    this.usualTime += (took - this.usualTime) / 2
   }
 
   /** How many batches to hold beyond those that can start. */
@@ -150,7 +170,8 @@ export class Lane {
     const [current, last, beforeLast] = this.quick
     const recent = current + last + (beforeLast * (this.periodEnd - now)) / period
     const most = Math.min(maxAheadJobs, maxAheadCharacters / this.payloadSize) / this.config.batchSize
-    return Math.floor(Math.min(recent, Math.max(most, 1)))
+    const couldRun = Math.min((2 * period) / this.usualTime, fastestGrowth * recent)
+    return Math.floor(Math.min(Math.max(recent, couldRun), Math.max(most, 1)))
   }
 
   /** As `ahead`, but fewer under a throughput limit. */

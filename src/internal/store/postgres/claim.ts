@@ -22,6 +22,41 @@ type Row = [
   version: number | null
 ]
 
+/**
+ * A class, as is each object that lasts as long as a claimed job. V8 sees a literal's objects outlive a collection, and
+ * then makes them all in its old heap, which adds some 50 MB to a busy worker.
+ */
+class DecodedJob implements ClaimedJob {
+  readonly id: string
+  readonly token: string
+  readonly key: string | undefined
+  readonly priority: number
+  readonly enqueuedAt: number
+  readonly waited: number
+  readonly attempts: number
+  readonly crashes: number
+  readonly trace: string | undefined
+  readonly payload: string | undefined
+  readonly version: number | undefined
+
+  constructor(
+    [, id, key, priority, enqueuedAt, waited, attempts, crashes, trace, payload, version]: Row,
+    token: string
+  ) {
+    this.id = id
+    this.token = token
+    this.key = key ?? undefined
+    this.priority = priority
+    this.enqueuedAt = Math.floor(enqueuedAt)
+    this.waited = waited
+    this.attempts = attempts
+    this.crashes = crashes
+    this.trace = trace ?? undefined
+    this.payload = payload ?? undefined
+    this.version = version ?? undefined
+  }
+}
+
 interface ReportedName extends ReachedByName {
   readonly token: number | null
   readonly limits: Limits
@@ -75,21 +110,8 @@ const decodeBatches = (rows: ReadonlyArray<Row>, { lanes, took }: Report): Array
     jobs: new Array<ClaimedJob>()
   }))
   for (let index = 0; index < rows.length - 1; index++) {
-    const [lane, id, key, priority, enqueuedAt, waited, attempts, crashes, trace, payload, version] = rows[index]
-    const { token, jobs } = batches[lane]
-    jobs.push({
-      id,
-      token,
-      key: key ?? undefined,
-      priority,
-      enqueuedAt: Math.floor(enqueuedAt),
-      waited,
-      attempts,
-      crashes,
-      trace: trace ?? undefined,
-      payload: payload ?? undefined,
-      version: version ?? undefined
-    })
+    const { token, jobs } = batches[rows[index][0]]
+    jobs.push(new DecodedJob(rows[index], token))
   }
   // They come in the order of their rows on disk, which is nearly always this one already.
   for (const { jobs } of batches)
@@ -112,14 +134,14 @@ export const makeSettleAndClaim = (
     const names = request?.names ?? []
     const reading = read(queue, names)
     const round = rounds.get(queue) ?? 0
-    const lanes = names.map((want, index) => ({
-      name: want.name,
-      version: want.version,
-      limits: want.limits,
-      lease: want.lease,
-      batch: want.batchSize,
-      slots: want.slots,
-      prompt_slots: want.promptSlots,
+    const lanes = names.map(({ name, version, limits, lease, batchSize, slots, promptSlots }, index) => ({
+      name,
+      version,
+      limits,
+      lease,
+      batch: batchSize,
+      slots,
+      prompt_slots: promptSlots,
       rotation: (index + round) % names.length,
       ...reading.bookmarks[index]
     }))
