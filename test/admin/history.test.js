@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest"
-import { connect, freshDatabase, needs, query } from "../support/index.js"
+import { connect, freshDatabase, needs, query, until } from "../support/index.js"
 import { onPostgres, open } from "./support.js"
 
 /** Rows end a second apart in threes, over the last few hours. One name is rare, and some rows are cancelled. */
@@ -34,7 +34,8 @@ describe.runIf(needs("postgres"))("a long history", () => {
     const { url, sql, maintain, segments, expectExactCounts } = await setUp()
     await sql(fill(1, 35_000))
     await expectExactCounts()
-    await Promise.all([maintain(), maintain(), maintain()])
+    // A pass that finds another one pruning takes it for a writer, and leaves the cut to a later pass.
+    await until(() => Promise.all([maintain(), maintain(), maintain()]).then(segments))
     expect(await segments()).toBe(3)
     await expectExactCounts()
 

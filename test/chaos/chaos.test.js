@@ -1,7 +1,17 @@
 import { describe, expect, it } from "vitest"
-import { needs } from "../support/index.js"
+import { needs, scoped } from "../support/index.js"
 import { runChaos } from "./chaos.js"
 import { faults } from "./faults.js"
+
+/** A missing safeguard does harm only if the scheduler plays along, so this looks through several seeds for a breach. */
+async function breachesOf(kinds, options) {
+  for (const seed of [1, 2, 3, 4]) {
+    const { breaches } = await scoped(() => runChaos({ seed, kinds: ["end leases early"], ...options }))
+    const found = kinds.flatMap((kind) => breaches[kind])
+    if (found.length > 0) return found
+  }
+  return []
+}
 
 describe.runIf(needs("postgres-server"))("a chaos run", { timeout: 300_000 }, () => {
   it("keeps every promise through each kind of fault", async () => {
@@ -14,26 +24,12 @@ describe.runIf(needs("postgres-server"))("a chaos run", { timeout: 300_000 }, ()
   })
 
   it("reports doubled effects once acks are not fenced", async () => {
-    const { breaches } = await runChaos({
-      seed: 1,
-      jobs: 4_800,
-      mix: { transactional: 400 },
-      faultCount: 6,
-      kinds: ["end leases early"],
-      without: "fencing"
-    })
-    expect(breaches.doubled).not.toEqual([])
+    const options = { jobs: 4_800, mix: { transactional: 400 }, faultCount: 6, without: "fencing" }
+    expect(await breachesOf(["doubled"], options)).not.toEqual([])
   })
 
   it("reports a broken limit once claims take no lock", async () => {
-    const { breaches } = await runChaos({
-      seed: 1,
-      jobs: 1_000,
-      mix: { limited: 150, throttled: 100 },
-      faultCount: 2,
-      kinds: ["end leases early"],
-      without: "lock"
-    })
-    expect([...breaches.concurrency, ...breaches.throughput]).not.toEqual([])
+    const options = { jobs: 1_000, mix: { limited: 150, throttled: 100 }, faultCount: 2, without: "lock" }
+    expect(await breachesOf(["concurrency", "throughput"], options)).not.toEqual([])
   })
 })

@@ -72,13 +72,14 @@ describe.runIf(needs("postgres"))("run", () => {
   })
 
   it("exits at a second Ctrl-C, and the job runs again within its staleTimeout without using a retry", async () => {
-    const { spawn, app } = await setUp({ slow: gated("staleTimeout: 3000,") }, { jobs: { workerPoolSize: 0 } })
+    const { spawn, app } = await setUp({ slow: gated("staleTimeout: 5000,") }, { jobs: { workerPoolSize: 0 } })
     const { id } = await app.queue.push("slow")
     const worker = spawn(["run"])
     await worker.waitForLine("started 1")
     worker.killGroup("SIGINT")
     await worker.waitForLine("Stopping")
-    await sleep(350)
+    // Two signals within 300 ms count as one.
+    await sleep(500)
     expect((await worker.kill("SIGINT")).code).toBe(130)
     await app.files.write("go", "")
     const second = spawn(["run"])

@@ -8,10 +8,11 @@ import { connect, freshDatabase, needs, root, run, startNode, tempFolder, writeF
 import { builtRelease } from "../support/release.js"
 
 const main = join(root, "examples/archive/main.js")
+const killer = new URL("fixtures/killAtProgress.js", import.meta.url).href
 const sha256 = (text) => createHash("sha256").update(text).digest("hex")
 
-const start = (cwd, folder, url, script = main) =>
-  startNode(script, [folder], { cwd, ipc: false, env: { DATABASE_URL: url } })
+const start = (cwd, folder, url, script = main, execArgv = []) =>
+  startNode(script, [folder], { cwd, execArgv, ipc: false, env: { DATABASE_URL: url } })
 
 const cases = ["embedded", "postgres", "embedded, begun by 0.1.0"]
 
@@ -27,9 +28,7 @@ describe.for(cases)("the archive example on %s", (kind) => {
       const url = kind === "postgres" ? await freshDatabase() : undefined
 
       const begins = kind.endsWith("0.1.0") ? join(await builtRelease("0.1.0"), "examples/archive/main.js") : main
-      const first = start(cwd, folder, url, begins)
-      await first.waitForLine(/^\[#/)
-      await first.kill()
+      expect(await start(cwd, folder, url, begins, ["--import", killer]).exited).toMatchObject({ signal: "SIGKILL" })
       const client = url ? await connect(url) : await connectEmbedded(await openDatabase(join(cwd, ".millrace")))
       const rows = async (sql) => (await client.query(sql)).rows
       expect((await rows("select from archived_files")).length).toBeLessThan(300)

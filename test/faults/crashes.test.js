@@ -5,6 +5,7 @@ import { describe, expect, it } from "vitest"
 import { needs, tempFolder, until } from "../support/index.js"
 import { makeCluster, many } from "./support.js"
 
+/** Only for a worker that is to lose its jobs: on a busy machine, any worker may lose so short a lease. */
 const short = { visibilityTimeout: 1_500 }
 const summary = (jobs) => jobs.map(({ state, attempts, result }) => `${state}/${attempts} by ${result}`)
 
@@ -59,7 +60,7 @@ describe.runIf(needs("postgres")).concurrent("a worker that is frozen past its l
     await cluster.enqueue({ a: ["write", "ack", "freeze"] })
     const frozen = cluster.start("frozen", { mode: "manual", config: { ...short, hooks: true } })
     await frozen.waitForMessage("freezing")
-    cluster.start("other", { mode: "manual", config: short, skip: ["freeze"] })
+    cluster.start("other", { mode: "manual", skip: ["freeze"] })
     expect(summary(await cluster.ended())).toEqual(["completed/1 by other"])
     frozen.thaw()
     await frozen.waitForMessage("stop")
@@ -106,8 +107,8 @@ describe.runIf(needs("postgres")).concurrent("a worker that is killed", () => {
     const cluster = await makeCluster()
     const scripts = { ...many(30, "before", ["write", "ack"]), fatal: steps, ...many(30, "after", ["write", "ack"]) }
     await cluster.enqueue(scripts)
-    const settings = { mode: "manual", job: { retries: 0 }, config: short }
-    expect((await cluster.start("first", settings).exited).signal).toBe("SIGKILL")
+    const settings = { mode: "manual", job: { retries: 0 } }
+    expect((await cluster.start("first", { ...settings, config: short }).exited).signal).toBe("SIGKILL")
     cluster.start("second", { ...settings, skip: ["kill"] })
     expect((await cluster.ended()).filter(({ state, attempts }) => state !== "completed" || attempts !== 1)).toEqual([])
     expect((await cluster.writes()).map((write) => write.split(" ")[0]).toSorted()).toEqual(
@@ -125,7 +126,7 @@ describe.runIf(needs("postgres")).concurrent("a worker that is killed", () => {
       expect((await worker.exited).signal).toBe("SIGKILL")
       kills.push((await cluster.jobs()).filter(({ state }) => state === "running").length)
     }
-    cluster.start("last", settings)
+    cluster.start("last", { ...settings, config: {} })
     const unfinished = (await cluster.ended()).filter(({ state }) => state !== "completed")
     expect(unfinished).toMatchObject([{ name: "poison", state: "dead", reason: expect.stringContaining("crashed 5") }])
     expect(kills[0]).toBeGreaterThan(1)

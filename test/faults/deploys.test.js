@@ -68,9 +68,12 @@ describe.runIf(needs("postgres")).concurrent("SIGTERM", () => {
     await cluster.enqueue({ long: ["write", "wait", "write"] })
     const worker = cluster.start("old", { mode: "transactional", stubborn: true, pool: { gracefulShutdownTimeout: 0 } })
     await worker.waitForMessage("start")
+    const isListed = async () => (await cluster.rows("select from millrace.worker")).length > 0
+    await until(isListed)
     worker.process.kill("SIGTERM")
-    await until(async () => (await cluster.rows("select from millrace.worker")).length === 0)
-    worker.send("go")
+    await until(async () => !(await isListed()))
+    // The process does not wait long for its handler, so on a busy machine it may have ended by now.
+    worker.process.send("go", () => {})
     await worker.exited
     expect([await cluster.jobs(), await cluster.writes()]).toMatchObject([[{ state: "running" }], []])
   })

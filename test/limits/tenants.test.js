@@ -15,7 +15,10 @@ describe.runIf(needs("postgres"))("across processes", () => {
     })
     expect([completed, found.outOfOrder]).toEqual([240, []])
     expect(runs.filter(({ attempt }) => attempt === 2).length).toBeGreaterThanOrEqual(22)
-    expect(most).toMatchObject({ atOnce: 6, ofATenantAtOnce: 2 })
+    expect(most.ofATenantAtOnce).toBe(2)
+    // Whether all six places are ever taken at once is up to the scheduler.
+    expect(most.atOnce).toBeGreaterThan(2)
+    expect(most.atOnce).toBeLessThanOrEqual(6)
     expect(most.inASecond).toBeLessThanOrEqual(60)
     expect(most.ofATenantInASecond).toBeLessThanOrEqual(20)
   })

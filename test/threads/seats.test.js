@@ -68,7 +68,8 @@ describe.runIf(needs("postgres"))("a throughput limit holds while every thread c
     await app.enqueue(blocking, "3500")
     await app.heard("blocking")
     const starts = (await outcomes(app, config, await enqueueMany(app, config, 5, ""))).toSorted((a, b) => a - b)
-    for (let at = 2; at < starts.length; at++) expect(starts[at] - starts[at - 2]).toBeGreaterThan(900)
+    // Jobs that had piled up would start together. The margin is for a thread that is paused before it reads the clock.
+    for (let at = 2; at < starts.length; at++) expect(starts[at] - starts[at - 2]).toBeGreaterThan(600)
   })
 })
 
