@@ -13,7 +13,7 @@ import { fromSchema } from "#internal/job/codec.js"
 import { masked } from "#internal/store/secrets.js"
 import { ended, eventually, runWith, work } from "./engine/support.js"
 import { openApp, projectWith } from "./jobFiles/support.js"
-import { freshDatabase, needs, query, run, tempFolder } from "./support/index.js"
+import { embeddedFolder, freshDatabase, needs, query, run } from "./support/index.js"
 
 const [key, newKey] = ["a".repeat(32), "b".repeat(32)]
 const Secret = Schema.Redacted(Schema.String)
@@ -145,7 +145,7 @@ it("masks secrets in memory", (context) =>
 
 it("masks secrets on the embedded database", (context) =>
   runWith(
-    EmbeddedStore.layer({ directory: tempFolder(), encryption: { keys: [Redacted.make(key)] } }),
+    EmbeddedStore.layer({ directory: embeddedFolder(), encryption: { keys: [Redacted.make(key)] } }),
     everywhere,
     context
   ))

@@ -8,7 +8,7 @@ import { SqlClient } from "effect/sql"
 import { WorkerPool } from "millrace"
 import { Actor } from "millrace/cluster"
 import { EmbeddedStore } from "millrace/embedded"
-import { freePort, freshDatabase, needs, query, startPgBouncer, startProxy, tempFolder } from "../support/index.js"
+import { embeddedFolder, freePort, freshDatabase, needs, query, startPgBouncer, startProxy } from "../support/index.js"
 import { deadLetters, eventually, on, onFreshDatabase, run, withTimings } from "./fixtures/hosts.js"
 import { onPostgres } from "./fixtures/ledger.js"
 import { add, handlers, List, makeList, serve, TooMany } from "./fixtures/list.js"
@@ -238,7 +238,7 @@ describe.runIf(needs("postgres"))("actors on PostgreSQL", () => {
 })
 
 describe("actors on the embedded database", () => {
-  const directory = tempFolder()
+  const directory = embeddedFolder()
   const embedded = (options) => Layer.provideMerge(Actor.layer(options), EmbeddedStore.layer({ directory }))
 
   test("keeps one state when two hosts in single mode take the same actor's messages", Layer.empty, function* () {

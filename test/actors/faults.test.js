@@ -1,7 +1,7 @@
 import { Effect, ManagedRuntime } from "effect"
 import { JobStore } from "millrace"
 import { describe, expect, it } from "vitest"
-import { defer, freshDatabase, needs, query, startPostgres, until } from "../support/index.js"
+import { defer, migratedDatabase, needs, query, startPostgres, until } from "../support/index.js"
 import { audit, spawnRunner, startLoad, startRunner, surviveFaults } from "./fixtures/faults.js"
 import { deadLetters } from "./fixtures/hosts.js"
 import { Account, createApplied, onPostgres } from "./fixtures/ledger.js"
@@ -20,14 +20,14 @@ describe.runIf(needs("postgres", "postgres-server"))("actors in real processes",
     "lose, repeat and reorder nothing as runners are killed, frozen, thawed and added",
     { timeout: 180_000 },
     async () => {
-      const { faults, transfers } = await surviveFaults(await freshDatabase(), { accounts: 12, calm: 500 })
+      const { faults, transfers } = await surviveFaults(await migratedDatabase(), { accounts: 12, calm: 500 })
       expect(faults).toEqual({ ...none, money: 0 })
       expect(transfers).toBeGreaterThan(12 * 4)
     }
   )
 
   it("stay right with two processes in single mode, one of which is killed", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await query(url, createApplied)
     const [first] = await Promise.all([startRunner(url), startRunner(url)])
     const client = await clientOf(url)
@@ -64,7 +64,7 @@ describe.runIf(needs("postgres", "postgres-server"))("actors in real processes",
     "dead-letter a message that keeps killing its process, and not those before or beside it",
     { timeout: 120_000 },
     async () => {
-      const url = await freshDatabase()
+      const url = await migratedDatabase()
       const client = await clientOf(url)
       const messages = [
         Account.tell("a", "Weigh", { text: "x" }),
@@ -83,7 +83,7 @@ describe.runIf(needs("postgres", "postgres-server"))("actors in real processes",
   )
 
   it("count no crash for a clean shutdown during a slow handler", { timeout: 120_000 }, async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await (await clientOf(url)).runPromise(Account.tell("a", "Hang"))
     for (let starts = 0; starts < 5; starts++) {
       const runner = spawnRunner(url)
@@ -96,7 +96,7 @@ describe.runIf(needs("postgres", "postgres-server"))("actors in real processes",
   })
 
   it("drain 1,200 waiting messages of 500 kB in a heap of 256 MB", { timeout: 180_000 }, async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await clientOf(url)
     // Half of them for one actor, and half for an actor each.
     await query(

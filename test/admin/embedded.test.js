@@ -1,11 +1,11 @@
 import { EmbeddedStore } from "millrace/embedded"
 import { expect, it } from "vitest"
-import { tempFolder } from "../support/index.js"
+import { embeddedFolder } from "../support/index.js"
 import { completed, dead, open } from "./support.js"
 
 // The embedded database runs the same SQL as PostgreSQL, so one pass through each statement is enough.
 it("answers and steers on the embedded database", async () => {
-  const { admin, add, addEnded, announce } = await open(EmbeddedStore.layer({ directory: tempFolder() }))
+  const { admin, add, addEnded, announce } = await open(EmbeddedStore.layer({ directory: embeddedFolder() }))
   const done = await addEnded("a", completed("fine"))
   const died = [await addEnded("a", dead("Order 1 is missing")), await addEnded("a", dead("Order 2 is missing"))]
   const later = await add("a", { delay: 3_600_000 })

@@ -1,5 +1,5 @@
 // A worker process of a chaos run: `node worker.js DATABASE_URL INDEX PORT`.
-import { NodeRuntime } from "@effect/platform-node"
+import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { Effect, Layer, References } from "effect"
 import { Threads, WorkerPool } from "millrace"
 import { Actor } from "millrace/cluster"

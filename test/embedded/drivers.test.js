@@ -4,14 +4,14 @@ import { Context, Deferred, Effect, Fiber, Queue } from "effect"
 import { SqlClient } from "effect/sql"
 import { beforeAll } from "vitest"
 import { layer } from "#internal/embedded/sqlClient.js"
-import { tempFolder } from "../support/index.js"
+import { embeddedFolder } from "../support/index.js"
 import { killServer, openDatabase } from "./support.js"
 
 const secondConnection = /holds a transaction on the embedded database and asked for a second connection/
 
 let database
 beforeAll(async () => {
-  database = await openDatabase(tempFolder())
+  database = await openDatabase(embeddedFolder())
 })
 
 describe("Effect's client", () => {

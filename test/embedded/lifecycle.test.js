@@ -6,9 +6,7 @@ import { Worker } from "node:worker_threads"
 import { describe, expect, it, vi } from "vitest"
 import { open } from "#internal/embedded/database.js"
 import { defer, run, tempFolder, until } from "../support/index.js"
-import { connect, isRunning, killServer, openDatabase, send, serverPid, startFixture, useFolders } from "./support.js"
-
-const newFolder = useFolders()
+import { connect, isRunning, killServer, openDatabase, send, serverPid, startFixture, newFolder } from "./support.js"
 
 describe("the folder", () => {
   it("is made private and hidden from git, even after a first start that was killed", async () => {

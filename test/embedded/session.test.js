@@ -1,14 +1,14 @@
 import { once } from "node:events"
 import pg from "pg"
 import { beforeAll, describe, expect, it } from "vitest"
-import { tempFolder, until } from "../support/index.js"
+import { embeddedFolder, until } from "../support/index.js"
 import { connect, openDatabase, send, startFixture } from "./support.js"
 
 const limits = { abandoned: 300, silence: 1_000, upkeep: 100 }
 
 let database
 beforeAll(async () => {
-  database = await openDatabase(tempFolder(), limits)
+  database = await openDatabase(embeddedFolder(), limits)
 })
 
 const clients = (count) => Promise.all(Array.from({ length: count }, () => connect(database)))

@@ -5,11 +5,11 @@ import { SqlClient } from "effect/sql"
 import { Job, WorkerConfig, WorkerPool } from "millrace"
 import { EmbeddedStore } from "millrace/embedded"
 import { beforeAll } from "vitest"
-import { tempFolder } from "../support/index.js"
+import { embeddedFolder, tempFolder } from "../support/index.js"
 
 let directory
 beforeAll(() => {
-  directory = tempFolder()
+  directory = embeddedFolder()
 })
 
 const withStore = (body) => () =>

@@ -1,9 +1,8 @@
-import { cpSync, existsSync, readFileSync } from "node:fs"
+import { existsSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import pg from "pg"
-import { beforeAll } from "vitest"
 import { open } from "#internal/embedded/database.js"
-import { defer, startNode, tempFolder, until } from "../support/index.js"
+import { defer, embeddedFolder, startNode, tempFolder, until } from "../support/index.js"
 
 export const serverPid = (folder) => Number(readFileSync(join(folder, "server.lock"), "utf8"))
 
@@ -25,21 +24,8 @@ export async function killServer(folder) {
   await until(() => !isRunning(pid))
 }
 
-/** Gives a function that makes folders with an empty database in them, copied from one that is made once a file. */
-export function useFolders() {
-  let template
-  beforeAll(async () => {
-    template = tempFolder()
-    const database = await open(template, { limits: { linger: 1 } })
-    database.close()
-    await until(() => !isRunning(serverPid(template)))
-  })
-  return (name = "db") => {
-    const folder = join(tempFolder(), name)
-    cpSync(join(template, "pgdata"), join(folder, "pgdata"), { recursive: true })
-    return folder
-  }
-}
+/** A folder of this name with an empty database in it. */
+export const newFolder = (name = "db") => embeddedFolder(join(tempFolder(), name))
 
 /** A handle that is closed at clean-up. Its server exits when the folder is removed. */
 export async function openDatabase(folder, limits) {

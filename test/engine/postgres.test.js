@@ -4,7 +4,7 @@ import { Context, Effect, Fiber, Layer, Redacted, Schedule, Schema, Scope, Strin
 import { SqlClient } from "effect/sql"
 import { Admin, JobStore, MemoryStore, WorkerConfig, WorkerPool } from "millrace"
 import { describe, expect, it } from "vitest"
-import { freshDatabase, needs, query } from "../support/index.js"
+import { migratedDatabase, needs, query } from "../support/index.js"
 import { ended, eventually, failureOf, makeGate, makeJob, onPostgres, runWith, stored, work } from "./support.js"
 
 const clientOf = (url) => PgClient.layer({ url: Redacted.make(url) })
@@ -12,7 +12,7 @@ const rows = (url, text, values) => Effect.promise(() => query(url, text, values
 
 const test = (name, body, options) =>
   it(name, async (context) => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await runWith(onPostgres(url, options), (logs) => body(url, logs), context)
   })
 
@@ -44,7 +44,7 @@ describe.runIf(needs("postgres")).concurrent("transactions", () => {
   })
 
   it("on the memory store are those of the client that it was built with", async () => {
-    const client = clientOf(await freshDatabase())
+    const client = clientOf(await migratedDatabase())
     await runWith(Layer.provideMerge(MemoryStore.layer, client), function* () {
       const [job, sql] = [makeJob(), yield* SqlClient.SqlClient]
       const withoutClient = Effect.updateContext(Context.omit(SqlClient.SqlClient))
@@ -56,7 +56,7 @@ describe.runIf(needs("postgres")).concurrent("transactions", () => {
 
   it("fail, and do not hang, once the store has closed", async () => {
     const job = makeJob()
-    const store = await runWith(onPostgres(await freshDatabase()), function* () {
+    const store = await runWith(onPostgres(await migratedDatabase()), function* () {
       return yield* JobStore.JobStore
     })
     for (const call of [job.enqueue("a"), job.await("1")]) {
@@ -66,7 +66,7 @@ describe.runIf(needs("postgres")).concurrent("transactions", () => {
   })
 
   it("on the memory store are those of the application's client", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await runWith(Layer.merge(MemoryStore.layer, clientOf(url)), function* () {
       const [job, next] = [makeJob(), makeJob({ queue: "unworked" }, "next")]
       const sql = yield* SqlClient.SqlClient
@@ -277,7 +277,7 @@ describe.runIf(needs("postgres")).concurrent("a run", () => {
   })
 
   it("that was forked and outlives its store is drained before that closes", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     const job = makeJob()
     const started = makeGate()
     const handler = () => Effect.as(Effect.andThen(started.open, Effect.sleep(200)), "")

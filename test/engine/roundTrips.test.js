@@ -5,12 +5,12 @@ import { JobStore, WorkerConfig, WorkerPool } from "millrace"
 import { describe, expect, it } from "vitest"
 import { Lane } from "#internal/engine/pool/lane.js"
 import { detectPooling } from "#internal/store/postgres/pooler.js"
-import { connect, freshDatabase, needs, startProxy } from "../support/index.js"
+import { connect, migratedDatabase, needs, startProxy } from "../support/index.js"
 import { ended, eventually, makeGate, makeJob, onPostgres, runWith, work } from "./support.js"
 
 const test = (name, body) =>
   it(name, async (context) => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await runWith(onPostgres(url), () => body(url), context)
   })
 
@@ -128,7 +128,7 @@ describe.runIf(needs("postgres"))("a pool", () => {
   })
 
   it("finds that its connection is direct with one statement", async () => {
-    const proxy = await startProxy(await freshDatabase())
+    const proxy = await startProxy(await migratedDatabase())
     await runWith(onPostgres(proxy.url), function* () {
       const sql = yield* PgClient.PgClient
       const before = proxy.statements

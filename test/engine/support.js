@@ -8,7 +8,7 @@ import { EmbeddedStore } from "millrace/embedded"
 import { PgStore } from "millrace/postgres"
 import { beforeAll, describe, it } from "vitest"
 import { open } from "#internal/embedded/database.js"
-import { defer, freshDatabase, needs, tempFolder } from "../support/index.js"
+import { defer, embeddedFolder, freshDatabase, needs } from "../support/index.js"
 
 const live = Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
 
@@ -59,7 +59,7 @@ export function onEachStore(declare) {
   )
   describe("on the embedded database", () => {
     const makeLayer = async () => {
-      const directory = tempFolder()
+      const directory = embeddedFolder()
       // Keeps the server up between tests.
       defer((await open(directory)).close)
       return EmbeddedStore.layer({ directory })

@@ -2,7 +2,7 @@ import { cpSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
 import { connect, openDatabase } from "../embedded/support.js"
-import { root, runNode, tempProject } from "../support/index.js"
+import { embeddedFolder, root, runNode, tempProject } from "../support/index.js"
 
 const killer = new URL("fixtures/kill.js", import.meta.url).href
 const checkpoint = (step) => `step/1/${step}`
@@ -30,7 +30,7 @@ async function survive(door) {
   const project = tempProject()
   cpSync(join(root, "examples/orders"), project, { recursive: true, filter: (path) => !path.endsWith(".millrace") })
   const cwd = join(project, door)
-  const database = await connect(await openDatabase(join(cwd, ".millrace")))
+  const database = await connect(await openDatabase(embeddedFolder(join(cwd, ".millrace"))))
   const payments = () =>
     readFileSync(join(cwd, ".millrace/payments.log"), { encoding: "utf8", flag: "a+" }).split("\n").slice(0, -1)
 

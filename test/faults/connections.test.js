@@ -5,13 +5,13 @@ import { WorkerConfig, WorkerPool } from "millrace"
 import { describe, expect, it } from "vitest"
 import { modes } from "../engine/modes.js"
 import * as engine from "../engine/support.js"
-import { freshDatabase, needs, query, startPgBouncer, startProxy } from "../support/index.js"
+import { migratedDatabase, needs, query, startPgBouncer, startProxy } from "../support/index.js"
 
 const { ended, eventually, failureOf, makeGate, makeJob, onPostgres, recordingHooks, runWith, stored, work } = engine
 
 /** Runs `body` on a new database. `through(effect)` gives an effect a store of its own, behind `proxy`. */
 async function withProxy(body, options) {
-  const url = await freshDatabase()
+  const url = await migratedDatabase()
   const proxy = await startProxy(url)
   await runWith(onPostgres(url, options), function* (logs) {
     const proxied = yield* Layer.build(Layer.fresh(onPostgres(proxy.url, options)))
@@ -194,7 +194,7 @@ describe.runIf(needs("postgres")).concurrent("with a pool of four connections", 
   })
 
   it("leases hold while handlers wait for a fifth, and the wait ends in a message that names the cause", async () =>
-    runWith(onPostgres(await freshDatabase(), { maxConnections: 4, acquireTimeout: 5_000 }), function* () {
+    runWith(onPostgres(await migratedDatabase(), { maxConnections: 4, acquireTimeout: 5_000 }), function* () {
       const { job, jobs, counts } = yield* greedy(4)
       const endings = yield* Effect.forEach(jobs, ({ id }) => Effect.catch(job.await(id), Effect.succeed))
       expect(endings.find(Boolean).reason).toContain("needs a larger pool: see WorkerPool.poolConfigFor")
@@ -202,7 +202,7 @@ describe.runIf(needs("postgres")).concurrent("with a pool of four connections", 
     }))
 
   it("and no acquire timeout, one is left free so that all finish", async () =>
-    runWith(onPostgres(await freshDatabase(), { maxConnections: 4 }), function* () {
+    runWith(onPostgres(await migratedDatabase(), { maxConnections: 4 }), function* () {
       const { job } = yield* greedy(3)
       expect(yield* ended(job)).toEqual(Array(4).fill("completed/1"))
     }))
@@ -210,7 +210,7 @@ describe.runIf(needs("postgres")).concurrent("with a pool of four connections", 
 
 describe.runIf(needs("postgres", "pgbouncer")).concurrent("behind a transaction pooler", () => {
   it("every mode of handler works, by polling", async () => {
-    const { url } = await startPgBouncer(await freshDatabase())
+    const { url } = await startPgBouncer(await migratedDatabase())
     await runWith(onPostgres(url, { prepare: false }), function* () {
       const handler = (payload, { number }) => (number === 1 ? Effect.fail("Again") : Effect.succeed(payload))
       const configs = Object.entries(modes).map(([mode, toConfig]) =>

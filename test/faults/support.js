@@ -1,11 +1,11 @@
 import { Effect } from "effect"
 import { onPostgres } from "../engine/support.js"
-import { connect, freshDatabase, startNode, until } from "../support/index.js"
+import { connect, migratedDatabase, startNode, until } from "../support/index.js"
 import { makeScript } from "./jobs.js"
 
 /** A new database with the store and a table `writes` in it, and ways to work it from other processes and to look at it. */
 export async function makeCluster() {
-  const url = await freshDatabase()
+  const url = await migratedDatabase()
   const run = (effect) => Effect.runPromise(Effect.provide(effect, onPostgres(url)))
   await run(Effect.void)
   const client = await connect(url)

@@ -1,6 +1,16 @@
 import { join } from "node:path"
 import { vi } from "vitest"
-import { defer, freshDatabase, query, root, runNode, startNode, tempProject, writeFiles } from "../support/index.js"
+import {
+  defer,
+  embeddedFolder,
+  migratedDatabase,
+  query,
+  root,
+  runNode,
+  startNode,
+  tempProject,
+  writeFiles
+} from "../support/index.js"
 
 export const tsx = join(root, "node_modules/tsx/dist/cli.mjs")
 
@@ -58,13 +68,15 @@ import { isMainThread, threadId } from "node:worker_threads"`
 
 /** A project on a database of its own, unless `config` names one. Also gives its `url`, and its jobs' `rows()`. */
 export async function projectWith(jobs, config = {}, files = {}) {
-  const url = config.database?.embedded ? undefined : await freshDatabase()
+  const embedded = config.database?.embedded
+  const url = embedded ? undefined : await migratedDatabase()
   const database = { connection: url, ...config.database }
   const project = makeProject({
     ...jobFiles(jobs),
     "millrace.config.js": configFile({ ...config, database }),
     ...files
   })
+  if (embedded) embeddedFolder(join(project.folder, embedded))
   return { ...project, url, rows: () => query(url, "select * from millrace.jobs order by id") }
 }
 

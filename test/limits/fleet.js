@@ -1,7 +1,7 @@
 // Real worker processes, which a file's tests can share since each test has a job name of its own.
 import { ManagedRuntime } from "effect"
 import { defer } from "../support/cleanup.js"
-import { freshDatabase, query } from "../support/postgres.js"
+import { migratedDatabase, query } from "../support/postgres.js"
 import { startNode } from "../support/processes.js"
 import { until } from "../support/until.js"
 import { pgStore } from "../store/backends.js"
@@ -28,7 +28,7 @@ export async function startWorker(store) {
 
 /** A database with `size` workers, and a producer in this process. */
 export async function startFleet(size, url) {
-  url ??= await freshDatabase()
+  url ??= await migratedDatabase()
   const producer = ManagedRuntime.make(pgStore(url))
   defer(() => producer.dispose())
   const [workers] = await Promise.all([

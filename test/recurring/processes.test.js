@@ -3,7 +3,7 @@ import { JobStore } from "millrace"
 import { beforeAll, describe, expect, it } from "vitest"
 import { makeJob } from "../limits/jobs.js"
 import { inOrderOfStart, peak, startFleet, startsIn, startWorker } from "../limits/fleet.js"
-import { defer, needs, query, tempFolder, until } from "../support/index.js"
+import { defer, embeddedFolder, needs, query, until } from "../support/index.js"
 
 const everySecond = { cron: "* * * * * *", overlap: "allow", catchUp: "all" }
 const ticksIn = (runs) => runs.flatMap(({ payload }) => payload.n / 1_000 || []).toSorted((a, b) => a - b)
@@ -142,7 +142,7 @@ describe.runIf(needs("postgres"))("across processes", () => {
 })
 
 it("two processes on the embedded database share a schedule and a continuous job", async () => {
-  const directory = tempFolder()
+  const directory = embeddedFolder()
   const workers = await Promise.all([startWorker({ directory }), startWorker({ directory })])
   const stops = workers.map((worker) =>
     worker.run({ name: "a", cron: everySecond, loop: { cooldown: 50 }, report: true })

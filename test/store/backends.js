@@ -6,7 +6,7 @@ import { TestClock } from "effect/testing"
 import { MemoryStore } from "millrace"
 import { EmbeddedStore } from "millrace/embedded"
 import { PgStore } from "millrace/postgres"
-import { tempFolder } from "../support/folders.js"
+import { embeddedFolder } from "../support/embedded.js"
 import { freshDatabase, query } from "../support/postgres.js"
 import { startPgBouncer } from "../support/servers.js"
 
@@ -21,6 +21,14 @@ export const pgStore = (url, options, config) => Layer.provideMerge(PgStore.laye
 export const sql = (text, params) =>
   SqlClient.SqlClient.use((client) => client.withoutTransforms().unsafe(text, params).values)
 
+/** Deletes every job, actor and setting, and leaves the schema. */
+export const emptyStore = `do $$ declare name text; begin
+  for name in select tablename from pg_tables where schemaname = 'millrace'
+    and tablename !~ 'migrations|segment_cursor' loop
+    execute format('delete from millrace.%I', name);
+  end loop;
+end $$`
+
 const sqlControls = Layer.effect(
   Controls,
   Effect.gen(function* () {
@@ -29,12 +37,7 @@ const sqlControls = Layer.effect(
                 return (select at from public.test_clock)`)
     return {
       advance: (millis) => sql("update test_clock set at = at + $1::float8 * interval '1 millisecond'", [`${millis}`]),
-      reset: sql(`do $$ declare name text; begin
-        for name in select tablename from pg_tables where schemaname = 'millrace'
-          and tablename not in ('migrations', 'segment_cursor') loop
-          execute format('delete from millrace.%I', name);
-        end loop;
-      end $$`)
+      reset: sql(emptyStore)
     }
   })
 )
@@ -98,7 +101,7 @@ export const backends = {
   embedded: {
     needs: [],
     async start() {
-      const directory = tempFolder()
+      const directory = embeddedFolder()
       return (options) => controlled(EmbeddedStore.layer({ directory, ...options }))
     }
   }

@@ -43,16 +43,33 @@ async function unwind({ cleanups }) {
   if (errors.length > 0) throw new AggregateError(errors, `Cleaning up failed: ${errors[0]}`)
 }
 
+/** Keeps the script that follows each number, forgets it when the number comes alone, and at the end runs those left. */
+const watch = `
+  last=0
+  while read -r n script; do
+    if [ -n "$script" ]; then last=$n; eval "script_$n=\\$script"; else unset "script_$n"; fi
+  done
+  while [ "$last" -gt 0 ]; do
+    eval "script=\\$script_$last"
+    if [ -n "$script" ]; then eval "$script" & fi
+    last=$((last - 1))
+  done`
+
+let watcher
+let watched = 0
+
 /**
- * Runs a shell script if this process ends, even by SIGKILL, before the returned function is called.
+ * Runs a line of shell if this process ends, even by SIGKILL, before the returned function is called.
  * The watcher waits on a pipe, which the system closes when we die, and is detached so that Ctrl-C misses it.
  */
 export function ifAbandoned(script, ...args) {
-  const watcher = spawn("/bin/sh", ["-c", `read -r _ || { ${script}; }`, "watcher", ...args], {
-    detached: true,
-    stdio: ["pipe", "ignore", "ignore"]
-  })
-  watcher.unref()
-  watcher.stdin.unref()
-  return () => void watcher.stdin.end("\n")
+  if (!watcher) {
+    watcher = spawn("/bin/sh", ["-c", watch], { detached: true, stdio: ["pipe", "ignore", "ignore"] })
+    watcher.unref()
+    watcher.stdin.unref()
+  }
+  const n = ++watched
+  const quoted = args.map((arg) => `'${arg.replaceAll("'", "'\\''")}'`)
+  watcher.stdin.write(`${n} set -- ${quoted.join(" ")}; ${script}\n`)
+  return () => void watcher.stdin.write(`${n}\n`)
 }

@@ -1,8 +1,9 @@
 // For tests. A script that runs outside vitest imports the modules themselves: all but needs.js work anywhere.
 export { defer, scoped } from "./cleanup.js"
+export { embeddedFolder } from "./embedded.js"
 export { root, tempFolder, tempProject, writeFiles } from "./folders.js"
 export { needs } from "./needs.js"
-export { connect, freshDatabase, query, startPostgres } from "./postgres.js"
+export { connect, freshDatabase, migratedDatabase, query, startPostgres } from "./postgres.js"
 export { run, runNode, startNode, startProcess } from "./processes.js"
 export { chromiumOptions, findChromium, freePort } from "./programs.js"
 export { startProxy } from "./proxy.js"

@@ -7,16 +7,29 @@ import { defer, inThisScope } from "./cleanup.js"
 import { tempFolder } from "./folders.js"
 import { run, startProcess } from "./processes.js"
 import { findPostgres, freePort, unprivileged } from "./programs.js"
-import { until } from "./until.js"
+import { currentWait, until } from "./until.js"
 
-/** Runs one statement on a connection of its own, and gives the rows. */
+/**
+ * Runs one statement on a connection of its own, and gives the rows. The polls of one `until` share a connection to the
+ * shared server, since a new one for each would keep a core busy.
+ */
 export async function query(url, text, values) {
-  const client = await open(url)
+  const wait = isOnSharedServer(url) ? currentWait() : undefined
+  const client = wait?.take(url) ?? (await open(url))
+  let isKept = false
   try {
-    return (await client.query(text, values)).rows
+    const { rows } = await client.query(text, values)
+    isKept = wait?.keep(url, client)
+    return rows
   } finally {
-    await client.end()
+    if (!isKept) await client.end()
   }
+}
+
+/** As the server's own user, whose connections no test ends or counts against a limit. */
+function isOnSharedServer(url) {
+  const server = process.env.MILLRACE_TEST_DATABASE_URL
+  return Boolean(server) && String(url).startsWith(server.slice(0, server.lastIndexOf("/") + 1))
 }
 
 /** A `pg` client that stays connected until clean-up, for holding a transaction, a lock or a snapshot. */
@@ -35,11 +48,16 @@ async function open(url) {
 }
 
 /** The URL of a new, empty database on the run's shared server. */
-export async function freshDatabase() {
+export const freshDatabase = () => copyDatabase("template0")
+
+/** The same, but in a test run it has the schema `millrace` already. For tests that open a store and are not about that. */
+export const migratedDatabase = () => copyDatabase(process.env.MILLRACE_TEST_TEMPLATE ?? "template0")
+
+async function copyDatabase(template) {
   const server = process.env.MILLRACE_TEST_DATABASE_URL
   if (!server) throw new Error('There is no PostgreSQL for this test. Guard it with needs("postgres").')
   const name = `millrace_test_${randomBytes(6).toString("hex")}`
-  await query(server, `create database ${name} template template0`)
+  await query(server, `create database ${name} template ${template}`)
   defer(() => query(server, `drop database ${name} with (force)`))
   const url = new URL(server)
   url.pathname = name

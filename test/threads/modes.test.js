@@ -8,7 +8,7 @@ import { MemoryStore } from "millrace"
 import { EmbeddedStore } from "millrace/embedded"
 import { TestJobs } from "millrace/testing"
 import { beforeAll, describe, expect, it } from "vitest"
-import { needs, tempFolder, until } from "../support/index.js"
+import { embeddedFolder, needs, until } from "../support/index.js"
 import * as handlers from "./fixtures/handlers.js"
 import { startApp } from "./support.js"
 
@@ -117,7 +117,7 @@ describe.runIf(needs("postgres")).for([
 
 describe.concurrent.for([
   ["the memory store", () => MemoryStore.layer],
-  ["the embedded database", () => EmbeddedStore.layer({ directory: tempFolder() })]
+  ["the embedded database", () => EmbeddedStore.layer({ directory: embeddedFolder() })]
 ])("on %s", ([name, makeStore]) => {
   it("gives a thread the application's store, transactions included", async () => {
     const app = await startApp(all, { store: makeStore() })

@@ -7,7 +7,7 @@ import * as Redacted from "effect/Redacted"
 import * as References from "effect/References"
 import { Threads, WorkerPool } from "millrace"
 import { PgStore } from "millrace/postgres"
-import { defer, freshDatabase, query, until } from "../support/index.js"
+import { defer, migratedDatabase, query, until } from "../support/index.js"
 
 export const onPostgres = (url, settings) =>
   Layer.provideMerge(PgStore.layer(), PgClient.layer({ url: Redacted.make(url), ...settings }))
@@ -16,7 +16,7 @@ const queueOf = ({ job }) => job?.queue ?? "default"
 
 /** Works `configs` until clean-up, on `store` or else a new PostgreSQL database with a table `marks`. */
 export async function startApp(configs, { store, client, threads, pool, around = Layer.empty } = {}) {
-  const url = store ? undefined : await freshDatabase()
+  const url = store ? undefined : await migratedDatabase()
   if (url) await query(url, "create table marks (mark_text text)")
   const queues = new Set(configs.map(queueOf))
   const logs = []

@@ -5,7 +5,7 @@ import { Workflows } from "millrace/workflow"
 import { describe, expect, it } from "vitest"
 import { onPostgres } from "../engine/support.js"
 import { openApp, projectWith } from "../jobFiles/support.js"
-import { defer, freshDatabase, needs, query, startNode, startProxy, tempFolder, until } from "../support/index.js"
+import { defer, migratedDatabase, needs, query, startNode, startProxy, tempFolder, until } from "../support/index.js"
 import { note, notesOf } from "./kills/points.js"
 import { Go, Order } from "./kills/workflow.js"
 import { approve, start } from "./support.js"
@@ -15,7 +15,7 @@ const inKills = (file) => new URL(`kills/${file}`, import.meta.url)
 /** Each gives its database's `url`, `work(url)`, which starts a process, and `start(payload)`, which starts a run. */
 const doors = {
   async "an Effect workflow"() {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     const runtime = ManagedRuntime.make(Layer.provideMerge(Workflows.layer, onPostgres(url)))
     defer(() => runtime.dispose())
     return {

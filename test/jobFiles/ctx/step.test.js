@@ -86,8 +86,10 @@ const jobs = {
     retrying
   ),
   double: `{ handler: ({ payload }) => { if (payload < 0) throw new Error("negative"); return payload === 0 ? undefined : payload * 2 } }`,
+  // Steps that share a callback pass for a race, so the run suspends only after a quarter of its lease.
   parent: handler(
-    `return Promise.all(payload.map((n) => step.invoke("double", "double", n).then(String, (error) => error.state)))`
+    `return Promise.all(payload.map((n) => step.invoke("double", "double", n).then(String, (error) => error.state)))`,
+    "staleTimeout: 6000,"
   ),
   lost: handler(`await step.invoke("a", "nobody").catch(() => note("caught"))`)
 }
@@ -235,6 +237,7 @@ for (const [where, setup] of Object.entries(setups)) {
       const child = await until(
         async () => (await app.db("millrace.jobs").where({ name: "double", state: "dead" }))[0]?.id
       )
+      await until(async () => (await app.db("millrace.waiting").where({ id }).whereNotNull("waits")).length)
       await until(async () => (await project.cli(["why", id])).stdout.includes(`Its child "double" is dead`))
       await project.cli(["dlq", "purge", child, "--yes"])
       expect(await app.queue.wait(id)).toEqual(["2", "undefined", "dead"])

@@ -1,5 +1,5 @@
 // Works the workflows of `workflow.js`: `node worker.js DATABASE_URL`.
-import { NodeRuntime } from "@effect/platform-node"
+import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { PgClient } from "@effect/sql-pg"
 import { Layer, Redacted } from "effect"
 import { WorkerPool } from "millrace"
