@@ -26,6 +26,7 @@ const longest = [
 /** Starts long files first, so that none is left to run alone at the end. With no earlier run, vitest goes by size. */
 export class LongestFirst extends BaseSequencer {
   async sort(files) {
+    // oxlint-disable-next-line no-array-sort
     const sorted = await super.sort(files)
     const first = longest.flatMap((name) => sorted.filter(({ moduleId }) => moduleId.endsWith(`/test/${name}.test.js`)))
     return [...new Set([...first, ...sorted])]

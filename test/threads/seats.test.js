@@ -21,11 +21,14 @@ describe.runIf(needs("postgres"))("each queue's slots", () => {
   it("are all in use at once in one thread", async () => {
     const app = await startApp([waiting, waitingThere])
     const gate = makeGate()
-    await enqueueMany(app, waiting, 10, gate.path)
-    await enqueueMany(app, waitingThere, 10, gate.path)
+    const here = await enqueueMany(app, waiting, 10, gate.path)
+    const there = await enqueueMany(app, waitingThere, 10, gate.path)
     const started = await app.heard("waiting", 20)
     expect(new Set(started.map(({ message }) => message[1])).size).toBe(1)
     gate.open()
+    expect([await outcomes(app, waiting, here), await outcomes(app, waitingThere, there)].flat()).toEqual(
+      Array(20).fill(true)
+    )
   })
 
   it("have connections for their transactional handlers, whatever another queue holds", async () => {
