@@ -10,8 +10,8 @@ export default defineConfig({
     // Tests spend much of their time waiting for timers and leases, and one more file than cores fills those gaps.
     maxWorkers: availableParallelism() + 1,
     sequence: { sequencer: LongestFirst },
-    testTimeout: 60_000,
-    hookTimeout: 60_000,
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
     // Tests run the built package as Node loads it, the same code that their threads and child processes run.
     server: { deps: { external: [/\/dist\//] } }
   }

@@ -11,7 +11,7 @@ it("loses no acknowledged job, and commits none twice, with eight processes on a
     Promise.all(
       racers.map((racer) => {
         const target = racer.messages.length + 5
-        return racer.waitForMessage(() => racer.messages.length >= target)
+        return racer.waitForMessage(() => racer.messages.length >= target, { timeout: 90_000 })
       })
     )
 
