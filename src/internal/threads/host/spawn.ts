@@ -39,7 +39,7 @@ const entryModule = new URL(
 )
 
 /** Left to itself, V8 keeps up to 128 MB of room for new objects in each busy thread. The heap's limit is unchanged. */
-const resourceLimits = { maxYoungGenerationSizeMb: 12 }
+const resourceLimits = { maxYoungGenerationSizeMb: 24 }
 
 const asError = (cause: Cause.Cause<unknown>): Error => Cause.prettyErrors(cause)[0] ?? new Error("It was interrupted")
 
