@@ -18,7 +18,9 @@ const start = (url) =>
 /** The hash of each released migration's text. Add to this at a release, and never change it. */
 const released = {
   "0001": "15b475764ada709f18414a3bcc868c5115c2622c700b3b612d72e8fb1a963943",
-  actors0001: "a0d51ddacbdd906bf558e18fe647d7f1e2cf34be21118736eef1f099d5c38078"
+  actors0001: "a0d51ddacbdd906bf558e18fe647d7f1e2cf34be21118736eef1f099d5c38078",
+  "0002": "b9b7cf3ac6d48678ed8ad3692c0a7f13f1d699b26cc764936c171039d91c54e8",
+  actors0002: "7400e87e07835cc7b4e2ec6878c42b8efbebfe150a35b96201cba952273020f1"
 }
 
 it.for(Object.entries(released))("has not edited the released migration %s", async ([name, hash]) => {

@@ -2257,12 +2257,12 @@ CREATE FUNCTION millrace.let_in(p_queue text, l millrace.lane, p_gate text, p_mo
   insert into "millrace".turn (queue, name, key, position)
   select v_job.queue, v_job.name, v_job.key, array[v_job.priority, v_job.place] where v_job.key is not null;
         continue when 
-  exists (select from "millrace".hold where name = l.name and key = v_job.key and until > (select "millrace".clock()))
+  exists (select from "millrace".hold where name = l.name and key = v_job.key and until > (select "millrace".clock()) order by until offset 0)
   or (select count(*) from "millrace".running where name = l.name and key = v_job.key and token >= l.key_token) >=
      case when l.limits ? 'ordered' then 1 else (l.limits ->> 'keyMaxConcurrency')::int end
   or l.limits ? 'ordered' and exists (
-    select from "millrace".waiting where (queue, name, key) = (p_queue, l.name, v_job.key) and key is not null
-      and (stage = 'ready' or ordered) and (priority, place) < (v_job.priority, v_job.place));
+    select from "millrace".waiting where (queue, name, key) = (p_queue, l.name, v_job.key) and key is not null and (stage = 'ready' or ordered)
+      and (priority, place) < (v_job.priority, v_job.place));
       end if;
       count := count + 1;
       exit when count = p_most;
@@ -2531,7 +2531,7 @@ CREATE FUNCTION millrace.open_gates(p_queue text, INOUT l millrace.lane, OUT due
         -- The hold's end gives the gate its turn back.
         insert into "millrace".hold (until, queue, name, key, reason)
         select v_free.opens_at, p_queue, (l.name || E'\n'), v_gate, 'throughput'
-        where not exists (select from "millrace".hold where name = (l.name || E'\n') and key = v_gate and until > (select "millrace".clock()));
+        where not exists (select from "millrace".hold where name = (l.name || E'\n') and key = v_gate and until > (select "millrace".clock()) order by until offset 0);
       else
         v_gates := v_gates || v_gate;
         v_rooms := array_append(v_rooms, v_free.room);
@@ -2762,7 +2762,7 @@ CREATE FUNCTION millrace.pick_keyed(p_queue text, INOUT l millrace.lane, p_most 
              case when v_concurrency is not null then v_concurrency - (
                select count(*) from unnest(l.names) as own, lateral (
                  select from "millrace".running where name = own and key = k.key and token >= l.key_token offset 0) as job) end as free,
-             exists (select from "millrace".hold where name = any (l.names) and key = k.key and until > p_now offset 0)
+             exists (select from unnest(l.names) as own where exists (select from "millrace".hold where name = own and key = k.key and until > p_now order by until offset 0))
                or v_ordered and l.root is not null and "millrace".is_behind(p_queue, l.name, l.names, k.key)
                or (v_ordered and exists (select from "millrace".dead where name = any (l.names) and holds = 'key') and exists (
                  select from "millrace".dead where name = any (l.names) and key = k.key and holds = 'key' offset 0)) as held,
@@ -5030,13 +5030,13 @@ ALTER TABLE ONLY millrace.actor_runners ALTER COLUMN machine_id SET DEFAULT next
 -- Data for Name: activity; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.activity VALUES ('2026-12-31 19:54:50+00', 'stateful', 'entry', 1, 7.7299999999999995, 0, 0, 1, '{"12": 1}', '{"3": 1}');
-INSERT INTO millrace.activity VALUES ('2026-12-31 19:54:50+00', 'stateful', 'export', 1, 9.562, 1, 0, 0, '{"14": 1}', '{"1": 1}');
-INSERT INTO millrace.activity VALUES ('2026-12-31 19:54:50+00', 'stateful', 'order', 3, 13.738000000000001, 0, 0, 0, '{"4": 1, "8": 1, "13": 1}', '{"14": 1, "18": 2}');
-INSERT INTO millrace.activity VALUES ('2026-12-31 19:54:50+00', 'stateful', 'parcel', 1, 3.4749999999999996, 0, 0, 0, '{"8": 1}', '{"9": 1}');
-INSERT INTO millrace.activity VALUES ('2026-12-31 19:54:50+00', 'stateful', 'pay', 1, 36.343, 1, 0, 0, '{"21": 1}', '{"12": 1}');
-INSERT INTO millrace.activity VALUES ('2026-12-31 19:54:50+00', 'default', 'echo', 1, 10.106, 1, 0, 0, '{"14": 1}', '{"17": 1}');
-INSERT INTO millrace.activity VALUES ('2026-12-31 19:54:50+00', 'default', 'flaky', 2, 15.79, 0, 1, 1, '{"10": 1, "14": 1}', '{"12": 1, "13": 1}');
+INSERT INTO millrace.activity VALUES ('2026-12-31 20:22:00+00', 'stateful', 'entry', 1, 41.352, 0, 0, 1, '{"22": 1}', '{"14": 1}');
+INSERT INTO millrace.activity VALUES ('2026-12-31 20:22:00+00', 'stateful', 'export', 1, 24.851000000000003, 1, 0, 0, '{"19": 1}', '{"2": 1}');
+INSERT INTO millrace.activity VALUES ('2026-12-31 20:22:00+00', 'stateful', 'order', 3, 51.190999999999995, 0, 0, 0, '{"11": 1, "15": 1, "21": 1}', '{"25": 1, "31": 2}');
+INSERT INTO millrace.activity VALUES ('2026-12-31 20:22:00+00', 'stateful', 'parcel', 1, 50.316, 0, 0, 0, '{"23": 1}', '{"26": 1}');
+INSERT INTO millrace.activity VALUES ('2026-12-31 20:22:00+00', 'stateful', 'pay', 1, 145.03199999999998, 1, 0, 0, '{"29": 1}', '{"28": 1}');
+INSERT INTO millrace.activity VALUES ('2026-12-31 20:22:00+00', 'default', 'echo', 1, 105.374, 1, 0, 0, '{"27": 1}', '{"26": 1}');
+INSERT INTO millrace.activity VALUES ('2026-12-31 20:22:00+00', 'default', 'flaky', 2, 121.02199999999999, 0, 1, 1, '{"13": 1, "28": 1}', '{"29": 2}');
 
 
 --
@@ -5055,22 +5055,21 @@ INSERT INTO millrace.activity VALUES ('2026-12-31 19:54:50+00', 'default', 'flak
 -- Data for Name: actor_mailbox; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.actor_mailbox OVERRIDING SYSTEM VALUE VALUES (3, '825', '2026-12-31 19:54:52.810037+00', 0, 0, 'counter/one', 'Add', '{"amount":10}', NULL, NULL, NULL, NULL);
+INSERT INTO millrace.actor_mailbox OVERRIDING SYSTEM VALUE VALUES (3, '826', '2026-12-31 20:22:04.652324+00', 0, 0, 'counter/one', 'Add', '{"amount":10}', NULL, NULL, NULL, NULL);
 
 
 --
 -- Data for Name: actor_reply; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.actor_reply VALUES ('2026-12-31 19:54:52.647553+00', '57191a9fb4ce0ac8fbf8baca:1', '{"_tag":"Done","value":"null"}');
-INSERT INTO millrace.actor_reply VALUES ('2026-12-31 19:54:52.763156+00', 'b3fd1266a72f0b47054605c2:1', '{"_tag":"Done","value":"1"}');
+INSERT INTO millrace.actor_reply VALUES ('2026-12-31 20:22:03.957113+00', '9b76d5a0bf2c405234781a39:1', '{"_tag":"Done","value":"1"}');
 
 
 --
 -- Data for Name: actor_runner_migrations; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.actor_runner_migrations VALUES (1, '2026-12-31 19:54:52.354416+00', 'create_tables');
+INSERT INTO millrace.actor_runner_migrations VALUES (1, '2026-12-31 20:22:00.575099+00', 'create_tables');
 
 
 --
@@ -5083,7 +5082,7 @@ INSERT INTO millrace.actor_runner_migrations VALUES (1, '2026-12-31 19:54:52.354
 -- Data for Name: actor_state; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.actor_state VALUES ('seat', '1A', '{"holder":	 	{"$encrypted":"311a1004.Uez5+SyIBTUCH55AeqL23FKGgENMFxfU5oYE52H+3fUxNZE="}	}', 2);
+INSERT INTO millrace.actor_state VALUES ('seat', '1A', '{"holder":	 	{"$encrypted":"311a1004.kWss/Kk+OsDHvz9n56zHnzSIM/1kw11Ao/kEgffgUYLxfN8="}	}', 2);
 INSERT INTO millrace.actor_state VALUES ('counter', 'one', '1', 1);
 
 
@@ -5091,8 +5090,8 @@ INSERT INTO millrace.actor_state VALUES ('counter', 'one', '1', 1);
 -- Data for Name: actor_state_migrations; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.actor_state_migrations VALUES (1, '2026-12-31 19:54:52.373363+00', 'millrace', '0.1.0', 1);
-INSERT INTO millrace.actor_state_migrations VALUES (2, '2026-12-31 19:54:52.373363+00', 'millrace', '0.2.0', 1);
+INSERT INTO millrace.actor_state_migrations VALUES (1, '2026-12-31 20:22:00.630376+00', 'millrace', '0.1.0', 1);
+INSERT INTO millrace.actor_state_migrations VALUES (2, '2026-12-31 20:22:00.630376+00', 'millrace', '0.2.0', 1);
 
 
 --
@@ -5119,8 +5118,8 @@ b', '{"maxConcurrency": 3}');
 -- Data for Name: dead; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.dead VALUES (2, '2026-12-31 19:54:52.526102+00', '2026-12-31 19:54:52.533832+00', '2026-12-31 19:54:52.549182+00', 4, 0, 1, 'stateful', 'entry', 'ledger', '1', '[{"at": 1798746892548, "attempt": 1, "message": "not yet"}]', 0, NULL, true, NULL, NULL, 'not yet', DEFAULT, NULL, NULL, NULL, NULL, 'key');
-INSERT INTO millrace.dead VALUES (12, '2026-12-31 19:54:52.723841+00', '2026-12-31 19:54:52.734331+00', '2026-12-31 19:54:52.7425+00', 12, 0, 1, 'default', 'flaky', NULL, '"dead"', '[{"at": 1798746892741, "attempt": 1, "message": "not yet"}]', 0, NULL, false, NULL, NULL, 'not yet', DEFAULT, NULL, NULL, NULL, NULL, 'dependants');
+INSERT INTO millrace.dead VALUES (2, '2026-12-31 20:22:01.34783+00', '2026-12-31 20:22:01.389182+00', '2026-12-31 20:22:01.48717+00', 4, 0, 1, 'stateful', 'entry', 'ledger', '1', '[{"at": 1798748521486, "attempt": 1, "message": "not yet"}]', 0, NULL, true, NULL, NULL, 'not yet', DEFAULT, NULL, NULL, NULL, NULL, 'key');
+INSERT INTO millrace.dead VALUES (12, '2026-12-31 20:22:03.30317+00', '2026-12-31 20:22:03.415806+00', '2026-12-31 20:22:03.554208+00', 12, 0, 1, 'default', 'flaky', NULL, '"dead"', '[{"at": 1798748523554, "attempt": 1, "message": "not yet"}]', 0, NULL, false, NULL, NULL, 'not yet', DEFAULT, NULL, NULL, NULL, NULL, 'dependants');
 
 
 --
@@ -5149,7 +5148,7 @@ INSERT INTO millrace.declared VALUES (1, false, NULL, 'held', 'paused', NULL);
 
 INSERT INTO millrace.dedupe VALUES (10, NULL, 'actor-message', '7:seat/1A=expiry');
 INSERT INTO millrace.dedupe VALUES (18, 14, 'echo', 'latest');
-INSERT INTO millrace.dedupe VALUES (23, NULL, 'actor-message', '11:counter/one#147103aa-7837-4766-85f3-be4cefd6e1a2');
+INSERT INTO millrace.dedupe VALUES (23, NULL, 'actor-message', '11:counter/one#0c720964-bfcb-4570-b1a6-7a50d07d4336');
 
 
 --
@@ -5175,18 +5174,18 @@ INSERT INTO millrace.dependency VALUES (24, 11, true, 'completed', 'echo', '{"te
 -- Data for Name: expiry; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.expiry VALUES ('2125-07-25 19:54:52.518859+00', 1);
+INSERT INTO millrace.expiry VALUES ('2125-07-25 20:22:01.312614+00', 1);
 
 
 --
 -- Data for Name: history; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.history VALUES (1, '2026-12-31 19:54:52.466565+00', '2026-12-31 19:54:52.502908+00', '2026-12-31 19:54:52.518533+00', 2, 0, 1, 'stateful', 'pay', NULL, '{"user":"a","card":	 	{"$encrypted":"311a1004.0+v8pPP11rKLSmXSuDc/wQ8rZrdqXG0D/enDdHdF1ps+xFjNibNu"}	}', NULL, false, '"card of a"', NULL, NULL, 2, true);
-INSERT INTO millrace.history VALUES (4, '2026-12-31 19:54:52.528987+00', '2026-12-31 19:54:52.538549+00', '2026-12-31 19:54:52.546673+00', 5, 0, 1, 'stateful', 'export', NULL, NULL, NULL, false, '"0149gp101d1s292s3d404p5g69748190a1b4c9dgepg0hdisk9lsndp0qpsgu9w4y110012114416918g1ap1d01fd1hs1k91ms1pd1s01up1xg2092342612902c12f42i92lg2op2s02vd2ys32935s39d3d03gp3kg3o93s43w14004414844c94gg4kp4p04td4xs52956s5bd5g05kp5pg5u95z46416906e16j46o96tg6yp74079d7es7k97ps7vd81086p8cg8i98o48u19009619c49i99og9upa10a7dadsak9aqsaxdb40bapbhgbo9bv4c21c90cg1cn4cu9d1gd8pdg0dndduse29e9sehdep0ewpf4gfc9fk4fs1g00g81gg4go9gwgh4phd0hldhtsi29iasijdis0j0pj9gji9jr4k01k90ki1kr4l09l9glipls0m1dmasmk9mtsn3dnd0nmpnwgo69og4oq1p00pa1pk4pu9q4gqepqp0qzdr9srk9russ5dsg0sqpt1gtc9tn4ty1u90uk1uv4v69vhgvspw40wfdwqsx29xdsxpdy10ycpyogz09zc4zo1100010c110o4110911cg11op121012dd12ps132913es13rd144014gp14tg156915j415w1169016m116z417c917pg182p18g018td196s19k919xs1abd1ap01b2p1bgg1bu91c841cm11d001de11ds41e691ekg1eyp1fd01frd1g5s1gk91gys1hdd1hs01i6p1ilg1j091jf41ju11k901ko11l341li91lxg1mcp1ms01n7d1nms1o291ohs1oxd1pd01psp1q8g1qo91r441rk11s001sg11sw41tc91tsg1u8p1up01v5d1vls1w291wis1wzd1xg01xwp1ydg1yu91zb41zs1209020q1217421o9225g22mp234023ld242s24k9251s25jd261026ip270g27i9280428i1290029i12a042ai92b0g2bip2c102cjd2d1s2dk92e2s2eld2f402fmp2g5g2go92h742hq12i902is12jb42ju92kdg2kwp2lg02lzd2mis2n292nls2o5d2op02p8p2psg2qc92qw42rg12s002sk12t442to92u8g2usp2vd02vxd2whs2x292xms2y7d2ys02zcp2zxg30i9313431o1329032u133f4340934lg356p35s036dd36ys37k9385s38rd39d039yp3akg3b693bs43ce13d003dm13e843eu93fgg3g2p3gp03hbd3hxs3ik93j6s3jtd3kg03l2p3lpg3mc93mz43nm13o903ow13pj43q693qtg3rgp3s403srd3tes3u293ups3vdd3w103wop3xcg3y093yo43zc1400040o141c4420942og43cp441044pd45ds462946qs47fd484048sp49hg4a694av44bk14c904cy14dn44ec94f1g4fqp4gg04h5d4hus4ik94j9s4jzd4kp04lep4m4g4mu94nk44oa14p004pq14qg44r694rwg4smp4td04u3d4uts4vk94was4x1d4xs04yip4z9g500950r451i15290530153r454i9559g560p56s057jd58as592959ts5ald5bd05c4p5cwg5do95eg45f815g005gs15hk45ic95j4g5jwp5kp05lhd5m9s5n295nus5ond5pg05q8p5r1g5ru95sn45tg15u905v215vv45wo95xhg5yap5z405zxd60qs61k962ds637d641064up65og66i967c46861690069u16ao46bi96ccg6d6p6e106evd6fps6gk96hes6i9d6j406jyp6ktg6lo96mj46ne16o906p416pz46qu96rpg6skp6tg06ubd6v6s6w296wxs6xtd6yp06zkp70gg71c972847341740074w175s476o977kg78gp79d07a9d7b5s7c297cys7dvd7es07fop7glg7hi97if47jc17k907l617m347n097nxg7oup7ps07qpd7rms7sk97ths7ufd7vd07wap7x8g7y697z448021810081y182w483u984sg85qp86p087nd88ls89k98ais8bhd8cg08dep8edg8fc98gb48ha18i908j818k748l698m5g8n4p8o408p3d8q2s8r298s1s8t1d8u108v0p8w0g8x098y048z019000910192049309940g950p9610971d981s99299a2s9b3d9c409d4p9e5g9f699g749h819i909ja19kb49lc99mdg9nep9og09phd9qis9rk99sls9tnd9up09vqp9wsg9xu99yw49zy1a100a221a344a469a58ga6apa7d0a8fda9hsaak9abmsacpdads0aeupafxgah09ai34aj61ak90alc1amf4ani9aolgapopaqs0arvdasysau29av5saw9daxd0aygpazkgb0o9b1s4b2w1b400b541b684b7c9b8ggb9kpbap0bbtdbcxsbe29bf6sbgbdbhg0bikpbjpgbku9blz4bn41bo90bpe1bqj4bro9bstgbtypbv40bw9dbxesbyk9bzpsc0vdc210c36pc4cgc5i9c6o4c7u1c900ca61cbc4cci9cdogceupcg10ch7dcidscjk9ckqsclxdcn40coapcphgcqo9crv4ct21cu90cvg1cwn4cxu9cz1gd08pd1g0d2ndd3usd529d69sd7hdd8p0d9wpdb4gdcc9ddk4des1dg00dh81dig4djo9dkwgdm4pdnd0dolddptsdr29dsasdtjddus0dw0pdx9gdyi9dzr4e101e290e3i1e4r4e609e79ge8ipe9s0eb1decasedk9eetseg3dehd0eimpejwgel69emg4enq1ep00eqa1erk4esu9eu4gevepewp0exzdez9sf0k9f1usf35df4g0f5qpf71gf8c9f9n4fay1fc90fdk1fev4fg69fhhgfispfk40flfdfmqsfo29fpdsfqpdfs10ftcpfuogfw09fxc4fyo1g000g1c1g2o4g409g5cgg6opg810g9ddgapsgc29gdesgerdgg40ghgpgitggk69glj4gmw1go90gpm1gqz4gsc9gtpggv2pgwg0gxtdgz6sh0k9h1xsh3bdh4p0h62ph7ggh8u9ha84hbm1hd00hee1hfs4hh69hikghjyphld0hmrdho5shpk9hqyshsddhts0hv6phwlghy09hzf4i0u1i290i3o1i534i6i9i7xgi9cpias0ic7didmsif29ighsihxdijd0ikspim8gino9ip44iqk1is00itg1iuw4iwc9ixsgiz8pj0p0j25dj3lsj529j6isj7zdj9g0jawpjcdgjdu9jfb4jgs1ji90jjq1jl74jmo9jo5gjpmpjr40jsldju2sjvk9jx1sjyjdk010k1ipk30gk4i9k604k7i1k900kai1kc04kdi9kf0gkgipki10kjjdkl1skmk9ko2skpldkr40ksmpku5gkvo9kx74kyq1l090l1s1l3b4l4u9l6dgl7wpl9g0lazdlcisle29lflslh5dlip0lk8pllsglnc9low4lqg1ls00ltk1lv44lwo9ly8glzspm1d0m2xdm4hsm629m7msm97dmas0mccpmdxgmfi9mh34mio1mk90mlu1mnf4mp09mqlgms6pmts0mvddmwysmyk9n05sn1rdn3d0n4ypn6kgn869n9s4nbe1nd00nem1ng84nhu9njggnl2pnmp0nobdnpxsnrk9nt6snutdnwg0ny2pnzpgo1c9o2z4o4m1o690o7w1o9j4ob69octgoegpog40ohrdojesol29ompsooddoq10oropotcgov09owo4oyc1p000p1o1p3c4p509p6ogp8cppa10pbpdpddspf29pgqspifdpk40plsppnhgpp69pqv4psk1pu90pvy1pxn4pzc9q11gq2qpq4g0q65dq7usq9k9qb9sqczdqep0qgepqi4gqju9qlk4qna1qp00qqq1qsg4qu69qvwgqxmpqzd0r13dr2tsr4k9r6asr81dr9s0rbiprd9grf09rgr4rii1rk90rm01rnr4rpi9rr9grt0prus0rwjdryass029s1tss3lds5d0s74ps8wgsao9scg4se81sg00shs1sjk4slc9sn4gsowpsqp0sshdsu9ssw29sxusszndt1g0t38pt51gt6u9t8n4tag1tc90te21tfv4tho9tjhgtlaptn40toxdtqqstsk9tudstw7dty10tzupu1ogu3i9u5c4u761u900uau1uco4uei9ugcgui6puk10ulvdunpsupk9uresut9duv40uwypuytgv0o9v2j4v4e1v690v841v9z4vbu9vdpgvfkpvhg0vjbdvl6svn29voxsvqtdvsp0vukpvwggvyc9w084w241w400w5w1w7s4w9o9wbkgwdgpwfd0wh9dwj5swl29wmyswovdwqs0wsopwulgwwi9wyf4x0c1x290x461x634x809x9xgxbupxds0xfpdxhmsxjk9xlhsxnfdxpd0xrapxt8gxv69xx44xz21y100y2y1y4w4y6u9y8sgyaqpycp0yendyglsyik9ykisymhdyog0yqepysdgyuc9ywb4yya1z090z281z474z669z85gza4pzc40ze3dzg2szi29zk1szm1dzo10zq0pzs0gzu09zw04zy01100001020110404106091080g10a0p10c1010e1d10g1s10i2910k2s10m3d10o4010q4p10s5g10u6910w7410y8111090112a1114b4116c9118dg11aep11cg011ehd11gis11ik911kls11mnd11op011qqp11ssg11uu911ww411yy1121001232112544127691298g12bap12dd012ffd12hhs12jk912lms12npd12ps012rup12txg12w0912y341306113290134c1136f4138i913alg13cop13es013gvd13iys13l2913n5s13p9d13rd013tgp13vkg13xo913zs4141w114400146411488414ac914cgg14ekp14gp014itd14kxs14n2914p6s14rbd14tg014vkp14xpg14zu9151z41544115690158e115aj415co915etg15gyp15j4015l9d15nes15pk915rps15tvd15w1015y6p160cg162i9164o4166u11690016b6116dc416fi916hog16jup16m1016o7d16qds16sk916uqs16wxd16z40171ap173hg175o9177v417a2117c9017eg117gn417iu917l1g17n8p17pg017rnd17tus17w2917y9s180hd182p0184wp1874g189c918bk418ds118g0018i8118kg418mo918owg18r4p18td018vld18xts19029192as194jd196s01990p19b9g19di919fr419i0119k9019mi119or419r0919t9g19vip19xs01a01d1a2as1a4k91a6ts1a93d1abd01admp1afwg1ai691akg41amq11ap001ara11atk41avu91ay4g1b0ep1b2p01b4zd1b79s1b9k91bbus1be5d1bgg01biqp1bl1g1bnc91bpn41bry11bu901bwk11byv41c1691c3hg1c5sp1c8401cafd1ccqs1cf291chds1cjpd1cm101cocp1cqog1ct091cvc41cxo11d0001d2c11d4o41d7091d9cg1dbop1de101dgdd1dips1dl291dnes1dprd1ds401dugp1dwtg1dz691e1j41e3w11e6901e8m11eaz41edc91efpg1ei2p1ekg01emtd1ep6s1erk91etxs1ewbd1eyp01f12p1f3gg1f5u91f8841fam11fd001ffe11fhs41fk691fmkg1foyp1frd01ftrd1fw5s1fyk91g0ys1g3dd1g5s01g86p1galg1gd091gff41ghu11gk901gmo11gp341gri91gtxg1gwcp1gys01h17d1h3ms1h6291h8hs1haxd1hdd01hfsp1hi8g1hko91hn441hpk11hs001hug11hww41hzc91i1sg1i48p1i6p01i95d1ibls1ie291igis1iizd1ilg01inwp1iqdg1isu91ivb41ixs11j0901j2q11j5741j7o91ja5g1jcmp1jf401jhld1jk2s1jmk91jp1s1jrjd1ju101jwip1jz0g1k1i91k4041k6i11k9001kbi11ke041kgi91kj0g1klip1ko101kqjd1kt1s1kvk91ky2s1l0ld1l3401l5mp1l85g1lao91ld741lfq11li901lks11lnb41lpu91lsdg1luwp1lxg01lzzd1m2is1m5291m7ls1ma5d1mcp01mf8p1mhsg1mkc91mmw41mpg11ms001muk11mx441mzo91n28g1n4sp1n7d01n9xd1nchs1nf291nhms1nk7d1nms01npcp1nrxg1nui91nx341nzo11o2901o4u11o7f41oa091oclg1of6p1ohs01okdd1omys1opk91os5s1ourd1oxd01ozyp1p2kg1p5691p7s41pae11pd001pfm11pi841pku91pngg1pq2p1psp01pvbd1pxxs1q0k91q36s1q5td1q8g01qb2p1qdpg1qgc91qiz41qlm11qo901qqw11qtj41qw691qytg1r1gp1r4401r6rd1r9es1rc291reps1rhdd1rk101rmop1rpcg1rs091ruo41rxc11s0001s2o11s5c41s8091saog1sdcp1sg101sipd1slds1so291sqqs1stfd1sw401sysp1t1hg1t4691t6v41t9k11tc901tey11thn41tkc91tn1g1tpqp1tsg01tv5d1txus1u0k91u39s1u5zd1u8p01ubep1ue4g1ugu91ujk41uma11up001urq11uug41ux691uzwg1v2mp1v5d01v83d1vats1vdk91vgas1vj1d1vls01voip1vr9g1vu091vwr41vzi11w2901w5011w7r41wai91wd9g1wg0p1wis01wljd1woas1wr291wtts1wwld1wzd01x24p1x4wg1x7o91xag41xd811xg001xis11xlk41xoc91xr4g1xtwp1xwp01xzhd1y29s1y5291y7us1yand1ydg01yg8p1yj1g1ylu91yon41yrg11yu901yx211yzv41z2o91z5hg1z8ap1zb401zdxd1zgqs1zjk91zmds1zp7d1zs101zuup1zxog200i9203c4206612090020bu120eo420hi920kcg20n6p20q1020svd20vps20yk9211es2149d21740219yp21ctg21fo921ij421le121o9021r4121tz421wu921zpg222kp225g0228bd22b6s22e2922gxs22jtd22mp022pkp22sgg22vc922y842314123400236w1239s423co923fkg23igp23ld023o9d23r5s23u2923wys23zvd242s0245op248lg24bi924ef424hc124k9024n6124q3424t0924vxg24yup251s0254pd257ms25ak925dhs25gfd25jd025map25p8g25s6925v4425y2126100263y1266w4269u926csg26fqp26ip026lnd26ols26rk926uis26xhd270g0273ep276dg279c927cb427fa127i9027l8127o7427r6927u5g27x4p280402833d2862s2892928c1s28f1d28i1028l0p28o0g28r0928u0428x012900029301296042990929c0g29f0p29i1029l1d29o1s29r2929u2s29x3d2a0402a34p2a65g2a9692ac742af812ai902ala12aob42arc92audg2axep2b0g02b3hd2b6is2b9k92bcls2bfnd2bip02blqp2bosg2bru92buw42bxy12c1002c4212c7442ca692cd8g2cgap2cjd02cmfd2cphs2csk92cvms2cypd2d1s02d4up2d7xg2db092de342dh612dk902dnc12dqf42dti92dwlg2dzop2e2s02e5vd2e8ys2ec292ef5s2ei9d2eld02eogp2erkg2euo92exs42f0w12f4002f7412fa842fdc92fggg2fjkp2fmp02fptd2fsxs2fw292fz6s2g2bd2g5g02g8kp2gbpg2geu92ghz42gl412go902gre12guj42gxo92h0tg2h3yp2h7402ha9d2hdes2hgk92hjps2hmvd2hq102ht6p2hwcg2hzi92i2o42i5u12i9002ic612ifc42iii92ilog2ioup2is102iv7d2iyds2j1k92j4qs2j7xd2jb402jeap2jhhg2jko92jnv42jr212ju902jxg12k0n42k3u92k71g2ka8p2kdg02kgnd2kjus2kn292kq9s2kthd2kwp02kzwp2l34g2l6c92l9k42lcs12lg002lj812lmg42lpo92lswg2lw4p2lzd02m2ld2m5ts2m9292mcas2mfjd2mis02mm0p2mp9g2msi92mvr42mz012n2902n5i12n8r42nc092nf9g2niip2nls02np1d2nsas2nvk92nyts2o23d2o5d02o8mp2obwg2of692oig42olq12op002osa12ovk42oyu92p24g2p5ep2p8p02pbzd2pf9s2pik92plus2pp5d2psg02pvqp2pz1g2q2c92q5n42q8y12qc902qfk12qiv42qm692qphg2qssp2qw402qzfd2r2qs2r6292r9ds2rcpd2rg102rjcp2rmog2rq092rtc42rwo12s0002s3c12s6o42sa092sdcg2sgop2sk102sndd2sqps2su292sxes2t0rd2t4402t7gp2tatg2te692thj42tkw12to902trm12tuz42tyc92u1pg2u52p2u8g02ubtd2uf6s2uik92ulxs2upbd2usp02uw2p2uzgg2v2u92v6842v9m12vd002vge12vjs42vn692vqkg2vtyp2vxd02w0rd2w45s2w7k92ways2wedd2whs02wl6p2wolg2ws092wvf42wyu12x2902x5o12x9342xci92xfxg2xjcp2xms02xq7d2xtms2xx292y0hs2y3xd2y7d02yasp2ye8g2yho92yl442yok12ys002yvg12yyw42z2c92z5sg2z98p2zcp02zg5d2zjls2zn292zqis2ztzd2zxg0300wp304dg307u930bb430es130i9030lq130p7430so930w5g30zmp31340316ld31a2s31dk931h1s31kjd31o1031rip31v0g31yi932204325i13290032ci132g0432ji932n0g32qip32u1032xjd3311s334k93382s33bld33f4033imp33m5g33po933t7433wq134090343s1347b434au934edg34hwp34lg034ozd34sis34w2934zls3535d356p035a8p35dsg35hc935kw435og135s0035vk135z44362o93668g369sp36dd036gxd36khs36o2936rms36v7d36ys0372cp375xg379i937d3437go137k9037nu137rf437v0937ylg3826p385s0389dd38cys38gk938k5s38nrd38rd038uyp38ykg39269395s4399e139d0039gm139k8439nu939rgg39v2p39yp03a2bd3a5xs3a9k93ad6s3agtd3akg03ao2p3arpg3avc93ayz43b2m13b6903b9w13bdj43bh693bktg3bogp3bs403bvrd3bzes3c3293c6ps3cadd3ce103chop3clcg3cp093cso43cwc13d0003d3o13d7c43db093deog3dicp3dm103dppd3dtds3dx293e0qs3e4fd3e8403ebsp3efhg3ej693emv43eqk13eu903exy13f1n43f5c93f91g3fcqp3fgg03fk5d3fnus3frk93fv9s3fyzd3g2p03g6ep3ga4g3gdu93ghk43gla13gp003gsq13gwg43h0693h3wg3h7mp3hbd03hf3d3hits3hmk93hqas3hu1d3hxs03i1ip3i59g3i9093icr43igi13ik903io013irr43ivi93iz9g3j30p3j6s03jajd3jeas3ji293jlts3jpld3jtd03jx4p3k0wg3k4o93k8g43kc813kg003kjs13knk43krc93kv4g3kywp3l2p03l6hd3la9s3le293lhus3llnd3lpg03lt8p3lx1g3m0u93m4n43m8g13mc903mg213mjv43mno93mrhg3mvap3mz403n2xd3n6qs3nak93neds3ni7d3nm103npup3ntog3nxi93o1c43o5613o9003ocu13ogo43oki93oocg3os6p3ow103ozvd3p3ps3p7k93pbes3pf9d3pj403pmyp3pqtg3puo93pyj43q2e13q6903qa413qdz43qhu93qlpg3qpkp3qtg03qxbd3r16s3r5293r8xs3rctd3rgp03rkkp3rogg3rsc93rw843s0413s4003s7w13sbs43sfo93sjkg3sngp3srd03sv9d3sz5s3t3293t6ys3tavd3tes03tiop3tmlg3tqi93tuf43tyc13u2903u6613ua343ue093uhxg3ulup3ups03utpd3uxms3v1k93v5hs3v9fd3vdd03vhap3vl8g3vp693vt443vx213w1003w4y13w8w43wcu93wgsg3wkqp3wop03wsnd3wwls3x0k93x4is3x8hd3xcg03xgep3xkdg3xoc93xsb43xwa13y0903y4813y8743yc693yg5g3yk4p3yo403ys3d3yw2s3z0293z41s3z81d3zc103zg0p3zk0g3zo093zs043zw0140000404014080440c0940g0g40k0p40o1040s1d40w1s410294142s4183d41c4041g4p41k5g41o6941s7441w8142090424a1428b442cc942gdg42kep42og042shd42wis430k9434ls438nd43cp043gqp43ksg43ou943sw443wy144100445214494444d6944h8g44lap44pd044tfd44xhs451k9455ms459pd45ds045hup45lxg45q0945u3445y6146290466c146af446ei946ilg46mop46qs046uvd46yys473294775s47b9d47fd047jgp47nkg47ro947vs447zw1484004884148c8448gc948kgg48okp48sp048wtd490xs495294996s49dbd49hg049lkp49ppg49tu949xz44a2414a6904aae14aej44aio94amtg4aqyp4av404az9d4b3es4b7k94bbps4bfvd4bk104bo6p4bscg4bwi94c0o44c4u14c9004cd614chc44cli94cpog4ctup4cy104d27d4d6ds4dak94deqs4dixd4dn404drap4dvhg4dzo94e3v44e8214ec904egg14ekn44eou94et1g4ex8p4f1g04f5nd4f9us4fe294fi9s4fmhd4fqp04fuwp4fz4g4g3c94g7k44gbs14gg004gk814gog44gso94gwwg4h14p4h5d04h9ld4hdts4hi294hmas4hqjd4hus04hz0p4i39g4i7i94ibr44ig014ik904ioi14isr44ix094j19g4j5ip4j9s04je1d4jias4jmk94jqts4jv3d4jzd04k3mp4k7wg4kc694kgg44kkq14kp004kta14kxk44l1u94l64g4laep4lep04lizd4ln9s4lrk94lvus4m05d4m4g04m8qp4md1g4mhc94mln44mpy14mu904myk14n2v44n7694nbhg4nfsp4nk404nofd4nsqs4nx294o1ds4o5pd4oa104oecp4oiog4on094orc44ovo14p0004p4c14p8o44pd094phcg4plop4pq104pudd4pyps4q3294q7es4qbrd4qg404qkgp4qotg4qt694qxj44r1w14r6904ram14rez44rjc94rnpg4rs2p4rwg04s0td4s56s4s9k94sdxs4sibd4smp04sr2p4svgg4szu94t4844t8m14td004the14tls44tq694tukg4tyyp4u3d04u7rd4uc5s4ugk94ukys4updd4uts04uy6p4v2lg4v7094vbf44vfu14vk904voo14vt344vxi94w1xg4w6cp4was04wf7d4wjms4wo294wshs4wwxd4x1d04x5sp4xa8g4xeo94xj444xnk14xs004xwg14y0w44y5c94y9sg4ye8p4yip04yn5d4yrls4yw294z0is4z4zd4z9g04zdwp4zidg4zmu94zrb44zvs150090504q15097450do950i5g50mmp50r4050vld5102s514k95191s51djd51i1051mip51r0g51vi952004524i15290052di152i0452mi952r0g52vip53010534jd5391s53dk953i2s53mld53r4053vmp5405g544o95497454dq154i9054ms154rb454vu9550dg554wp559g055dzd55iis55n2955rls55w5d560p05658p569sg56ec956iw456ng156s0056wk157144575o957a8g57esp57jd057nxd57shs57x29581ms5867d58as058fcp58jxg58oi958t3458xo159290596u159bf459g0959klg59p6p59ts059ydd5a2ys5a7k95ac5s5agrd5ald05apyp5aukg5az695b3s45b8e15bd005bhm15bm845bqu95bvgg5c02p5c4p05c9bd5cdxs5cik95cn6s5crtd"', NULL, NULL, NULL, NULL);
-INSERT INTO millrace.history VALUES (6, '2026-12-31 19:54:52.562751+00', '2026-12-31 19:54:52.570882+00', '2026-12-31 19:54:52.585901+00', 7, 0, 1, 'stateful', 'order', NULL, '{"id":"refused"}', NULL, true, '{"_tag":"Failure","cause":[{"_tag":"Fail","error":"refused"}]}', 'refused', true, NULL, NULL);
-INSERT INTO millrace.history VALUES (11, '2026-12-31 19:54:52.712322+00', '2026-12-31 19:54:52.722428+00', '2026-12-31 19:54:52.733227+00', 11, 0, 1, 'default', 'echo', NULL, '{"text":"NUL \u0000, a lone \ud800, 🌊","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, false, '{"text":"NUL \u0000, a lone \ud800, 🌊","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, NULL, NULL, NULL);
-INSERT INTO millrace.history VALUES (21, '2026-12-31 19:54:52.789837+00', NULL, '2026-12-31 19:54:52.792177+00', NULL, 0, 0, 'default', 'echo', NULL, '{"text":"cancelled","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, true, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.history VALUES (1, '2026-12-31 20:22:00.995554+00', '2026-12-31 20:22:01.140586+00', '2026-12-31 20:22:01.312302+00', 2, 0, 1, 'stateful', 'pay', NULL, '{"user":"a","card":	 	{"$encrypted":"311a1004.pVBCHIIE8hZd2xUCWNJIZfjUyacT/Z8M6Bd3/nyxi+Xau3DTOz24"}	}', NULL, false, '"card of a"', NULL, NULL, 2, true);
+INSERT INTO millrace.history VALUES (4, '2026-12-31 20:22:01.371882+00', '2026-12-31 20:22:01.396733+00', '2026-12-31 20:22:01.451876+00', 5, 0, 1, 'stateful', 'export', NULL, NULL, NULL, false, '"0149gp101d1s292s3d404p5g69748190a1b4c9dgepg0hdisk9lsndp0qpsgu9w4y110012114416918g1ap1d01fd1hs1k91ms1pd1s01up1xg2092342612902c12f42i92lg2op2s02vd2ys32935s39d3d03gp3kg3o93s43w14004414844c94gg4kp4p04td4xs52956s5bd5g05kp5pg5u95z46416906e16j46o96tg6yp74079d7es7k97ps7vd81086p8cg8i98o48u19009619c49i99og9upa10a7dadsak9aqsaxdb40bapbhgbo9bv4c21c90cg1cn4cu9d1gd8pdg0dndduse29e9sehdep0ewpf4gfc9fk4fs1g00g81gg4go9gwgh4phd0hldhtsi29iasijdis0j0pj9gji9jr4k01k90ki1kr4l09l9glipls0m1dmasmk9mtsn3dnd0nmpnwgo69og4oq1p00pa1pk4pu9q4gqepqp0qzdr9srk9russ5dsg0sqpt1gtc9tn4ty1u90uk1uv4v69vhgvspw40wfdwqsx29xdsxpdy10ycpyogz09zc4zo1100010c110o4110911cg11op121012dd12ps132913es13rd144014gp14tg156915j415w1169016m116z417c917pg182p18g018td196s19k919xs1abd1ap01b2p1bgg1bu91c841cm11d001de11ds41e691ekg1eyp1fd01frd1g5s1gk91gys1hdd1hs01i6p1ilg1j091jf41ju11k901ko11l341li91lxg1mcp1ms01n7d1nms1o291ohs1oxd1pd01psp1q8g1qo91r441rk11s001sg11sw41tc91tsg1u8p1up01v5d1vls1w291wis1wzd1xg01xwp1ydg1yu91zb41zs1209020q1217421o9225g22mp234023ld242s24k9251s25jd261026ip270g27i9280428i1290029i12a042ai92b0g2bip2c102cjd2d1s2dk92e2s2eld2f402fmp2g5g2go92h742hq12i902is12jb42ju92kdg2kwp2lg02lzd2mis2n292nls2o5d2op02p8p2psg2qc92qw42rg12s002sk12t442to92u8g2usp2vd02vxd2whs2x292xms2y7d2ys02zcp2zxg30i9313431o1329032u133f4340934lg356p35s036dd36ys37k9385s38rd39d039yp3akg3b693bs43ce13d003dm13e843eu93fgg3g2p3gp03hbd3hxs3ik93j6s3jtd3kg03l2p3lpg3mc93mz43nm13o903ow13pj43q693qtg3rgp3s403srd3tes3u293ups3vdd3w103wop3xcg3y093yo43zc1400040o141c4420942og43cp441044pd45ds462946qs47fd484048sp49hg4a694av44bk14c904cy14dn44ec94f1g4fqp4gg04h5d4hus4ik94j9s4jzd4kp04lep4m4g4mu94nk44oa14p004pq14qg44r694rwg4smp4td04u3d4uts4vk94was4x1d4xs04yip4z9g500950r451i15290530153r454i9559g560p56s057jd58as592959ts5ald5bd05c4p5cwg5do95eg45f815g005gs15hk45ic95j4g5jwp5kp05lhd5m9s5n295nus5ond5pg05q8p5r1g5ru95sn45tg15u905v215vv45wo95xhg5yap5z405zxd60qs61k962ds637d641064up65og66i967c46861690069u16ao46bi96ccg6d6p6e106evd6fps6gk96hes6i9d6j406jyp6ktg6lo96mj46ne16o906p416pz46qu96rpg6skp6tg06ubd6v6s6w296wxs6xtd6yp06zkp70gg71c972847341740074w175s476o977kg78gp79d07a9d7b5s7c297cys7dvd7es07fop7glg7hi97if47jc17k907l617m347n097nxg7oup7ps07qpd7rms7sk97ths7ufd7vd07wap7x8g7y697z448021810081y182w483u984sg85qp86p087nd88ls89k98ais8bhd8cg08dep8edg8fc98gb48ha18i908j818k748l698m5g8n4p8o408p3d8q2s8r298s1s8t1d8u108v0p8w0g8x098y048z019000910192049309940g950p9610971d981s99299a2s9b3d9c409d4p9e5g9f699g749h819i909ja19kb49lc99mdg9nep9og09phd9qis9rk99sls9tnd9up09vqp9wsg9xu99yw49zy1a100a221a344a469a58ga6apa7d0a8fda9hsaak9abmsacpdads0aeupafxgah09ai34aj61ak90alc1amf4ani9aolgapopaqs0arvdasysau29av5saw9daxd0aygpazkgb0o9b1s4b2w1b400b541b684b7c9b8ggb9kpbap0bbtdbcxsbe29bf6sbgbdbhg0bikpbjpgbku9blz4bn41bo90bpe1bqj4bro9bstgbtypbv40bw9dbxesbyk9bzpsc0vdc210c36pc4cgc5i9c6o4c7u1c900ca61cbc4cci9cdogceupcg10ch7dcidscjk9ckqsclxdcn40coapcphgcqo9crv4ct21cu90cvg1cwn4cxu9cz1gd08pd1g0d2ndd3usd529d69sd7hdd8p0d9wpdb4gdcc9ddk4des1dg00dh81dig4djo9dkwgdm4pdnd0dolddptsdr29dsasdtjddus0dw0pdx9gdyi9dzr4e101e290e3i1e4r4e609e79ge8ipe9s0eb1decasedk9eetseg3dehd0eimpejwgel69emg4enq1ep00eqa1erk4esu9eu4gevepewp0exzdez9sf0k9f1usf35df4g0f5qpf71gf8c9f9n4fay1fc90fdk1fev4fg69fhhgfispfk40flfdfmqsfo29fpdsfqpdfs10ftcpfuogfw09fxc4fyo1g000g1c1g2o4g409g5cgg6opg810g9ddgapsgc29gdesgerdgg40ghgpgitggk69glj4gmw1go90gpm1gqz4gsc9gtpggv2pgwg0gxtdgz6sh0k9h1xsh3bdh4p0h62ph7ggh8u9ha84hbm1hd00hee1hfs4hh69hikghjyphld0hmrdho5shpk9hqyshsddhts0hv6phwlghy09hzf4i0u1i290i3o1i534i6i9i7xgi9cpias0ic7didmsif29ighsihxdijd0ikspim8gino9ip44iqk1is00itg1iuw4iwc9ixsgiz8pj0p0j25dj3lsj529j6isj7zdj9g0jawpjcdgjdu9jfb4jgs1ji90jjq1jl74jmo9jo5gjpmpjr40jsldju2sjvk9jx1sjyjdk010k1ipk30gk4i9k604k7i1k900kai1kc04kdi9kf0gkgipki10kjjdkl1skmk9ko2skpldkr40ksmpku5gkvo9kx74kyq1l090l1s1l3b4l4u9l6dgl7wpl9g0lazdlcisle29lflslh5dlip0lk8pllsglnc9low4lqg1ls00ltk1lv44lwo9ly8glzspm1d0m2xdm4hsm629m7msm97dmas0mccpmdxgmfi9mh34mio1mk90mlu1mnf4mp09mqlgms6pmts0mvddmwysmyk9n05sn1rdn3d0n4ypn6kgn869n9s4nbe1nd00nem1ng84nhu9njggnl2pnmp0nobdnpxsnrk9nt6snutdnwg0ny2pnzpgo1c9o2z4o4m1o690o7w1o9j4ob69octgoegpog40ohrdojesol29ompsooddoq10oropotcgov09owo4oyc1p000p1o1p3c4p509p6ogp8cppa10pbpdpddspf29pgqspifdpk40plsppnhgpp69pqv4psk1pu90pvy1pxn4pzc9q11gq2qpq4g0q65dq7usq9k9qb9sqczdqep0qgepqi4gqju9qlk4qna1qp00qqq1qsg4qu69qvwgqxmpqzd0r13dr2tsr4k9r6asr81dr9s0rbiprd9grf09rgr4rii1rk90rm01rnr4rpi9rr9grt0prus0rwjdryass029s1tss3lds5d0s74ps8wgsao9scg4se81sg00shs1sjk4slc9sn4gsowpsqp0sshdsu9ssw29sxusszndt1g0t38pt51gt6u9t8n4tag1tc90te21tfv4tho9tjhgtlaptn40toxdtqqstsk9tudstw7dty10tzupu1ogu3i9u5c4u761u900uau1uco4uei9ugcgui6puk10ulvdunpsupk9uresut9duv40uwypuytgv0o9v2j4v4e1v690v841v9z4vbu9vdpgvfkpvhg0vjbdvl6svn29voxsvqtdvsp0vukpvwggvyc9w084w241w400w5w1w7s4w9o9wbkgwdgpwfd0wh9dwj5swl29wmyswovdwqs0wsopwulgwwi9wyf4x0c1x290x461x634x809x9xgxbupxds0xfpdxhmsxjk9xlhsxnfdxpd0xrapxt8gxv69xx44xz21y100y2y1y4w4y6u9y8sgyaqpycp0yendyglsyik9ykisymhdyog0yqepysdgyuc9ywb4yya1z090z281z474z669z85gza4pzc40ze3dzg2szi29zk1szm1dzo10zq0pzs0gzu09zw04zy01100001020110404106091080g10a0p10c1010e1d10g1s10i2910k2s10m3d10o4010q4p10s5g10u6910w7410y8111090112a1114b4116c9118dg11aep11cg011ehd11gis11ik911kls11mnd11op011qqp11ssg11uu911ww411yy1121001232112544127691298g12bap12dd012ffd12hhs12jk912lms12npd12ps012rup12txg12w0912y341306113290134c1136f4138i913alg13cop13es013gvd13iys13l2913n5s13p9d13rd013tgp13vkg13xo913zs4141w114400146411488414ac914cgg14ekp14gp014itd14kxs14n2914p6s14rbd14tg014vkp14xpg14zu9151z41544115690158e115aj415co915etg15gyp15j4015l9d15nes15pk915rps15tvd15w1015y6p160cg162i9164o4166u11690016b6116dc416fi916hog16jup16m1016o7d16qds16sk916uqs16wxd16z40171ap173hg175o9177v417a2117c9017eg117gn417iu917l1g17n8p17pg017rnd17tus17w2917y9s180hd182p0184wp1874g189c918bk418ds118g0018i8118kg418mo918owg18r4p18td018vld18xts19029192as194jd196s01990p19b9g19di919fr419i0119k9019mi119or419r0919t9g19vip19xs01a01d1a2as1a4k91a6ts1a93d1abd01admp1afwg1ai691akg41amq11ap001ara11atk41avu91ay4g1b0ep1b2p01b4zd1b79s1b9k91bbus1be5d1bgg01biqp1bl1g1bnc91bpn41bry11bu901bwk11byv41c1691c3hg1c5sp1c8401cafd1ccqs1cf291chds1cjpd1cm101cocp1cqog1ct091cvc41cxo11d0001d2c11d4o41d7091d9cg1dbop1de101dgdd1dips1dl291dnes1dprd1ds401dugp1dwtg1dz691e1j41e3w11e6901e8m11eaz41edc91efpg1ei2p1ekg01emtd1ep6s1erk91etxs1ewbd1eyp01f12p1f3gg1f5u91f8841fam11fd001ffe11fhs41fk691fmkg1foyp1frd01ftrd1fw5s1fyk91g0ys1g3dd1g5s01g86p1galg1gd091gff41ghu11gk901gmo11gp341gri91gtxg1gwcp1gys01h17d1h3ms1h6291h8hs1haxd1hdd01hfsp1hi8g1hko91hn441hpk11hs001hug11hww41hzc91i1sg1i48p1i6p01i95d1ibls1ie291igis1iizd1ilg01inwp1iqdg1isu91ivb41ixs11j0901j2q11j5741j7o91ja5g1jcmp1jf401jhld1jk2s1jmk91jp1s1jrjd1ju101jwip1jz0g1k1i91k4041k6i11k9001kbi11ke041kgi91kj0g1klip1ko101kqjd1kt1s1kvk91ky2s1l0ld1l3401l5mp1l85g1lao91ld741lfq11li901lks11lnb41lpu91lsdg1luwp1lxg01lzzd1m2is1m5291m7ls1ma5d1mcp01mf8p1mhsg1mkc91mmw41mpg11ms001muk11mx441mzo91n28g1n4sp1n7d01n9xd1nchs1nf291nhms1nk7d1nms01npcp1nrxg1nui91nx341nzo11o2901o4u11o7f41oa091oclg1of6p1ohs01okdd1omys1opk91os5s1ourd1oxd01ozyp1p2kg1p5691p7s41pae11pd001pfm11pi841pku91pngg1pq2p1psp01pvbd1pxxs1q0k91q36s1q5td1q8g01qb2p1qdpg1qgc91qiz41qlm11qo901qqw11qtj41qw691qytg1r1gp1r4401r6rd1r9es1rc291reps1rhdd1rk101rmop1rpcg1rs091ruo41rxc11s0001s2o11s5c41s8091saog1sdcp1sg101sipd1slds1so291sqqs1stfd1sw401sysp1t1hg1t4691t6v41t9k11tc901tey11thn41tkc91tn1g1tpqp1tsg01tv5d1txus1u0k91u39s1u5zd1u8p01ubep1ue4g1ugu91ujk41uma11up001urq11uug41ux691uzwg1v2mp1v5d01v83d1vats1vdk91vgas1vj1d1vls01voip1vr9g1vu091vwr41vzi11w2901w5011w7r41wai91wd9g1wg0p1wis01wljd1woas1wr291wtts1wwld1wzd01x24p1x4wg1x7o91xag41xd811xg001xis11xlk41xoc91xr4g1xtwp1xwp01xzhd1y29s1y5291y7us1yand1ydg01yg8p1yj1g1ylu91yon41yrg11yu901yx211yzv41z2o91z5hg1z8ap1zb401zdxd1zgqs1zjk91zmds1zp7d1zs101zuup1zxog200i9203c4206612090020bu120eo420hi920kcg20n6p20q1020svd20vps20yk9211es2149d21740219yp21ctg21fo921ij421le121o9021r4121tz421wu921zpg222kp225g0228bd22b6s22e2922gxs22jtd22mp022pkp22sgg22vc922y842314123400236w1239s423co923fkg23igp23ld023o9d23r5s23u2923wys23zvd242s0245op248lg24bi924ef424hc124k9024n6124q3424t0924vxg24yup251s0254pd257ms25ak925dhs25gfd25jd025map25p8g25s6925v4425y2126100263y1266w4269u926csg26fqp26ip026lnd26ols26rk926uis26xhd270g0273ep276dg279c927cb427fa127i9027l8127o7427r6927u5g27x4p280402833d2862s2892928c1s28f1d28i1028l0p28o0g28r0928u0428x012900029301296042990929c0g29f0p29i1029l1d29o1s29r2929u2s29x3d2a0402a34p2a65g2a9692ac742af812ai902ala12aob42arc92audg2axep2b0g02b3hd2b6is2b9k92bcls2bfnd2bip02blqp2bosg2bru92buw42bxy12c1002c4212c7442ca692cd8g2cgap2cjd02cmfd2cphs2csk92cvms2cypd2d1s02d4up2d7xg2db092de342dh612dk902dnc12dqf42dti92dwlg2dzop2e2s02e5vd2e8ys2ec292ef5s2ei9d2eld02eogp2erkg2euo92exs42f0w12f4002f7412fa842fdc92fggg2fjkp2fmp02fptd2fsxs2fw292fz6s2g2bd2g5g02g8kp2gbpg2geu92ghz42gl412go902gre12guj42gxo92h0tg2h3yp2h7402ha9d2hdes2hgk92hjps2hmvd2hq102ht6p2hwcg2hzi92i2o42i5u12i9002ic612ifc42iii92ilog2ioup2is102iv7d2iyds2j1k92j4qs2j7xd2jb402jeap2jhhg2jko92jnv42jr212ju902jxg12k0n42k3u92k71g2ka8p2kdg02kgnd2kjus2kn292kq9s2kthd2kwp02kzwp2l34g2l6c92l9k42lcs12lg002lj812lmg42lpo92lswg2lw4p2lzd02m2ld2m5ts2m9292mcas2mfjd2mis02mm0p2mp9g2msi92mvr42mz012n2902n5i12n8r42nc092nf9g2niip2nls02np1d2nsas2nvk92nyts2o23d2o5d02o8mp2obwg2of692oig42olq12op002osa12ovk42oyu92p24g2p5ep2p8p02pbzd2pf9s2pik92plus2pp5d2psg02pvqp2pz1g2q2c92q5n42q8y12qc902qfk12qiv42qm692qphg2qssp2qw402qzfd2r2qs2r6292r9ds2rcpd2rg102rjcp2rmog2rq092rtc42rwo12s0002s3c12s6o42sa092sdcg2sgop2sk102sndd2sqps2su292sxes2t0rd2t4402t7gp2tatg2te692thj42tkw12to902trm12tuz42tyc92u1pg2u52p2u8g02ubtd2uf6s2uik92ulxs2upbd2usp02uw2p2uzgg2v2u92v6842v9m12vd002vge12vjs42vn692vqkg2vtyp2vxd02w0rd2w45s2w7k92ways2wedd2whs02wl6p2wolg2ws092wvf42wyu12x2902x5o12x9342xci92xfxg2xjcp2xms02xq7d2xtms2xx292y0hs2y3xd2y7d02yasp2ye8g2yho92yl442yok12ys002yvg12yyw42z2c92z5sg2z98p2zcp02zg5d2zjls2zn292zqis2ztzd2zxg0300wp304dg307u930bb430es130i9030lq130p7430so930w5g30zmp31340316ld31a2s31dk931h1s31kjd31o1031rip31v0g31yi932204325i13290032ci132g0432ji932n0g32qip32u1032xjd3311s334k93382s33bld33f4033imp33m5g33po933t7433wq134090343s1347b434au934edg34hwp34lg034ozd34sis34w2934zls3535d356p035a8p35dsg35hc935kw435og135s0035vk135z44362o93668g369sp36dd036gxd36khs36o2936rms36v7d36ys0372cp375xg379i937d3437go137k9037nu137rf437v0937ylg3826p385s0389dd38cys38gk938k5s38nrd38rd038uyp38ykg39269395s4399e139d0039gm139k8439nu939rgg39v2p39yp03a2bd3a5xs3a9k93ad6s3agtd3akg03ao2p3arpg3avc93ayz43b2m13b6903b9w13bdj43bh693bktg3bogp3bs403bvrd3bzes3c3293c6ps3cadd3ce103chop3clcg3cp093cso43cwc13d0003d3o13d7c43db093deog3dicp3dm103dppd3dtds3dx293e0qs3e4fd3e8403ebsp3efhg3ej693emv43eqk13eu903exy13f1n43f5c93f91g3fcqp3fgg03fk5d3fnus3frk93fv9s3fyzd3g2p03g6ep3ga4g3gdu93ghk43gla13gp003gsq13gwg43h0693h3wg3h7mp3hbd03hf3d3hits3hmk93hqas3hu1d3hxs03i1ip3i59g3i9093icr43igi13ik903io013irr43ivi93iz9g3j30p3j6s03jajd3jeas3ji293jlts3jpld3jtd03jx4p3k0wg3k4o93k8g43kc813kg003kjs13knk43krc93kv4g3kywp3l2p03l6hd3la9s3le293lhus3llnd3lpg03lt8p3lx1g3m0u93m4n43m8g13mc903mg213mjv43mno93mrhg3mvap3mz403n2xd3n6qs3nak93neds3ni7d3nm103npup3ntog3nxi93o1c43o5613o9003ocu13ogo43oki93oocg3os6p3ow103ozvd3p3ps3p7k93pbes3pf9d3pj403pmyp3pqtg3puo93pyj43q2e13q6903qa413qdz43qhu93qlpg3qpkp3qtg03qxbd3r16s3r5293r8xs3rctd3rgp03rkkp3rogg3rsc93rw843s0413s4003s7w13sbs43sfo93sjkg3sngp3srd03sv9d3sz5s3t3293t6ys3tavd3tes03tiop3tmlg3tqi93tuf43tyc13u2903u6613ua343ue093uhxg3ulup3ups03utpd3uxms3v1k93v5hs3v9fd3vdd03vhap3vl8g3vp693vt443vx213w1003w4y13w8w43wcu93wgsg3wkqp3wop03wsnd3wwls3x0k93x4is3x8hd3xcg03xgep3xkdg3xoc93xsb43xwa13y0903y4813y8743yc693yg5g3yk4p3yo403ys3d3yw2s3z0293z41s3z81d3zc103zg0p3zk0g3zo093zs043zw0140000404014080440c0940g0g40k0p40o1040s1d40w1s410294142s4183d41c4041g4p41k5g41o6941s7441w8142090424a1428b442cc942gdg42kep42og042shd42wis430k9434ls438nd43cp043gqp43ksg43ou943sw443wy144100445214494444d6944h8g44lap44pd044tfd44xhs451k9455ms459pd45ds045hup45lxg45q0945u3445y6146290466c146af446ei946ilg46mop46qs046uvd46yys473294775s47b9d47fd047jgp47nkg47ro947vs447zw1484004884148c8448gc948kgg48okp48sp048wtd490xs495294996s49dbd49hg049lkp49ppg49tu949xz44a2414a6904aae14aej44aio94amtg4aqyp4av404az9d4b3es4b7k94bbps4bfvd4bk104bo6p4bscg4bwi94c0o44c4u14c9004cd614chc44cli94cpog4ctup4cy104d27d4d6ds4dak94deqs4dixd4dn404drap4dvhg4dzo94e3v44e8214ec904egg14ekn44eou94et1g4ex8p4f1g04f5nd4f9us4fe294fi9s4fmhd4fqp04fuwp4fz4g4g3c94g7k44gbs14gg004gk814gog44gso94gwwg4h14p4h5d04h9ld4hdts4hi294hmas4hqjd4hus04hz0p4i39g4i7i94ibr44ig014ik904ioi14isr44ix094j19g4j5ip4j9s04je1d4jias4jmk94jqts4jv3d4jzd04k3mp4k7wg4kc694kgg44kkq14kp004kta14kxk44l1u94l64g4laep4lep04lizd4ln9s4lrk94lvus4m05d4m4g04m8qp4md1g4mhc94mln44mpy14mu904myk14n2v44n7694nbhg4nfsp4nk404nofd4nsqs4nx294o1ds4o5pd4oa104oecp4oiog4on094orc44ovo14p0004p4c14p8o44pd094phcg4plop4pq104pudd4pyps4q3294q7es4qbrd4qg404qkgp4qotg4qt694qxj44r1w14r6904ram14rez44rjc94rnpg4rs2p4rwg04s0td4s56s4s9k94sdxs4sibd4smp04sr2p4svgg4szu94t4844t8m14td004the14tls44tq694tukg4tyyp4u3d04u7rd4uc5s4ugk94ukys4updd4uts04uy6p4v2lg4v7094vbf44vfu14vk904voo14vt344vxi94w1xg4w6cp4was04wf7d4wjms4wo294wshs4wwxd4x1d04x5sp4xa8g4xeo94xj444xnk14xs004xwg14y0w44y5c94y9sg4ye8p4yip04yn5d4yrls4yw294z0is4z4zd4z9g04zdwp4zidg4zmu94zrb44zvs150090504q15097450do950i5g50mmp50r4050vld5102s514k95191s51djd51i1051mip51r0g51vi952004524i15290052di152i0452mi952r0g52vip53010534jd5391s53dk953i2s53mld53r4053vmp5405g544o95497454dq154i9054ms154rb454vu9550dg554wp559g055dzd55iis55n2955rls55w5d560p05658p569sg56ec956iw456ng156s0056wk157144575o957a8g57esp57jd057nxd57shs57x29581ms5867d58as058fcp58jxg58oi958t3458xo159290596u159bf459g0959klg59p6p59ts059ydd5a2ys5a7k95ac5s5agrd5ald05apyp5aukg5az695b3s45b8e15bd005bhm15bm845bqu95bvgg5c02p5c4p05c9bd5cdxs5cik95cn6s5crtd"', NULL, NULL, NULL, NULL);
+INSERT INTO millrace.history VALUES (6, '2026-12-31 20:22:01.541159+00', '2026-12-31 20:22:01.547312+00', '2026-12-31 20:22:01.635267+00', 7, 0, 1, 'stateful', 'order', NULL, '{"id":"refused"}', NULL, true, '{"_tag":"Failure","cause":[{"_tag":"Fail","error":"refused"}]}', 'refused', true, NULL, NULL);
+INSERT INTO millrace.history VALUES (11, '2026-12-31 20:22:03.170948+00', '2026-12-31 20:22:03.276322+00', '2026-12-31 20:22:03.370265+00', 11, 0, 1, 'default', 'echo', NULL, '{"text":"NUL \u0000, a lone \ud800, 🌊","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, false, '{"text":"NUL \u0000, a lone \ud800, 🌊","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, NULL, NULL, NULL);
+INSERT INTO millrace.history VALUES (21, '2026-12-31 20:22:04.356486+00', NULL, '2026-12-31 20:22:04.388836+00', NULL, 0, 0, 'default', 'echo', NULL, '{"text":"cancelled","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, true, NULL, NULL, NULL, NULL, NULL);
 
 
 --
@@ -5199,26 +5198,26 @@ INSERT INTO millrace.history VALUES (21, '2026-12-31 19:54:52.789837+00', NULL, 
 -- Data for Name: journal; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (6, 1, '2026-12-31 19:54:52.579341+00', NULL, false, 'step/1/charge', '{"_tag":"Success","value":null}');
-INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (7, 2, '2026-12-31 19:54:52.597572+00', NULL, false, 'step/1/charge', '{"_tag":"Success","value":null}');
-INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (7, 3, '2026-12-31 19:54:52.608897+00', NULL, false, 'timer/1/cooling', '{"until":4909146892603}');
-INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (8, 4, '2026-12-31 19:54:52.610596+00', NULL, false, 'step/1/charge', '{"_tag":"Success","value":null}');
-INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (8, 5, '2026-12-31 19:54:52.616126+00', NULL, false, 'started/1/parcel 5c2f4417f4c4b54e07e9fec33bc06333', '{"id" : "9"}');
-INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (25, 6, '2026-12-31 19:54:52.822402+00', NULL, NULL, 'signal/packed', '{"_tag":"Success","value":"early"}');
+INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (6, 1, '2026-12-31 20:22:01.594439+00', NULL, false, 'step/1/charge', '{"_tag":"Success","value":null}');
+INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (7, 2, '2026-12-31 20:22:01.729444+00', NULL, false, 'step/1/charge', '{"_tag":"Success","value":null}');
+INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (7, 3, '2026-12-31 20:22:01.857752+00', NULL, false, 'timer/1/cooling', '{"until":4909148521763}');
+INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (8, 4, '2026-12-31 20:22:01.873826+00', NULL, false, 'step/1/charge', '{"_tag":"Success","value":null}');
+INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (8, 5, '2026-12-31 20:22:01.968713+00', NULL, false, 'started/1/parcel 5c2f4417f4c4b54e07e9fec33bc06333', '{"id" : "9"}');
+INSERT INTO millrace.journal OVERRIDING SYSTEM VALUE VALUES (25, 6, '2026-12-31 20:22:04.767222+00', NULL, NULL, 'signal/packed', '{"_tag":"Success","value":"early"}');
 
 
 --
 -- Data for Name: kept_key; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.kept_key VALUES (1, '2125-07-25 19:54:52.518993+00', 'pay', 'event');
+INSERT INTO millrace.kept_key VALUES (1, '2125-07-25 20:22:01.312727+00', 'pay', 'event');
 
 
 --
 -- Data for Name: key_bookmark; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.key_bookmark OVERRIDING SYSTEM VALUE VALUES (1, '2026-12-31 19:54:52.502259+00', '{0,1798746892466565,1}', 'stateful', 'pay
+INSERT INTO millrace.key_bookmark OVERRIDING SYSTEM VALUE VALUES (1, '2026-12-31 20:22:01.139933+00', '{0,1798748520995554,1}', 'stateful', 'pay
 ', 'tenant
 a');
 
@@ -5233,8 +5232,8 @@ a');
 -- Data for Name: migrations; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.migrations VALUES (1, '2026-12-31 19:54:52.146239+00', 'millrace', '0.1.0', 1);
-INSERT INTO millrace.migrations VALUES (2, '2026-12-31 19:54:52.146239+00', 'millrace', '0.2.0', 1);
+INSERT INTO millrace.migrations VALUES (1, '2026-12-31 20:21:58.984799+00', 'millrace', '0.1.0', 1);
+INSERT INTO millrace.migrations VALUES (2, '2026-12-31 20:21:58.984799+00', 'millrace', '0.2.0', 1);
 
 
 --
@@ -5255,48 +5254,49 @@ INSERT INTO millrace.override VALUES ('echo', '{"maxConcurrency": 2}');
 -- Data for Name: pause; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.pause VALUES ('paused', '2026-12-31 19:54:52.793913+00');
+INSERT INTO millrace.pause VALUES ('paused', '2026-12-31 20:22:04.423879+00');
 
 
 --
 -- Data for Name: progress; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.progress VALUES (1, 2, '{"user":"a"}', '[{"at": 1798746892510, "level": "Info", "message": "paying for a"}]');
+INSERT INTO millrace.progress VALUES (1, 2, '{"user":"a"}', '[{"at": 1798748521211, "level": "Info", "message": "paying for a"}]');
 
 
 --
 -- Data for Name: renewal; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
+INSERT INTO millrace.renewal VALUES (11, '2026-12-31 20:23:03.348792+00');
 
 
 --
 -- Data for Name: run; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.run VALUES (6, '2026-12-31 19:54:52.562374+00', true, 'order', '78794860f91a724ebbd78b155437ad36');
-INSERT INTO millrace.run VALUES (7, '2026-12-31 19:54:52.589466+00', true, 'order', '7a5b63b9eeda9b5cea6a787fec9823e3');
-INSERT INTO millrace.run VALUES (8, '2026-12-31 19:54:52.591977+00', true, 'order', 'a98db37106ba2f7af303117ccb413ac5');
-INSERT INTO millrace.run VALUES (9, '2026-12-31 19:54:52.614753+00', true, 'parcel', '5c2f4417f4c4b54e07e9fec33bc06333');
-INSERT INTO millrace.run VALUES (25, '2026-12-31 19:54:52.821669+00', false, 'parcel', '901c663744408845a866fe67ce3c49f2');
+INSERT INTO millrace.run VALUES (6, '2026-12-31 20:22:01.540792+00', true, 'order', '78794860f91a724ebbd78b155437ad36');
+INSERT INTO millrace.run VALUES (7, '2026-12-31 20:22:01.663958+00', true, 'order', '7a5b63b9eeda9b5cea6a787fec9823e3');
+INSERT INTO millrace.run VALUES (8, '2026-12-31 20:22:01.679564+00', true, 'order', 'a98db37106ba2f7af303117ccb413ac5');
+INSERT INTO millrace.run VALUES (9, '2026-12-31 20:22:01.956192+00', true, 'parcel', '5c2f4417f4c4b54e07e9fec33bc06333');
+INSERT INTO millrace.run VALUES (25, '2026-12-31 20:22:04.766464+00', false, 'parcel', '901c663744408845a866fe67ce3c49f2');
 
 
 --
 -- Data for Name: running; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.running VALUES (14, '2026-12-31 19:54:52.77288+00', '2026-12-31 19:54:52.77288+00', 14, 13, 0, 0, 0, NULL, false, 'default', 'echo', NULL, 'latest', NULL, '{"text":"running","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, '2026-12-31 19:54:52.7758+00', '2026-12-31 19:54:52.7768+00', false, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.running VALUES (15, '2026-12-31 19:54:52.777571+00', '2026-12-31 19:54:52.777571+00', 15, 15, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '1', NULL, '2026-12-31 19:54:52.780925+00', '2026-12-31 19:54:52.781925+00', false, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.running VALUES (14, '2026-12-31 20:22:04.229738+00', '2026-12-31 20:22:04.229738+00', 14, 13, 0, 0, 0, NULL, false, 'default', 'echo', NULL, 'latest', NULL, '{"text":"running","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, '2026-12-31 20:22:04.247543+00', '2026-12-31 20:22:04.248543+00', false, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.running VALUES (15, '2026-12-31 20:22:04.260302+00', '2026-12-31 20:22:04.260302+00', 15, 15, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '1', NULL, '2026-12-31 20:22:04.272792+00', '2026-12-31 20:22:04.273792+00', false, NULL, NULL, NULL, NULL, NULL);
 
 
 --
 -- Data for Name: schedule; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.schedule VALUES ('yearly', 'default', 'yearly', '0 0 1 1 *', 'Europe/Oslo', '0 0 1 1 * false earlier Europe/Oslo', '2026-12-31 19:54:52.727+00', '2026-12-31 23:00:00+00', NULL, false, 0, '[]', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.schedule VALUES ('yearly', 'default', 'yearly', '0 0 1 1 *', 'Europe/Oslo', '0 0 1 1 * false earlier Europe/Oslo', '2026-12-31 20:22:03.398+00', '2026-12-31 23:00:00+00', NULL, false, 0, '[]', NULL, NULL, NULL, NULL, NULL, NULL);
 INSERT INTO millrace.schedule VALUES ('pay
-c', 'stateful', 'pay', '0 0 1 1 *', 'Asia/Tokyo', '0 0 1 1 * false earlier Asia/Tokyo', '2026-12-31 19:54:52.83+00', '2027-12-31 15:00:00+00', NULL, false, 0, '[]', NULL, '{"name": "pay", "tags": ["user:c"], "queue": "stateful", "buckets": {"tenant": "c"}, "payload": "{\"user\":\"c\",\"card\":\t \t{\"$encrypted\":\"311a1004.evhLU2capzPdm8z+ErliQ0iVAptb/Nvqw3whSM8m2HIzkpt+mvyd\"}\t}", "version": 2, "retention": 3110400000000}', 102, '{user:c}', 'none', 'skip');
+c', 'stateful', 'pay', '0 0 1 1 *', 'Asia/Tokyo', '0 0 1 1 * false earlier Asia/Tokyo', '2026-12-31 20:22:04.897+00', '2027-12-31 15:00:00+00', NULL, false, 0, '[]', NULL, '{"name": "pay", "tags": ["user:c"], "queue": "stateful", "buckets": {"tenant": "c"}, "payload": "{\"user\":\"c\",\"card\":\t \t{\"$encrypted\":\"311a1004.RjxxKFxy68qUUu9gdHKMVekqaoC7gVWT+nI5KrdSZTy2II4Hueod\"}\t}", "version": 2, "retention": 3110400000000}', 102, '{user:c}', 'none', 'skip');
 
 
 --
@@ -5323,7 +5323,7 @@ INSERT INTO millrace.setting VALUES ('retention', '3153600000000');
 -- Data for Name: starts; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.starts VALUES ('2026-12-31 19:54:52.50473+00', 1, 1, '', 'tenant
+INSERT INTO millrace.starts VALUES ('2026-12-31 20:22:01.162144+00', 1, 1, '', 'tenant
 a');
 
 
@@ -5341,38 +5341,38 @@ INSERT INTO millrace.tag VALUES (26, 'user:b');
 
 INSERT INTO millrace.turn OVERRIDING SYSTEM VALUE VALUES ('stateful', 'pay
 ', 'tenant
-b', 5, '834', '{0,1798746892833477,26}');
+b', 5, '835', '{0,1798748524921310,26}');
 
 
 --
 -- Data for Name: waiting; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.waiting VALUES (3, '2026-12-31 19:54:52.526102+00', '2026-12-31 19:54:52.526102+00', 3, NULL, 0, 0, 0, NULL, true, 'stateful', 'entry', 'ledger', NULL, NULL, '2', NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (5, '2026-12-31 19:54:52.53089+00', '2026-12-31 19:54:52.53089+00', 5, NULL, 0, 0, 0, 1, false, 'stateful', 'sum', NULL, NULL, NULL, NULL, NULL, 'blocked', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (7, '2125-07-25 19:54:52.603+00', '2026-12-31 19:54:52.589522+00', 7, 8, 0, 0, 0, NULL, false, 'stateful', 'order', NULL, NULL, NULL, '{"id":"sleeping"}', NULL, 'delayed', NULL, NULL, NULL, NULL, NULL, '{interrupt,signal/DurableClock/cooling}');
-INSERT INTO millrace.waiting VALUES (8, '2026-12-31 19:54:52.624074+00', '2026-12-31 19:54:52.592025+00', 8, 9, 0, 0, 0, NULL, false, 'stateful', 'order', NULL, NULL, NULL, '{"id":"parent"}', NULL, 'blocked', NULL, NULL, NULL, NULL, NULL, '{interrupt,"ended/1/parcel 5c2f4417f4c4b54e07e9fec33bc06333"}');
-INSERT INTO millrace.waiting VALUES (9, '2026-12-31 19:54:52.625979+00', '2026-12-31 19:54:52.615116+00', 9, 10, 0, 0, 0, NULL, false, 'stateful', 'parcel', NULL, NULL, NULL, '{"id":"parent"}', NULL, 'blocked', NULL, NULL, NULL, NULL, NULL, '{interrupt,signal/packed}');
-INSERT INTO millrace.waiting VALUES (10, '2999-01-01 00:00:00+00', '2026-12-31 19:54:52.655041+00', 10, NULL, 0, 0, 0, NULL, false, 'millrace-actors', 'actor-message', NULL, '7:seat/1A=expiry', NULL, '{"actor":"seat","id":"1A","message":"Hold","payload":{"holder":"<redacted>"},"timer":"expiry","secret":	 	{"$encrypted":"311a1004.8Zr5f0XKoiRAFftQmm1311kIIlUa/rZThs9r6cGl7dR5cXNESAAN53YFPOQthyQThY3wxvLUKSyC43epDw=="}	}', NULL, 'delayed', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (13, '2125-07-25 19:54:52.742917+00', '2026-12-31 19:54:52.729031+00', 13, 12, 0, 1, 0, NULL, false, 'default', 'flaky', NULL, NULL, NULL, '"retry"', '[{"at": 1798746892742, "attempt": 1, "message": "not yet"}]', 'delayed', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (16, '2026-12-31 19:54:52.777571+00', '2026-12-31 19:54:52.777571+00', 16, NULL, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '2', NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (17, '2026-12-31 19:54:52.777571+00', '2026-12-31 19:54:52.777571+00', 17, NULL, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '3', NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (18, '2026-12-31 19:54:52.786236+00', '2026-12-31 19:54:52.786236+00', 18, NULL, 0, 0, 0, 1, false, 'default', 'echo', NULL, 'latest', NULL, '{"text":"successor","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'blocked', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (19, '2026-12-31 19:54:52.788152+00', '2026-12-31 19:54:52.788152+00', 19, NULL, -1, 0, 0, NULL, false, 'default', 'echo', NULL, NULL, NULL, '{"text":"ready","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (20, '2999-01-01 00:00:00+00', '2026-12-31 19:54:52.789043+00', 20, NULL, 0, 0, 0, NULL, false, 'default', 'echo', NULL, NULL, NULL, '{"text":"delayed","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'delayed', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (22, '2026-12-31 19:54:52.790315+00', '2026-12-31 19:54:52.790315+00', 22, NULL, 0, 0, 0, NULL, false, 'paused', 'held', NULL, NULL, NULL, NULL, NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (23, '2026-12-31 19:54:57.813455+00', '2026-12-31 19:54:52.813455+00', 23, NULL, 0, 0, 0, NULL, false, 'millrace-actors', 'actor-message', NULL, '11:counter/one#147103aa-7837-4766-85f3-be4cefd6e1a2', NULL, '{"actor":"counter","id":"one","message":"Add","payload":{"amount":100}}', NULL, 'delayed', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (24, '2026-12-31 19:54:52.817409+00', '2026-12-31 19:54:52.817409+00', 24, NULL, 0, 0, 0, 2, false, 'default', 'gather', NULL, NULL, NULL, NULL, NULL, 'blocked', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO millrace.waiting VALUES (26, '2026-12-31 19:54:52.833477+00', '2026-12-31 19:54:52.833477+00', 26, NULL, 0, 0, 0, NULL, false, 'stateful', 'pay', NULL, NULL, NULL, '{"user":"b","card":	 	{"$encrypted":"311a1004.5DBnviQnEExKeWOot/+5fc6v8pAu6gYsO7PkJO4+OVfCjYL1aN5w"}	}', NULL, 'blocked', NULL, 2, '{"tenant": "b"}', '{"retention": 3110400000000}', 'tenant
+INSERT INTO millrace.waiting VALUES (3, '2026-12-31 20:22:01.34783+00', '2026-12-31 20:22:01.34783+00', 3, NULL, 0, 0, 0, NULL, true, 'stateful', 'entry', 'ledger', NULL, NULL, '2', NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (5, '2026-12-31 20:22:01.401069+00', '2026-12-31 20:22:01.401069+00', 5, NULL, 0, 0, 0, 1, false, 'stateful', 'sum', NULL, NULL, NULL, NULL, NULL, 'blocked', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (7, '2125-07-25 20:22:01.763+00', '2026-12-31 20:22:01.664011+00', 7, 8, 0, 0, 0, NULL, false, 'stateful', 'order', NULL, NULL, NULL, '{"id":"sleeping"}', NULL, 'delayed', NULL, NULL, NULL, NULL, NULL, '{interrupt,signal/DurableClock/cooling}');
+INSERT INTO millrace.waiting VALUES (8, '2026-12-31 20:22:02.059116+00', '2026-12-31 20:22:01.679621+00', 8, 9, 0, 0, 0, NULL, false, 'stateful', 'order', NULL, NULL, NULL, '{"id":"parent"}', NULL, 'blocked', NULL, NULL, NULL, NULL, NULL, '{interrupt,"ended/1/parcel 5c2f4417f4c4b54e07e9fec33bc06333"}');
+INSERT INTO millrace.waiting VALUES (9, '2026-12-31 20:22:02.179775+00', '2026-12-31 20:22:01.956605+00', 9, 10, 0, 0, 0, NULL, false, 'stateful', 'parcel', NULL, NULL, NULL, '{"id":"parent"}', NULL, 'blocked', NULL, NULL, NULL, NULL, NULL, '{interrupt,signal/packed}');
+INSERT INTO millrace.waiting VALUES (10, '2999-01-01 00:00:00+00', '2026-12-31 20:22:02.32252+00', 10, NULL, 0, 0, 0, NULL, false, 'millrace-actors', 'actor-message', NULL, '7:seat/1A=expiry', NULL, '{"actor":"seat","id":"1A","message":"Hold","payload":{"holder":"<redacted>"},"timer":"expiry","secret":	 	{"$encrypted":"311a1004.P0PS/5in9E5cEWFMvY2aaxxSM9UXHD44CL44q9buCcYKUVkBO3D+iXAsS5qJ0kzZHjvftUiujQcH3R+x/w=="}	}', NULL, 'delayed', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (13, '2125-07-25 20:22:03.55431+00', '2026-12-31 20:22:03.40742+00', 13, 12, 0, 1, 0, NULL, false, 'default', 'flaky', NULL, NULL, NULL, '"retry"', '[{"at": 1798748523554, "attempt": 1, "message": "not yet"}]', 'delayed', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (16, '2026-12-31 20:22:04.260302+00', '2026-12-31 20:22:04.260302+00', 16, NULL, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '2', NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (17, '2026-12-31 20:22:04.260302+00', '2026-12-31 20:22:04.260302+00', 17, NULL, 0, 0, 0, NULL, true, 'default', 'step', 'one key', NULL, NULL, '3', NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (18, '2026-12-31 20:22:04.315266+00', '2026-12-31 20:22:04.315266+00', 18, NULL, 0, 0, 0, 1, false, 'default', 'echo', NULL, 'latest', NULL, '{"text":"successor","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'blocked', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (19, '2026-12-31 20:22:04.34135+00', '2026-12-31 20:22:04.34135+00', 19, NULL, -1, 0, 0, NULL, false, 'default', 'echo', NULL, NULL, NULL, '{"text":"ready","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (20, '2999-01-01 00:00:00+00', '2026-12-31 20:22:04.35096+00', 20, NULL, 0, 0, 0, NULL, false, 'default', 'echo', NULL, NULL, NULL, '{"text":"delayed","at":"2026-02-03T04:05:06.789Z","big":"1180591620717411303424"}', NULL, 'delayed', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (22, '2026-12-31 20:22:04.375556+00', '2026-12-31 20:22:04.375556+00', 22, NULL, 0, 0, 0, NULL, false, 'paused', 'held', NULL, NULL, NULL, NULL, NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (23, '2026-12-31 20:22:09.671263+00', '2026-12-31 20:22:04.671263+00', 23, NULL, 0, 0, 0, NULL, false, 'millrace-actors', 'actor-message', NULL, '11:counter/one#0c720964-bfcb-4570-b1a6-7a50d07d4336', NULL, '{"actor":"counter","id":"one","message":"Add","payload":{"amount":100}}', NULL, 'delayed', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (24, '2026-12-31 20:22:04.707913+00', '2026-12-31 20:22:04.707913+00', 24, NULL, 0, 0, 0, 2, false, 'default', 'gather', NULL, NULL, NULL, NULL, NULL, 'blocked', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (26, '2026-12-31 20:22:04.92131+00', '2026-12-31 20:22:04.92131+00', 26, NULL, 0, 0, 0, NULL, false, 'stateful', 'pay', NULL, NULL, NULL, '{"user":"b","card":	 	{"$encrypted":"311a1004.Mh10QJ3KxQvTSmm/XV31YrMZjPBFzvKcC7VxBcn+gqChQs/4eZTv"}	}', NULL, 'blocked', NULL, 2, '{"tenant": "b"}', '{"retention": 3110400000000}', 'tenant
 b', NULL);
-INSERT INTO millrace.waiting VALUES (27, '2026-12-31 19:54:52.835935+00', '2026-12-31 19:54:52.835935+00', 27, NULL, 0, 0, 0, NULL, false, 'stateful', 'bill', NULL, NULL, NULL, '"d"', NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO millrace.waiting VALUES (27, '2026-12-31 20:22:04.961582+00', '2026-12-31 20:22:04.961582+00', 27, NULL, 0, 0, 0, NULL, false, 'stateful', 'bill', NULL, NULL, NULL, '"d"', NULL, 'ready', NULL, NULL, NULL, NULL, NULL, NULL);
 
 
 --
 -- Data for Name: wake; Type: TABLE DATA; Schema: millrace; Owner: -
 --
 
-INSERT INTO millrace.wake VALUES (25, '829', 'signal/packed');
+INSERT INTO millrace.wake VALUES (25, '830', 'signal/packed');
 
 
 --

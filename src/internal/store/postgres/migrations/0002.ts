@@ -1,4 +1,4 @@
-/** Format 2. */
+/** Format 2, released in 0.2.0. */
 export const oldestRelease = "0.2.0"
 
 export const prepare = [
