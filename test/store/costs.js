@@ -179,6 +179,30 @@ export function* suspendedRuns(size) {
   return { few: yield* measure(size / 100), many: yield* measure(size) }
 }
 
+/** A pass of maintenance that finds nothing to do, with a tenth of `size` finished runs in history and then all. */
+export function* idleMaintenance(size, plannedWhenEmpty) {
+  const measure = Effect.fnUntraced(function* (count) {
+    yield* sql(`
+      with job as (
+        insert into millrace.history (id, enqueued_at, finished_at, queue, name, payload)
+        select nextval('millrace.job_id'), now(), now(), 'q', 'a', to_json(repeat('x', 1500)) from generate_series(1, ${count})
+        returning id
+      ), entry as (
+        insert into millrace.journal (job_id, at, failed, name, value) select id, now(), false, 'step', '1' from job
+      ), progress as (
+        insert into millrace.progress (job_id, token) select id, 1 from job
+      )
+      insert into millrace.run (job_id, at, started, name, key) select id, now(), true, 'a', id from job`)
+    if (!plannedWhenEmpty) yield* sql("analyze")
+    // Each pass visits the next rows of each table, and the last of a round finds fewer.
+    const passes = yield* Effect.replicateEffect(metered(op.maintain), 3)
+    return Math.max(...passes.map(({ buffers }) => buffers))
+  })
+  yield* sql("vacuum analyze")
+  yield* Effect.replicateEffect(op.maintain, 6)
+  return { few: yield* measure(size / 10), many: yield* measure(size) }
+}
+
 /** Works plain jobs while the journal's tables are locked. Gives the buffers of a round trip's look for notes. */
 export function* withoutJournals(other) {
   yield* insertSuspended(1_000, false)

@@ -4,6 +4,7 @@ import {
   backlog,
   fanIn,
   heldKeys,
+  idleMaintenance,
   kinds,
   obstacles,
   oldSnapshot,
@@ -90,6 +91,11 @@ describe.runIf(needs("postgres-server"))("with plans made on empty tables, the b
 
   it("by plain jobs include none of the journal's, and next to none in the look for notes", async () => {
     expect(await measure(withoutJournals)).toBeLessThan(5)
+  })
+
+  it.for([true, false])("by maintenance do not grow with history (plans kept: %s)", async (plannedWhenEmpty) => {
+    const { few, many } = await measure(() => idleMaintenance(size, plannedWhenEmpty))
+    expect(many).toBeLessThan(few * flat)
   })
 
   it("by every other operation do not grow with the tables", async () => {

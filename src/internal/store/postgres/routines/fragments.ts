@@ -105,7 +105,8 @@ export const boundIdleTime = (maxIdle: string): string => `
 /** The state of a row of `history`. */
 export const historyState = "case when failed then 'failed' when cancelled then 'cancelled' else 'completed' end"
 
-export const isGone = (s: string, id: string): string => `not exists (select from ${s}.jobs where id = ${id})`
+/** `offset 0` keeps this a lookup for each id. As a join it could not use history's index through the view, and would read it all. */
+export const isGone = (s: string, id: string): string => `not exists (select from ${s}.jobs where id = ${id} offset 0)`
 
 /** JSON text with its secrets masked. */
 export const masked = (text: string): string => `regexp_replace(${text}, ${literal(marked)}, '${hidden}', 'g')`

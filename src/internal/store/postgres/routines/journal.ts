@@ -5,7 +5,16 @@
  */
 import { batchBytes } from "../../constants.ts"
 import { maxEntries, maxJournalBytes } from "../../journal.ts"
-import { addQueue, addTurn, boundIdleTime, fromEpochMillis, isLive, pinnedPlans, toEpochMillis } from "./fragments.ts"
+import {
+  addQueue,
+  addTurn,
+  boundIdleTime,
+  fromEpochMillis,
+  isLive,
+  pinnedPlans,
+  toEpochMillis,
+  isGone
+} from "./fragments.ts"
 
 /** Writes an entry that the run did not write itself, with a note to wake it. False if the name is taken. */
 const putEntry = (s: string): string => `
@@ -87,8 +96,6 @@ const wakeRuns = (s: string): string => `
     end loop;
   end $$`
 
-const exists = (s: string, id: string): string => `exists (select from ${s}.jobs where id = ${id})`
-
 /** Returns the row of `run` for a key, and reserves a job id if there is none. */
 const findRun = (s: string): string => `
   create or replace function ${s}.find_run(p_name text, p_key text, p_start boolean, out o_id bigint, out o_new boolean)
@@ -111,7 +118,7 @@ const findRun = (s: string): string => `
         update ${s}.run set started = true where job_id = v_run.job_id and not started;
         exit when found;
       else
-        exit when ${exists(s, "v_run.job_id")};
+        exit when not (${isGone(s, "v_run.job_id")});
         -- Its job was deleted by hand.
         delete from ${s}.run where job_id = v_run.job_id;
       end if;

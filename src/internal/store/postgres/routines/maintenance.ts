@@ -71,7 +71,7 @@ const forgetJobs = (s: string): string => `
   begin
     -- Jobs that are kept are the usual case, and they must not wait for a lock on a table that they do not use.
     perform from unnest(p_ids) as given
-    where coalesce((select false from ${s}.history where id = given), ${isGone(s, "given offset 0")}) limit 1;
+    where coalesce((select false from ${s}.history where id = given), ${isGone(s, "given")}) limit 1;
     if not found then return; end if;
     select min(given), max(given) into v_low, v_high from unnest(p_ids) as given;
     ${attached
@@ -80,7 +80,7 @@ const forgetJobs = (s: string): string => `
         (table) => `
           if (select true from ${s}.${table} where job_id between v_low and v_high order by job_id limit 1) then
             delete from ${s}.${table} where ctid = any (array(
-              select ctid from ${s}.${table} where job_id = any (p_ids) and ${isGone(s, "job_id offset 0")}
+              select ctid from ${s}.${table} where job_id = any (p_ids) and ${isGone(s, "job_id")}
               order by job_id for update skip locked));
           end if;`
       )
@@ -204,10 +204,10 @@ const prune = (s: string): string => `
     ${pruneRows(s, "loop", `until < v_cutoff - ${millis(idleLoopKept)}`)}
     ${pruneRows(s, "cache", "expires_at <= v_now", storedSize("value"))}
     ${sweep(s, "dedupe", "name, key", "p_name, p_key", isSpent(s, "dedupe"))}
-    ${sweep(s, "outcome", "id", "p_outcome", `not exists (select from ${s}.dependency where outcome_id = outcome.id)`)}
+    ${sweep(s, "outcome", "id", "p_outcome", `not exists (select from ${s}.dependency where outcome_id = outcome.id offset 0)`)}
     -- What is left of runs whose job was deleted by hand, or was pruned as a signal came.
     ${sweep(s, "run", "job_id", "p_run", `started and ${isGone(s, "run.job_id")}`)}
-    ${sweep(s, "journal", "job_id, name", "p_job, p_entry", `${isGone(s, "journal.job_id")} and not exists (select from ${s}.run where job_id = journal.job_id)`)}
+    ${sweep(s, "journal", "job_id, name", "p_job, p_entry", `${isGone(s, "journal.job_id")} and not exists (select from ${s}.run where job_id = journal.job_id offset 0)`)}
     ${sweep(s, "progress", "job_id", "p_progress", isGone(s, "progress.job_id"))}
     behind := ${s}.cut_segments() or behind;
   end $$`
