@@ -193,6 +193,8 @@ export function* idleMaintenance(size, plannedWhenEmpty) {
         insert into millrace.progress (job_id, token) select id, 1 from job
       )
       insert into millrace.run (job_id, at, started, name, key) select id, now(), true, 'a', id from job`)
+    // Counting new history costs up to one segment's rows, which is not what this measures.
+    yield* sql("update millrace.segment_cursor set until = now()")
     if (!plannedWhenEmpty) yield* sql("analyze")
     // Each pass visits the next rows of each table, and the last of a round finds fewer.
     const passes = yield* Effect.replicateEffect(metered(op.maintain), 3)
