@@ -1,9 +1,11 @@
 // Hosts of different versions take turns on one state, as in a deploy and its rollback.
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Layer, Schema, SchemaTransformation } from "effect"
+import { Context, Effect, Layer, Schema, SchemaTransformation } from "effect"
 import { Rpc } from "effect/rpc"
 import { JobStore } from "millrace"
 import { Actor } from "millrace/cluster"
+import { toBehaviour } from "#internal/actors/behaviour.js"
+import { define } from "#internal/actors/definition.js"
 import { needs } from "../support/index.js"
 import { eventually, hosts, mailboxOf, on } from "./fixtures/hosts.js"
 
@@ -105,3 +107,16 @@ describe.for(["the memory store", "PostgreSQL"])("versions of an actor's state o
     expect(yield* stored).toEqual({ version: 1, state: 7 })
   })
 })
+
+it.effect("a state that is still in memory when the handlers are replaced keeps the fields that they do not know", () =>
+  Effect.gen(function* () {
+    const turn = (fields, initial, next, state) => {
+      const definition = define("cart", { state: Struct(fields), initial, messages: [Rpc.make("Change")] })
+      const { handle } = toBehaviour(definition, { Change: (_, self) => self.set(next) }, Context.empty())
+      return handle("cart/a", { id: "1", tag: "Change", payload: "null" }, state, () => 0)
+    }
+    const wide = yield* turn({ count: Int, coupon: Text }, { count: 0, coupon: "" }, { count: 1, coupon: "TEN" })
+    const old = yield* turn({ count: Int }, { count: 0 }, { count: 2 }, wide.state)
+    expect(JSON.parse(old.state.text)).toEqual({ count: 2, coupon: "TEN" })
+  })
+)

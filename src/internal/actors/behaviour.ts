@@ -98,8 +98,11 @@ const expiry = Effect.fnUntraced(function* (maxDuration: number, waited: () => n
   return yield* new Retry({ reason: `The handler ran past its maxDuration of ${maxDuration} ms` })
 })
 
+let lastWriter = 0
+
 /** Wraps the handlers with decoding, encoding, the time limit and tracing. `context` is that of their layer. */
 export const toBehaviour = (definition: Definition, handlers: Handlers, context: Context.Context<never>): Behaviour => {
+  const writer = ++lastWriter
   const run = Effect.fnUntraced(function* (handling: Handling, { tag, payload: json }: StoredMessage, stored?: State) {
     const expected = definition.messages.get(tag)
     if (expected === undefined)
@@ -130,7 +133,8 @@ export const toBehaviour = (definition: Definition, handlers: Handlers, context:
     const value = yield* Effect.mapErrorEager(expected.success.encode(result), retry("The reply could not be stored"))
     const reply: Reply = { _tag: "Done", value }
     if (handling.isDeleted || !isSet) return { reply, state: handling.isDeleted ? null : undefined }
-    const state = toStored(definition, self.state, stored === undefined || stored.isAllKnown ? undefined : text)
+    const before = stored === undefined || stored.knownTo === writer ? undefined : text
+    const state = toStored(definition, self.state, before, writer)
     return { reply, state: yield* Effect.mapError(state, retry("The state could not be stored")) }
   })
 

@@ -10,8 +10,8 @@ import { describe } from "../util/failure.ts"
 import type { Definition } from "./definition.ts"
 
 export interface State extends StoredState {
-  /** This process wrote it, and its schema knows every field. */
-  readonly isAllKnown?: boolean
+  /** The handlers that wrote it, if their schema knows every field. An actor can stay in memory while they are replaced. */
+  readonly knownTo?: number
 }
 
 /** The message needs a host with a newer definition or another key. The text is logged, so it has no id and no data. */
@@ -79,10 +79,11 @@ const keepUnknownFields = (stored: unknown, known: unknown, next: unknown, onDou
 export const toStored = Effect.fnUntraced(function* (
   { state: codec, version }: Definition,
   value: unknown,
-  before: string | undefined
+  before: string | undefined,
+  writer: number
 ): Effect.fn.Return<State, string | NotForThisHost> {
   const text = yield* codec.encode(value)
-  const plain = { text, version, isAllKnown: true }
+  const plain = { text, version, knownTo: writer }
   const asKnown = (json: string) => Effect.flatMap(codec.decode(json), codec.encode)
   if (!before?.includes("{")) return plain
   const known = yield* asKnown(before)
