@@ -9,6 +9,8 @@ export default defineConfig({
     setupFiles: "test/support/setup.js",
     // Tests spend much of their time waiting for timers and leases, and one more file than cores fills those gaps.
     maxWorkers: availableParallelism() + 1,
+    // A process runs many files, since loading Effect for each would take a tenth of the run. See setup.js.
+    isolate: false,
     sequence: { sequencer: LongestFirst },
     testTimeout: 120_000,
     hookTimeout: 120_000,

@@ -1,10 +1,11 @@
 /* The config's setup, teardown, around and logger, and start({ jobs }). */
 import { start } from "millrace/app"
-import { describe, expect, it, vi } from "vitest"
+import { afterAll, describe, expect, it, vi } from "vitest"
 import { defer, tempFolder, until } from "../support/index.js"
 import { call, jsonLines, makeProject } from "./support.js"
 
 vi.mock("./smtp.js", () => ({ startSmtp: () => "mocked" }))
+afterAll(() => vi.doUnmock("./smtp.js"))
 
 const silent = { debug() {}, info() {}, warn() {}, error() {} }
 

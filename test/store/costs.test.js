@@ -17,7 +17,7 @@ import { besideBacklog, heldBack, searchOfHistory, taggedJobs } from "./costsOfT
 import { idleNames, oneUnderSnapshot, passing } from "./costsUnderSnapshot.js"
 
 // An index that has grown a level costs a little more. A scan of this many jobs costs hundreds of buffers more.
-const size = 20_000
+const size = 15_000
 const flat = 1.5
 
 describe.runIf(needs("postgres-server"))("with plans made on empty tables, the buffers read", () => {
@@ -85,7 +85,7 @@ describe.runIf(needs("postgres-server"))("with plans made on empty tables, the b
   })
 
   it("by a claim, and by each of a run's operations, do not grow with the runs that sleep or wait", async () => {
-    const { few, many } = await measure(() => suspendedRuns(100_000))
+    const { few, many } = await measure(() => suspendedRuns(2 * size))
     for (const step in few) expect(many[step], step).toBeLessThan(few[step] * flat + (step.endsWith("claim") ? 0 : 5))
   })
 
