@@ -55,7 +55,8 @@ describe.runIf(needs("postgres")).concurrent("on a server with no connection lef
       yield* work([loop, WorkerConfig.make(job, handler, { visibilityTimeout: 4_000 })], { pollInterval: 200 })
       yield* eventually(() => runs.length === 2)
       yield* admin(`alter role ${name} connection limit 0`)
-      const renewing = `from pg_stat_activity where usename = '${name}' and query ~ 'renew\\(|with taken'`
+      // The renewals' pool may have opened a second connection at the start, which has renewed nothing.
+      const renewing = `from pg_stat_activity where usename = '${name}' and query ~ 'renew\\(|with taken|^(select 1)?$'`
       // Until both have been renewed, which tells their connections from the others.
       const [{ until }] = yield* admin("select until::text from millrace.loop")
       const renewed = admin(`select from millrace.renewal, millrace.loop where loop.until > '${until}'`)
