@@ -3,11 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { type AdminStore, aheadCounted, sampleSize } from "../../admin.ts"
 import { JobDetail, Time } from "../../adminModel.ts"
-import { suspectAt } from "../../constants.ts"
 import { rateNames } from "../../limits.ts"
 import type { Database } from "../database.ts"
 import { heldUpBy } from "../routines/dead.ts"
-import { isLive } from "../routines/fragments.ts"
+import { isKeyed, isLive, isReady } from "../routines/fragments.ts"
 import { toId } from "../values.ts"
 import { isPresent } from "./overview.ts"
 import { readRows } from "./read.ts"
@@ -45,7 +44,7 @@ const namesOf = (s: string, name: string): string => `(
 const ahead = (s: string): string => `
   (select id from ${s}.waiting
    where job.key is null and queue = job.queue and name = job.name
-     and stage = 'ready' and key is null and crashes < ${suspectAt}
+     and ${isReady}
      and (priority, run_at, id) < (job.priority, job.run_at, job.id)
    order by priority, run_at, id limit ${aheadCounted})
   union all
@@ -54,7 +53,7 @@ const ahead = (s: string): string => `
      union select queue, name from ${s}.declared where job.ordered and name = any (names)
    ) as line, lateral (
      select id, priority, place from ${s}.waiting
-     where queue = line.queue and name = line.name and key = job.key and key is not null and (stage = 'ready' or ordered)
+     where queue = line.queue and name = line.name and key = job.key and ${isKeyed}
        and (priority, place) < (job.priority, job.place)
      order by priority, place limit ${aheadCounted}) as earlier
    order by priority, place limit ${aheadCounted})`

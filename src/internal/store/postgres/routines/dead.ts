@@ -1,5 +1,5 @@
 /** Dead jobs: what they hold up, and their retry and purge. */
-import { fieldsOf, hasDependant, pinnedPlans, retriable } from "./fragments.ts"
+import { fieldsOf, hasDependant, isKeyed, pinnedPlans, retriable } from "./fragments.ts"
 import { needsFollowUp } from "./settle.ts"
 
 /** The ids of the waiting jobs that a row `dead` holds up directly, by its key under any of its names, or as their dependency. */
@@ -10,7 +10,7 @@ export const heldUpBy = (s: string): string => `
     where coalesce(root, name) = coalesce((select root from ${s}.declared where name = dead.name and root is not null limit 1), dead.name)
   ) as line, lateral (
     select id from ${s}.waiting
-    where (queue, name, key) = (line.queue, line.name, dead.key) and key is not null and (stage = 'ready' or ordered) offset 0
+    where (queue, name, key) = (line.queue, line.name, dead.key) and ${isKeyed} offset 0
   ) as behind
   where dead.holds = 'key'
   union

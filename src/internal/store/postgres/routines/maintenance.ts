@@ -9,7 +9,7 @@ import {
 } from "../../constants.ts"
 import { minuteWindow } from "../../limits.ts"
 import { isSpent } from "./followUp.ts"
-import { addQueue, isGone, millis, pinnedPlans, storedSize, toEpochMillis, tookOver } from "./fragments.ts"
+import { addQueue, isGone, isKeyed, millis, pinnedPlans, storedSize, toEpochMillis, tookOver } from "./fragments.ts"
 
 /** Returns the claims among `p_ids` that should stop. */
 const renew = (s: string): string => `
@@ -250,7 +250,7 @@ const declareJobs = (s: string): string => `
         where coalesce(old.root, old.name) = v_job.name and (old.name, old.queue) <> (v_job.name, v_job.queue)
           and not exists (select from ${s}.worker where queue = old.queue and jobs ? old.name and seen_at > ${s}.clock() - ${millis(presenceLasts)})
           and not exists (select from ${s}.running where queue = old.queue and name = old.name and key is not null)
-          and not exists (select from ${s}.waiting where queue = old.queue and name = old.name and key is not null and (stage = 'ready' or ordered));
+          and not exists (select from ${s}.waiting where queue = old.queue and name = old.name and ${isKeyed});
       end if;
     end loop;
   end $$`
