@@ -9,7 +9,7 @@ const requirements = {
   redis: { find: () => findProgram("redis-server"), install: "redis-server" },
   pgbouncer: { find: () => findProgram("pgbouncer"), install: "pgbouncer" },
   openssl: { find: () => findProgram("openssl"), install: "openssl" },
-  chromium: { find: findChromium, install: "chromium" }
+  chromium: { find: findChromium, install: "chromium-headless-shell" }
 }
 
 /**

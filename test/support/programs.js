@@ -23,8 +23,10 @@ export function findPostgres() {
     .find((folder) => existsSync(join(folder, "initdb")))
 }
 
+/** The headless shell comes first: it opens a page with no window round it, for a fraction of the work. */
 export const findChromium = () =>
-  process.env.MILLRACE_TEST_CHROMIUM || findProgram("chromium", "chromium-browser", "google-chrome")
+  process.env.MILLRACE_TEST_CHROMIUM ||
+  findProgram("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
 /** Options for Playwright's `chromium.launch`: the machine's browser, kept off the network. */
 export const chromiumOptions = () => ({
