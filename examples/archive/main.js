@@ -4,7 +4,7 @@
 // It uses the embedded database in .millrace/, or PostgreSQL if DATABASE_URL is set.
 import { dirname, join, resolve } from "node:path"
 import { fileURLToPath } from "node:url"
-import { NodeRuntime } from "@effect/platform-node"
+import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { Console, Effect, Logger, Schedule, Schema } from "effect"
 import { SqlClient } from "effect/sql"
 import { DeadLetter, Job, Retry, WorkerConfig, WorkerPool } from "millrace"
