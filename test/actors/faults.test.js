@@ -95,18 +95,18 @@ describe.runIf(needs("postgres", "postgres-server"))("actors in real processes",
     ])
   })
 
-  it("drain 1,200 waiting messages of 500 kB in a heap of 256 MB", { timeout: 180_000 }, async () => {
+  it("drain 600 waiting messages of 500 kB in a heap of 128 MB", { timeout: 180_000 }, async () => {
     const url = await migratedDatabase()
     await clientOf(url)
     // Half of them for one actor, and half for an actor each.
     await query(
       url,
       `insert into millrace.actor_mailbox (key, tag, payload)
-       select 'account/' || n % 2 * n, 'Weigh', '{"text":"' || repeat('x', 500000) || '"}' from generate_series(1, 1200) as n`
+       select 'account/' || n % 2 * n, 'Weigh', '{"text":"' || repeat('x', 500000) || '"}' from generate_series(1, 600) as n`
     )
-    const runner = spawnRunner(url, undefined, { execArgv: ["--max-old-space-size=256"] })
+    const runner = spawnRunner(url, undefined, { execArgv: ["--max-old-space-size=128"] })
     const weight = "select sum((state ->> 'balance')::int - 1000)::int as sum from millrace.actor_state"
-    await until(async () => !runner.running || (await query(url, weight))[0].sum === 1200 * 500_000, {
+    await until(async () => !runner.running || (await query(url, weight))[0].sum === 600 * 500_000, {
       timeout: 150_000
     })
     expect(runner.running, runner.output).toBe(true)

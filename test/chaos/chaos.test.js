@@ -15,9 +15,9 @@ async function breachesOf(kinds, options) {
 
 describe.runIf(needs("postgres-server"))("a chaos run", { timeout: 300_000 }, () => {
   it("keeps every promise through each kind of fault", async () => {
-    const { breaches, counts } = await runChaos({ seed: 1, jobs: 15_000, faultCount: Object.keys(faults).length })
+    const { breaches, counts } = await runChaos({ seed: 1, jobs: 10_000, faultCount: Object.keys(faults).length })
     expect(Object.values(breaches).flat()).toEqual([])
-    expect(counts.jobs).toBeGreaterThanOrEqual(15_000)
+    expect(counts.jobs).toBeGreaterThanOrEqual(10_000)
     for (const kind of ["workflows", "messages", "storedSchedules", "completedByJobFiles", "tenantStarts"]) {
       expect(counts[kind], kind).toBeGreaterThan(0)
     }

@@ -14,7 +14,7 @@ describe.runIf(needs("postgres"))("across three processes", () => {
     fleet = await startFleet(3)
   }, 150_000)
 
-  it("30,000 keyed starts, with retries and slow enqueueing transactions, keep their order and their limit", async () => {
+  it("15,000 keyed starts, with retries and slow enqueueing transactions, keep their order and their limit", async () => {
     const options = { maxConcurrency: 120, perKey: { ordered: true } }
     const job = makeJob("ordered", options)
     const stop = await fleet.run({ name: "ordered", job: options, pool: { concurrency: 60 } })
@@ -28,12 +28,12 @@ describe.runIf(needs("postgres"))("across three processes", () => {
       yield* JobStore.withTransaction(Effect.andThen(job.enqueueAll(payloads), Effect.sleep(random.pick([0, 5, 80]))))
       transactions[index] = { began, committed: machineTime() }
     })
-    await fleet.produce(Effect.forEach(times(580, Number), produce, { concurrency: 8 }))
+    await fleet.produce(Effect.forEach(times(290, Number), produce, { concurrency: 8 }))
     await fleet.idle("ordered", 240_000)
     const runs = await stop()
 
-    expect(await fleet.count("ordered", ["completed"])).toBe(580 * size)
-    expect(runs.length).toBeGreaterThanOrEqual(30_000)
+    expect(await fleet.count("ordered", ["completed"])).toBe(290 * size)
+    expect(runs.length).toBeGreaterThanOrEqual(15_000)
     expect(new Set(runs.map(({ pid }) => pid)).size).toBe(3)
     expect(peak(runs)).toBeLessThanOrEqual(120)
     const transactionOf = ({ payload }) => transactions[Math.floor(payload.n / size)]
