@@ -7,7 +7,7 @@ import { Job, Nack, WorkerConfig, WorkerPool } from "millrace"
 import { TestJobs } from "millrace/testing"
 import { describe, expect, it } from "vitest"
 import { makeJob, memoryTest, runWith } from "./engine/support.js"
-import { freshDatabase, needs } from "./support/index.js"
+import { migratedDatabase, needs } from "./support/index.js"
 
 const poolsOf = (...configs) => [WorkerPool.named("default", configs)]
 const states = (job) => Effect.map(TestJobs.list(job), (jobs) => jobs.map(({ state }) => state))
@@ -16,7 +16,7 @@ describe("TestJobs.drain", () => {
   it.runIf(needs("postgres")).for([{}, { minConnections: 2 }])(
     "waits for a PgClient %j to connect",
     async (options) => {
-      const client = PgClient.layer({ url: Redacted.make(await freshDatabase()), ...options })
+      const client = PgClient.layer({ url: Redacted.make(await migratedDatabase()), ...options })
       await runWith(Layer.provideMerge(Layer.merge(TestJobs.layer, client), TestClock.layer()), function* () {
         const sql = yield* SqlClient.SqlClient
         const job = makeJob()

@@ -12,12 +12,12 @@
  *   <!-- run -->                Above a ```sh block: runs it too, with `millrace` on PATH. So do the other two.
  *   ```output                   What the example before it prints: these lines, in order, among others. … is any text.
  *
- * The blocks in the doc comments of src/*.ts are run and checked in the same way, but each is a project of its own.
+ * The blocks in the doc comments of src/*.ts are run and checked in the same way, but a module's share one process.
  */
 import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs"
 import { delimiter, dirname, join } from "node:path"
 import { beforeAll, describe, expect, it, vi } from "vitest"
-import { expectToEnd, missingLine, readExamples, startExample } from "./support/examples.js"
+import { expectToEnd, inOneProgram, missingLine, readExamples, startExample } from "./support/examples.js"
 import * as support from "./support/index.js"
 
 const { needs, root, tempProject } = support
@@ -48,8 +48,8 @@ describe.concurrent.for(pages.map(({ page, examples }) => [page, examples]))("%s
   })
 
   it.runIf(needs("postgres", ...(usesRedis ? ["redis"] : [])))("runs", { timeout: 180_000 }, async () => {
-    if (modules.includes(page)) for (const example of examples) await runInOneProject([example], usesRedis)
-    else await runInOneProject(examples, usesRedis)
+    const project = await makeProject(examples, usesRedis)
+    await runInTurn(modules.includes(page) ? [inOneProgram(examples, project)] : examples, project)
   })
 })
 
@@ -63,8 +63,7 @@ it("finds the expected lines of output in order, among others", () => {
   expect(missingLine("done\nstart", "start\ndone")).toBe("start")
 })
 
-async function runInOneProject(examples, usesRedis) {
-  const project = await makeProject(usesRedis)
+async function runInTurn(examples, project) {
   const background = []
   for (const example of examples) {
     const child = await startExample(example, project)
@@ -109,10 +108,13 @@ async function typeCheck() {
   return [...new Set(errors.map((error) => error.replace(/(\.md|\.ts)\/\d+\/[^(]+\((\d+),(\d+)\)/, "$1:$2:$3")))]
 }
 
-async function makeProject(usesRedis) {
+async function makeProject(examples, usesRedis) {
   const bin = "node_modules/.bin/millrace"
   const cwd = tempProject({ [bin]: `#!/bin/sh\nexec node "${join(root, "dist/bin.js")}" "$@"\n` }, packages)
   chmodSync(join(cwd, bin), 0o755)
+  // To create an embedded database takes seconds. test/install.js runs the README's example without this help.
+  const embedded = /EmbeddedStore\.layer\(\{ directory: "([^"]+)"/.exec(examples.map(({ code }) => code).join(""))
+  if (embedded) support.embeddedFolder(join(cwd, embedded[1]))
   const env = {
     DATABASE_URL: await support.freshDatabase(),
     REDIS_URL: usesRedis ? (await support.startRedis()).url : undefined,

@@ -13,7 +13,7 @@ import { fromSchema } from "#internal/job/codec.js"
 import { masked } from "#internal/store/secrets.js"
 import { ended, eventually, runWith, work } from "./engine/support.js"
 import { openApp, projectWith } from "./jobFiles/support.js"
-import { embeddedFolder, freshDatabase, needs, query, run } from "./support/index.js"
+import { embeddedFolder, migratedDatabase, needs, query, run } from "./support/index.js"
 
 const [key, newKey] = ["a".repeat(32), "b".repeat(32)]
 const Secret = Schema.Redacted(Schema.String)
@@ -152,7 +152,7 @@ it("masks secrets on the embedded database", (context) =>
 
 describe.runIf(needs("postgres"))("on PostgreSQL", () => {
   it("masks secrets with no encryption, and SQL can still read them", async (context) => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await runWith(withKeys(url), everywhere, context)
     const rows = await query(
       url,
@@ -162,14 +162,14 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
   })
 
   it("leaves no secret in a dump with encryption", async (context) => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await runWith(withKeys(url, key), everywhere, context)
     const text = await dump(url)
     expect([text.includes("hunter2"), text.includes('"ada"'), text.includes("$encrypted")]).toEqual([false, true, true])
   })
 
   it("keeps a job waiting for its key, and moves every job that it claims to the first key", async (context) => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     const enqueue = function* () {
       yield* Charge.enqueue({ user: "ada", token: secret })
     }
@@ -209,7 +209,7 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
   })
 
   it("protects the whole of an earlier version's payload, which may have the secret anywhere", async (context) => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     const job = Job.make("moved", {
       payload: { token: Secret },
       version: 2,
@@ -232,7 +232,7 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
     ["a secret in the payload", [], secret, hidden],
     ["no secret", [], "ada", "hunter2"]
   ])("protects an operator's signal where it may be a secret: %s", async ([, keys, user, shown], context) => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     const payload = { user: user === secret ? Secret : Schema.String }
     const Verify = Workflow.make("verify", { payload, success: Secret, idempotencyKey: () => "1" })
     const typed = DurableDeferred.make("code", { success: Schema.String })

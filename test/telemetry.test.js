@@ -10,7 +10,7 @@ import { TestJobs } from "millrace/testing"
 import { describe, expect, it } from "vitest"
 import { exportTo, Invoice, Order } from "./engine/fixtures/traced.js"
 import { ended, eventually, makeJob, memoryTest, onPostgres, runWith, stored, work } from "./engine/support.js"
-import { defer, freshDatabase, needs, startNode, startProxy } from "./support/index.js"
+import { defer, migratedDatabase, needs, startNode, startProxy } from "./support/index.js"
 
 const drain = (...configs) => TestJobs.drain([WorkerPool.named("default", configs)], { advance: "1 minute" })
 
@@ -76,7 +76,7 @@ describe("the OTEL variables", () => {
 
 describe("traces", () => {
   it.runIf(needs("postgres"))("run unbroken from an enqueue, through another process, into its thread", async () => {
-    const [url, collector] = await Promise.all([freshDatabase(), startCollector()])
+    const [url, collector] = await Promise.all([migratedDatabase(), startCollector()])
     // Migrates, which makes spans of its own.
     await runWith(onPostgres(url), function* () {})
     const worker = startNode(new URL("engine/fixtures/traced-worker.js", import.meta.url), [url, collector.url])
@@ -236,7 +236,7 @@ describe("logs", () => {
   })
 
   it.runIf(needs("postgres"))("and errors never hold the database's password", async () => {
-    const proxy = await startProxy(await freshDatabase())
+    const proxy = await startProxy(await migratedDatabase())
     const url = new URL(proxy.url)
     url.password ||= "classified"
     const job = makeJob()

@@ -2,7 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Layer, Metric, Schedule } from "effect"
 import { Admin } from "millrace"
 import { makeProject } from "../jobFiles/support.js"
-import { freshDatabase, needs } from "../support/index.js"
+import { migratedDatabase, needs } from "../support/index.js"
 import { eventually, hosts, mailboxOf, on, onFreshDatabase, withTimings } from "./fixtures/hosts.js"
 import { onPostgres } from "./fixtures/ledger.js"
 import { makeList, serve } from "./fixtures/list.js"
@@ -45,7 +45,7 @@ describe.for(Object.keys(hosts))("Admin on %s", (name) => {
 
 describe.runIf(needs("postgres"))("operators", () => {
   it("see waiting messages from the command line while every host is down", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await Effect.runPromise(
       on(onPostgres(url, { mode: "single" }), function* () {
         yield* getStuck

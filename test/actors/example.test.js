@@ -1,6 +1,16 @@
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
-import { freePort, freshDatabase, needs, root, runNode, startNode, tempFolder, until } from "../support/index.js"
+import {
+  embeddedFolder,
+  freePort,
+  freshDatabase,
+  needs,
+  root,
+  runNode,
+  startNode,
+  tempFolder,
+  until
+} from "../support/index.js"
 
 const script = (name) => join(root, "examples/bank", name)
 const balances = "rent: 1300\nfood: 900\ntravel: 900\nsavings: 900\nTotal: 4000"
@@ -8,7 +18,9 @@ const withoutLogs = (text) => text.replaceAll(/^\[.*\n/gm, "")
 
 describe("the bank example", () => {
   it("runs as one process", async () => {
-    const { code, stdout } = await runNode(script("main.js"), [], { cwd: tempFolder() })
+    const cwd = tempFolder()
+    embeddedFolder(join(cwd, ".millrace/bank"))
+    const { code, stdout } = await runNode(script("main.js"), [], { cwd })
     expect(withoutLogs(stdout)).toBe(`Refused: rent has only 1300\n${balances}\n`)
     expect(stdout).toContain("Receipt: ")
     expect(code).toBe(0)

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest"
-import { connect, freshDatabase, needs, query, until } from "../support/index.js"
+import { connect, migratedDatabase, needs, query, until } from "../support/index.js"
 import { onPostgres, open } from "./support.js"
 
 /** Rows end a second apart in threes, over the last few hours. One name is rare, and some rows are cancelled. */
@@ -10,7 +10,7 @@ const fill = (from, to) => `
   from generate_series(${from}, ${to}) as n`
 
 async function setUp() {
-  const url = await freshDatabase()
+  const url = await migratedDatabase()
   const { admin, run, store } = await open(onPostgres(url))
   const sql = (text, values) => query(url, text, values)
   const maintain = async () => {

@@ -1,11 +1,11 @@
 import { DateTime, Effect, Schema } from "effect"
 import { Job, WorkerConfig, WorkerPool } from "millrace"
 import { describe, expect, it } from "vitest"
-import { connect, freshDatabase, needs, query } from "../support/index.js"
+import { connect, migratedDatabase, needs, query } from "../support/index.js"
 import { onPostgres, open } from "./support.js"
 
 async function setUp() {
-  const url = await freshDatabase()
+  const url = await migratedDatabase()
   await query(url, `alter database ${new URL(url).pathname.slice(1)} set timezone = 'Asia/Kolkata'`)
   const opened = await open(onPostgres(url))
   const client = await connect(url)

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { configFile, jobFiles, makeProject, projectWith } from "../jobFiles/support.js"
-import { freshDatabase, needs, query } from "../support/index.js"
+import { embeddedFolder, freshDatabase, needs, query } from "../support/index.js"
 
 const hello = jobFiles({ hello: "{ handler() {} }" })
 
@@ -50,6 +50,7 @@ it.runIf(needs("postgres"))("the implicit embedded database is named, and jobs l
     "connect.mjs": script("connect", `await app.queue.push("hello"); console.log(process.env.OTHER)`),
     "start.mjs": script("start")
   })
+  embeddedFolder(join(project.folder, ".millrace"))
   const named = expect.stringMatching(/Using the embedded database in .*\.millrace/)
   expect(await project.cli(["push", "hello"])).toMatchObject({ stdout: "1\n", stderr: named })
   expect(await project.node("connect.mjs")).toMatchObject({ stdout: "undefined\n", stderr: named })

@@ -9,7 +9,7 @@ import { json } from "node:stream/consumers"
 import { describe, expect } from "vitest"
 import { makeReadCache } from "#internal/dashboard/readCache.js"
 import { completed, dead, onPostgres } from "../admin/support.js"
-import { defer, freshDatabase, needs, startProxy, until } from "../support/index.js"
+import { defer, migratedDatabase, needs, startProxy, until } from "../support/index.js"
 import { serve, token } from "./support.js"
 
 /** Every operation that the OpenAPI document lists, with a body that it would accept. */
@@ -118,7 +118,7 @@ describe("the HTTP API", () => {
   })
 
   it.runIf(needs("postgres"))("answers 503 while the database is away, and recovers", async () => {
-    const proxy = await startProxy(await freshDatabase())
+    const proxy = await startProxy(await migratedDatabase())
     const { call } = await serve({ store: onPostgres(proxy.url) })
     proxy.refuse()
     proxy.drop()

@@ -2,7 +2,7 @@ import { Effect, Schema } from "effect"
 import { Job, MemoryStore, Recurring, WorkerConfig, WorkerPool } from "millrace"
 import { beforeAll, describe, expect, it } from "vitest"
 import { completed, dead, onPostgres, retried } from "../admin/support.js"
-import { freshDatabase, needs, until } from "../support/index.js"
+import { migratedDatabase, needs, until } from "../support/index.js"
 import { listen, serve, token } from "./support.js"
 import { hasFocus, launch, visit } from "./page/browser.js"
 import changes from "./page/changes.js"
@@ -17,7 +17,10 @@ describe.runIf(needs("chromium", "postgres"))("the page", () => {
   describe("finds things", finding)
 
   it("finds a dead job, reads its error, retries it and sees it complete; then shows a pause as a job's why", async () => {
-    const { url, run, work, reaches } = await serve({ store: onPostgres(await freshDatabase()), prefix: "/admin/jobs" })
+    const { url, run, work, reaches } = await serve({
+      store: onPostgres(await migratedDatabase()),
+      prefix: "/admin/jobs"
+    })
     const Send = Job.make("send", { result: Schema.String, queue: "mail", retries: 0 })
     let outcome = Effect.fail(new Error("The mail server refused"))
     await work(WorkerPool.named("mail", [WorkerConfig.make(Send, () => outcome)]))

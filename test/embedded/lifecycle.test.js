@@ -6,7 +6,8 @@ import { Worker } from "node:worker_threads"
 import { describe, expect, it, vi } from "vitest"
 import { open } from "#internal/embedded/database.js"
 import { defer, run, tempFolder, until } from "../support/index.js"
-import { connect, isRunning, killServer, openDatabase, send, serverPid, startFixture, newFolder } from "./support.js"
+import { isRunning, serverPid } from "../support/embedded.js"
+import { connect, killServer, openDatabase, send, startFixture, newFolder } from "./support.js"
 
 describe("the folder", () => {
   it("is made private and hidden from git, even after a first start that was killed", async () => {

@@ -1,20 +1,9 @@
-import { existsSync, readFileSync } from "node:fs"
+import { existsSync } from "node:fs"
 import { join } from "node:path"
 import pg from "pg"
 import { open } from "#internal/embedded/database.js"
+import { isRunning, serverPid } from "../support/embedded.js"
 import { defer, embeddedFolder, startNode, tempFolder, until } from "../support/index.js"
-
-export const serverPid = (folder) => Number(readFileSync(join(folder, "server.lock"), "utf8"))
-
-export function isRunning(pid) {
-  try {
-    process.kill(pid, 0)
-    // A container may have no init to collect an orphan that has ended.
-    return !existsSync("/proc") || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"))
-  } catch {
-    return false
-  }
-}
 
 /** Kills the folder's server, if it has one, and waits until it is gone. */
 export async function killServer(folder) {

@@ -5,7 +5,7 @@ import { Admin, Job, JobStore, Recurring, WorkerConfig, WorkerPool } from "millr
 import { TestJobs } from "millrace/testing"
 import { describe, expect, it } from "vitest"
 import { sql } from "../store/backends.js"
-import { freshDatabase, needs } from "../support/index.js"
+import { migratedDatabase, needs } from "../support/index.js"
 import { eventually, memoryTest, onPostgres, runWith } from "./support.js"
 
 const admin = (use) => Effect.provide(Admin.Admin.use(use), Admin.layer)
@@ -118,7 +118,7 @@ memoryTest("an idempotency key lasts through retries, but not through a replacem
 
 describe.runIf(needs("postgres"))("on PostgreSQL", () => {
   it("an id that is given again, as after a failover, has another idempotency key", async () => {
-    await runWith(onPostgres(await freshDatabase()), function* () {
+    await runWith(onPostgres(await migratedDatabase()), function* () {
       const job = Job.make("charge", { result: Schema.Array(Schema.String) })
       const config = WorkerConfig.make(job, (_, { id, idempotencyKey }) => Effect.succeed([id, idempotencyKey]))
       yield* Layer.build(WorkerPool.layer(pool([config])))
@@ -131,7 +131,7 @@ describe.runIf(needs("postgres"))("on PostgreSQL", () => {
   })
 
   const cancelledUnseen = async (config, lastLine) => {
-    return runWith(onPostgres(await freshDatabase()), function* (logs) {
+    return runWith(onPostgres(await migratedDatabase()), function* (logs) {
       const job = Job.make("slow")
       // In SQL, and with renewals that report nothing, so that the handler is not interrupted before it ends.
       const store = yield* JobStore.JobStore

@@ -4,7 +4,17 @@ import { join } from "node:path"
 import { gunzipSync } from "node:zlib"
 import { describe, expect, it } from "vitest"
 import { connect as connectEmbedded, openDatabase } from "../embedded/support.js"
-import { connect, freshDatabase, needs, root, run, startNode, tempFolder, writeFiles } from "../support/index.js"
+import {
+  connect,
+  embeddedFolder,
+  freshDatabase,
+  needs,
+  root,
+  run,
+  startNode,
+  tempFolder,
+  writeFiles
+} from "../support/index.js"
 import { builtRelease } from "../support/release.js"
 
 const main = join(root, "examples/archive/main.js")
@@ -26,6 +36,7 @@ describe.for(cases)("the archive example on %s", (kind) => {
       const [cwd, folder] = [tempFolder(), tempFolder(files)]
       symlinkSync("nowhere", join(folder, "dangling"))
       const url = kind === "postgres" ? await freshDatabase() : undefined
+      if (kind === "embedded") embeddedFolder(join(cwd, ".millrace"))
 
       const begins = kind.endsWith("0.1.0") ? join(await builtRelease("0.1.0"), "examples/archive/main.js") : main
       expect(await start(cwd, folder, url, begins, ["--import", killer]).exited).toMatchObject({ signal: "SIGKILL" })

@@ -5,7 +5,7 @@ import { TestClock } from "effect/testing"
 import { Job, WorkerConfig } from "millrace"
 import { TestJobs } from "millrace/testing"
 import { describe, expect, it } from "vitest"
-import { freshDatabase, needs, query, runNode, tempProject } from "../support/index.js"
+import { migratedDatabase, needs, query, runNode, tempProject } from "../support/index.js"
 import { actor, Bank, Charge, charge, charged, FakeBank, job, order, poolOf, step } from "./cases.js"
 
 const simulate = (options) => Effect.runPromise(TestJobs.simulate(options))
@@ -88,7 +88,7 @@ describe("TestJobs.simulate", () => {
   it.runIf(needs("postgres"))(
     "commits a transactional handler's SQL once, and finds a plain one's doubled",
     async () => {
-      const url = await freshDatabase()
+      const url = await migratedDatabase()
       await query(url, "create table charges (what text)")
       const sql = (text) => SqlClient.SqlClient.use((client) => client.unsafe(text))
       const withSql = (config) => ({

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto"
 import { Effect, Layer } from "effect"
 import { Job, WorkerConfig, WorkerPool } from "millrace"
 import { describe, expect, it } from "vitest"
-import { connect, freshDatabase, needs, query, until } from "../support/index.js"
+import { connect, migratedDatabase, needs, query, until } from "../support/index.js"
 import { pgStore, sql } from "./backends.js"
 import * as op from "./operations.js"
 
@@ -21,7 +21,7 @@ describe.runIf(needs("postgres"))("a journal", () => {
   const megabyte = "to_json(repeat('x', 1048576))"
 
   it("is read no further than its limits, and a statement that many runs share stops at a bound of bytes", async () => {
-    await run(pgStore(await freshDatabase()), function* () {
+    await run(pgStore(await migratedDatabase()), function* () {
       const { id } = yield* op.enqueue("long")
       yield* write(10_500, "'1'")
       expect((yield* op.read(id)).entries).toHaveLength(10_001)
@@ -34,7 +34,7 @@ describe.runIf(needs("postgres"))("a journal", () => {
   })
 
   it("has its notes dealt with a thousand at a time, past those of a job that is locked", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await run(pgStore(url), function* () {
       const [locked] = yield* op.enqueueAll(op.many(1_501))
       yield* op.settleAll(yield* op.claim({ slots: 2_000 }), op.suspended(["1"]))
@@ -52,7 +52,7 @@ describe.runIf(needs("postgres"))("a journal", () => {
   })
 
   it("is swept away with its key if its job is deleted by hand, and the key can be used at once", async () => {
-    await run(pgStore(await freshDatabase()), function* () {
+    await run(pgStore(await migratedDatabase()), function* () {
       const ids = [yield* op.start("x", "reused"), yield* op.start("x", "left")]
       yield* Effect.andThen(write(3, "'1'"), sql("delete from millrace.waiting"))
       const id = yield* op.start("x", "reused")
@@ -65,7 +65,7 @@ describe.runIf(needs("postgres"))("a journal", () => {
 
 describe.runIf(needs("postgres"))("a long history of runs", () => {
   it("counts and lists the failed ones apart once it is cut into segments, and as they are deleted", async () => {
-    await run(pgStore(await freshDatabase()), function* () {
+    await run(pgStore(await migratedDatabase()), function* () {
       yield* sql(`insert into millrace.history (id, enqueued_at, finished_at, queue, name, cancelled, failed)
                   select n, now(), now() - interval '1 day' + n * interval '1 second', 'q', 'a', n % 10 = 0,
                          nullif(n % 4000 = 0, false) from generate_series(1, 21000) as n`)
@@ -85,7 +85,7 @@ describe.runIf(needs("postgres"))("a long history of runs", () => {
 
 describe.runIf(needs("postgres"))("a large outcome", () => {
   it.for(["before", "after"])("is stored once for 2,000 jobs enqueued %s it ends", async (when) => {
-    await run(pgStore(await freshDatabase()), function* () {
+    await run(pgStore(await migratedDatabase()), function* () {
       const [child, result] = [yield* op.running("child"), noise(900_000)]
       const enqueue = op.enqueueAll(op.many(2_000, { name: "parent", after: [child.id], mustComplete: true }))
       if (when === "before") yield* enqueue
@@ -107,7 +107,7 @@ describe.runIf(needs("postgres"))("a large outcome", () => {
   })
 
   it("ends a page of outcomes early", async () => {
-    await run(pgStore(await freshDatabase()), function* () {
+    await run(pgStore(await migratedDatabase()), function* () {
       const children = yield* op.enqueueAll(op.many(20))
       const { id } = yield* op.enqueue("parent", { name: "parent", after: children.map((child) => child.id) })
       yield* op.settleAll(yield* op.claim(), op.completed("x".repeat(1_000_000)))
@@ -123,7 +123,7 @@ describe.runIf(needs("postgres"))("a producer's open transaction", () => {
                        from generate_series(1, 2500) as n`
 
   it("that holds many dedupe keys delays no dependant, and leaves workers nothing to poll for", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await run(pgStore(url), function* () {
       yield* sql(enqueueKeys)
       const jobs = yield* op.claim({ slots: 2_500 })
@@ -142,7 +142,7 @@ describe.runIf(needs("postgres"))("a producer's open transaction", () => {
   })
 
   it("that has locked the dependant of many jobs delays no other", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await run(pgStore(url), function* () {
       const children = yield* op.enqueueAll(op.many(2_501))
       const locked = yield* op.enqueue("locked", { name: "parent", after: children.slice(0, -1).map(({ id }) => id) })
@@ -164,7 +164,7 @@ describe.runIf(needs("postgres"))("pruning", () => {
   const age = (days) => sql(`update millrace.history set finished_at = now() - interval '${days} days'`)
 
   it("goes by the retention that another process was given, until one is given another", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await run(pgStore(url), function* () {
       yield* op.settle(yield* op.running("x"))
       yield* Effect.scoped(Layer.build(Layer.fresh(pgStore(url, { retention: "90 days" }))))
@@ -177,7 +177,7 @@ describe.runIf(needs("postgres"))("pruning", () => {
   })
 
   it("that is stuck keeps no job from being recovered and run", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     await run(pgStore(url), function* () {
       const { id } = yield* op.running(null)
       const locker = yield* Effect.promise(() => connect(url))

@@ -42,16 +42,27 @@ export async function startExample(example, project) {
   return child
 }
 
-function launch({ language, file, code }, project) {
+/** Saves the examples in a project, and returns one that runs them in turn. */
+export function inOneProgram(examples, project) {
+  const code = examples.map((example) => `await import("./${save(example, project)}")\n`).join("")
+  return { where: examples.map(({ where }) => where).join(" or "), language: "js", file: "examples.js", code }
+}
+
+function launch(example, project) {
   const node = (...args) => startProcess(process.execPath, args, project)
-  if (language === "sh") return startProcess("/bin/sh", ["-ec", code], project)
-  writeFiles(project.cwd, { [file]: code })
+  if (example.language === "sh") return startProcess("/bin/sh", ["-ec", example.code], project)
+  const runnable = save(example, project)
+  if (!/\.test\.[jt]s$/.test(example.file)) return node(runnable)
   // The default of 5 s is too short beside tests that keep every core busy.
-  if (/\.test\.[jt]s$/.test(file))
-    return node(join(root, "node_modules/vitest/vitest.mjs"), "run", "--testTimeout=30000", file)
-  if (process.features.typescript || language === "js") return node(file)
-  writeFiles(project.cwd, { [stripped(file)]: stripTypes(code) })
-  return node(stripped(file))
+  return node(join(root, "node_modules/vitest/vitest.mjs"), "run", "--testTimeout=30000", example.file)
+}
+
+/** Returns the name of the file that Node can run. */
+function save({ language, file, code }, { cwd }) {
+  writeFiles(cwd, { [file]: code })
+  if (process.features.typescript || language === "js") return file
+  writeFiles(cwd, { [stripped(file)]: stripTypes(code) })
+  return stripped(file)
 }
 
 /** A Node that cannot run `a.ts` runs `.a.ts.mjs` beside it. The dot keeps that from counting as a job file. */

@@ -8,7 +8,7 @@ import { MemoryStore, Recurring, Threads, WorkerPool } from "millrace"
 import { TestJobs } from "millrace/testing"
 import { describe, expect, it } from "vitest"
 import { fromSettings, toSettings } from "#internal/threads/clientSettings.js"
-import { freshDatabase, needs, query, run, tempProject } from "../support/index.js"
+import { migratedDatabase, needs, query, run, tempProject } from "../support/index.js"
 import { alsoCounting, counting, ending, measuring, metrics, querying, where } from "./fixtures/handlers.js"
 import { startApp } from "./support.js"
 
@@ -111,7 +111,7 @@ import * as Redacted from "effect/Redacted"
       )
       const call = Effect.flatMap(config.job.enqueue(), ({ id }) => config.job.await(id))
       console.log(await Effect.runPromise(Effect.provide(call, app)))`
-    const env = { DATABASE_URL: await freshDatabase() }
+    const env = { DATABASE_URL: await migratedDatabase() }
     const stdout = await run(process.execPath, ["--input-type=module", "--eval", script], { cwd, env })
     expect(stdout).toContain(`from the thread's console\n[{"WORD":"hello"}]`)
   })

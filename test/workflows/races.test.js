@@ -7,7 +7,7 @@ import { beforeAll, describe, expect, it } from "vitest"
 import { eventually, makeGate, onPostgres, runWith } from "../engine/support.js"
 import { sql } from "../store/backends.js"
 import { blocked, lockWait, open } from "../store/interleave.js"
-import { freshDatabase, needs } from "../support/index.js"
+import { migratedDatabase, needs } from "../support/index.js"
 import * as flow from "./support.js"
 
 const { approval, approve, approved, exitOf, host, makeWorkflow, one, reaches, register, start, step } = flow
@@ -69,7 +69,7 @@ const hostWaiter = Effect.fnUntraced(function* (awaited, beforeEnd) {
 describe.runIf(needs("postgres"))("a run on PostgreSQL", () => {
   let url
   beforeAll(async () => {
-    url = await freshDatabase()
+    url = await migratedDatabase()
   })
   const test = (name, body) =>
     it(name, (context) => runWith(Layer.provideMerge(Workflows.layer, onPostgres(url)), body, context))

@@ -5,11 +5,11 @@ import { describe, expect, it } from "vitest"
 import { completed, dead, onPostgres, open } from "../../admin/support.js"
 import { bin, cleanEnv, makeProject } from "../../jobFiles/support.js"
 import { findProgram } from "../../support/programs.js"
-import { freshDatabase, needs, query, startProcess, until } from "../../support/index.js"
+import { migratedDatabase, needs, query, startProcess, until } from "../../support/index.js"
 
 /** A folder with no project in it, and only DATABASE_URL. */
 async function setUp() {
-  const url = await freshDatabase()
+  const url = await migratedDatabase()
   const { cli, folder } = makeProject({}, { DATABASE_URL: url })
   const millrace = (...args) => cli(args)
   const text = async (...args) => {

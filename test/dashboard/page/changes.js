@@ -1,7 +1,7 @@
 import { Job } from "millrace"
 import { expect, it } from "vitest"
 import { completed, dead, onPostgres } from "../../admin/support.js"
-import { freshDatabase, until } from "../../support/index.js"
+import { migratedDatabase, until } from "../../support/index.js"
 import { open, unguarded } from "./browser.js"
 
 export default () => {
@@ -19,7 +19,7 @@ export default () => {
   })
 
   it("keeps errors apart by their codes, purges one group, and pages through all groups", async () => {
-    const served = await unguarded({ store: onPostgres(await freshDatabase()) })
+    const served = await unguarded({ store: onPostgres(await migratedDatabase()) })
     const reasons = [
       ...Array.from({ length: 10 }, (_, n) => `Row ${n}: SQLSTATE ${n < 6 ? "40P01" : "23505"}`),
       ...["too_big", "not_a_date"].map((code) => JSON.stringify([{ code }], null, 2))

@@ -6,7 +6,7 @@ import { Actor } from "millrace/cluster"
 import { Workflows } from "millrace/workflow"
 import { expect, it } from "vitest"
 import { onPostgres, retried } from "../../admin/support.js"
-import { defer, freshDatabase, query, until } from "../../support/index.js"
+import { defer, migratedDatabase, query, until } from "../../support/index.js"
 import { hasFocus, open, unguarded } from "./browser.js"
 
 export default () => {
@@ -125,7 +125,7 @@ export default () => {
   })
 
   it("releases a hold, and shows how full a shared limit is", async () => {
-    const served = await unguarded({ store: onPostgres(await freshDatabase()) })
+    const served = await unguarded({ store: onPostgres(await migratedDatabase()) })
     await served.addEnded("call", { _tag: "Nack", delay: 3_600_000, hold: "key" }, { key: "acme" })
     const Tenant = Limit.make("tenant", { maxConcurrency: 2 })
     const Sync = Job.make("sync", { payload: Schema.String, limits: [{ limit: Tenant, by: (tenant) => tenant }] })
@@ -158,7 +158,7 @@ export default () => {
   })
 
   it("charts a job's waiting and run times at p50 and p95", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     const served = await unguarded({ store: onPostgres(url) })
     await served.add("a")
     const counts = { started: 100, waited: 0, completed: 100, retried: 0, dead: 0 }

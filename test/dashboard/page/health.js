@@ -3,13 +3,13 @@ import { Job, Recurring, WorkerConfig, WorkerPool } from "millrace"
 import { join } from "node:path"
 import { expect, it } from "vitest"
 import { dead, onPostgres } from "../../admin/support.js"
-import { defer, freshDatabase, query, root, startNode, startProxy, until } from "../../support/index.js"
+import { defer, migratedDatabase, query, root, startNode, startProxy, until } from "../../support/index.js"
 import { serve, token } from "../support.js"
 import { hasFocus, open, phone, unguarded, visit } from "./browser.js"
 
 export default () => {
   it("says on a phone that the database hangs or refuses, and how old the figures are", async () => {
-    const proxy = await startProxy(await freshDatabase())
+    const proxy = await startProxy(await migratedDatabase())
     const served = await unguarded({ store: onPostgres(proxy.url) })
     defer(() => proxy.resume())
     await served.add("a")
@@ -67,7 +67,7 @@ export default () => {
   })
 
   it("counts two workers by process, and warns of all that a killed one leaves", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     const served = await unguarded({ store: onPostgres(url) })
     const id = await served.add("report", { queue: "reports" })
     const [doomed] = ["cron", "plain"].map((role) =>
@@ -111,7 +111,7 @@ export default () => {
   })
 
   it("shows a job that ignores its cancellation as cancelling, until it stops", async () => {
-    const served = await unguarded({ store: onPostgres(await freshDatabase()) })
+    const served = await unguarded({ store: onPostgres(await migratedDatabase()) })
     const [started, stop] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
     const Deaf = Job.make("deaf")
     const handler = () => Effect.uninterruptible(Effect.andThen(started.open, stop.await))
@@ -131,7 +131,7 @@ export default () => {
   })
 
   it("numbers each attempt once, and shows the digits that SQL stored", async () => {
-    const url = await freshDatabase()
+    const url = await migratedDatabase()
     const served = await unguarded({ store: onPostgres(url) })
     const [{ id }] = await query(url, `select millrace.enqueue('a', '{"n": 1234567890123456789}')::text as id`)
     await served.settle((await served.hold("a"))[0], dead("first"))
