@@ -1,9 +1,9 @@
 /** Tests a job file's definition by itself. It needs no Effect and no database. */
 import type { AsJson } from "./internal/jobFiles/jobTypes.ts"
-import { type JobRun, runJob as run, type RunJobOptions } from "./internal/jobFiles/runJob.ts"
+import { type RunJobResult, runJob as run, type RunJobOptions } from "./internal/jobFiles/runJob.ts"
 import type { JobDefinition } from "./internal/jobFiles/types.ts"
 
-export type { JobRun, RunJobOptions }
+export type { RunJobResult, RunJobOptions }
 
 /**
  * Runs one job to its end, inline and in memory, through its steps and retries. Sleeps and backoff take no time. Returns
@@ -29,6 +29,6 @@ export type { JobRun, RunJobOptions }
 export const runJob = <Payload, Result, Input = Payload>(
   job: JobDefinition<Payload, Result, Input>,
   options: RunJobOptions<NoInfer<Input>> = {}
-): Promise<JobRun<AsJson<Result>>> =>
+): Promise<RunJobResult<AsJson<Result>>> =>
   // The result is what the handler has returned, in its JSON form.
-  run(job, options) as Promise<JobRun<AsJson<Result>>>
+  run(job, options) as Promise<RunJobResult<AsJson<Result>>>

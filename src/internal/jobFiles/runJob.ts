@@ -55,7 +55,7 @@ interface Records {
  * How a job ended under `runJob`, and what it did. `state` is `"waiting"` if the job threw `Nack`, or waits for a signal
  * or a job that it was not given.
  */
-export interface JobRun<Result = unknown> extends Omit<JobStatus<Result>, "runAt">, Readonly<Records> {
+export interface RunJobResult<Result = unknown> extends Omit<JobStatus<Result>, "runAt">, Readonly<Records> {
   /** What its last attempt threw, unless it completed. */
   readonly error: unknown
 }
@@ -207,7 +207,7 @@ const nextDue = Effect.fnUntraced(function* (jobs: ReadonlyArray<JobFile>, isOve
   return Math.min(...times.filter((time) => time >= now && time < now + maxDelay / 2))
 })
 
-export const runJob = async (job: AnyJob, options: RunJobOptions): Promise<JobRun> => {
+export const runJob = async (job: AnyJob, options: RunJobOptions): Promise<RunJobResult> => {
   const {
     payload: _,
     signals = {},
@@ -264,7 +264,7 @@ export const runJob = async (job: AnyJob, options: RunJobOptions): Promise<JobRu
       const isLive = status.state === "waiting" || status.state === "running"
       if (!isLive || due === Infinity || isNacked()) {
         const state = isLive ? "waiting" : status.state
-        return { ...status, ...records, state, error: state === "completed" ? undefined : error } satisfies JobRun
+        return { ...status, ...records, state, error: state === "completed" ? undefined : error } satisfies RunJobResult
       }
       jumpTo(due)
       ;(yield* JobStore).signals.send({ topic: "jobs" })
