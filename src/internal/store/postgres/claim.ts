@@ -5,7 +5,7 @@ import type { ClaimedBatch, ClaimedJob, Settlement, SettleMismatch } from "../mo
 import type { WorkerStore } from "../Store.ts"
 import { makeBookmarks, type Reached, type ReachedByName } from "./bookmarks.ts"
 import type { Database } from "./database.ts"
-import type { Endings } from "./results.ts"
+import type { Endings } from "./endings.ts"
 import { arrayOf } from "./values.ts"
 
 type Row = [

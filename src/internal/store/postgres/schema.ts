@@ -15,8 +15,10 @@ import { gateRoutines } from "./routines/gates.ts"
 import { horizonRoutines } from "./routines/horizons.ts"
 import { journalRoutines } from "./routines/journal.ts"
 import { keyRoutines } from "./routines/keys.ts"
+import { leaseRoutines } from "./routines/leases.ts"
 import { limitRoutines } from "./routines/limits.ts"
-import { maintenanceRoutines } from "./routines/maintenance.ts"
+import { presenceRoutines } from "./routines/presence.ts"
+import { pruneRoutines } from "./routines/prune.ts"
 import { publicEnqueue } from "./routines/publicEnqueue.ts"
 import { report } from "./routines/report.ts"
 import { scheduleRoutines } from "./routines/schedules.ts"
@@ -42,7 +44,9 @@ export const jobSchema: Series = {
       ...limitRoutines,
       ...keyRoutines,
       ...claimRoutines,
-      ...maintenanceRoutines,
+      ...leaseRoutines,
+      ...pruneRoutines,
+      ...presenceRoutines,
       ...scheduleRoutines,
       ...deadRoutines,
       ...segmentRoutines,

@@ -80,6 +80,9 @@ export const raised = { staleAck: "MR001", unknownDependency: "MR002", turnLost:
 export const storedSize = (...columns: ReadonlyArray<string>): string =>
   `(${columns.map((column) => `coalesce(pg_column_size(${column}), 0)`).join(" + ")})`
 
+/** The milliseconds after which a background duty leaves the rest for its next call. */
+export const dutyBudget = 250
+
 /** Whether the statement has run for longer than a step that can go on later should. */
 export const tookOver = (limit: number): string => `clock_timestamp() > statement_timestamp() + ${millis(limit)}`
 

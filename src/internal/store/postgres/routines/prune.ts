@@ -1,63 +1,8 @@
-import {
-  activityBucket,
-  activityKept,
-  batchBytes,
-  idleLoopKept,
-  leaseExpired,
-  lostPoolKept,
-  presenceLasts
-} from "../../constants.ts"
+/** Deletes what is past keeping. */
+import { activityKept, batchBytes, idleLoopKept, lostPoolKept } from "../../constants.ts"
 import { minuteWindow } from "../../limits.ts"
 import { isSpent } from "./followUp.ts"
-import { addQueue, isGone, isKeyed, millis, pinnedPlans, storedSize, toEpochMillis, tookOver } from "./fragments.ts"
-
-/** Returns the claims among `p_ids` that should stop. */
-const renew = (s: string): string => `
-  create or replace function ${s}.renew(p_tokens bigint[], p_leases float8[], p_ids bigint[], p_id_tokens bigint[])
-  returns table (o_id text, o_token text, o_reason text) language plpgsql ${pinnedPlans} as $$
-  begin
-    insert into ${s}.renewal (token, until)
-    select token, ${s}.clock() + ${millis("lease")} from unnest(p_tokens, p_leases) as given (token, lease)
-    on conflict (token) do update set until = greatest(renewal.until, excluded.until);
-
-    return query
-      select given.id::text, given.token::text, case when held.cancelled then 'cancelled' else 'lost' end
-      from unnest(p_ids, p_id_tokens) as given (id, token)
-      left join lateral (select token, cancelled from ${s}.running where id = given.id offset 0) as held
-        on held.token = given.token
-      where held.cancelled is not false;
-  end $$`
-
-/** The milliseconds after which a background duty leaves the rest for its next call. */
-const budget = 250
-
-/**
- * Recovers jobs whose lease ended before `p_expired_by`, or now. It is safe in any number of processes at once. Pruning is
- * a call of its own, so that however that fares, jobs are recovered.
- */
-const maintain = (s: string): string => `
-  create or replace function ${s}.maintain(p_retention float8, p_expired_by timestamptz) returns text
-  language plpgsql ${pinnedPlans} as $$
-  declare
-    v_now    timestamptz := ${s}.clock();
-    v_cutoff timestamptz := least(p_expired_by, v_now);
-    v_woken  text[];
-    v_job    record;
-  begin
-    -- A locked row has an ack that may yet commit, so it is neither lost nor a reason to wait.
-    for v_job in
-      select ctid, queue from ${s}.running as r
-      where token > 0 and lease_until <= v_cutoff
-        and coalesce((select until from ${s}.renewal where token = r.token) <= v_cutoff, true)
-      limit 10000 for update skip locked
-    loop
-      perform ${s}.apply_outcome(
-        v_job.ctid, null, '{"_tag": "Crashed", "failure": {"message": "${leaseExpired}"}}', p_retention is distinct from 0);
-      ${addQueue("v_woken", "v_job.queue")};
-      exit when ${tookOver(budget)};
-    end loop;
-    return json_build_object('now', v_now, 'woken', v_woken, 'behind', v_woken is not null);
-  end $$`
+import { dutyBudget, isGone, millis, pinnedPlans, storedSize, tookOver } from "./fragments.ts"
 
 /** The tables with rows that last as long as their job. */
 const attached = ["journal", "run", "tag", "progress"]
@@ -106,7 +51,7 @@ const pruneRows = (s: string, table: string, where: string, size = "0", id?: str
       select array_agg(id) into v_ids from deleted;
       exit when v_ids is null;
       ${id === undefined ? "" : `perform ${s}.forget_jobs(v_ids);`}
-      behind := behind or ${tookOver(budget)};
+      behind := behind or ${tookOver(dutyBudget)};
       exit when behind;
     end loop;`
 
@@ -163,7 +108,7 @@ const pruneHistory = (s: string): string => {
       ${pruneRows(s, "history", "finished_at > p_after and finished_at <= v_until and expires is null", size, "id")}
       exit when behind;
       p_after := v_until;
-      behind := p_after < p_oldest and ${tookOver(budget)};
+      behind := p_after < p_oldest and ${tookOver(dutyBudget)};
     end loop;
   end $$`
 }
@@ -212,79 +157,4 @@ const prune = (s: string): string => `
     behind := ${s}.cut_segments() or behind;
   end $$`
 
-/**
- * Stores the job names of pools that have just started. A version never falls, and a former name stays one while old
- * workers still declare it as their own. All the names of a job have one root, however often it has been renamed.
- */
-const declareJobs = (s: string): string => `
-  create or replace function ${s}.declare_jobs(p_jobs jsonb) returns void language plpgsql as $$
-  declare
-    v_job  record;
-    v_root text;
-  begin
-    -- One process at a time, so that two cannot deadlock on these rows.
-    perform pg_advisory_xact_lock(hashtextextended('${s} declared', 0));
-    for v_job in
-      select * from jsonb_to_recordset(p_jobs)
-        as job (name text, queue text, version int, keyed boolean, ordered boolean, root text, "hasFormer" boolean)
-      order by root nulls last
-    loop
-      insert into ${s}.declared as old (name, queue, version, keyed, ordered)
-      values (v_job.name, v_job.queue, v_job.version, v_job.keyed, v_job.ordered)
-      on conflict (name, queue) do update
-      set version = greatest(old.version, excluded.version), keyed = excluded.keyed, ordered = excluded.ordered;
-
-      if v_job.root is not null then
-        -- A later release may have renamed the job again. Its root stands, unless this release has gone back from that name.
-        v_root := coalesce((
-          select root from ${s}.declared where name = v_job.root and root is not null
-            and not p_jobs @> jsonb_build_array(jsonb_build_object('name', root, 'root', name)) limit 1), v_job.root);
-        update ${s}.declared set root = v_root where root = v_job.name or (name, queue) = (v_job.name, v_job.queue);
-        -- What has just started under the former name still counts against the job's rates.
-        update ${s}.starts set name = v_root where name = v_job.name and not exists (select from ${s}.starts where name = v_root);
-      elsif v_job."hasFormer" then
-        update ${s}.declared set root = null where (name, queue) = (v_job.name, v_job.queue) and root = name;
-      else
-        -- A name or queue that the job has left is forgotten once no key has a job there and no worker takes it.
-        delete from ${s}.declared as old
-        where coalesce(old.root, old.name) = v_job.name and (old.name, old.queue) <> (v_job.name, v_job.queue)
-          and not exists (select from ${s}.worker where queue = old.queue and jobs ? old.name and seen_at > ${s}.clock() - ${millis(presenceLasts)})
-          and not exists (select from ${s}.running where queue = old.queue and name = old.name and key is not null)
-          and not exists (select from ${s}.waiting where queue = old.queue and name = old.name and ${isKeyed});
-      end if;
-    end loop;
-  end $$`
-
-const addHistograms = (column: string): string => `(
-  select json_object_agg(key, count) from (
-    select key, sum(value::int) as count
-    from (select * from json_each_text(a.${column}) union all select * from json_each_text(excluded.${column})) as bins group by key
-  ) as added)`
-
-const announce = (s: string): string => `
-  create or replace function ${s}.announce(p_pools jsonb, p_activity jsonb) returns void language plpgsql as $$
-  declare
-    v_now timestamptz := ${s}.clock();
-  begin
-    perform ${s}.declare_jobs(jsonb_agg(job.value || jsonb_build_object(
-      'name', job.key, 'queue', pool -> 'queue', 'keyed', pool -> 'jobs' -> job.key -> 'keyed')))
-    from jsonb_array_elements(p_pools) as pool, jsonb_each(pool -> 'declared') as job
-    where not exists (select from ${s}.worker where id = pool ->> 'id') having count(*) > 0;
-
-    insert into ${s}.worker (id, queue, host, pid, concurrency, jobs, schedules, claims, started_at, seen_at)
-    select id, queue, host, pid, concurrency, jobs, schedules, claims, v_now, v_now
-    from jsonb_populate_recordset(null::${s}.worker, p_pools)
-    on conflict (id) do update set seen_at = excluded.seen_at, claims = excluded.claims;
-
-    insert into ${s}.activity as a (at, queue, name, started, waited, completed, retried, dead, waits, runs)
-    select to_timestamp(floor(${toEpochMillis("v_now")} / ${activityBucket}) * ${activityBucket / 1000}),
-           queue, name, started, waited, completed, retried, dead, waits, runs
-    from jsonb_populate_recordset(null::${s}.activity, p_activity)
-    order by queue, name  -- the same order in every process, or two could deadlock
-    on conflict (at, queue, name) do update set
-      started = a.started + excluded.started, waited = a.waited + excluded.waited,
-      completed = a.completed + excluded.completed, retried = a.retried + excluded.retried, dead = a.dead + excluded.dead,
-      waits = ${addHistograms("waits")}, runs = ${addHistograms("runs")};
-  end $$`
-
-export const maintenanceRoutines = [renew, maintain, forgetJobs, pruneHistory, prune, declareJobs, announce]
+export const pruneRoutines = [forgetJobs, pruneHistory, prune]
