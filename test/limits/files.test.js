@@ -2,7 +2,7 @@
 import { connect } from "millrace/app"
 import { describe, expect, it } from "vitest"
 import { configFile, jobFiles, makeProject, openApp, projectWith } from "../jobFiles/support.js"
-import { needs, query, until } from "../support/index.js"
+import { connect as connectClient, needs, query, until } from "../support/index.js"
 
 const limits = { crm: { throughput: { maxPerSecond: 100 } }, tenant: { maxConcurrency: 1 } }
 
@@ -79,6 +79,22 @@ describe.runIf(needs("postgres"))("job files", () => {
     )
     expect(await drain(after)).toContain("Done: 202 completed, 0 retried, 0 dead. Left: nothing")
   }, 25_000)
+
+  it("are declared by a drain that finds nothing to do, however long that takes", async () => {
+    const project = await projectWith({ charge: `{ formerly: [{ name: "pay" }], handler() {} }` })
+    const { queue } = await openApp(connect, project)
+    const holder = await connectClient(project.url)
+    await holder.query("begin; lock millrace.declared in exclusive mode")
+    const drain = project.spawn(["run", "--drain"])
+    const blocked = "select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'"
+    await until(async () => (await query(project.url, blocked)).length > 0)
+    await queue.push("charge")
+    await holder.query("commit")
+    expect((await drain.exited).stdout).toContain("Done: 1 completed")
+    expect(await query(project.url, "select root from millrace.declared where name = 'pay'")).toEqual([
+      { root: "charge" }
+    ])
+  })
 
   it("are refused for an unknown limit, a missing upgrade or a bad former name", async () => {
     const jobs = {

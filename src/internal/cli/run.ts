@@ -1,12 +1,14 @@
 import * as GlobalFlag from "effect/cli/GlobalFlag"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import * as WorkerPool from "../../WorkerPool.ts"
 import { plural } from "../admin/words.ts"
 import { type ResolvedPool, resolvePools } from "../engine/config.ts"
 import { FiresSchedules } from "../engine/recurring/Scheduler.ts"
+import { withRun } from "../engine/Runs.ts"
+import { supervise } from "../engine/Supervisor.ts"
 import { findSettings, type Settings } from "../jobFiles/config.ts"
 import type { JobFile } from "../jobFiles/jobFile.ts"
 import { configuredLogger, loggerLayer, logLevelLayer, logStrayRejections } from "../jobFiles/logger.ts"
@@ -61,8 +63,7 @@ const telemetry = Layer.unwrap(
 
 const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArray<JobFile>, input: RunInput) {
   const resources = yield* resourcesToWork(settings, jobs)
-  const pools = poolsOf(resources, jobs, !input.drain)
-  const resolved = yield* resolvePools(pools)
+  const resolved = yield* resolvePools(poolsOf(resources, jobs, !input.drain))
   const readable = process.stdout.isTTY && !input.json
   yield* logStrayRejections
 
@@ -82,10 +83,14 @@ const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArra
     ),
     "signalled"
   )
+  const started = Latch.makeUnsafe(false)
+  const working = withRun(resolved, (thisRun) => supervise(thisRun, resolved, started.open))
+  // Even with nothing to do, the pools must start: that tells the store of their jobs' versions and former names.
+  const drained = Effect.andThen(started.await, untilDrained(resolved, readable))
   // The loser of a race is interrupted, and for the pools that is a graceful shutdown.
   const ending = yield* Effect.raceFirst(
-    Effect.provideService(WorkerPool.run(pools), FiresSchedules, !input.drain),
-    input.drain ? Effect.raceFirst(untilDrained(resolved, readable), stop) : stop
+    Effect.provideService(working, FiresSchedules, !input.drain),
+    input.drain ? Effect.raceFirst(drained, stop) : stop
   )
   yield* input.drain ? reportDrain(resolved, readable) : Effect.logInfo("Stopped")
   // A drain that was cut short must not look like success to the script that runs it.
