@@ -1,7 +1,7 @@
 // Installs the last commit outside the checkout as users do, from a tarball and from a git URL, and runs what they run
 // first. It needs the npm registry, so `.ci/run` calls it and `npm test` does not.
 import assert from "node:assert/strict"
-import { readdirSync } from "node:fs"
+import { readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { scoped } from "./support/cleanup.js"
@@ -12,6 +12,11 @@ import { run } from "./support/processes.js"
 // With no database named, everything below runs on the embedded one.
 const env = { DATABASE_URL: undefined, NODE_ENV: undefined, NO_COLOR: "1" }
 const npm = (cwd, ...args) => run("npm", [...args, "--no-audit", "--no-fund"], { cwd, env })
+
+// npm installs the peers by itself, held to the versions that the suite tests. Effect publishes its packages one by one,
+// and until the last is out the newest versions cannot be installed together.
+const { devDependencies, peerDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
+const overrides = Object.fromEntries(Object.keys(peerDependencies).map((name) => [name, devDependencies[name]]))
 
 async function cloneLastCommit() {
   const clone = tempFolder()
@@ -63,7 +68,7 @@ async function runTypeScript(cwd) {
 await scoped(async () => {
   const clone = await cloneLastCommit()
   for (const source of [await pack(clone), `git+${pathToFileURL(clone)}`]) {
-    const project = tempFolder()
+    const project = tempFolder({ "package.json": JSON.stringify({ overrides }) })
     await npm(project, "install", source)
     await followReadme(project)
     await runNewProject(project)
