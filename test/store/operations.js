@@ -150,6 +150,8 @@ export const checkpoint = ({ id, token }, name, value = name, flags) =>
 export const signal = (run, name, value = name, options) =>
   store(({ journal }) => journal.signal(run, { name, value: JSON.stringify(value) }, options))
 
+export const wake = (id, name) => store(({ journal }) => journal.wake(id, name))
+
 export const read = (id) => store(({ journal }) => journal.read(id))
 
 export const look = (id, names) => store(({ journal }) => journal.look(id, names))

@@ -13,6 +13,8 @@ const race = (...effects) =>
 const suspended = ({ workflow, key }) =>
   eventually(Effect.map(workflow.poll(key), (result) => Option.getOrUndefined(result)?._tag === "Suspended"))
 const interrupt = (run) => Effect.andThen(suspended(run), run.workflow.interrupt(run.key))
+const resume = (run) => Effect.andThen(suspended(run), run.workflow.resume(run.key))
+const failFirst = (events) => Effect.suspend(() => (events.length === 1 ? Effect.fail("no") : Effect.succeed("ok")))
 const approveLater = (run) => Effect.andThen(suspended(run), approve(run))
 const Doubling = DurableQueue.make({
   name: "doubling",
@@ -198,8 +200,56 @@ const cases = {
         Effect.suspend(() => (events.length < 3 ? Effect.fail("no") : Effect.succeed("b")))
       )
     },
-    outside: (run) => Effect.andThen(suspended(run), run.workflow.resume(run.key)),
+    outside: resume,
     expected: ["b", "a", "b", "b"]
+  },
+  "SuspendOnFailure in the only branch of a race, and resume": {
+    annotate: [Workflow.SuspendOnFailure, true],
+    *body(events) {
+      return yield* race(step(events, "a", failFirst(events)))
+    },
+    outside: resume,
+    expected: ["ok", "a", "a"]
+  },
+  "SuspendOnFailure in a race that a signal can still win": {
+    annotate: [Workflow.SuspendOnFailure, true],
+    *body() {
+      return yield* race(step([], "a", Effect.fail("no")), approved)
+    },
+    outside: approveLater,
+    expected: ["yes"]
+  },
+  "SuspendOnFailure in a race with a timer, and resume": {
+    annotate: [Workflow.SuspendOnFailure, true],
+    *body(events) {
+      return yield* race(step(events, "a", failFirst(events)), Effect.as(nap("limit", "1 day"), "late"))
+    },
+    outside: resume,
+    expected: ["ok", "a", "a"]
+  },
+  "SuspendOnFailure in a deferred that the run completes, and resume": {
+    annotate: [Workflow.SuspendOnFailure, true],
+    *body(events) {
+      return yield* DurableDeferred.into(step(events, "a", failFirst(events)), approval)
+    },
+    outside: resume,
+    expected: ["ok", "a", "a"]
+  },
+  "a resume that ends no wait": {
+    *body(events) {
+      events.push("pass")
+      return (yield* step(events, "a")) + (yield* approved)
+    },
+    outside: (run, events) => Effect.all([resume(run), eventually(() => events.length === 3), approveLater(run)]),
+    expected: ["ayes", "pass", "a", "pass", "pass"]
+  },
+  "a run that suspends itself, and resume": {
+    *body(events) {
+      if (events.push("pass") === 1) yield* Workflow.suspend(yield* WorkflowEngine.WorkflowInstance)
+      return "ok"
+    },
+    outside: resume,
+    expected: ["ok", "pass", "pass"]
   },
   "SuspendOnFailure, and interrupt": {
     annotate: [Workflow.SuspendOnFailure, true],

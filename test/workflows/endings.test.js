@@ -79,6 +79,17 @@ onEachEngine((test) => {
     expect(yield* eventually(() => caller.pollUnsafe())).toEqual(Exit.succeed("ok"))
   })
 
+  test("a failure in a race is a dead letter if no branch can win, and otherwise a warning", function* (logs) {
+    const workflow = makeWorkflow().annotate(Workflow.SuspendOnFailure, true)
+    yield* host(workflow, function* ({ id }) {
+      const effects = [step([], "a", Effect.fail("no")), id === "open" ? approved : step([], "b", Effect.fail("no"))]
+      return yield* DurableDeferred.raceAll({ name: "race", success: Schema.String, error: Schema.String, effects })
+    })
+    expect((yield* reaches(yield* start(workflow), "dead")).reason).toBe("The run is suspended on a failure: no")
+    yield* reaches(yield* start(workflow, { id: "open" }), "suspended")
+    expect(logs.filter(({ text }) => text.includes("A step failed in a race"))).toHaveLength(1)
+  })
+
   test("a caller learns that its run was purged, and does not start it again", function* () {
     const [events, workflow] = [[], makeWorkflow().annotate(Workflow.SuspendOnFailure, true)]
     const gate = makeGate()

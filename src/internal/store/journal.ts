@@ -81,6 +81,8 @@ export interface JournalStore {
     entry: NewEntry,
     options?: SignalOptions
   ) => Effect.Effect<Signalled, ForeignTransaction | StoreError>
+  /** Readies the job if that is suspended on this name, as a signal would, but writes no entry. */
+  readonly wake: (id: string, name: string) => Effect.Effect<void, ForeignTransaction | StoreError>
   /** The name of the job that a signal to this id would reach. Reads in the open transaction. */
   readonly nameOf: (id: string) => Effect.Effect<string | undefined, ForeignTransaction | StoreError>
   readonly find: (run: RunKey) => Effect.Effect<FoundRun | undefined, StoreError>

@@ -120,19 +120,26 @@ const makeCalls = (store: Store, isWorkedHere: (name: string) => boolean) => {
     return Option.some(yield* completionOf(workflow, run))
   })
 
+  /** Retries the run if it is dead, and returns it as it was found. */
+  const revive = (workflow: Workflow.Any, key: string): Effect.Effect<FoundRun | undefined> =>
+    Effect.tap(find(workflow, key), (run) =>
+      run?.state === "dead" ? Effect.orDie(store.admin.retry([run.id])) : Effect.void
+    )
+
   const resume: Encoded["resume"] = (workflow, key) =>
-    Effect.flatMap(find(workflow, key), (run) =>
-      run?.state === "dead" ? Effect.asVoid(Effect.orDie(store.admin.retry([run.id]))) : Effect.void
+    Effect.flatMap(revive(workflow, key), (run) =>
+      // Whatever else a suspended run waits for, it waits for an interrupt.
+      run?.suspended ? Effect.orDie(store.journal.wake(run.id, interruptEntry)) : Effect.void
     )
 
   const interrupt: Encoded["interrupt"] = (workflow, key) =>
     Effect.andThen(
       Effect.orDie(store.journal.signal({ name: workflow._tag, key }, { name: interruptEntry, value: "null" })),
-      resume(workflow, key)
+      Effect.asVoid(revive(workflow, key))
     )
 
   const interruptUnsafe: Encoded["interruptUnsafe"] = (workflow, key) =>
-    Effect.flatMap(Effect.andThen(resume(workflow, key), find(workflow, key)), (run) =>
+    Effect.flatMap(revive(workflow, key), (run) =>
       run ? Effect.asVoid(Effect.orDie(store.producer.cancel(run.id))) : Effect.void
     )
 

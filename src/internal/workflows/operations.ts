@@ -118,6 +118,7 @@ export const runActivity = Effect.fnUntraced(function* (run: Run, activity: AnyA
       Context.add(Context.add(inActivity(context), InActivity, true), WorkflowInstance, instance)
     ),
     Effect.flatMap((result) => {
+      if (result._tag === "Suspended") run.stepFailure = result.cause ?? run.stepFailure
       if (result._tag === "Suspended" || (transactional && Exit.isSuccess(result.exit))) return Effect.succeed(result)
       if (Exit.isFailure(result.exit) && Cause.hasInterruptsOnly(result.exit.cause)) return Effect.succeed(suspended())
       return Effect.map(save(result.exit), complete)

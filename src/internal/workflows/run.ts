@@ -35,6 +35,8 @@ export class Run {
   readonly names = new Map<string, boolean>()
   /** The jobs that it has enqueued as steps, by the entry of their ending. */
   readonly jobs = new Map<string, string>()
+  /** What a step last failed with under `SuspendOnFailure`. Effect does not pass on a failure in a race. */
+  stepFailure: Cause.Cause<unknown> | undefined
   /** The attempt is ending without a result. Nothing is compensated, and nothing more is started. */
   private abandoned = false
   private readonly ended = Deferred.makeUnsafe<Outcome, unknown>()
@@ -200,9 +202,13 @@ export class Run {
 
   private outcomeOf(result: Workflow.Result<unknown, unknown>): Effect.Effect<Outcome, unknown> {
     if (result._tag === "Suspended") {
-      if (!result.failed) return Effect.succeed(suspendedOn(this.parked))
-      const cause = result.cause && Cause.squash(result.cause)
-      return Effect.fail(new DeadLetter({ reason: "The run is suspended on a failure", cause }))
+      const failure = result.cause ?? this.stepFailure
+      const suspended = suspendedOn(this.parked)
+      if (failure === undefined) return Effect.succeed(suspended)
+      const canStillWin = !result.failed && this.parked.some(({ entry }) => entry !== interruptEntry)
+      return canStillWin
+        ? Effect.as(Effect.logWarning("A step failed in a race, and the run goes on waiting", failure), suspended)
+        : Effect.fail(new DeadLetter({ reason: "The run is suspended on a failure", cause: Cause.squash(failure) }))
     }
     const { exit } = result
     return Effect.map(this.encode("the run", this.instance.workflow, exit), (json): Outcome => {

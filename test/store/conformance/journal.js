@@ -43,6 +43,17 @@ export default (test) => {
     }
   })
 
+  test("wakes a run that waits for the name without an entry, once the transaction commits", function* () {
+    const job = yield* op.running("x")
+    yield* op.settle(job, op.suspended(["go"]))
+    yield* op.wake(job.id, "other")
+    yield* op.rolledBack(op.wake(job.id, "go"))
+    expect(yield* op.claim()).toEqual([])
+    yield* op.transaction(op.wake(job.id, "go"))
+    expect(yield* op.claim()).toMatchObject([{ id: job.id }])
+    expect(yield* op.entries(job.id)).toEqual({})
+  })
+
   test("knows nothing of a job that does not exist", function* () {
     for (const id of ["999999", "no id"]) {
       expect([yield* op.entries(id), yield* op.look(id, ["a"]), yield* op.signal(id, "a")]).toEqual([

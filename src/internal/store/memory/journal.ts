@@ -7,7 +7,7 @@ import { onCommit } from "../transactions.ts"
 import { insert, stagedIn } from "./enqueue.ts"
 import { heldBy } from "./settle.ts"
 import { getOrAdd, isLive, keyOf, type Row, type State } from "./state.ts"
-import { childEnding, putEntry } from "./transitions.ts"
+import { childEnding, putEntry, wake } from "./transitions.ts"
 
 /** The row of a run by its key. A reservation is made at once, even in a transaction: one that is not used expires. */
 const reserve = (state: State, { name, key }: RunKey, id?: number) =>
@@ -109,6 +109,8 @@ export const makeJournal = (state: State): JournalStore => ({
     })
     return "stored"
   }),
+
+  wake: (id, name) => onCommit(state.transactions, () => wake(state, state.jobs.get(id), name)),
 
   nameOf: (id) =>
     Effect.map(

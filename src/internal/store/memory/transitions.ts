@@ -118,15 +118,19 @@ export const endingOf = (row: Row): (Ending & StoredPayload) | undefined =>
 /** Who is waiting for a job to end. They are told before it can be pruned. */
 export const watchers = new WeakMap<Row, Set<() => void>>()
 
+/** Readies a run that is suspended on this name. */
+export const wake = (state: State, row: Row | undefined, name: string): void => {
+  if (row?.state !== "waiting" || !row.waits?.includes(name)) return
+  detach(state, row)
+  wait(state, Object.assign(row, { runAt: state.now() }))
+  state.signals.send({ topic: "jobs", subject: row.queue })
+}
+
 /** Writes an entry that the run did not write itself, and wakes the run. False if the name is taken. */
 export const putEntry = (state: State, row: Row, entry: NewEntry & { readonly child?: number }): boolean => {
   if ((row.journal ??= new Map()).has(entry.name)) return false
   row.journal.set(entry.name, { ...entry, at: state.now() })
-  if (row.state === "waiting" && row.waits?.includes(entry.name)) {
-    detach(state, row)
-    wait(state, Object.assign(row, { runAt: state.now() }))
-    state.signals.send({ topic: "jobs", subject: row.queue })
-  }
+  wake(state, row, entry.name)
   state.signals.send({ topic: "journal", subject: String(row.id) })
   return true
 }

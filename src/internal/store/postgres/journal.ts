@@ -170,6 +170,15 @@ export const makeJournal = Effect.fnUntraced(function* ({
       return status
     }),
 
+    wake: Effect.fnUntraced(function* (id, name) {
+      const transaction = yield* transactions.current
+      yield* (transaction?.query ?? app)(
+        `insert into ${s}.wake (job_id, name) values ($1, $2) on conflict do nothing`,
+        [toId(id), name]
+      )
+      yield* signalAfter(transaction, { topic: "jobs" })
+    }),
+
     nameOf: Effect.fnUntraced(function* (id) {
       const query = (yield* transactions.current)?.query ?? app
       return (yield* query<[string]>(`select name from ${s}.jobs where id = $1`, [toId(id)]))[0]?.[0]
