@@ -13,10 +13,11 @@ import { run } from "./support/processes.js"
 const env = { DATABASE_URL: undefined, NODE_ENV: undefined, NO_COLOR: "1" }
 const npm = (cwd, ...args) => run("npm", [...args, "--no-audit", "--no-fund"], { cwd, env })
 
-// npm installs the peers by itself, held to the versions that the suite tests. Effect publishes its packages one by one,
+// npm installs the peers by itself, held to the versions in this checkout. Effect publishes its packages one by one,
 // and until the last is out the newest versions cannot be installed together.
-const { devDependencies, peerDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
-const overrides = Object.fromEntries(Object.keys(peerDependencies).map((name) => [name, devDependencies[name]]))
+const manifest = (...folder) => JSON.parse(readFileSync(join(root, ...folder, "package.json"), "utf8"))
+const peers = Object.keys(manifest().peerDependencies)
+const overrides = Object.fromEntries(peers.map((name) => [name, manifest("node_modules", name).version]))
 
 async function cloneLastCommit() {
   const clone = tempFolder()
