@@ -6,8 +6,8 @@ import * as Schema from "effect/Schema"
 import type { PoolError } from "./Errors.ts"
 import { type ResolvedPool, resolvePools } from "./internal/engine/config.ts"
 import type { AnyConfig, PoolEntryTypeId } from "./internal/engine/poolEntry.ts"
-import { CurrentRun, type Health, runsOnStore, withRun } from "./internal/engine/Runs.ts"
-import { startInBackground, supervise } from "./internal/engine/Supervisor.ts"
+import { CurrentRun, type Health, runsOnStore } from "./internal/engine/Runs.ts"
+import { startInBackground, workPools } from "./internal/engine/Supervisor.ts"
 import type { Defined } from "./internal/job/definition.ts"
 import type { JobStore } from "./JobStore.ts"
 import type { WorkerConfig } from "./WorkerConfig.ts"
@@ -116,11 +116,7 @@ const typed = <Pool extends Any, R>(
 export const run = <Pool extends Any>(
   pools: ReadonlyArray<Pool>
 ): Effect.Effect<void, PoolError | Errors<Pool>, Services<Pool> | JobStore> =>
-  typed<Pool, JobStore>(
-    Effect.flatMap(resolvePools(pools), (enabledPools) =>
-      withRun(enabledPools, (thisRun) => supervise(thisRun, enabledPools))
-    )
-  )
+  typed<Pool, JobStore>(Effect.flatMap(resolvePools(pools), (enabledPools) => workPools(enabledPools)))
 
 /**
  * Works the pools for as long as the layer lives. It fails if they cannot start, and restarts them if they fail later.

@@ -7,8 +7,7 @@ import * as Option from "effect/Option"
 import { plural } from "../admin/words.ts"
 import { type ResolvedPool, resolvePools } from "../engine/config.ts"
 import { FiresSchedules } from "../engine/recurring/Scheduler.ts"
-import { withRun } from "../engine/Runs.ts"
-import { supervise } from "../engine/Supervisor.ts"
+import { workPools } from "../engine/Supervisor.ts"
 import { findSettings, type Settings } from "../jobFiles/config.ts"
 import type { JobFile } from "../jobFiles/jobFile.ts"
 import { configuredLogger, loggerLayer, logLevelLayer, logStrayRejections } from "../jobFiles/logger.ts"
@@ -84,12 +83,11 @@ const work = Effect.fnUntraced(function* (settings: Settings, jobs: ReadonlyArra
     "signalled"
   )
   const started = Latch.makeUnsafe(false)
-  const working = withRun(resolved, (thisRun) => supervise(thisRun, resolved, started.open))
   // Even with nothing to do, the pools must start: that tells the store of their jobs' versions and former names.
   const drained = Effect.andThen(started.await, untilDrained(resolved, readable))
   // The loser of a race is interrupted, and for the pools that is a graceful shutdown.
   const ending = yield* Effect.raceFirst(
-    Effect.provideService(working, FiresSchedules, !input.drain),
+    Effect.provideService(workPools(resolved, started.open), FiresSchedules, !input.drain),
     input.drain ? Effect.raceFirst(drained, stop) : stop
   )
   yield* input.drain ? reportDrain(resolved, readable) : Effect.logInfo("Stopped")

@@ -101,6 +101,12 @@ export const supervise = Effect.fnUntraced(function* (
   yield* ended
 }, Effect.scoped)
 
+/** The same, as a run of its own. */
+export const workPools = (
+  pools: ReadonlyArray<ResolvedPool>,
+  onStarted?: Effect.Effect<unknown>
+): Effect.Effect<void, unknown, JobStore> => withRun(pools, (run) => supervise(run, pools, onStarted))
+
 const longestBackoff = 30_000
 
 /** Logs each failure, and waits 1 s, 2 s, 4 s and so on. The waits start again at 1 s after a minute without one. */

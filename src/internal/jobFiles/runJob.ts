@@ -12,8 +12,7 @@ import { JobStore } from "../../JobStore.ts"
 import * as MemoryStore from "../../MemoryStore.ts"
 import * as WorkerPool from "../../WorkerPool.ts"
 import { resolvePools } from "../engine/config.ts"
-import { withRun } from "../engine/Runs.ts"
-import { supervise } from "../engine/Supervisor.ts"
+import { workPools } from "../engine/Supervisor.ts"
 import { statusOf } from "../job/status.ts"
 import { anything, maxDelay, must } from "../util/options.ts"
 import { type Catalog, catalogOf, readJobs } from "./catalog.ts"
@@ -255,7 +254,7 @@ export const runJob = async (job: AnyJob, options: RunJobOptions): Promise<RunJo
     const configs = jobs.map((each) => handlerOf(resources, each, observe))
     // The environment's choice of queues is not for this pool.
     const pools = yield* resolvePools([WorkerPool.named("default", configs, { gracefulShutdownTimeout: 0 })], false)
-    yield* Effect.forkScoped(withRun(pools, (run) => supervise(run, pools)))
+    yield* Effect.forkScoped(workPools(pools))
 
     const isNacked = () => Predicate.isTagged(error, "Nack")
     while (true) {

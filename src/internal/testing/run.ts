@@ -16,8 +16,8 @@ import { Actors, makeActors } from "../actors/Actors.ts"
 import type { HostOptions } from "../actors/host.ts"
 import { Timings } from "../actors/timings.ts"
 import type { ResolvedPool } from "../engine/config.ts"
-import { makeRuns, Runs, withRun } from "../engine/Runs.ts"
-import { supervise } from "../engine/Supervisor.ts"
+import { makeRuns, Runs } from "../engine/Runs.ts"
+import { workPools } from "../engine/Supervisor.ts"
 import { defaultRetention } from "../store/constants.ts"
 import { idleUntil } from "../store/memory/maintenance.ts"
 import { makeState, type State } from "../store/memory/state.ts"
@@ -292,7 +292,7 @@ export class SimulatedRun {
     const main = Effect.gen(function* () {
       const actors = yield* lazyActors(Context.get(services, JobStore), { concurrency: Infinity, runner })
       const own = yield* Effect.provideContext(Layer.build(scenario.services), actors)
-      const work = pools.length === 0 ? Effect.never : withRun(pools, (run) => supervise(run, pools))
+      const work = pools.length === 0 ? Effect.never : workPools(pools)
       yield* Effect.provideContext(work, Context.add(Context.merge(actors, own), InEngine, true))
     })
     this.workers.push(worker)
