@@ -87,7 +87,7 @@ onEachEngine((test) => {
     })
     expect((yield* reaches(yield* start(workflow), "dead")).reason).toBe("The run is suspended on a failure: no")
     yield* reaches(yield* start(workflow, { id: "open" }), "suspended")
-    expect(logs.filter(({ text }) => text.includes("A step failed in a race"))).toHaveLength(1)
+    expect(logs.filter(({ text }) => text.includes("A step failed in a race, and the run waits: no"))).toHaveLength(1)
   })
 
   test("a caller learns that its run was purged, and does not start it again", function* () {

@@ -14,7 +14,7 @@ import { Chosen } from "../engine/attempt/outcome.ts"
 import type { Json, Outcome } from "../store/model.ts"
 import { toStoreError } from "../store/sqlError.ts"
 import type { Store } from "../store/Store.ts"
-import { describe } from "../util/failure.ts"
+import { describe, forLog } from "../util/failure.ts"
 import { show } from "../util/options.ts"
 import { CurrentWorkflowRun, InActivity } from "./current.ts"
 import { type AnyExit, exitCodec, type Schemas } from "./definition.ts"
@@ -36,7 +36,7 @@ export class Run {
   /** The jobs that it has enqueued as steps, by the entry of their ending. */
   readonly jobs = new Map<string, string>()
   /** What a step last failed with under `SuspendOnFailure`. Effect does not pass on a failure in a race. */
-  stepFailure: Cause.Cause<unknown> | undefined
+  stepFailure: Workflow.Suspended["cause"]
   /** The attempt is ending without a result. Nothing is compensated, and nothing more is started. */
   private abandoned = false
   private readonly ended = Deferred.makeUnsafe<Outcome, unknown>()
@@ -200,16 +200,18 @@ export class Run {
     )
   }
 
+  /** A failed step makes the run dead, unless it was in a race that one of the waits may still win. */
+  private suspension({ failed, cause = this.stepFailure }: Workflow.Suspended): Effect.Effect<Outcome, DeadLetter> {
+    const outcome = suspendedOn(this.parked)
+    if (cause === undefined) return Effect.succeed(outcome)
+    const error = Cause.squash(cause)
+    return failed || this.parked.every(({ entry }) => entry === interruptEntry)
+      ? Effect.fail(new DeadLetter({ reason: "The run is suspended on a failure", cause: error }))
+      : Effect.as(Effect.logWarning(`A step failed in a race, and the run waits: ${forLog(describe(error))}`), outcome)
+  }
+
   private outcomeOf(result: Workflow.Result<unknown, unknown>): Effect.Effect<Outcome, unknown> {
-    if (result._tag === "Suspended") {
-      const failure = result.cause ?? this.stepFailure
-      const suspended = suspendedOn(this.parked)
-      if (failure === undefined) return Effect.succeed(suspended)
-      const canStillWin = !result.failed && this.parked.some(({ entry }) => entry !== interruptEntry)
-      return canStillWin
-        ? Effect.as(Effect.logWarning("A step failed in a race, and the run goes on waiting", failure), suspended)
-        : Effect.fail(new DeadLetter({ reason: "The run is suspended on a failure", cause: Cause.squash(failure) }))
-    }
+    if (result._tag === "Suspended") return this.suspension(result)
     const { exit } = result
     return Effect.map(this.encode("the run", this.instance.workflow, exit), (json): Outcome => {
       if (Exit.isSuccess(exit)) return { _tag: "Completed", result: json }
